@@ -1,0 +1,1 @@
+"""Latent types: a quantised trajectory encoder, refined on its decoder's likelihood."""
