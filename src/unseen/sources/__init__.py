@@ -1,0 +1,1 @@
+"""Readers that turn a source of data into the table of transitions."""

@@ -1,0 +1,1 @@
+"""The sepsis study on MIMIC-III tables: scan, then extract, then surrogate."""

@@ -1,0 +1,125 @@
+"""Settings of the sepsis study. The scan has none, so no change here reads the raw tables again."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from unseen.errors import suggest
+from unseen.sources.mimic.variables import MEASUREMENTS, STATE_COLUMNS
+
+Hours = Annotated[float, Field(ge=0, le=8760)]
+PositiveHours = Annotated[float, Field(gt=0, le=8760)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+DEFAULT_STATE = (
+    *("age", "male", "sofa", "heart_rate", "systolic_bp", "mean_bp", "respiratory_rate", "temperature"),
+    *("spo2", "gcs", "pf_ratio", "lactate", "creatinine", "bilirubin", "platelets", "wbc", "ventilated"),
+    *("vasopressor", "urine", "fluid_previous", "lactate_measured", "creatinine_measured"),
+)
+
+
+class CohortSettings(BaseModel):
+    """Who is in the study, and the grid of their steps. A change repeats the extraction."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    min_age: float = Field(18, ge=0, description="Youngest age at ICU admission, in years.")
+    age_cap: float = Field(90, gt=0, description="Ages above this, which MIMIC shifts to 300, are set to it.")
+    antibiotic_after_hours: Hours = Field(72, description="Longest wait from a culture to an antibiotic.")
+    antibiotic_after_date_hours: Hours = Field(96, description="The same, for a culture with only a date.")
+    antibiotic_before_hours: Hours = Field(24, description="Longest wait from an antibiotic to a culture.")
+    onset: Literal["culture", "earlier"] = Field(
+        "culture", description="Onset is the culture's time, or the earlier of culture and antibiotic."
+    )
+    sofa_threshold: int = Field(2, ge=0, le=24, description="The `sofa_24h` that counts as organ failure.")
+    sofa_before_hours: Hours = Field(48, description="How long before onset the SOFA criterion may be met.")
+    sofa_after_hours: Hours = Field(24, description="How long after onset the SOFA criterion may be met.")
+    dated_events: Literal["start_of_day", "end_of_day"] = Field(
+        "start_of_day",
+        description="For time zero: when an antibiotic or culture that has only a date has happened.",
+    )
+    step_hours: int = Field(4, ge=1, le=24, description="Hours between decisions.")
+    hours_before: Hours = Field(24, description="The steps begin this long before onset.")
+    hours_after: PositiveHours = Field(48, description="The last window ends this long after onset.")
+    vital_hold_hours: PositiveHours = Field(8, description="How long a vital sign is carried forward.")
+    lab_hold_hours: PositiveHours = Field(24, description="How long a laboratory value is carried forward.")
+    fio2_hold_hours: Hours = Field(4, description="How long a charted FiO₂ applies to a blood gas.")
+    ventilation_hold_hours: PositiveHours = Field(8, description="How long a ventilator setting holds.")
+    vasopressor_hold_hours: PositiveHours = Field(2, description="How long a CareVue drip's rate holds.")
+    default_weight_kg: float = Field(80, gt=0, description="For doses per kg, until a weight is charted.")
+
+
+class SurrogateSettings(BaseModel):
+    """How steps become transitions. A change repeats neither the scan nor the extraction."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    mode: Literal["final", "as_charted", "flip"] = Field(
+        "final", description="The record: the finished chart, the chart as it stood, or seeded errors."
+    )
+    fluid_threshold_ml: float = Field(250, ge=0, description="Action 1 is more than this in a window.")
+    dose_levels_ml: tuple[Annotated[float, Field(ge=0)], ...] = Field(
+        (), description="Rising cut points that replace the threshold: action k is more than the k-th."
+    )
+    validated_share: Share | None = Field(
+        None,
+        description="Share of windows checked against the finished chart. "
+        "By default 0.2 in `as_charted` mode, and none in `flip` mode.",
+    )
+    miss_rate: Share = Field(0.2, description="`flip`: chance that a dose is recorded one level too low.")
+    false_record_rate: Share = Field(0.05, description="`flip`: chance that it is recorded one too high.")
+    seed: int = Field(0, ge=0, description="Seed of the flips and of the validated sample.")
+    reward: Literal["next_sofa", "current_sofa"] = Field(
+        "next_sofa", description="The cost of a step: `sofa` at the end of its window, or at its start."
+    )
+    death_cost: float = Field(24, description="Cost of every step after death.")
+    discharge_cost: float = Field(0, description="Cost of every step after leaving the ICU alive.")
+    state: tuple[str, ...] = Field(DEFAULT_STATE, min_length=1, description="The columns of the state.")
+    proxies: tuple[str, ...] = Field(("cvp",), description="Measurements that serve as traces of the action.")
+    proxy_values: Literal["fresh", "carried_forward"] = Field(
+        "fresh", description="Only values measured in the action's window, or older ones too."
+    )
+    before_time_zero: bool = Field(
+        False, description="Also fit the steps before time zero, which are selected on the future."
+    )
+
+    @property
+    def cut_points(self) -> tuple[float, ...]:
+        """Action k means more than ``cut_points[k - 1]`` ml, and at most ``cut_points[k]``."""
+        return self.dose_levels_ml or (self.fluid_threshold_ml,)
+
+    @property
+    def actions(self) -> tuple[int, ...]:
+        return tuple(range(len(self.cut_points) + 1))
+
+    @property
+    def checked_share(self) -> float:
+        """``validated_share`` with its default filled in."""
+        if self.validated_share is not None:
+            return self.validated_share
+        return 0.2 if self.mode == "as_charted" else 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key, names, known in (
+            ("state", self.state, STATE_COLUMNS),
+            ("proxies", self.proxies, MEASUREMENTS),
+        ):
+            for name in names:
+                if name not in known:
+                    raise ValueError(f"{key} has the unknown column {name!r}. {suggest(name, known)}")
+                if names.count(name) > 1:
+                    raise ValueError(f"{key} names {name!r} twice. Remove one.")
+        shared = [name for name in self.proxies if name in self.state]
+        if shared:
+            raise ValueError(f"{shared[0]!r} is in both state and proxies. Remove it from one of them.")
+        if any(low >= high for low, high in pairwise(self.dose_levels_ml)):
+            raise ValueError("dose_levels_ml must rise from each cut point to the next.")
+        if self.mode == "flip" and self.miss_rate + self.false_record_rate >= 1:
+            raise ValueError("miss_rate and false_record_rate must sum to less than 1.")
+        if self.mode == "final" and self.validated_share:
+            raise ValueError(
+                "validated_share needs mode 'as_charted' or 'flip': 'final' is the finished chart."
+            )
+        return self
