@@ -1,0 +1,135 @@
+"""What an evaluation returns. `Evaluation` and its parts hold aggregates only, except ``types.posterior``."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from unseen.arrays import Floats
+
+USUAL_CARE = "usual care"
+TYPE_KNOWN = "personalised, type known (upper bound)"
+USABLE = "personalised, usable"
+LEARNED_SINGLE = "learned, one policy for all"
+
+VERDICTS = ("supported", "weak", "violated")
+"""From best to worst. The estimators that trust the record are always ``naive``."""
+
+UNSEEN_BY_CHECKS = (
+    "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
+    "Noise shared by the views of the action that happens to look exactly like the action's own effect.",
+    "Whether assumed error rates are right, and whether a validated sample is random and correct.",
+    "Whether what ended the observation of an episode was related to its future.",
+    "Whether the world will keep behaving as it did while the log was written.",
+)
+"""What `supported` does not rule out."""
+
+
+@dataclass(frozen=True, eq=False)
+class TypeResults:
+    """The latent types of the joint model. Types are numbered from 0, largest first."""
+
+    n_types: int
+    posterior: pd.DataFrame
+    """Subject-level: ``subject, type, p_0, p_1, ...``."""
+    note: str
+    """A sentence on how the number was reached, which says so when the subjects cannot support types."""
+    selection: pd.DataFrame
+    """Per number tried: ``n_types, log_likelihood, bic, heterogeneity, smallest_share, chosen``."""
+    shares: pd.DataFrame
+    """``type, share, subjects, certainty``; certainty is its members' mean probability of it."""
+    profiles: pd.DataFrame
+    """Initial states: ``type, column, mean, overall_mean, difference_sd`` (from the overall mean)."""
+    responses: pd.DataFrame
+    """One-step effect against the first action: ``type, action, outcome, effect, effect_sd``."""
+    clarity: pd.DataFrame
+    """After ``steps`` steps: ``share_clear`` (top probability of 0.9 or more) and ``agreement`` with the
+    type inferred from the whole trajectory."""
+    estimates: pd.DataFrame
+    """As `Evaluation.estimates`, with a ``type`` column. Empty with one type."""
+    contrasts: pd.DataFrame
+    """As `Evaluation.contrasts`, with a ``type`` column. Empty with one type."""
+    personalised: pd.DataFrame
+    """As `Evaluation.estimates`, for `TYPE_KNOWN`, `USABLE` and `LEARNED_SINGLE`. May be empty."""
+    gains: pd.DataFrame
+    """As `Evaluation.contrasts`: `TYPE_KNOWN` and `USABLE` versus the best single policy. May be empty."""
+    learned_actions: pd.DataFrame
+    """What the personalised policy does in logged states: ``type, action, share``. May be empty."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Values, contrasts, and the evidence on whether to believe them."""
+
+    estimates: pd.DataFrame
+    """``policy, estimator, value, se, lower, upper, verdict, reason``."""
+    contrasts: pd.DataFrame
+    """``policy, versus, estimator, difference, se, lower, upper, verdict, reason``: policy minus versus."""
+    error_rates: pd.DataFrame
+    """The learned P(recorded | true): one row per true action, one column per recorded action."""
+    diagnostics: pd.DataFrame
+    """``check, measure, policy, estimators, value, threshold, status, meaning, advice``. ``status`` is one
+    of `VERDICTS`; ``estimators`` lists those that the row binds; ``policy`` is empty if it binds all."""
+    usual_care: pd.DataFrame
+    """One row, ``value, se, lower, upper``: the value of the logged behaviour, which needs no record."""
+    versus_usual_care: pd.DataFrame
+    """As ``contrasts``, with ``versus`` equal to `USUAL_CARE`."""
+    overlap: pd.DataFrame
+    """``policy, estimator, effective_size, effective_share, effective_subjects, mean_weight, max_weight,
+    negative_share, unsupported_share``, and weight quantiles ``q50, q90, q99``."""
+    convergence: pd.DataFrame
+    """EM's path: ``repeat, fold, iteration, log_likelihood`` (per transition)."""
+    folds: pd.DataFrame
+    """``repeat, fold, converged, iterations, start_agreement, fold_agreement, error_rate``."""
+    corrected_rates: pd.DataFrame
+    """The matrix that ``corrected`` used, known or from the validated sample. Empty if it did not run."""
+    types: TypeResults
+    gamma: float
+    level: float
+    higher_is_better: bool
+    route: str
+    """``proxy`` when LURE used a separate proxy, and ``next state`` otherwise."""
+    action_labels: tuple[str, ...]
+    counts: dict[str, int]
+    """``subjects, episodes, transitions, terminal, validated, folds, repeats``."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was left out or assumed along the way."""
+    influence: dict[str, Floats] = field(default_factory=dict, repr=False)
+    """Subject-level: per estimator, a (policies, subjects) array whose rows' norms are about the ``se``."""
+
+    def __repr__(self) -> str:
+        return self.estimates.drop(columns="reason").to_string(index=False)
+
+    def ranking(self, estimator: str) -> list[str]:
+        """Policies from best to worst. Refused when any estimate is `violated`."""
+        from unseen.errors import InputError, suggest
+
+        rows = self.estimates[self.estimates["estimator"] == estimator]
+        if rows.empty:
+            raise InputError(f"{estimator!r} was not run. {suggest(estimator, self.estimates['estimator'])}")
+        if len(violated := rows[rows["verdict"] == "violated"]):
+            raise InputError(f"Policies are not ranked on a violated estimate. {violated['reason'].iloc[0]}")
+        return list(rows.sort_values("value", ascending=not self.higher_is_better)["policy"])
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """Each contrast by the `corrected` estimator, over a grid of assumed error rates."""
+
+    grid: pd.DataFrame
+    """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible``. Rates that the
+    record itself rules out are not ``feasible``, and have no numbers."""
+    tipping: pd.DataFrame
+    """``policy, versus, ahead, miss_rate, false_rate, sentence``. ``ahead`` is empty when an exact record
+    shows no clear difference. Each rate is where the interval first reaches zero, the other being 0, and is
+    missing if that never happens on the grid."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """How each estimator fared on the user's own states, with a planted effect and planted record errors."""
+
+    summary: pd.DataFrame
+    """``scenario`` (effect or null), ``estimator, truth, mean, bias, bias_se, rmse, coverage, coverage_se,
+    detected, supported, confidently_wrong, replications, recovers``."""
+    description: str
+    """What was planted, in plain sentences."""

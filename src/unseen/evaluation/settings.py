@@ -1,0 +1,101 @@
+"""What a user chooses. EM sees `ModelSettings` only, so a new question never repeats it."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+Estimator = Literal["lure", "posterior", "corrected", "drl", "fqe", "mis", "sis", "lstd"]
+ESTIMATORS: tuple[str, ...] = get_args(Estimator)
+HIDDEN_ACTION = ("lure", "posterior")
+"""The estimators that rest on EM's hidden classes."""
+NAIVE = ("drl", "fqe", "mis", "sis", "lstd")
+"""The estimators that trust the record."""
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class LearnerSpec(Settings):
+    """A scikit-learn estimator, named in a configuration file."""
+
+    estimator: str = Field(description="Import path, such as sklearn.ensemble.ExtraTreesRegressor.")
+    params: dict[str, Any] = Field(default={}, description="Arguments of its constructor.")
+
+
+class _WithLearners(Settings):
+    @field_validator("behaviour_learner", "outcome_learner", "q_learner", mode="before", check_fields=False)
+    @classmethod
+    def _as_learner(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return LearnerSpec(estimator=value)
+        if value is None or isinstance(value, LearnerSpec) or hasattr(value, "fit"):
+            return value
+        return LearnerSpec.model_validate(value)
+
+
+class ModelSettings(_WithLearners):
+    """The hidden-class model. A learner is a scikit-learn estimator or a `LearnerSpec`."""
+
+    n_types: Annotated[int, Field(ge=1, le=12)] | Literal["auto"] = Field(
+        default=1, description="Number of latent types, or auto, which may answer one."
+    )
+    max_types: int = Field(default=5, ge=1, le=12, description="The most types that auto tries.")
+    n_starts: int = Field(default=3, ge=1, le=100, description="EM starts in each fold.")
+    max_iterations: int = Field(default=300, ge=3, description="EM steps before it is called unconverged.")
+    error_model: Literal["auto", "constant", "state"] = Field(
+        default="auto", description="Whether error rates depend on the state; auto tests it."
+    )
+    behaviour_learner: Any = Field(default=None, description="Classifier for the behaviour policy.")
+    outcome_learner: Any = Field(default=None, description="Regressor for reward, next state and proxies.")
+    seed: int = Field(default=0, ge=0, description="Seeds the starts.")
+
+
+class Question(_WithLearners):
+    """What to estimate, and how."""
+
+    policies: dict[str, Any] = Field(min_length=1, description="Name to action, rule or probabilities.")
+    gamma: Rate = Field(default=0.9, description="Discount per step.")
+    estimators: tuple[Estimator, ...] = Field(
+        default=("lure", "drl"), min_length=1, description="Which to run."
+    )
+    level: float = Field(default=0.95, gt=0, lt=1, description="Confidence level of the intervals.")
+    higher_is_better: bool = Field(default=True, description="False when the reward is a cost.")
+    error_rates: tuple[tuple[float, ...], ...] | None = Field(
+        default=None, description="Known matrix[true][recorded], for corrected."
+    )
+    q_learner: Any = Field(default=None, description="Regressor for Q; the default is a ridge sieve.")
+    personalise: bool = Field(default=True, description="With several types, learn a policy for each.")
+    warm_up: int = Field(default=2, ge=0, description="Steps of usual care from which the type is inferred.")
+    min_support: float = Field(
+        default=0.05, ge=0, lt=0.5, description="A learned policy takes only actions at least this common."
+    )
+    initial_states: Any = Field(default=None, description="A frame; by default each episode's first state.")
+
+
+class SensitivitySettings(Settings):
+    """The grid of assumed error rates."""
+
+    miss_rates: tuple[Rate, ...] = Field(
+        default=(0.0, 0.1, 0.2, 0.3, 0.4, 0.5), min_length=1, description="P(nothing recorded | treated)."
+    )
+    false_rates: tuple[Rate, ...] = Field(
+        default=(0.0, 0.05, 0.1, 0.2), min_length=1, description="P(treatment recorded | untreated)."
+    )
+
+
+class RehearsalSettings(Settings):
+    """What is planted on the user's own states."""
+
+    effect: float = Field(default=1.0, gt=0, description="Effect per step, in sd of the reward's noise.")
+    trace: Annotated[float, Field(gt=0)] | Literal["auto"] = Field(
+        default="auto", description="The action's mark on the next state or proxy, in sd; auto measures it."
+    )
+    miss_rate: Rate = Field(default=0.2, lt=0.5, description="Planted P(nothing recorded | treated).")
+    false_rate: Rate = Field(default=0.1, lt=0.5, description="Planted P(treatment recorded | untreated).")
+    replications: Annotated[int, Field(ge=2)] | Literal["auto"] = Field(
+        default="auto", description="Per scenario; auto takes 20 for a small log and fewer for a large one."
+    )
+    seed: int = Field(default=0, ge=0, description="Seeds what is planted.")

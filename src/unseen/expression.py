@@ -1,0 +1,184 @@
+"""Policy expressions, such as ``sbp < 100 and age >= 60``: parsed from an allow-list, never executed.
+
+Allowed: column names (in `backticks` if they are not plain words), numbers, quoted text, ``+ - * /``,
+comparisons, ``in [...]``, ``and or not``, ``a if condition else b``, and ``abs min max missing``.
+A comparison with a missing value is false. Parsing imports no numerical library.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+from unseen.errors import InputError, suggest
+
+MAX_LENGTH = 4_000
+MAX_DEPTH = 100
+TYPE_VARIABLE = "type"
+
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_ARGUMENTS = {"abs": (1, 1), "missing": (1, 1), "min": (2, 100), "max": (2, 100)}
+_QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`""")
+
+
+class Expression:
+    """A checked expression. ``columns`` holds the names that it reads."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+        self.text = text
+        self.columns: tuple[str, ...] = ()
+        self._aliases: dict[str, str] = {}
+        try:
+            self._tree = ast.parse(
+                _QUOTED.sub(self._alias, text).strip().replace("\n", " "), mode="eval"
+            ).body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise InputError(
+                f"Cannot read the expression {text!r}. Write it like: sbp < 100 and `heart rate` >= 90"
+            ) from None
+        self._check(self._tree, 0)
+
+    def require(self, columns: Iterable[str]) -> None:
+        """Refuse an expression that reads anything but ``columns`` and the latent type."""
+        known = list(columns)
+        for name in self.columns:
+            if name not in known and name != TYPE_VARIABLE:
+                raise InputError(f"{name!r} in {self.text!r} is not a state column. {suggest(name, known)}")
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        """The expression's value, for columns given as NumPy arrays."""
+        import numpy as np
+
+        try:
+            with np.errstate(all="ignore"):
+                return self._value(self._tree, values)
+        except (TypeError, OverflowError):
+            raise InputError(
+                f"{self.text!r} mixes text and numbers. Compare text columns with quoted text, by == or in."
+            ) from None
+
+    def _alias(self, match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        alias = f"_quoted_{len(self._aliases)}_"
+        self._aliases[alias] = match[2]
+        return f" {alias} "
+
+    def _check(self, node: ast.expr, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise InputError(f"The expression is nested more than {MAX_DEPTH} deep. Simplify it.")
+        children: list[ast.expr] = []
+        match node:
+            case ast.Constant(value=int() | float() | str()):
+                pass
+            case ast.Name(id=name):
+                self.columns = tuple(dict.fromkeys((*self.columns, self._aliases.get(name, name))))
+            case ast.BoolOp(values=children):
+                pass
+            case ast.UnaryOp(op=ast.Not() | ast.USub() | ast.UAdd()):
+                children = [node.operand]
+            case ast.BinOp() if type(node.op) in _ARITHMETIC:
+                children = [node.left, node.right]
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.List(elts) | ast.Tuple(elts)]):
+                children = [node.left, *elts]
+            case ast.Compare() if all(type(op) in _COMPARISONS for op in node.ops):
+                children = [node.left, *node.comparators]
+            case ast.IfExp():
+                children = [node.test, node.body, node.orelse]
+            case ast.Call(func=ast.Name(id=name), args=children, keywords=[]) if name in _ARGUMENTS:
+                if not _ARGUMENTS[name][0] <= len(children) <= _ARGUMENTS[name][1]:
+                    raise InputError(f"{name}() has the wrong number of arguments in {self.text!r}.")
+            case _:
+                raise InputError(
+                    f"{self.text!r} is not allowed as a policy. Use columns, numbers, quoted text, + - * /, "
+                    "comparisons, in, and, or, not, if-else, abs, min, max and missing."
+                )
+        for child in children:
+            self._check(child, depth + 1)
+
+    def _value(self, node: ast.expr, values: Mapping[str, Any]) -> Any:
+        import numpy as np
+        import pandas as pd
+
+        def of(child: ast.expr) -> Any:
+            return self._value(child, values)
+
+        def number(child: ast.expr) -> Any:
+            if _is_text(value := of(child)):
+                raise TypeError
+            return np.asarray(value, dtype=float)
+
+        def truth(child: ast.expr) -> Any:
+            return np.nan_to_num(number(child)) != 0
+
+        def compare(op: type, left: Any, right: Any) -> Any:
+            if _is_text(left) != _is_text(right) or (_is_text(left) and op not in (ast.Eq, ast.NotEq)):
+                raise TypeError
+            return _COMPARISONS[op](left, right) & np.asarray(pd.notna(left)) & np.asarray(pd.notna(right))
+
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.Name():
+                return values[self._aliases.get(node.id, node.id)]
+            case ast.BoolOp():
+                join = np.logical_and if isinstance(node.op, ast.And) else np.logical_or
+                return reduce(join, map(truth, node.values))
+            case ast.UnaryOp(op=ast.Not()):
+                return np.logical_not(truth(node.operand))
+            case ast.UnaryOp():
+                return number(node.operand) * (-1 if isinstance(node.op, ast.USub) else 1)
+            case ast.BinOp():
+                return _ARITHMETIC[type(node.op)](number(node.left), number(node.right))
+            case ast.Compare(
+                ops=[ast.In() | ast.NotIn() as op], comparators=[ast.List(elts) | ast.Tuple(elts)]
+            ):
+                left = of(node.left)
+                inside = reduce(np.logical_or, (compare(ast.Eq, left, of(item)) for item in elts), np.False_)
+                return inside if isinstance(op, ast.In) else ~inside & np.asarray(pd.notna(left))
+            case ast.Compare():
+                terms = [of(term) for term in (node.left, *node.comparators)]
+                pairs = zip(node.ops, terms, terms[1:], strict=False)
+                return reduce(np.logical_and, (compare(type(op), left, right) for op, left, right in pairs))
+            case ast.IfExp():
+                return np.where(truth(node.test), of(node.body), of(node.orelse))
+            case ast.Call(func=ast.Name(id="missing")):
+                return np.asarray(pd.isna(of(node.args[0])))
+            case ast.Call(func=ast.Name(id="abs")):
+                return np.abs(number(node.args[0]))
+            case ast.Call(func=ast.Name(id=name)):
+                return reduce(np.minimum if name == "min" else np.maximum, map(number, node.args))
+        raise AssertionError("unreachable: _check admits nothing else")
+
+    def compared_text(self) -> list[tuple[str, str]]:
+        """Each (column, quoted text) pair that is compared, so that a misspelt level can be refused."""
+        pairs = []
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Compare):
+                sides = [node.left, *node.comparators]
+                items = [item for side in sides for item in getattr(side, "elts", [side])]
+                names = [self._aliases.get(n.id, n.id) for n in sides if isinstance(n, ast.Name)]
+                texts = [n.value for n in items if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+                pairs += [(name, text) for name in names for text in texts]
+        return pairs
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or getattr(getattr(value, "dtype", None), "kind", "") in ("O", "U")

@@ -1,0 +1,213 @@
+"""Files that appear whole or not at all, carry a format version, and hold no code."""
+
+import dataclasses
+import json
+import os
+import typing
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from unseen.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from unseen.transitions import Transitions
+
+FORMAT_VERSION = 1
+VERSION_KEY = "unseen_format"
+PARTIAL_SUFFIX = ".partial"
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path that replaces ``path`` once the block has succeeded and reached the disk."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def check_version(found: object, path: StrPath) -> None:
+    if str(found) != str(FORMAT_VERSION):
+        stated = "no format version" if found is None else f"format version {found}"
+        raise InputError(
+            f"{path} has {stated}, and this release reads version {FORMAT_VERSION}. "
+            "Upgrade unseen, or delete the file and run again."
+        )
+
+
+@contextmanager
+def _readable(path: StrPath, *failures: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except failures as error:
+        raise InputError(f"{path} is damaged ({error}). Delete it and run again.") from None
+
+
+def write_json(content: dict[str, Any], path: StrPath) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps({VERSION_KEY: FORMAT_VERSION, **content}, indent=1), encoding="utf-8")
+
+
+def read_json(path: StrPath) -> dict[str, Any]:
+    with _readable(path, ValueError):
+        content: dict[str, Any] = json.loads(Path(path).read_text(encoding="utf-8"))
+    check_version(content.pop(VERSION_KEY, None), path)
+    return content
+
+
+def write_table(frame: "pd.DataFrame", path: StrPath) -> None:
+    """Write Parquet, without the index."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    table = table.replace_schema_metadata({**table.schema.metadata, VERSION_KEY: str(FORMAT_VERSION)})
+    with atomic(path) as scratch:
+        pq.write_table(table, scratch)
+
+
+def read_table(path: StrPath) -> "pd.DataFrame":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with _readable(path, pa.ArrowInvalid):
+        table = pq.ParquetFile(path).read()
+    version = (table.schema.metadata or {}).get(VERSION_KEY.encode())
+    check_version(version and version.decode(), path)
+    frame: pd.DataFrame = table.to_pandas()
+    return frame
+
+
+def as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
+
+
+def write_csv(frame: "pd.DataFrame", path: StrPath) -> None:
+    """Write CSV for people, without the index. Text stays text in a spreadsheet."""
+    safe = frame.rename(columns=as_text)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufmM":
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(as_text).to_numpy())
+    with atomic(path) as scratch:
+        safe.to_csv(scratch, index=False, lineterminator="\n")
+
+
+def save(value: Any, path: StrPath) -> None:
+    """Write a dataclass, or a list of them, as safetensors with a JSON description in the header.
+
+    Fields may hold arrays, frames, dataclasses, lists, tuples, text-keyed dicts and JSON scalars.
+    """
+    from safetensors.numpy import save as serialise
+
+    arrays: dict[str, Any] = {}
+    layout = json.dumps({VERSION_KEY: FORMAT_VERSION, "value": _flatten(value, arrays)})
+    with atomic(path) as scratch:
+        scratch.write_bytes(serialise(arrays, metadata={"unseen": layout}))
+
+
+def load(kind: type[T], path: StrPath) -> T:
+    """Read what `save` wrote. ``kind`` is the dataclass, or ``list[...]`` of it."""
+    from safetensors import SafetensorError, safe_open
+
+    with _readable(path, SafetensorError), safe_open(path, framework="np") as file:
+        layout = json.loads((file.metadata() or {}).get("unseen", "{}"))
+        check_version(layout.get(VERSION_KEY), path)
+        return typing.cast(T, _rebuild(layout["value"], file, _dataclasses_in(kind, {})))
+
+
+def write_transitions(log: "Transitions", path: StrPath) -> None:
+    save(log, path)
+
+
+def read_transitions(path: StrPath) -> "Transitions":
+    from unseen.transitions import Transitions
+
+    return load(Transitions, path)
+
+
+def _dataclasses_in(kind: Any, found: dict[str, Any]) -> dict[str, Any]:
+    """The dataclasses that the annotation ``kind`` mentions: the only classes that a file can ask for."""
+    parts = list(typing.get_args(kind))
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind.__name__ not in found:
+        found[kind.__name__] = kind
+        parts += [field.type for field in dataclasses.fields(kind)]
+    for part in parts:
+        _dataclasses_in(part, found)
+    return found
+
+
+def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(value, pd.Index):
+        return {"index": _flatten(pd.DataFrame({"values": value}), arrays), "name": value.name}
+    if isinstance(value, pd.DataFrame):
+        columns = [[name, _flatten_column(column, arrays)] for name, column in value.items()]
+        return {"frame": columns, "rows": len(value)}
+    if isinstance(value, np.ndarray):
+        arrays[key := f"{len(arrays):06}"] = np.ascontiguousarray(value)
+        return {"array": key}
+    if dataclasses.is_dataclass(value):
+        fields = {f.name: _flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+        return {"class": type(value).__name__, "fields": fields}
+    if isinstance(value, dict):
+        return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return {type(value).__name__: [_flatten(item, arrays) for item in value]}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _flatten_column(column: "pd.Series[Any]", arrays: dict[str, Any]) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = _flatten(column.cat.codes.to_numpy(), arrays)
+        return {"codes": codes, "levels": column.cat.categories.tolist(), "ordered": bool(column.cat.ordered)}
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return _flatten(column.to_numpy(), arrays)
+    return _flatten(column.astype(object).where(column.notna(), None).tolist(), arrays)
+
+
+def _rebuild(node: Any, file: Any, classes: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    def part(child: Any) -> Any:
+        return _rebuild(child, file, classes)
+
+    match node:
+        case {"array": key}:
+            return file.get_tensor(key)
+        case {"index": frame, "name": name}:
+            return pd.Index(part(frame)["values"]).rename(name)
+        case {"frame": columns, "rows": rows}:
+            return pd.DataFrame({name: part(column) for name, column in columns}, index=pd.RangeIndex(rows))
+        case {"codes": codes, "levels": levels, "ordered": ordered}:
+            return pd.Categorical.from_codes(part(codes), categories=levels, ordered=ordered)
+        case {"class": name, "fields": fields}:
+            if name not in classes:
+                raise InputError(f"The file holds a {name}, not one of {list(classes)}. Check the path.")
+            return classes[name](**{key: part(item) for key, item in fields.items()})
+        case {"dict": items}:
+            return {key: part(item) for key, item in items.items()}
+        case {"list": items}:
+            return [part(item) for item in items]
+        case {"tuple": items}:
+            return tuple(part(item) for item in items)
+    return node

@@ -1,0 +1,324 @@
+"""The table of transitions that every source ends in and every method starts from."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.columns import MAX_STATE_COLUMNS, Cells, action_labels, require
+from unseen.errors import InputError, suggest
+
+NO_NEXT_ROW = "last row of an episode, used only as a next state"
+GAP = "followed by a gap in time"
+NO_ACTION = "missing action"
+NO_REWARD = "missing reward"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transitions:
+    """Logged steps (S, Ã, R, S′), sorted by subject, episode and time. Build one with `from_frame`.
+
+    A subject or an episode may have no transition: a single row still gives an initial state.
+    """
+
+    subject_ids: "pd.Index[Any]"
+    """The ids as the user gave them, sorted."""
+    subject: Ints
+    """Per row, a position in ``subject_ids``."""
+    episode: Ints
+    """Per row, a position in ``initial_state``."""
+    unbroken: Flags
+    """Per row, whether no step of its episode was left out before it."""
+    state: pd.DataFrame
+    """Float or categorical columns; values may be missing."""
+    next_state: pd.DataFrame
+    """The same columns; all missing after a terminal step."""
+    action: "Ints | Floats"
+    """The record Ã: positions in ``action_labels``, or a (rows, columns) array of continuous actions."""
+    action_labels: tuple[Any, ...]
+    """The discrete actions in order; empty for continuous ones."""
+    actions_ordered: bool
+    """False when the labels are text in merely alphabetical order, so that positions mean nothing."""
+    reward: Floats | None
+    terminal: Flags
+    terminal_reward: Floats
+    """The reward per step for ever after a terminal step; zero on other rows."""
+    proxies: pd.DataFrame
+    validated_action: Ints
+    """The true action's position where it was checked, and -1 elsewhere."""
+    initial_state: pd.DataFrame
+    initial_subject: Ints
+    """Per episode, a position in ``subject_ids``."""
+    measured: pd.DataFrame
+    """Flags for what was freshly measured in the action's window."""
+    record_derived: tuple[str, ...] = ()
+    """State columns computed from the record. They say nothing new about the true action."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """Rows that are not transitions, counted by reason."""
+
+    def __len__(self) -> int:
+        return len(self.subject)
+
+    def __repr__(self) -> str:
+        return f"Transitions({len(self):,} steps, {self.n_subjects:,} subjects, state={list(self.state)})"
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.subject_ids)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_labels)
+
+    @property
+    def step(self) -> Ints:
+        """Per row, how many transitions of its episode come before it."""
+        return np.asarray(np.arange(len(self)) - np.searchsorted(self.episode, self.episode))
+
+    def select_subjects(self, keep: Flags) -> "Transitions":
+        """The log of the subjects flagged in ``keep``, which follows ``subject_ids``."""
+        rows, episodes = keep[self.subject], keep[self.initial_subject]
+        subject_position, episode_position = np.cumsum(keep) - 1, np.cumsum(episodes) - 1
+        per_row: dict[str, Any] = {
+            name: value[rows].reset_index(drop=True) if isinstance(value, pd.DataFrame) else value[rows]
+            for name in _PER_ROW
+            if (value := getattr(self, name)) is not None
+        }
+        return replace(
+            self,
+            subject_ids=self.subject_ids[keep],
+            subject=subject_position[self.subject[rows]],
+            episode=episode_position[self.episode[rows]],
+            initial_state=self.initial_state[episodes].reset_index(drop=True),
+            initial_subject=subject_position[self.initial_subject[episodes]],
+            **per_row,
+        )
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        subject: str,
+        time: str,
+        state: Sequence[str],
+        action: str | Sequence[str],
+        reward: str | None,
+        next_state: Sequence[str] | None = None,
+        episode: str | None = None,
+        terminal: str | None = None,
+        terminal_reward: float | str = 0.0,
+        proxies: Sequence[str] | None = None,
+        validated_action: str | None = None,
+        *,
+        actions: Sequence[Any] | None = None,
+        record_derived: Sequence[str] | None = None,
+        measured: Sequence[str] | None = None,
+        max_gap: float | None = None,
+    ) -> "Transitions":
+        """Build a log from one row per subject and time, in any order.
+
+        Args:
+            state: Categorical and text columns are discrete. Values may be missing.
+            action: The recorded action, or a list of continuous columns (for `fit_types`).
+            reward: The reward that followed the row's action. May be None for `fit_types`.
+            next_state: Columns in the order of ``state``; by default the episode's next row.
+            episode: Tells apart the episodes of one subject.
+            terminal: Flags the row whose step truly ends the episode. The end of observation is not one.
+            terminal_reward: The reward per step for ever after a true end: a number or a column.
+            proxies: Traces of the action that are in neither state nor reward. May be missing.
+            validated_action: The true action where it was checked; missing elsewhere.
+            actions: The actions in order, the "no treatment" one first. By default, sorted.
+            record_derived: State columns computed from the recorded action, such as the previous dose.
+            measured: Columns that flag what was freshly measured in the action's window.
+            max_gap: The longest time between rows that is still one step, in the time column's units
+                (days for dates). By default one and a half times the usual spacing.
+        """
+        state, following, proxies = _names(state), _names(next_state), _names(proxies)
+        measured, derived = _names(measured), _names(record_derived)
+        optional = [reward, episode, terminal, validated_action, terminal_reward]
+        named = [subject, time, *state, *_names(action), *following, *proxies, *measured]
+        require(frame, named + [name for name in optional if isinstance(name, str)])
+        _check_roles(state, following, proxies, derived, action, reward)
+
+        cells, subject_ids, subject_of, first, times = _sort(frame, subject, time, episode)
+        episode_of, last = np.cumsum(first) - 1, np.append(first[1:], True)
+        ends = cells.flags(terminal) if terminal else np.zeros(len(first), dtype=bool)
+        if terminal:
+            problem = "the episode goes on after it. Flag only its last step, or name an episode column."
+            cells.refuse(terminal, ends & ~last, problem)
+        gap = _gaps(times, last, max_gap)
+
+        labels: tuple[Any, ...] = ()
+        recorded: Ints | Floats
+        if isinstance(action, str):
+            labels, ordered = action_labels(frame[action], actions)
+            recorded = cells.action_codes(action, labels)
+            no_action = recorded < 0
+        else:
+            recorded, ordered = np.column_stack([cells.numbers(name) for name in action]), True
+            no_action = np.isnan(recorded).any(axis=1)
+        rewards = cells.numbers(reward) if reward else None
+        reasons = {} if following else {NO_NEXT_ROW: last & ~ends, GAP: gap}
+        reasons[NO_ACTION] = no_action
+        if rewards is not None:
+            reasons[NO_REWARD] = np.isnan(rewards)
+        keep, left_out = _leave_out(reasons, ends)
+        rows = np.flatnonzero(keep)
+
+        breaks = ~keep | gap
+        breaks_before = np.cumsum(breaks) - breaks
+        unbroken = breaks_before == breaks_before[first][episode_of]
+        now, then, initial = _states(cells, state, following, rows, ends, first)
+        checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
+        index = pd.RangeIndex(len(rows))
+        return cls(
+            subject_ids=subject_ids,
+            subject=subject_of[rows],
+            episode=episode_of[rows],
+            unbroken=unbroken[rows],
+            state=now,
+            next_state=then,
+            action=recorded[rows],
+            action_labels=labels,
+            actions_ordered=ordered,
+            reward=None if rewards is None else rewards[rows],
+            terminal=ends[rows],
+            terminal_reward=_terminal_rewards(cells, terminal_reward, ends)[rows],
+            proxies=pd.DataFrame({name: cells.state(name)[rows] for name in proxies}, index=index),
+            validated_action=checked[rows],
+            initial_state=initial,
+            initial_subject=subject_of[first],
+            measured=pd.DataFrame({name: cells.numbers(name)[rows] for name in measured}, index=index),
+            record_derived=tuple(derived),
+            left_out=left_out,
+        )
+
+
+_PER_ROW = (
+    *("unbroken", "state", "next_state", "action", "reward", "terminal"),
+    *("terminal_reward", "proxies", "validated_action", "measured"),
+)
+
+
+def _names(columns: str | Sequence[str] | None) -> list[str]:
+    return [] if columns is None else [columns] if isinstance(columns, str) else list(columns)
+
+
+def _check_roles(
+    state: list[str],
+    following: list[str],
+    proxies: list[str],
+    derived: list[str],
+    action: str | Sequence[str],
+    reward: str | None,
+) -> None:
+    if not 1 <= len(state) <= MAX_STATE_COLUMNS or len(set(state)) < len(state):
+        raise InputError(f"The state must name between 1 and {MAX_STATE_COLUMNS:,} columns, each once.")
+    if following and len(following) != len(state):
+        raise InputError("next_state must name one column for each state column, in the same order.")
+    for name in _names(action):
+        if name in state or name in proxies or name == reward:
+            raise InputError(f"Column {name!r} is the action, so it cannot be state, proxy or reward too.")
+    for name in proxies:
+        if name in state or name in following or name == reward:
+            raise InputError(
+                f"Proxy {name!r} is also in the state or the reward. A proxy must be in neither."
+            )
+    for name in derived:
+        if name not in state:
+            raise InputError(
+                f"record_derived names {name!r}, which is not in the state. {suggest(name, state)}"
+            )
+
+
+def _sort(
+    frame: pd.DataFrame, subject: str, time: str, episode: str | None
+) -> tuple[Cells, "pd.Index[Any]", Ints, Flags, Floats]:
+    """The cells in order, the ids, and per row its subject, whether it opens an episode, and its time."""
+    if frame.empty:
+        raise InputError("The table has no rows. Check the file and any filter applied to it.")
+    unsorted = Cells(frame, np.arange(len(frame)), subject, time)
+    for name in (subject, time, *_names(episode)):
+        unsorted.refuse(
+            name, frame[name].isna().to_numpy(), "it may not be missing. Fill it or remove the row."
+        )
+    clock = frame[time]
+    if pd.api.types.infer_dtype(clock) in ("date", "datetime"):
+        clock = pd.to_datetime(clock)
+    if clock.dtype.kind in "mM":
+        times = ((clock - clock.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float)
+    else:
+        times = unsorted.numbers(time)
+    ids = frame[subject]
+    if isinstance(ids.dtype, pd.CategoricalDtype):
+        ids = ids.astype(ids.cat.categories.dtype)
+    subject_of, subject_ids = pd.factorize(ids, sort=True)
+    within = pd.factorize(frame[episode], sort=True)[0] if episode else np.zeros(len(frame), dtype=int)
+    order = np.lexsort((times, within, subject_of))
+    cells, subject_of, times = Cells(frame, order, subject, time), subject_of[order], times[order]
+    first = np.append(True, (np.diff(subject_of) != 0) | (np.diff(within[order]) != 0))
+    repeated = np.append(False, np.diff(times) == 0) & ~first
+    cells.refuse(time, repeated, "this time is repeated. Keep one row per time, or name an episode column.")
+    return cells, pd.Index(subject_ids, name="subject"), subject_of, first, times
+
+
+def _gaps(times: Floats, last: Flags, max_gap: float | None) -> Flags:
+    """Flag the rows whose successor comes more than one step later."""
+    spacing = np.append(np.diff(times), 0.0)
+    if max_gap is None and not last.all():
+        values, counts = np.unique(spacing[~last], return_counts=True)
+        common = values[counts >= 0.2 * counts.sum()]
+        max_gap = 1.5 * float(np.min([np.median(spacing[~last]), *common]))
+    return ~last & (spacing > (max_gap or 0.0))
+
+
+def _leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Flags, dict[str, int]]:
+    keep, counts = np.ones(len(ends), dtype=bool), {}
+    for reason, rows in reasons.items():
+        if count := int((rows & keep).sum()):
+            counts[reason] = count
+        keep &= ~rows
+    if not keep.any():
+        raise InputError(
+            f"No row makes a transition ({counts}). Each needs an action, a reward and a next state: "
+            "check the subject and time columns, or name next_state."
+        )
+    if ends.any() and not (ends & keep).any():
+        raise InputError(
+            "Every terminal row lacks its action or reward, so no end would be counted. "
+            "Flag the last row that has an action, the step that led to the end."
+        )
+    if lost := "; ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != NO_NEXT_ROW):
+        warnings.warn(f"Rows left out of the transitions: {lost}. See `left_out`.", stacklevel=3)
+    return keep, counts
+
+
+def _states(
+    cells: Cells, state: list[str], following: list[str], rows: Ints, ends: Flags, first: Flags
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    now, then, initial = {}, {}, {}
+    source = rows if following else np.minimum(rows + 1, len(ends) - 1)
+    for i, name in enumerate(state):
+        values = cells.state(name)
+        later = cells.state(following[i]) if following else values
+        if isinstance(values, pd.Categorical) or isinstance(later, pd.Categorical):
+            values, later = pd.Categorical(values), pd.Categorical(later)
+            levels = values.categories.union(later.categories, sort=False)
+            values, later = values.set_categories(levels), later.set_categories(levels)
+        now[name], then[name], initial[name] = values[rows], later[source], values[first]
+        then[name][ends[rows]] = np.nan
+    return pd.DataFrame(now, copy=False), pd.DataFrame(then, copy=False), pd.DataFrame(initial, copy=False)
+
+
+def _terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) -> Floats:
+    if isinstance(terminal_reward, str):
+        values = cells.numbers(terminal_reward)
+        cells.refuse(terminal_reward, ends & np.isnan(values), "a terminal row needs its terminal reward.")
+        return np.where(ends, values, 0.0)
+    if not np.isfinite(terminal_reward):
+        raise InputError(f"terminal_reward is {terminal_reward}. Give a finite number or a column's name.")
+    return np.where(ends, float(terminal_reward), 0.0)
