@@ -1,0 +1,1 @@
+"""What the Snakefile asks before any job starts. Nothing here imports a numerical library."""
