@@ -1,0 +1,1 @@
+"""A simulated hospital that writes raw MIMIC-III tables, and whose true policy values are known."""
