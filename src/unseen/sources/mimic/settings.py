@@ -80,6 +80,9 @@ class SurrogateSettings(BaseModel):
     proxy_values: Literal["fresh", "carried_forward"] = Field(
         "fresh", description="Only values measured in the action's window, or older ones too."
     )
+    require_input_chart: bool = Field(
+        True, description="Leave out stays with no input of any kind charted, whose fluid is unknown."
+    )
     before_time_zero: bool = Field(
         False, description="Also fit the steps before time zero, which are selected on the future."
     )

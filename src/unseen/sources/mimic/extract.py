@@ -1,0 +1,102 @@
+"""From the scanned tables to the Sepsis-3 cohort and its steps. The logic is in sql/extract/."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+from tqdm import tqdm
+
+from unseen.errors import InputError
+from unseen.sources.mimic.database import SQL, connect, file_literal
+from unseen.sources.mimic.settings import CohortSettings
+from unseen.sources.mimic.tables import COLUMNS
+from unseen.sources.mimic.variables import LABS, MEASUREMENTS, VITALS
+from unseen.storage import read_json
+
+COHORT_SCRIPTS = ("macros", "stays", "derived", "organs", "cohort")
+STEP_SCRIPTS = ("state", "fluids", "steps")
+USABLE_ONLY = {"CHARTEVENTS", "LABEVENTS", "OUTPUTEVENTS", "INPUTEVENTS_MV", "INPUTEVENTS_CV"}
+
+
+@dataclass(frozen=True, eq=False)
+class Extraction:
+    cohort: pd.DataFrame
+    """One row per Sepsis-3 stay that has a step."""
+    steps: pd.DataFrame
+    """One row per stay and decision time; docs/sepsis.md lists the columns."""
+    attrition: pd.DataFrame
+    """``rule, removed, remaining``, in stays."""
+
+
+def extract(scanned: Path, cohort: CohortSettings, *, threads: int = 1, memory_mb: int = 4000) -> Extraction:
+    """Apply the cohort's rules to the folder that `scan` wrote."""
+    scanned = Path(scanned)
+    source = read_json(scanned / "scan.json")["source"]
+    scripts = tqdm(total=len(COHORT_SCRIPTS + STEP_SCRIPTS), desc="Extracting", unit="part", delay=2)
+    with scripts, connect(scanned.parent, threads, memory_mb) as database:
+
+        def run(names: tuple[str, ...]) -> None:
+            for name in names:
+                database.execute((SQL / "extract" / f"{name}.sql").read_text(encoding="utf-8"))
+                if name == "state":
+                    _spread_variables(database)
+                scripts.update()
+
+        _open(database, scanned, cohort)
+        run(COHORT_SCRIPTS)
+        attrition = _attrition(database, source)
+        run(STEP_SCRIPTS)
+        return Extraction(
+            cohort=database.sql("FROM cohort_table ORDER BY subject_id, icustay_id").df(),
+            steps=database.sql("FROM steps ORDER BY subject_id, icustay_id, time").df(),
+            attrition=attrition,
+        )
+
+
+def _open(database: duckdb.DuckDBPyConnection, scanned: Path, cohort: CohortSettings) -> None:
+    for name, value in (cohort.model_dump() | {"vitals": list(VITALS), "labs": list(LABS)}).items():
+        database.execute(f"SET VARIABLE {name} = ?", [value])
+    for table in COLUMNS:
+        rows = (
+            f"read_parquet({file_literal(scanned / f'{table.lower()}.parquet')}, hive_partitioning = false)"
+        )
+        usable = " WHERE value IS NOT NULL" if table in USABLE_ONLY else ""
+        database.execute(f"CREATE VIEW {table} AS FROM {rows}{usable}")
+
+
+def _spread_variables(database: duckdb.DuckDBPyConnection) -> None:
+    """Turn `latest`, with a row per variable, into three views with a column per variable."""
+
+    def column(value: str, variable: str, name: str) -> str:
+        return f"max(if(variable = '{variable}', {value}, NULL)) AS {name}"
+
+    columns = {
+        view: [
+            column(view, name, name) for name in (*MEASUREMENTS, "weight", "ventilated", "sofa_respiration")
+        ]
+        + [
+            f"coalesce(bool_or(variable = '{name}' AND {flag}), false) AS {name}_measured"
+            for name in MEASUREMENTS
+        ]
+        for view, flag in (("final", "fresh IS NOT NULL"), ("charted", "fresh_charted"))
+    }
+    columns["fresh"] = [column("fresh", name, f"window_{name}") for name in MEASUREMENTS]
+    for view, names in columns.items():
+        database.execute(
+            f"CREATE VIEW latest_{view} AS SELECT icustay_id, k, {', '.join(names)} "
+            "FROM grid LEFT JOIN latest USING (icustay_id, k) GROUP BY ALL"
+        )
+
+
+def _attrition(database: duckdb.DuckDBPyConnection, source: str) -> pd.DataFrame:
+    remaining = database.sql("FROM remaining").df().iloc[0].astype(int)
+    table = pd.DataFrame({"rule": remaining.index, "remaining": remaining.to_numpy()})
+    table.insert(1, "removed", (table["remaining"].shift() - table["remaining"]).fillna(0).astype(int))
+    if table["remaining"].iloc[-1] == 0:
+        last = table[table["remaining"] == 0].iloc[0]
+        raise InputError(
+            f"The cohort is empty: of the {table['remaining'].iloc[0]:,} stays in {source}, the rule "
+            f"{last['rule']!r} removed the last {last['removed']:,}. Check the tables and the cohort settings."
+        )
+    return table

@@ -1,0 +1,134 @@
+"""One raw file as a typed DuckDB view, whatever its format and the case of its header."""
+
+import csv
+import errno
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from unseen.errors import InputError, suggest
+from unseen.sources.mimic.database import file_literal, literal
+
+CHUNK = 1 << 20
+LONGEST_HEADER = 1 << 16
+GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
+
+Progress = Callable[[int], object]
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn a failure to read ``path`` into a message that names it."""
+    try:
+        yield
+    except GZIP_ERRORS as error:
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+    except PermissionError:
+        raise InputError(f"{path} cannot be read: permission denied.") from None
+    except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException) as error:
+        if os.strerror(errno.ENOSPC) in str(error):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+        # DuckDB goes on to quote the patient's whole row, and to advise ignoring errors.
+        lines = re.split(r"\n(?:Possible|LINE|\s+file =)", str(error))[0].splitlines()
+        cause = " ".join(line.strip() for line in lines if line and not line.startswith("Original Line"))
+        raise InputError(f"{path} cannot be read: {cause[:400]} Mend it, or copy it again.") from None
+
+
+def header(database: duckdb.DuckDBPyConnection, path: Path, needed: dict[str, str]) -> list[str]:
+    """The file's column names in lower case, which must include the ``needed`` ones."""
+    with explained(path):
+        if is_parquet(path):
+            names = database.sql(f"FROM {_parquet(path)}").columns
+        else:
+            with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
+                line = file.readline(LONGEST_HEADER).decode("utf-8-sig", errors="replace")
+            names = next(csv.reader(line.splitlines()[:1]), [])
+    names = [name.strip().lower() for name in names]
+    if not names:
+        raise InputError(f"{path} is empty. Copy or download it again.")
+    for name in needed:
+        if name not in names:
+            raise InputError(f"{path} lacks the column {name!r}. {suggest(name, names)}")
+        if names.count(name) > 1:
+            raise InputError(f"{path} has the column {name!r} twice. Remove one.")
+    return names
+
+
+@contextmanager
+def raw_view(
+    database: duckdb.DuckDBPyConnection, path: Path, needed: dict[str, str], progress: Progress
+) -> Iterator[None]:
+    """Within the block, the view ``raw`` has the ``needed`` columns and types, and may be read once."""
+    names = header(database, path, needed)
+    with explained(path), _unzipped(path, progress) as source:
+        if is_parquet(path):
+            relation = _parquet(path)
+            kinds = [str(kind) for kind in database.sql(f"FROM {relation}").types]
+        else:
+            # The dialect is stated, because CHARTEVENTS has no quotes where a sniffer would look. Only the
+            # item id is parsed for every row; the rest is converted for the few rows that are kept.
+            kinds = ["BIGINT" if name == "itemid" else "VARCHAR" for name in names]
+            columns = ", ".join(f"c{i}: '{kind}'" for i, kind in enumerate(kinds))
+            relation = (
+                f"read_csv({source}, auto_detect = false, header = true, delim = ',', quote = '\"', "
+                f"escape = '\"', compression = 'none', hive_partitioning = false, columns = {{{columns}}})"
+            )
+        aliases = ", ".join(name if name in needed else f"unused_{i}" for i, name in enumerate(names))
+        blank_is_null = {
+            name: f"nullif({name}, '')"
+            if is_parquet(path) and kinds[names.index(name)] == "VARCHAR"
+            else name
+            for name in needed
+        }
+        typed = ", ".join(f"{blank_is_null[name]}::{kind} AS {name}" for name, kind in needed.items())
+        database.execute(f"CREATE OR REPLACE VIEW raw AS SELECT {typed} FROM {relation} AS file({aliases})")
+        yield
+
+
+def _parquet(path: Path) -> str:
+    return f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+
+
+@contextmanager
+def _unzipped(path: Path, progress: Progress) -> Iterator[str]:
+    """The SQL name of the file's plain content.
+
+    A .gz reaches DuckDB through a pipe, because DuckDB's own reader ignores the checksum. The pipe's writer
+    only runs while one of DuckDB's threads waits for it, so it takes no extra core.
+    """
+    if not is_gzip(path):
+        yield file_literal(path)
+        progress(path.stat().st_size)
+        return
+    outlet, inlet = os.pipe()
+    with ThreadPoolExecutor(1) as pool:
+        pump = pool.submit(_pump, path, inlet, progress)
+        try:
+            yield literal(f"/dev/fd/{outlet}")
+        finally:
+            os.close(outlet)  # stops a writer that is still at work
+            pump.result()  # a broken archive is the cause of whatever DuckDB made of its last line
+
+
+def _pump(path: Path, inlet: int, progress: Progress) -> None:
+    with suppress(BrokenPipeError), open(inlet, "wb") as pipe, path.open("rb") as file:
+        plain, done = gzip.GzipFile(fileobj=file), 0
+        while chunk := plain.read(CHUNK):
+            pipe.write(chunk)
+            progress(file.tell() - done)
+            done = file.tell()

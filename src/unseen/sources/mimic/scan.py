@@ -1,0 +1,122 @@
+"""Read each raw table once, and keep the rows that any cohort could need, in common units.
+
+The scan has no settings, so it is repeated only when a table or this code changes.
+"""
+
+import logging
+import re
+import shutil
+import tomllib
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+from tqdm import tqdm
+
+from unseen.errors import InputError
+from unseen.sources.mimic.database import SQL, connect, file_literal, literal
+from unseen.sources.mimic.reading import Progress, header, raw_view
+from unseen.sources.mimic.tables import COLUMNS, find_tables
+from unseen.storage import PARTIAL_SUFFIX, write_json
+
+ITEMS = Path(__file__).parent / "items.toml"
+KEYS = {"PATIENTS": "subject_id", "ADMISSIONS": "hadm_id", "ICUSTAYS": "icustay_id"}
+
+logger = logging.getLogger(__name__)
+
+
+def scan(data: Path, folder: Path, *, threads: int = 1, memory_mb: int = 4000) -> None:
+    """Write one Parquet file per table in ``data``, and scan.json, to ``folder``: all or none."""
+    files, folder = find_tables(data), Path(folder)
+    if folder.exists() and any(folder.iterdir()) and not (folder / "scan.json").exists():
+        raise InputError(f"{folder} holds files that no scan wrote. Choose another folder for the scan.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    size = sum(path.stat().st_size for path in files.values())
+    with (
+        TemporaryDirectory(prefix=f".{folder.name}.", suffix=PARTIAL_SUFFIX, dir=folder.parent) as scratch,
+        connect(Path(scratch), threads, memory_mb) as database,
+        tqdm(total=size, desc="Scanning", unit="B", unit_scale=True, delay=2, mininterval=2) as bar,
+    ):
+        for table, path in files.items():
+            header(database, path, COLUMNS[table])
+        _load_items(database)
+        database.execute(_script("macros"))
+        written = Path(scratch) / "tables"
+        written.mkdir()
+        counts = {
+            table: _scan_table(database, table, path, written, bar.update) for table, path in files.items()
+        }
+        write_json({"source": str(data), "rows": counts}, written / "scan.json")
+        if folder.exists():
+            shutil.rmtree(folder)
+        written.rename(folder)
+
+
+def _script(name: str) -> str:
+    return (SQL / "scan" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def _scan_table(
+    database: duckdb.DuckDBPyConnection, table: str, path: Path, folder: Path, progress: Progress
+) -> dict[str, int]:
+    target = folder / f"{table.lower()}.parquet"
+    *steps, rows = (part.query for part in database.extract_statements(_script(table.lower())))
+    with raw_view(database, path, COLUMNS[table], progress):
+        for step in steps:
+            database.execute(step)
+        database.execute(
+            f"COPY ({rows.rstrip().rstrip(';')}) TO {literal(target.absolute())} (FORMAT parquet)"
+        )
+    database.execute("DROP TABLE IF EXISTS inputs")
+
+    kept = database.sql(f"FROM read_parquet({file_literal(target)}, hive_partitioning = false)")
+    usable = "value" if "value" in kept.columns else "*"
+    [(n_rows, n_usable)] = kept.aggregate(f"count(*), count({usable})").fetchall()
+    if table in KEYS and kept.aggregate(f"count(DISTINCT {KEYS[table]})").fetchall() != [(n_rows,)]:
+        raise InputError(f"{path} has a missing or repeated {KEYS[table]}. Keep one row for each.")
+    if n_usable < n_rows:
+        logger.warning(
+            "%s: %d of %d wanted rows are set aside, for a value out of range, an unknown unit or no time.",
+            *(path.name, n_rows - n_usable, n_rows),
+        )
+    return {"kept": n_usable, "set_aside": n_rows - n_usable}
+
+
+def _load_items(database: duckdb.DuckDBPyConnection) -> None:
+    """Make a small table of each list in items.toml."""
+    items = tomllib.loads(ITEMS.read_text(encoding="utf-8"))
+
+    def create(table: str, columns: str, rows: list[tuple[Any, ...]]) -> None:
+        cells = (", ".join("NULL" if cell is None else literal(cell) for cell in row) for row in rows)
+        database.execute(
+            f"CREATE TABLE {table} ({columns}); INSERT INTO {table} VALUES ({'), ('.join(cells)})"
+        )
+
+    def per_item(name: str) -> list[tuple[int, dict[str, Any]]]:
+        return [(item, entry) for entry in items[name] for item in entry["items"]]
+
+    defaults = {"scale": 1, "shift": 0, "constant": None, "fraction_or_percent": False, "words_only": False}
+    create(
+        "readings",
+        "itemid BIGINT PRIMARY KEY, variable VARCHAR, low DOUBLE, high DOUBLE, scale DOUBLE, shift DOUBLE, "
+        "constant DOUBLE, fraction_or_percent BOOLEAN, words_only BOOLEAN",
+        [
+            (i, e["variable"], *e["range"], *(e.get(*pair) for pair in defaults.items()))
+            for i, e in per_item("readings")
+        ],
+    )
+    words = [(item, text, entry["number"]) for item, entry in per_item("words") for text in entry["texts"]]
+    create("words", "itemid BIGINT, text VARCHAR, number DOUBLE", words)
+    drugs = [(item, entry["drug"], entry["unit"]) for item, entry in per_item("drugs")]
+    create("drugs", "itemid BIGINT PRIMARY KEY, drug VARCHAR, unit VARCHAR", drugs)
+    create("fluids", "itemid BIGINT PRIMARY KEY", [(item,) for item, _ in per_item("fluids")])
+    rates = [(entry["unit"], entry["factor"], entry["needs_weight"]) for entry in items["rate_units"]]
+    create("rate_units", "unit VARCHAR, factor DOUBLE, needs_weight BOOLEAN", rates)
+    create(
+        "volume_units",
+        "unit VARCHAR, factor DOUBLE",
+        [(e["unit"], e["factor"]) for e in items["volume_units"]],
+    )
+    for name, texts in items["antibiotics"].items():
+        database.execute(f"SET VARIABLE antibiotic_{name} = ?", ["|".join(map(re.escape, texts))])

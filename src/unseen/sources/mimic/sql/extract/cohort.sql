@@ -1,0 +1,88 @@
+-- Sepsis-3: the earliest suspicion with organ failure near it, at a clock hour of the stay.
+CREATE TABLE candidates AS
+SELECT
+    icustay_id, subject_id, u.* EXCLUDE (hadm_id),
+    greatest(first_hour, next_point(onset - span('sofa_before_hours'), hour())) AS from_hour,
+    least(last_hour, last_point(onset + span('sofa_after_hours'), hour())) AS to_hour
+FROM stays
+JOIN suspicions AS u USING (hadm_id)
+WHERE adult AND first_hour IS NOT NULL AND from_hour <= to_hour;
+
+-- Points that begin on the same day last a day or more, so they overlap and merge into one run of hours.
+CREATE TABLE organ_runs AS
+SELECT
+    subject_id, organ, points,
+    next_point(min(since), hour()) AS from_hour, next_point(max(until), hour()) - 1 AS to_hour
+FROM organ_points
+WHERE NOT as_charted
+GROUP BY subject_id, organ, points, last_point(since, day());
+
+-- The total rises only where a run begins, so those hours and each search's first are the only ones to try.
+CREATE TABLE failing_hours AS
+WITH tried AS (
+    SELECT subject_id, from_hour AS h FROM candidates
+    UNION
+    SELECT subject_id, from_hour FROM organ_runs
+),
+runs_by_day AS (
+    SELECT *, unnest(range(last_point(from_hour, 24), last_point(to_hour, 24) + 1)) AS day FROM organ_runs
+),
+worst AS (
+    SELECT t.subject_id, t.h, r.organ, max(r.points) AS points
+    FROM tried AS t
+    LEFT JOIN runs_by_day AS r
+        ON r.subject_id = t.subject_id AND r.day = last_point(t.h, 24) AND t.h BETWEEN r.from_hour AND r.to_hour
+    GROUP BY ALL
+)
+SELECT subject_id, h FROM worst GROUP BY ALL HAVING coalesce(sum(points), 0) >= setting('sofa_threshold');
+
+CREATE TABLE septic AS
+WITH met AS (
+    SELECT c.*, f.h * hour() AS sofa_time
+    FROM candidates AS c
+    ASOF JOIN failing_hours AS f ON f.subject_id = c.subject_id AND c.from_hour <= f.h
+),
+earliest AS (
+    FROM met
+    WHERE sofa_time <= to_hour * hour()
+    QUALIFY row_number() OVER (PARTITION BY icustay_id ORDER BY onset, culture_time, date_only) = 1
+)
+SELECT
+    s.*, onset, culture_time, antibiotic_time, sofa_time,
+    if(setting('dated_events') = 'end_of_day', day(), 0) AS wait,
+    greatest(culture_time + if(date_only, wait, 0), antibiotic_time + wait, sofa_time) AS criteria_time,
+    -- Step k is at onset + k steps. The last point of the study closes a window and opens none.
+    last_point(span('hours_after'), step()) AS closing_k,
+    greatest(next_point(-span('hours_before'), step()), next_point(intime - onset, step())) AS first_k,
+    least(closing_k, next_point(finish - onset, step()) - 1) AS last_k,
+    greatest(first_k, next_point(criteria_time - onset, step())) AS zero_k
+FROM stays AS s
+JOIN earliest USING (icustay_id);
+
+CREATE TABLE cohort AS
+WITH charted_inputs AS (
+    SELECT subject_id, start AS midnight FROM inputevents_mv WHERE substance = 'any'
+    UNION ALL
+    SELECT subject_id, time FROM inputevents_cv WHERE substance = 'any'
+)
+SELECT
+    *,
+    zero_k <= least(last_k, closing_k - 1) AS reaches_time_zero,
+    EXISTS (
+        FROM charted_inputs AS i
+        WHERE i.subject_id = s.subject_id AND midnight > intime - day() AND midnight <= finish
+    ) AS inputs_charted
+FROM septic AS s
+WHERE first_k <= last_k;
+
+CREATE VIEW remaining AS
+SELECT
+    count(*) AS "ICU stays",
+    count(*) FILTER (complete) AS "With an admission, a birth date, and times in and out",
+    count(*) FILTER (adult) AS "Adults",
+    count(*) FILTER (adult AND first_hour IS NOT NULL) AS "With a charted heart rate",
+    count(*) FILTER (adult AND first_hour IS NOT NULL AND hadm_id IN (SELECT hadm_id FROM suspicions))
+        AS "With suspected infection in the admission",
+    (SELECT count(*) FROM septic) AS "With organ failure near the suspicion (Sepsis-3)",
+    (SELECT count(*) FROM cohort) AS "With a step inside the stay"
+FROM stays;

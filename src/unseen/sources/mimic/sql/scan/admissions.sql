@@ -1,0 +1,1 @@
+SELECT hadm_id, seconds(deathtime) AS deathtime FROM raw;

@@ -1,0 +1,1 @@
+SELECT subject_id, variable, time, value FROM readings_of('raw');
