@@ -1,0 +1,118 @@
+"""Columns in any units, continuous or discrete and with gaps, as numbers of order one."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.errors import InputError, suggest
+
+MAX_LEVELS = 32
+"""A discrete column keeps its commonest levels, and pools the rest into one."""
+LINEAR_RANGE = 4.0
+"""Beyond this many standard deviations the scale turns logarithmic, so one typing error cannot rule a fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What was learned about some columns. Their *values* are standard scores, level positions or NaN."""
+
+    names: tuple[str, ...]
+    levels: tuple[tuple[Any, ...], ...]
+    """Per column; empty for a continuous one. A last level of None pools the rare ones."""
+    centre: Floats
+    scale: Floats
+    gappy: Flags
+    """Whether the column had missing values, and so has a flag among the features."""
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, gappy: Flags | None = None) -> Self:
+        """Categorical columns are discrete, and so are numeric ones with only two values."""
+        levels, centre, scale = [], np.zeros(frame.shape[1]), np.ones(frame.shape[1])
+        for j, (_, column) in enumerate(frame.items()):
+            known = column.dropna()
+            if isinstance(column.dtype, pd.CategoricalDtype) or known.nunique() == 2:
+                counts = known.value_counts()
+                common = counts.index[counts > 0].tolist() or [None]
+                levels.append(tuple(common if len(common) <= MAX_LEVELS else [*common[:MAX_LEVELS], None]))
+                continue
+            levels.append(())
+            if known.nunique() > 1:
+                trimmed = known.clip(known.quantile(0.01, "higher"), known.quantile(0.99, "lower"))
+                centre[j], scale[j] = trimmed.mean(), (trimmed if trimmed.nunique() > 1 else known).std()
+            elif len(known):
+                centre[j] = known.iloc[0]
+        flags = frame.isna().any().to_numpy(dtype=bool) if gappy is None else gappy
+        return cls(tuple(frame.columns), tuple(levels), centre, scale, flags)
+
+    @cached_property
+    def n_levels(self) -> Ints:
+        return np.array([len(levels) for levels in self.levels], dtype=np.int64)
+
+    def values(self, frame: pd.DataFrame) -> Floats:
+        """The values of this object's columns in ``frame``, which may hold others too."""
+        cells = np.empty((len(frame), len(self.names)))
+        for j, name in enumerate(self.names):
+            if name not in frame:
+                raise InputError(
+                    f"The types were fitted with column {name!r}, which this log lacks. {suggest(name, frame)}"
+                )
+            column = frame[name]
+            if self.levels[j]:
+                codes, found = pd.factorize(column)
+                cells[:, j] = np.array([*(self._position(j, level) for level in found), np.nan])[codes]
+            elif isinstance(column.dtype, pd.CategoricalDtype):
+                raise InputError(f"Column {name!r} was numeric when the types were fitted. Make it so here.")
+            else:
+                cells[:, j] = column.to_numpy(dtype=float)
+        return self._standardise(cells)
+
+    def row(self, cells: Sequence[Any]) -> Floats:
+        """The values of one row, given in the order of ``names``. Far cheaper than a frame."""
+        if len(cells) != len(self.names):
+            raise InputError(f"Expected one value for each of {list(self.names)}, and got {len(cells)}.")
+        try:
+            numbers = [self._position(j, cell) if self.levels[j] else cell for j, cell in enumerate(cells)]
+            row = np.array([numbers], dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The values for {list(self.names)} must be numbers where they were so before."
+            ) from None
+        if np.isinf(row).any():
+            raise InputError(f"A value for {list(self.names)} is infinite. Give NaN for a missing one.")
+        return self._standardise(row)
+
+    def features(self, values: Floats) -> Floats:
+        """Scores with zero for a gap, then an indicator for each level but the commonest."""
+        scores = np.nan_to_num(values[:, self.n_levels == 0])
+        columns, positions = self._indicators
+        return np.hstack([scores, values[:, columns] == positions])
+
+    @cached_property
+    def _indicators(self) -> tuple[Ints, Ints]:
+        pairs = [(j, level) for j, count in enumerate(self.n_levels) for level in range(1, count)]
+        columns, positions = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        return columns, positions
+
+    def _position(self, j: int, level: Any) -> float:
+        if pd.isna(level):
+            return np.nan
+        for candidate in (level, None):
+            if candidate in self.levels[j]:
+                return self.levels[j].index(candidate)
+        message = (
+            f"Column {self.names[j]!r} has a level that the types were not fitted on. It counts as missing."
+        )
+        warnings.warn(message, stacklevel=2)
+        return np.nan
+
+    def _standardise(self, cells: Floats) -> Floats:
+        scores = (cells - self.centre) / self.scale
+        inside = scores.clip(-LINEAR_RANGE, LINEAR_RANGE)
+        squashed = inside + np.sign(scores) * np.log1p(np.abs(scores - inside))
+        return np.where(self.n_levels == 0, squashed, cells)

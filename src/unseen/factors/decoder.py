@@ -1,0 +1,104 @@
+"""The noise estimator and the conditional decoder: p(s′, r | s, a, code)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unseen.factors.layout import Layout
+from unseen.factors.settings import TypeSettings
+from unseen.factors.steps import Steps
+
+N_INTERACTIONS = 16
+
+
+def _zeroed(layer: nn.Linear) -> nn.Linear:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+class NoiseEstimator(nn.Module):
+    """From a code, the logarithm of the noise's scale in each of ``size`` directions."""
+
+    def __init__(self, code_size: int, size: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(code_size, 16), nn.Tanh(), _zeroed(nn.Linear(16, max(1, size))))
+
+    def forward(self, code: Tensor) -> Tensor:
+        log_scale: Tensor = self.layers(code)
+        return log_scale
+
+
+class Decoder(nn.Module):
+    """An MLP on the state, action and code, beside products of the code with the state and action.
+
+    The products let a type that differs only in its response be learned as fast as one that shifts the
+    state. Continuous outcomes get Student-t noise and discrete ones a softmax. Each outcome is conditioned
+    linearly on the earlier ones of its kind, or else a shock shared by ten columns would count ten times.
+    """
+
+    noise_floor: Tensor
+    impossible: Tensor
+    earlier_levels: Tensor
+
+    def __init__(self, layout: Layout, settings: TypeSettings) -> None:
+        super().__init__()
+        self.noise, self.conditional = settings.noise, settings.conditional
+        n_inputs, n, size = len(layout.condition_mean), len(layout.continuous), settings.hidden_size
+        n_levels = torch.tensor(layout.n_levels)
+        impossible = torch.arange(int(layout.n_levels.max(initial=1)))[:, None] >= n_levels
+        column = torch.arange(len(n_levels)).repeat(len(impossible))
+        self.register_buffer("noise_floor", torch.tensor(layout.noise_floor, dtype=torch.float32))
+        self.register_buffer("impossible", impossible)
+        self.register_buffer("earlier_levels", column[:, None] < column)
+        self.sizes = [n, n, impossible.numel()]
+        self.from_condition = nn.Linear(n_inputs, size + N_INTERACTIONS)
+        self.from_code = nn.Linear(settings.code_size, size + N_INTERACTIONS, bias=False)
+        self.hidden = nn.Linear(size, size)
+        self.output = _zeroed(nn.Linear(size + N_INTERACTIONS + settings.code_size, sum(self.sizes)))
+        self.noise_estimator = NoiseEstimator(
+            settings.code_size, settings.code_size if self.noise == "input" else n
+        )
+        self.from_noise = nn.Linear(settings.code_size, size, bias=False)
+        self.shared_noise = nn.Parameter(torch.zeros(n, n))
+        self.shared_levels = nn.Parameter(torch.zeros(len(column), len(column)))
+        self.persistence = nn.Parameter(torch.zeros(n_inputs, len(column)))
+        self.tails = nn.Parameter(torch.zeros(n))
+
+    def forward(self, steps: Steps, code: Tensor) -> Tensor:
+        """Per row, the log-likelihood under its individual's code; without one, minus half the squared error."""
+        condition = steps.condition if self.conditional else torch.zeros_like(steps.condition)
+        parts = [self.hidden.in_features, N_INTERACTIONS]
+        log_noise = self.noise_estimator(code).index_select(0, steps.individual)
+        code = code.index_select(0, steps.individual)
+        situation, situation_factor = self.from_condition(condition).split(parts, dim=1)
+        person, person_factor = self.from_code(code).split(parts, dim=1)
+        first = situation + person
+        if self.noise == "input":
+            first = first + self.from_noise(log_noise.exp() * torch.randn_like(log_noise))
+        hidden = functional.silu(self.hidden(functional.silu(first)))
+        output = self.output(torch.cat([hidden, situation_factor * person_factor, code], dim=1))
+        mean, log_scale, logits = output.split(self.sizes, dim=1)
+        residual = (steps.target - mean) * steps.observed
+        if self.noise == "likelihood":
+            total = (self._student(residual, 0.5 * log_scale + log_noise) * steps.observed).sum(1)
+        else:
+            total = -0.5 * residual.square().sum(1)
+        if self.sizes[2]:
+            total = total + self._categorical(steps.level, logits + 3 * condition @ self.persistence)
+        return total
+
+    def _student(self, residual: Tensor, log_scale: Tensor) -> Tensor:
+        scale = self.noise_floor + (1 - self.noise_floor) * log_scale.clamp(max=8).exp()
+        surprise = (residual - residual @ self.shared_noise.triu(1)) / scale
+        df = 2 + 10 * (2 * self.tails).clamp(max=2.5).exp()
+        constant = torch.lgamma((df + 1) / 2) - torch.lgamma(df / 2) - 0.5 * (df * math.pi).log()
+        return constant - scale.log() - (df + 1) / 2 * (1 + surprise.square() / df).log()
+
+    def _categorical(self, level: Tensor, logits: Tensor) -> Tensor:
+        chosen = (level[:, None] == torch.arange(len(self.impossible), device=level.device)[:, None]).float()
+        logits = logits + 3 * chosen.flatten(1) @ (self.shared_levels * self.earlier_levels)
+        log_probability = logits.view_as(chosen).masked_fill(self.impossible, -1e4).log_softmax(1)
+        return (log_probability * chosen).sum((1, 2))

@@ -1,0 +1,91 @@
+"""Ragged trajectories as packed tensors: one row per step, and no padding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+BATCH_ROWS = 1024
+MIN_BATCH_INDIVIDUALS = 8
+CHUNK_ROWS = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Rows are sorted by individual and time. An individual may have none."""
+
+    n_individuals: int
+    individual: Tensor
+    condition: Tensor
+    """What the decoder is given: the state and the action."""
+    view: Tensor
+    """What the encoder is given."""
+    target: Tensor
+    """Continuous outcomes less their linear prediction, at unit spread; zero where not observed."""
+    observed: Tensor
+    level: Tensor
+    """Discrete outcomes; −1 where not observed."""
+
+    def __len__(self) -> int:
+        return len(self.individual)
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return torch.bincount(self.individual, minlength=self.n_individuals)
+
+    @cached_property
+    def starts(self) -> Tensor:
+        return self.lengths.cumsum(0) - self.lengths
+
+    @property
+    def position(self) -> Tensor:
+        """Per row, how many of its individual's rows come before it."""
+        return torch.arange(len(self), device=self.individual.device) - self.starts[self.individual]
+
+    def to(self, device: torch.device) -> "Steps":
+        return Steps(self.n_individuals, *(getattr(self, name).to(device) for name in _TENSORS))
+
+    def rows(self, index: Tensor) -> "Steps":
+        """Some rows, in order. The individuals keep their numbers."""
+        return Steps(self.n_individuals, *(getattr(self, name).index_select(0, index) for name in _TENSORS))
+
+    def then(self, later: "Steps") -> "Steps":
+        """These rows followed by ``later``'s."""
+        joined = (torch.cat([getattr(self, name), getattr(later, name)]) for name in _TENSORS)
+        return Steps(self.n_individuals, *joined)
+
+    def of(self, chosen: Tensor, lengths: Tensor | None = None) -> "Steps":
+        """The chosen individuals, numbered afresh, and cut to ``lengths`` if given."""
+        lengths = self.lengths[chosen] if lengths is None else lengths
+        individual = torch.repeat_interleave(lengths)
+        shift = self.starts[chosen] - (lengths.cumsum(0) - lengths)
+        picked = self.rows(torch.arange(len(individual), device=chosen.device) + shift[individual])
+        return replace(picked, n_individuals=len(chosen), individual=individual)
+
+    def total(self, per_row: Tensor) -> Tensor:
+        """Sums over each individual's rows."""
+        return per_row.new_zeros(self.n_individuals, *per_row.shape[1:]).index_add(
+            0, self.individual, per_row
+        )
+
+    def chunks(self) -> Iterator[tuple[Tensor, "Steps"]]:
+        """Every individual once, in order, in pieces of bounded memory."""
+        everyone = torch.arange(self.n_individuals, device=self.individual.device)
+        if len(self) <= CHUNK_ROWS:
+            yield everyone, self
+            return
+        for chosen in everyone.split(max(1, CHUNK_ROWS * self.n_individuals // len(self))):
+            yield chosen, self.of(chosen)
+
+    def batches(self) -> Iterator[tuple[Tensor, "Steps"]]:
+        """Random batches of whole individuals, without end."""
+        present = self.lengths.nonzero()[:, 0]
+        n_batches = max(1, min(-(-len(self) // BATCH_ROWS), len(present) // MIN_BATCH_INDIVIDUALS))
+        while True:
+            for chosen in present[torch.randperm(len(present))].tensor_split(n_batches):
+                yield chosen, self.of(chosen)
+
+
+_TENSORS = [field.name for field in fields(Steps)][1:]

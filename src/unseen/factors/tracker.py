@@ -1,0 +1,79 @@
+"""The type of one new individual, updated as it acts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from unseen.arrays import Floats
+from unseen.errors import InputError
+from unseen.factors.columns import Columns
+from unseen.factors.layout import Layout, Values
+from unseen.factors.network import Network
+from unseen.factors.steps import Steps
+
+
+class TypeTracker:
+    """Bayes' rule, one step at a time: P(k | steps so far) ∝ πₖ Πₜ p(s′ₜ, rₜ | sₜ, aₜ, eₖ).
+
+    An update costs the same however many came before. The paper's model has no likelihood, so there the
+    whole history is encoded again. Get a tracker from `TypeModel.tracker`.
+    """
+
+    def __init__(self, layout: Layout, network: Network) -> None:
+        self._layout, self._network = layout, network
+        self.reset()
+
+    def reset(self) -> None:
+        """Start on a new individual."""
+        self._log_posterior = self._network.quantiser.log_shares.double()
+        self._history: Steps | None = None
+        self.new_episode()
+
+    def new_episode(self) -> None:
+        """Keep the posterior, but stop filling gaps in the state from the steps so far."""
+        self._last_known = np.full((1, len(self._layout.carried)), np.nan)
+
+    @property
+    def probabilities(self) -> Floats:
+        return self._log_posterior.softmax(0).numpy()
+
+    @torch.no_grad()
+    def update(
+        self, state: Any, action: Any, next_state: Any, reward: float | None = None, terminal: bool = False
+    ) -> Floats:
+        """See one step, and return the new probabilities.
+
+        States are sequences in the order of the log's columns, or mappings by name, with NaN for a gap.
+        The action is a label, or a sequence if it is continuous. ``next_state`` may be None at a true end.
+        """
+        variables = self._layout.variables
+        now = _row(variables.state, state)
+        following = np.full_like(now, np.nan) if terminal else _row(variables.state, next_state)
+        extra = _row(variables.extra, {"reward": reward, "terminal": float(terminal)})
+        acted = _row(variables.action, action)
+        self._last_known = np.where(np.isnan(now), self._last_known, now)
+        values = Values(now, self._last_known, acted, np.hstack([following, extra]))
+        step = self._layout.pack(values, np.zeros(1, dtype=np.int64), 1)
+        if self._network.by_likelihood:
+            codes = self._network.quantiser.codes
+            types = torch.arange(len(codes))
+            copies = replace(step.rows(torch.zeros_like(types)), n_individuals=len(codes), individual=types)
+            self._log_posterior = (self._log_posterior + self._network.decoder(copies, codes)).log_softmax(0)
+        else:
+            self._history = step if self._history is None else self._history.then(step)
+            self._log_posterior = self._network.probabilities(self._history)[0].log()
+        if terminal:
+            self.new_episode()
+        return self.probabilities
+
+
+def _row(columns: Columns, cells: Any) -> Floats:
+    if isinstance(cells, Mapping | pd.Series):
+        if absent := [name for name in columns.names if name not in cells]:
+            raise InputError(f"The step lacks {absent}. Give every column, with NaN for a missing value.")
+        return columns.row([cells[name] for name in columns.names])
+    return columns.row(np.asarray(cells, dtype=object).ravel().tolist())
