@@ -1,0 +1,169 @@
+"""The first screen: which estimate answers the question, and what it allows one to say.
+
+Policies are compared only on estimates that allow for a wrong record and are not `violated`.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from unseen.evaluation.results import USABLE, VERDICTS
+from unseen.report.study import Study
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed
+
+Row = dict[Any, Any]
+MOST_DETAILS = 3
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    details: tuple[str, ...]
+    verdict: str
+    reason: str
+    estimator: str | None
+    """Whose verdict this is; None when every estimator that ran trusts the record."""
+
+
+def believable(row: Row) -> bool:
+    """Whether an estimate or a contrast may enter a comparison."""
+    return row["verdict"] in ("supported", "weak") and math.isfinite(row["upper"] - row["lower"])
+
+
+def clear(contrast: Row) -> bool:
+    return bool(contrast["lower"] > 0 or contrast["upper"] < 0)
+
+
+def favours_policy(study: Study, contrast: Row) -> bool:
+    return bool(contrast["difference"] < 0) == study.description.lower_is_better
+
+
+def leading_estimator(study: Study) -> str | None:
+    """The estimator with the best verdicts. Its values and their precision play no part in the choice.
+
+    Ties go to the fewest assumptions, except that with several types the joint model comes first.
+    """
+    order = ["corrected", "lure"]
+    order.insert(0 if study.evaluation.types.n_types > 1 else 2, "posterior")
+
+    def objections(estimator: str) -> tuple[int, int]:
+        rows = _rows(study.evaluation.estimates, estimator)
+        return sum(not believable(row) for row in rows), sum(row["verdict"] == "weak" for row in rows)
+
+    return min((name for name in order if name in study.estimators), key=objections, default=None)
+
+
+def answer(study: Study) -> Answer:
+    estimator = leading_estimator(study)
+    if estimator is None:
+        reason = (
+            "Every estimator that ran takes the record as true. Add lure, or add corrected with the "
+            "record's error rates (the identity matrix, if the record is known to be exact)."
+        )
+        headline = "No estimate here allows for errors in the record, so no policy is ranked."
+        return Answer(headline, (_usual_care(study),), "naive", reason, None)
+
+    rows = _rows(study.evaluation.estimates, estimator)
+    usable = [row for row in rows if believable(row)]
+    if not usable:
+        headline = "These data cannot say " + (
+            "which policy is best." if len(rows) > 1 else f"what {rows[0]['policy']} would achieve."
+        )
+        details = ["No policy is ranked, because no estimate passed its checks.", _usual_care(study)]
+        return Answer(headline, tuple(details), "violated", _reason(rows), estimator)
+
+    sign = 1 if study.description.lower_is_better else -1
+    best, *others = sorted(usable, key=lambda row: sign * row["value"])
+    against = [_contrast(study, estimator, best["policy"], other["policy"]) for other in others]
+    refused = [row["policy"] for row in rows if not believable(row)]
+    if doubted := [row for row in against if not believable(row)]:
+        headline = "These data cannot say which policy is best."
+        details = ["No policy is ranked, because a comparison failed its checks.", _usual_care(study)]
+        return Answer(headline, tuple(details), "violated", _reason(doubted), estimator)
+
+    usual = [r for r in _rows(study.evaluation.versus_usual_care, estimator) if r["policy"] == best["policy"]]
+    shown = [*against[:MOST_DETAILS], *filter(believable, usual)]
+    value = study.scale.interval(best["value"], best["lower"], best["upper"])
+    details = [f"{best['policy']}: {study.value_name} of {value}."]
+    details += [f"Against {row['versus']}: {difference(study, row)}." for row in shown]
+    if refused:
+        details.append(f"Not ranked, because a check failed: {listed(refused)}.")
+    details += _personalising(study) + _disagreement(study, estimator)
+
+    doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
+    headline = _headline(study, best, against, partial=bool(refused))
+    if doubts:
+        return Answer(f"On weak evidence: {headline}", tuple(details), "weak", _reason(doubts), estimator)
+    return Answer(headline, tuple(details), "supported", VERDICT_MEANINGS["supported"], estimator)
+
+
+def difference(study: Study, contrast: Row) -> str:
+    """A contrast with its interval, and what it amounts to."""
+    numbers = study.scale.interval(contrast["difference"], contrast["lower"], contrast["upper"], signed=True)
+    if not clear(contrast):
+        return f"{numbers}, no clear difference"
+    return f"{numbers}, {'better' if favours_policy(study, contrast) else 'worse'}"
+
+
+def _headline(study: Study, best: Row, against: list[Row], *, partial: bool) -> str:
+    name = best["policy"]
+    if not against:
+        if partial:
+            return f"Only {name} can be estimated, so the policies are not ranked."
+        return f"{name} gives a {study.value_name} of {study.scale.number(best['value'])}."
+    if tied := [row["versus"] for row in against if not (clear(row) and favours_policy(study, row))]:
+        return f"No policy is clearly best. {name} cannot be told apart from {listed(tied, 4)}."
+    among = "the policies that can be estimated" if partial else "the policies compared"
+    most = "lowest" if study.description.lower_is_better else "highest"
+    return f"{name} gives the {most} {study.description.outcome} of {among}."
+
+
+def _rows(table: pd.DataFrame, estimator: str) -> list[Row]:
+    return [row for row in table.to_dict("records") if row["estimator"] == estimator]
+
+
+def _contrast(study: Study, estimator: str, policy: str, versus: str) -> Row:
+    """``policy`` minus ``versus``, whichever way round the evaluation holds it."""
+    pairs = {(row["policy"], row["versus"]): row for row in _rows(study.evaluation.contrasts, estimator)}
+    if (policy, versus) in pairs:
+        return pairs[policy, versus]
+    row = pairs[versus, policy]
+    turned = {"difference": -row["difference"], "lower": -row["upper"], "upper": -row["lower"]}
+    return {**row, **turned, "policy": policy, "versus": versus}
+
+
+def _reason(rows: list[Row]) -> str:
+    """The commonest reason among the rows with the worst verdict."""
+    worst = max((row["verdict"] for row in rows), key=VERDICTS.index)
+    reasons = [row["reason"] for row in rows if row["verdict"] == worst and row["reason"]]
+    return capitalised(max(reasons, key=reasons.count, default="The estimate has no finite interval."))
+
+
+def _usual_care(study: Study) -> str:
+    row = study.evaluation.usual_care.iloc[0]
+    value = study.scale.interval(row["value"], row["lower"], row["upper"])
+    return f"What the data do support: usual care gave a {study.value_name} of {value}. This needs no record."
+
+
+def _personalising(study: Study) -> list[str]:
+    return [
+        f"Personalising by inferred type, against {row['versus']}: {difference(study, row)}"
+        + (" (weak)." if row["verdict"] == "weak" else ".")
+        for row in study.evaluation.types.gains.to_dict("records")
+        if row["policy"] == USABLE and believable(row)
+    ][:1]
+
+
+def _disagreement(study: Study, estimator: str) -> list[str]:
+    """Two estimates that both passed their checks, and whose intervals do not meet, cannot both be right."""
+    rows = [row for row in study.evaluation.estimates.to_dict("records") if believable(row)]
+    leading = {row["policy"]: row for row in rows if row["estimator"] == estimator}
+    return [
+        f"Caution: {study.estimator_name(row['estimator'])} ({row['verdict']}) disagrees about "
+        f"{row['policy']}. The two intervals do not meet, so at least one is wrong."
+        for row in rows
+        if (lead := leading.get(row["policy"]))
+        and (row["lower"] > lead["upper"] or row["upper"] < lead["lower"])
+    ][:1]

@@ -1,0 +1,1 @@
+"""Matplotlib figures, drawn from aggregates and returned as SVG text."""

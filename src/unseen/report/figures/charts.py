@@ -1,0 +1,82 @@
+"""The small charts: EM's path, the weights, and what sets the types apart."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+
+from unseen.report.figures.canvas import BLUE, MARKERS, MUTED, ORANGE, SERIES, as_svg, canvas, short, wrapped
+from unseen.report.wording import figure as rounded
+
+
+@as_svg
+def convergence(paths: pd.DataFrame) -> Figure:
+    """One line per fit: how far each iteration's log-likelihood is below that fit's best."""
+    figure = canvas(2.3)
+    axes = figure.subplots()
+    for _, path in paths.groupby(["repeat", "fold"]):
+        values = path["log_likelihood"].where(np.isfinite(path["log_likelihood"]))
+        axes.plot(
+            path["iteration"], values - values.max(), color=BLUE, alpha=0.6, linewidth=1, marker=".", ms=3
+        )
+    axes.set(xlabel="EM iteration", ylabel="Log-likelihood per step,\nrelative to the best")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(axis="y")
+    return figure
+
+
+@as_svg
+def weights(overlap: pd.DataFrame) -> Figure:
+    """Quantiles of the weights, one row per policy. The axis is linear up to 1 and logarithmic beyond."""
+    figure = canvas(0.95 + 0.28 * len(overlap))
+    axes = figure.subplots()
+    rows = np.arange(len(overlap))
+    names = {"q50": "median", "q90": "90th centile", "q99": "99th centile", "max_weight": "largest"}
+    values = overlap[list(names)].astype(float).clip(-1e12, 1e12)
+    axes.hlines(rows, values["q50"], values["max_weight"], color=MUTED, linewidth=0.8)
+    for (column, name), colour, marker in zip(names.items(), SERIES, MARKERS, strict=False):
+        axes.plot(values[column], rows, marker, color=colour, label=name, markersize=5, clip_on=False)
+    axes.set_xscale("symlog", linthresh=1, linscale=0.5)
+    axes.set_xlim(min(0, values.min().min()), max(10, 1.3 * values.max().max()))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value)))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_yticks(rows, [short(name, 26) for name in overlap["policy"]])
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Weight of a logged step")
+    axes.grid(axis="x")
+    figure.legend(loc="outside lower center", ncols=4)
+    return figure
+
+
+@as_svg
+def by_type(table: pd.DataFrame, axis: str, name_of: Callable[[int], str]) -> Figure:
+    """A dot for each type (the columns of ``table``) on each of its rows."""
+    figure = canvas(0.85 + 0.24 * len(table) + 0.2 * -(-table.shape[1] // 4))
+    axes = figure.subplots()
+    rows = np.arange(len(table))
+    axes.axvline(0, color=MUTED, linewidth=0.8)
+    for kind in map(int, table.columns):
+        colour, marker = SERIES[kind % len(SERIES)], MARKERS[kind % len(MARKERS)]
+        axes.plot(table[kind], rows, marker, color=colour, label=name_of(kind), markersize=5.5, alpha=0.9)
+    reach = 1.1 * max(0.5, float(table.abs().max().max()))
+    axes.set_yticks(rows, [short(str(name), 32) for name in table.index])
+    axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.5), xlabel=wrapped(axis, 48))
+    axes.grid(axis="y")
+    figure.legend(loc="outside lower center", ncols=4)
+    return figure
+
+
+@as_svg
+def clarity(table: pd.DataFrame, names: Sequence[str]) -> Figure:
+    """How the type's certainty grows with the steps seen."""
+    figure = canvas(2.5)
+    axes = figure.subplots()
+    axes.plot(table["steps"], table["agreement"], "o-", color=BLUE, label=names[0], ms=4, clip_on=False)
+    axes.plot(table["steps"], table["share_clear"], "s--", color=ORANGE, label=names[1], ms=4, clip_on=False)
+    axes.set(xlabel="Steps seen", ylim=(0, 1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure

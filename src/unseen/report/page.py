@@ -1,0 +1,81 @@
+"""Put the sections together as one HTML page, and write its figures and tables as files."""
+
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from unseen.report.answer import answer
+from unseen.report.blocks import Block, Figure, Table
+from unseen.report.figures.canvas import inline
+from unseen.report.sections import checks, design, provenance, results, types
+from unseen.report.study import Study
+from unseen.report.wording import count
+from unseen.storage import StrPath, atomic, write_csv
+
+SECTIONS = (
+    design.protocol,
+    design.cohort,
+    results.results,
+    results.better_record,
+    types.types,
+    checks.overlap,
+    checks.record,
+    checks.diagnostics,
+    provenance.provenance,
+)
+
+
+def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> None:
+    """Write the page to ``path``, and its ``figures/*.svg`` and ``tables/*.csv`` under ``assets``."""
+    first = results.first_figure(study)
+    sections = [section for build in SECTIONS if (section := build(study))]
+    blocks = [first, *(block for section in sections for block in section.blocks)]
+    counts, description = study.evaluation.counts, study.description
+    size = [count(counts["subjects"], description.subject_noun), count(counts["transitions"], "step")]
+    if counts["episodes"] != counts["subjects"]:
+        size.insert(1, count(counts["episodes"], description.episode_noun))
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = environment.get_template("page.html").render(
+        study=study,
+        size=size,
+        answer=answer(study),
+        first=first,
+        sections=sections,
+        labels=_labels(blocks),
+        drawing=lambda figure: Markup(inline(figure.svg, figure.name)),
+    )
+    if assets is not None:
+        _write_assets(blocks, Path(assets))
+    _write_text(html, Path(path))
+
+
+def _labels(blocks: list[Block]) -> dict[Block, str]:
+    """Number the figures and the tables, each in the order of the page."""
+    return {
+        block: f"{kind.__name__} {number}"
+        for kind in (Figure, Table)
+        for number, block in enumerate((b for b in blocks if isinstance(b, kind)), start=1)
+    }
+
+
+def _write_assets(blocks: list[Block], folder: Path) -> None:
+    for block in blocks:
+        if isinstance(block, Table):
+            write_csv(block.frame(), folder / "tables" / f"{block.name}.csv")
+        elif isinstance(block, Figure):
+            _write_text(block.svg, folder / "figures" / f"{block.name}.svg")
+            if block.data is not None:
+                write_csv(block.data, folder / "tables" / f"{block.name}.csv")
+
+
+def _write_text(text: str, path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""One module per part of the page. Each turns a `Study` into blocks."""

@@ -1,0 +1,133 @@
+"""What was studied: the protocol, who was left out, and who remained."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from unseen.policy import parse_policy
+from unseen.report.aggregates import MIN_GROUP, WITHHELD, baseline
+from unseen.report.blocks import Block, Bullets, Heading, Paragraph, Section, Table, numbers, words
+from unseen.report.study import Study
+from unseen.report.wording import ESTIMATOR_MEANINGS, capitalised, count, listed, percent
+
+LONG_TABLE = 40
+
+
+def protocol(study: Study) -> Section:
+    evaluation, counts = study.evaluation, study.evaluation.counts
+    lines = dict(study.description.protocol)
+    repeats = f", repeated over {counts['repeats']} random splits" if counts["repeats"] > 1 else ""
+    trace = (
+        f"a separate proxy ({listed(map(study.variable_name, study.log.proxies))})"
+        if evaluation.route == "proxy"
+        else "the reward and the next state"
+    )
+    own = {
+        "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
+        f"{1 / (1 - evaluation.gamma):.3g} steps. The value is E Σ γᵗ Rₜ from time zero, not normalised.",
+        "State": capitalised(listed(map(study.variable_name, study.log.state), LONG_TABLE)) + ".",
+        "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
+        f"Intervals are clustered by {study.description.subject_noun}. The true action is traced through "
+        f"{trace}.",
+        "Estimators": " ".join(
+            f"{study.estimator_name(name)} {ESTIMATOR_MEANINGS[name]}." for name in study.estimators
+        ),
+    }
+    for heading, text in own.items():
+        lines[heading] = f"{lines[heading]} {text}" if heading in lines else text
+    policies = study.question.policies
+    strategies = [words("Policy", policies), words("At every step", (strategy(study, n) for n in policies))]
+    blocks: list[Block] = [
+        Table(
+            "protocol",
+            "The protocol.",
+            [words("Item", lines), words("Definition", lines.values())],
+            prose=True,
+        ),
+        Table("strategies", "The strategies compared.", strategies, prose=True),
+    ]
+    if notes := [*study.description.notes, *evaluation.notes]:
+        blocks += [Heading("Notes"), Bullets(notes)]
+    return Section("protocol", "Protocol", blocks)
+
+
+def strategy(study: Study, name: str) -> str:
+    """A policy's definition in the study's own words."""
+    policy, log = parse_policy(name, study.question.policies[name]), study.log
+    if callable(policy.spec) and not isinstance(policy.spec, Mapping):
+        return "The action that a Python function of the state returns."
+    if policy.expression(log.action_labels) is not None:
+        if log.n_actions == 2:
+            return f"“{study.actions[1]}” when {policy.spec}; otherwise “{study.actions[0]}”."
+        return f"The action given by {policy.spec}."
+    chances = policy.probabilities(log.state.head(1), log.action_labels, ordered=log.actions_ordered)[0]
+    if chances.max() == 1:
+        return f"“{study.actions[int(chances.argmax())]}”."
+    shares = (
+        f"“{action}” with probability {p:.3g}" for action, p in zip(study.actions, chances, strict=True)
+    )
+    return f"At random: {listed(shares, len(chances))}."
+
+
+def cohort(study: Study) -> Section:
+    description, log = study.description, study.log
+    episodes = f"{description.episode_noun}s"
+    blocks: list[Block] = []
+    if steps := description.attrition:
+        columns = [
+            words("Rule", (capitalised(step.rule) for step in steps)),
+            numbers("Removed", (f"{step.removed:,}" for step in steps)),
+            numbers("Remaining", (f"{step.remaining:,}" for step in steps)),
+        ]
+        data = pd.DataFrame(map(asdict, steps))
+        blocks.append(Table("attrition", f"Attrition: how many {episodes} each rule removed.", columns, data))
+    if left_out := {**log.left_out, **{row.reason: row.rows for row in description.left_out}}:
+        columns = [
+            words("Reason", map(capitalised, left_out)),
+            numbers("Rows", (f"{n:,}" for n in left_out.values())),
+        ]
+        data = pd.DataFrame(left_out.items(), columns=["reason", "rows"])
+        blocks.append(Table("left_out", "Rows that are not used as steps.", columns, data))
+
+    taken = np.bincount(log.action.astype(int), minlength=log.n_actions)
+    facts = {
+        capitalised(study.subjects): f"{log.n_subjects:,}",
+        capitalised(episodes): f"{len(log.initial_state):,}",
+        "Steps": f"{len(log):,}",
+        **{
+            f"Steps recorded as “{action}”": f"{n:,} ({percent(n / len(log))})"
+            for action, n in zip(study.actions, taken, strict=True)
+        },
+        **description.cohort,
+    }
+    if checked := study.evaluation.counts["validated"]:
+        facts["Steps with a validated action"] = f"{checked:,} ({percent(checked / len(log))})"
+    blocks.append(Table("cohort", "The cohort.", [words("Count", facts), numbers("Value", facts.values())]))
+    blocks.append(table := _baseline(study))
+    if any(cell.text == WITHHELD for cell in table.columns[1].cells):
+        few = count(MIN_GROUP, description.subject_noun)
+        blocks.append(Paragraph(f"A figure is withheld where it would describe fewer than {few}."))
+    return Section("cohort", "Cohort", blocks)
+
+
+def _baseline(study: Study) -> Table:
+    first = study.log.initial_state
+    rows = [
+        (
+            study.variable_name(column) + (f": {level}" if level else ""),
+            value,
+            percent(first[column].isna().mean()),
+        )
+        for column in [name for name in study.description.variable_names if name in first] or list(first)
+        for level, value in baseline(study.log, column)
+    ]
+    names, values, missing = zip(*rows, strict=True)
+    columns = [
+        words("Variable", names),
+        numbers("Median (quartiles) or n (%)", values),
+        numbers("Missing", missing),
+    ]
+    caption = f"The state at time zero, over {count(len(first), study.description.episode_noun)}."
+    return Table("baseline", caption, columns, folded=len(rows) > LONG_TABLE)

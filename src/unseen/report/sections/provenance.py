@@ -1,0 +1,37 @@
+"""What it takes to repeat the study."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from unseen.report.aggregates import MIN_GROUP
+from unseen.report.blocks import Block, Paragraph, Section, Table, words
+from unseen.report.study import Study
+
+
+def provenance(study: Study) -> Section:
+    known = study.provenance
+    blocks: list[Block] = [
+        Paragraph(
+            "This page holds aggregates only. It gives counts, and describes no group of fewer than "
+            f"{MIN_GROUP} {study.subjects}. Your own data agreement decides whether it may be shared."
+        )
+    ]
+    for name, caption, headings, lines in (
+        ("inputs", "Input files.", ("File", "SHA-256"), known.inputs),
+        ("versions", "Software versions.", ("Package", "Version"), known.versions),
+        ("settings", "Every setting, defaults included.", ("Setting", "Value"), dict(_flat(known.settings))),
+    ):
+        if lines:
+            columns = [words(headings[0], lines), words(headings[1], lines.values())]
+            blocks.append(Table(name, caption, columns, prose=True, folded=True))
+    return Section("provenance", "Provenance", blocks)
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            yield f"{prefix}{key}", text

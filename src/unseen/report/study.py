@@ -1,0 +1,98 @@
+"""Everything that one report is made from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
+from unseen.evaluation.settings import Question
+from unseen.report.description import StudyDescription
+from unseen.report.wording import ESTIMATOR_NAMES, Scale, percent
+from unseen.transitions import Transitions
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What it takes to repeat the study."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    """File name to SHA-256."""
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A finished study. ``log`` and ``types`` hold subjects' rows, which the report only ever summarises."""
+
+    description: StudyDescription
+    log: Transitions
+    evaluation: Evaluation
+    question: Question
+    types: pd.DataFrame | None = None
+    """The encoder's ``subject, type``. Shown only when the evaluation did not model types itself."""
+    truth: pd.DataFrame | None = None
+    """A simulator's ``policy, value, se``. Rows with a ``type`` hold the values within that type."""
+    provenance: Provenance = field(default_factory=Provenance)
+    sensitivity: Sensitivity | None = None
+    rehearsal: Rehearsal | None = None
+    reference: Evaluation | None = None
+    """The same episodes evaluated on a better record, such as the finished chart."""
+
+    @cached_property
+    def scale(self) -> Scale:
+        """One precision for every value and difference on the page."""
+        return Scale.for_errors(
+            pd.concat([self.evaluation.estimates["se"], self.evaluation.usual_care["se"]])
+        )
+
+    @cached_property
+    def policies(self) -> list[str]:
+        """In the user's order. No table or figure sorts them by value."""
+        return list(self.evaluation.estimates["policy"].unique())
+
+    @cached_property
+    def estimators(self) -> list[str]:
+        return list(self.evaluation.estimates["estimator"].unique())
+
+    @cached_property
+    def true_values(self) -> dict[str, tuple[float, float]]:
+        """Policy to its true value over all types, and that value's Monte Carlo error."""
+        if self.truth is None:
+            return {}
+        rows = self.truth[self.truth["type"].isna()] if "type" in self.truth else self.truth
+        return {row["policy"]: (row["value"], row["se"]) for row in rows.to_dict("records")}
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.description.action_names or tuple(map(str, self.evaluation.action_labels))
+
+    @property
+    def subjects(self) -> str:
+        return f"{self.description.subject_noun}s"
+
+    @property
+    def value_name(self) -> str:
+        return f"discounted {self.description.outcome}"
+
+    @property
+    def direction(self) -> str:
+        return "lower" if self.description.lower_is_better else "higher"
+
+    @property
+    def interval_name(self) -> str:
+        return f"{percent(self.evaluation.level, exact=True)} CI"
+
+    @property
+    def value_axis(self) -> str:
+        return f"Discounted {self.description.outcome} ({self.direction} is better)"
+
+    def estimator_name(self, estimator: str) -> str:
+        if estimator == "posterior" and self.evaluation.types.n_types > 1:
+            return "Joint (posterior)"
+        return ESTIMATOR_NAMES.get(estimator, estimator)
+
+    def variable_name(self, column: str) -> str:
+        return self.description.variable_names.get(column, column)

@@ -1,0 +1,110 @@
+"""How numbers, lists and methods are written."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+MISSING = "n/a"
+
+ESTIMATOR_NAMES = {
+    "lure": "LURE",
+    "posterior": "Posterior",
+    "corrected": "Corrected",
+    "drl": "DRL",
+    "fqe": "FQE",
+    "mis": "MIS",
+    "sis": "SIS",
+    "lstd": "LSTD",
+}
+
+ESTIMATOR_MEANINGS = {
+    "lure": "treats the true action as hidden, and recovers it from the record and from the action's traces "
+    "(Bian, Zhou and Cui, arXiv:2607.25241; the shrunk bridges and the separate proxy are our extensions)",
+    "posterior": "weights each step by the fitted probability of each true action and latent type, so it is "
+    "more precise than LURE and leans more on the model (our extension)",
+    "corrected": "undoes the record's errors at rates that are known or come from a validated sample "
+    "(our extension)",
+    "drl": "is double reinforcement learning, and trusts the record",
+    "fqe": "is fitted Q evaluation, and trusts the record",
+    "mis": "is marginalised importance sampling, and trusts the record",
+    "sis": "is sequential importance sampling, and trusts the record",
+    "lstd": "is least-squares temporal differences, and trusts the record",
+}
+
+VERDICT_MEANINGS = {
+    "supported": "No check objected. That is not proof: some faults leave no trace in the data.",
+    "weak": "A check raised a doubt. Treat the estimate as a lead to follow up.",
+    "violated": "An assumption fails in these data. Do not use the estimate or its interval.",
+    "naive": "Takes the record as true, so it is biased where the record is wrong. Shown for comparison.",
+}
+
+
+def _minus(text: str) -> str:
+    return text.replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A number of decimals that suits the standard errors."""
+
+    decimals: int = 2
+
+    @classmethod
+    def for_errors(cls, errors: Iterable[float]) -> "Scale":
+        """Two significant digits of a typical margin of error. Wild errors do not count."""
+        usable = sorted(error for error in errors if 0 < error < math.inf)
+        if not usable:
+            return cls()
+        return cls(max(0, 1 - math.floor(math.log10(2 * usable[(len(usable) - 1) // 4]))))
+
+    def number(self, value: float, *, signed: bool = False) -> str:
+        if math.isnan(value):
+            return MISSING
+        if math.isinf(value):
+            return "∞" if value > 0 else "−∞"
+        sign = "+" if signed else ""
+        if self.decimals > 6 or abs(value) >= 10.0 ** (
+            9 if self.decimals == 0 else max(1, 7 - self.decimals)
+        ):
+            return _minus(f"{value:{sign}.3g}")
+        return _minus(f"{value:{sign}z,.{self.decimals}f}")
+
+    def interval(self, value: float, lower: float, upper: float, *, signed: bool = False) -> str:
+        if not math.isfinite(value):
+            return "no estimate"
+        return f"{self.number(value, signed=signed)} ({self.number(lower)} to {self.number(upper)})"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, for a number that has no standard error."""
+    if not math.isfinite(value):
+        return Scale().number(value)
+    return _minus(f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:z.3g}")
+
+
+def percent(share: float, *, exact: bool = False) -> str:
+    """A share that is nearly none or nearly all keeps a decimal, so that it never reads as either."""
+    if not math.isfinite(share):
+        return MISSING
+    if exact:
+        return f"{100 * share:.4g}%"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return _minus(f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:z.0%}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    """Join as "a, b and c", and count whatever is beyond ``most``."""
+    names = list(items)
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves acronyms alone."""
+    return text[:1].upper() + text[1:]
