@@ -9,8 +9,8 @@ from unseen.report.wording import Scale, percent
 @pytest.mark.parametrize(
     ("lower_is_better", "headline", "against"),
     [
-        (True, "always gives the lowest symptom score", "Against rule: −2.00 (−2.50 to −1.50), better."),
-        (False, "never gives the highest symptom score", "Against always: +4.00 (3.50 to 4.50), better."),
+        (True, "“always” gives the lowest symptom score", "Against “rule”: −2.00 (−2.50 to −1.50), better."),
+        (False, "“never” gives the highest symptom score", "Against “always”: +4.00 (3.50 to 4.50), better."),
     ],
 )
 def test_the_best_policy_follows_the_direction(make_study, lower_is_better, headline, against):
@@ -22,7 +22,7 @@ def test_the_best_policy_follows_the_direction(make_study, lower_is_better, head
 
 def test_no_winner_when_the_contrast_covers_zero(make_study):
     found = answer(make_study(se=1.5))
-    assert found.headline == "No policy is clearly best. always cannot be told apart from rule."
+    assert found.headline == "No policy is clearly best. “always” cannot be told apart from “rule”."
 
 
 def test_violated_estimates_rank_nothing(make_study):
@@ -35,8 +35,8 @@ def test_violated_estimates_rank_nothing(make_study):
 
 def test_a_violated_policy_cannot_win(make_study):
     found = answer(make_study(verdicts={"lure": ["violated", "supported", "weak"]}))
-    assert found.headline.startswith("On weak evidence: rule gives the lowest")
-    assert "Not ranked, because a check failed: always." in found.details
+    assert found.headline.startswith("On weak evidence: “rule” gives the lowest")
+    assert "Not ranked, because a check failed: “always”." in found.details
     assert (found.verdict, found.reason) == ("weak", "Few steps carry the weight.")
 
 
@@ -67,7 +67,7 @@ def test_two_passing_estimators_that_disagree_are_flagged(make_study, with_resul
 
 def test_one_policy_gets_a_value_and_no_rank(make_study):
     assert (
-        answer(make_study({"always": 10.0})).headline == "always gives a discounted symptom score of 10.00."
+        answer(make_study({"always": 10.0})).headline == "“always” gives a discounted symptom score of 10.00."
     )
 
 

@@ -32,7 +32,7 @@ def test_the_answer_comes_first(page):
         "Simulated data",
         "Lower symptom score is better",
         "Which policy",
-        "always gives",
+        "“always” gives",
         "supported",
     ):
         assert part in first

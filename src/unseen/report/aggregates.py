@@ -48,7 +48,7 @@ def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:
         yield "", share(values.to_numpy() == 1) if shown.all() else WITHHELD
         return
     for code in np.flatnonzero(shown):
-        yield str(levels[code]), share(codes == code)
+        yield str(levels[int(code)]), share(codes == code)
     if not shown.all():
         yield "other levels", share(~shown[codes])
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from unseen.evaluation.results import USABLE, VERDICTS
+from unseen.evaluation.results import USABLE, USUAL_CARE, VERDICTS
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, quoted
 
 Row = dict[Any, Any]
 MOST_DETAILS = 3
@@ -69,7 +69,7 @@ def answer(study: Study) -> Answer:
     usable = [row for row in rows if believable(row)]
     if not usable:
         headline = "These data cannot say " + (
-            "which policy is best." if len(rows) > 1 else f"what {rows[0]['policy']} would achieve."
+            "which policy is best." if len(rows) > 1 else f"what {quoted(rows[0]['policy'])} would achieve."
         )
         details = ["No policy is ranked, because no estimate passed its checks.", _usual_care(study)]
         return Answer(headline, tuple(details), "violated", _reason(rows), estimator)
@@ -86,10 +86,10 @@ def answer(study: Study) -> Answer:
     usual = [r for r in _rows(study.evaluation.versus_usual_care, estimator) if r["policy"] == best["policy"]]
     shown = [*against[:MOST_DETAILS], *filter(believable, usual)]
     value = study.scale.interval(best["value"], best["lower"], best["upper"])
-    details = [f"{best['policy']}: {study.value_name} of {value}."]
-    details += [f"Against {row['versus']}: {difference(study, row)}." for row in shown]
+    details = [f"{quoted(best['policy'])} gives a {study.value_name} of {value}."]
+    details += [f"Against {named(row['versus'])}: {difference(study, row)}." for row in shown]
     if refused:
-        details.append(f"Not ranked, because a check failed: {listed(refused)}.")
+        details.append(f"Not ranked, because a check failed: {listed(map(quoted, refused))}.")
     details += _personalising(study) + _disagreement(study, estimator)
 
     doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
@@ -97,6 +97,10 @@ def answer(study: Study) -> Answer:
     if doubts:
         return Answer(f"On weak evidence: {headline}", tuple(details), "weak", _reason(doubts), estimator)
     return Answer(headline, tuple(details), "supported", VERDICT_MEANINGS["supported"], estimator)
+
+
+def named(policy: str) -> str:
+    return policy if policy == USUAL_CARE else quoted(policy)
 
 
 def difference(study: Study, contrast: Row) -> str:
@@ -108,13 +112,13 @@ def difference(study: Study, contrast: Row) -> str:
 
 
 def _headline(study: Study, best: Row, against: list[Row], *, partial: bool) -> str:
-    name = best["policy"]
+    name = quoted(best["policy"])
     if not against:
         if partial:
             return f"Only {name} can be estimated, so the policies are not ranked."
         return f"{name} gives a {study.value_name} of {study.scale.number(best['value'])}."
     if tied := [row["versus"] for row in against if not (clear(row) and favours_policy(study, row))]:
-        return f"No policy is clearly best. {name} cannot be told apart from {listed(tied, 4)}."
+        return f"No policy is clearly best. {name} cannot be told apart from {listed(map(quoted, tied), 4)}."
     among = "the policies that can be estimated" if partial else "the policies compared"
     most = "lowest" if study.description.lower_is_better else "highest"
     return f"{name} gives the {most} {study.description.outcome} of {among}."
@@ -149,7 +153,7 @@ def _usual_care(study: Study) -> str:
 
 def _personalising(study: Study) -> list[str]:
     return [
-        f"Personalising by inferred type, against {row['versus']}: {difference(study, row)}"
+        f"Personalising by inferred type, against {named(row['versus'])}: {difference(study, row)}"
         + (" (weak)." if row["verdict"] == "weak" else ".")
         for row in study.evaluation.types.gains.to_dict("records")
         if row["policy"] == USABLE and believable(row)
@@ -162,7 +166,7 @@ def _disagreement(study: Study, estimator: str) -> list[str]:
     leading = {row["policy"]: row for row in rows if row["estimator"] == estimator}
     return [
         f"Caution: {study.estimator_name(row['estimator'])} ({row['verdict']}) disagrees about "
-        f"{row['policy']}. The two intervals do not meet, so at least one is wrong."
+        f"{quoted(row['policy'])}. The two intervals do not meet, so at least one is wrong."
         for row in rows
         if (lead := leading.get(row["policy"]))
         and (row["lower"] > lead["upper"] or row["upper"] < lead["lower"])

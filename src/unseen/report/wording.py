@@ -105,6 +105,11 @@ def listed(items: Iterable[str], most: int = 6) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def quoted(name: str) -> str:
+    """A user's name for something, set apart from the sentence around it."""
+    return f"“{name}”"
+
+
 def capitalised(text: str) -> str:
     """Unlike `str.capitalize`, this leaves acronyms alone."""
     return text[:1].upper() + text[1:]

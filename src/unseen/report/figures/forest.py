@@ -15,7 +15,7 @@ from unseen.report.figures.canvas import BLUE, INK, MUTED, WASH, WIDTH, as_svg, 
 
 ROW = 0.205
 """Inches."""
-LEFT, RIGHT = 0.215, 0.7
+LEFT, RIGHT = 0.2, 0.745
 """The plot's edges as shares of the width, between the labels and the numbers."""
 STYLES: dict[str, dict[str, Any]] = {
     "supported": {"color": BLUE, "marker": "o"},
@@ -66,7 +66,7 @@ def limits(groups: Sequence[Group], reference: float | None) -> tuple[float, flo
 def forest(groups: Sequence[Group], axis: str, reference: float | None = None, named: str = "") -> Figure:
     """Groups of intervals, top to bottom as given. ``named`` is the legend's name for the reference line."""
     lines = sum(len(group.intervals) + 1.3 for group in groups)
-    label = wrapped(axis, 60)
+    label = wrapped(axis, 72)
     legend = _legend(groups, named if reference is not None else "")
     foot = 0.76 + 0.16 * label.count("\n")
     height = ROW * lines + foot
@@ -95,8 +95,8 @@ def forest(groups: Sequence[Group], axis: str, reference: float | None = None, n
         for position, row in enumerate(group.intervals):
             y = top + position + 1.62
             emphasis = {"weight": "bold"} if row.leading else {"color": MUTED}
-            write(0.02, y, short(row.label, 18), size=9, **emphasis)
-            write(0.992, y, row.text, ha="right", size=min(9, 9 * 26 / max(len(row.text), 1)), **emphasis)
+            write(0.02, y, short(row.label, 17), size=9, **emphasis)
+            write(0.992, y, row.text, ha="right", size=min(9, 9 * 24 / max(len(row.text), 1)), **emphasis)
             _draw(axes, row, y, low, high)
         top += len(group.intervals) + 1.3
     figure.legend(

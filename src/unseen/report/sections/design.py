@@ -20,14 +20,14 @@ def protocol(study: Study) -> Section:
     lines = dict(study.description.protocol)
     repeats = f", repeated over {counts['repeats']} random splits" if counts["repeats"] > 1 else ""
     trace = (
-        f"a separate proxy ({listed(map(study.variable_name, study.log.proxies))})"
+        f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})"
         if evaluation.route == "proxy"
         else "the reward and the next state"
     )
     own = {
         "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
         f"{1 / (1 - evaluation.gamma):.3g} steps. The value is E Σ γᵗ Rₜ from time zero, not normalised.",
-        "State": capitalised(listed(map(study.variable_name, study.log.state), LONG_TABLE)) + ".",
+        "State": f"{listed(map(study.variable_name, study.log.state.columns), LONG_TABLE)}.",
         "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
         f"Intervals are clustered by {study.description.subject_noun}. The true action is traced through "
         f"{trace}.",
@@ -120,7 +120,8 @@ def _baseline(study: Study) -> Table:
             value,
             percent(first[column].isna().mean()),
         )
-        for column in [name for name in study.description.variable_names if name in first] or list(first)
+        for column in [name for name in study.description.variable_names if name in first]
+        or list(first.columns)
         for level, value in baseline(study.log, column)
     ]
     names, values, missing = zip(*rows, strict=True)

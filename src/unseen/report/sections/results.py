@@ -24,12 +24,12 @@ MOST_GROUPS = 15
 
 
 def first_figure(study: Study) -> Figure:
-    caption = f"Value of each policy with its {study.interval_name}, in the order given, not ranked."
+    caption = f"Value of each policy with its {study.interval_name}, in the order given."
     if study.true_values:
         caption += " The truth comes from running the simulator, and no estimator saw it."
     usual = float(study.evaluation.usual_care["value"].iloc[0])
     svg = forest(_groups(study, study.evaluation.estimates), study.value_axis, usual, USUAL_CARE)
-    return Figure("values", f"{caption} An arrow marks an interval that leaves the scale.", svg)
+    return Figure("values", f"{caption} Arrows mark what lies beyond the scale.", svg)
 
 
 def results(study: Study) -> Section:
