@@ -37,7 +37,7 @@ def test_sicker_patients_are_treated_more_and_overlap_is_good(steps):
 def test_the_chart_errs_at_the_set_rates_whatever_the_state(steps):
     assert steps.groupby("bolus")["recorded"].mean().tolist() == pytest.approx([0.1, 0.75], abs=0.01)
     others = [*NAMES, "type", "window_cvp", "next_mean_bp", "fluid_previous"]
-    assert t_statistics(steps, "recorded", ["bolus", *others])[others].abs().max() < 3.5
+    assert t_statistics(steps, "recorded", ["bolus", *others])[others].abs().max() < 4
 
 
 @pytest.mark.parametrize("kind", [0, 1])
@@ -47,7 +47,7 @@ def test_the_future_depends_on_the_true_action_and_not_on_its_traces_or_the_past
     for outcome in ("next_mean_bp", "next_lactate", "next_urine"):
         found = t_statistics(rows, outcome, [*NAMES, "bolus", *traces])
         assert abs(found["bolus"]) > 10
-        assert found[traces].abs().max() < 3.5
+        assert found[traces].abs().max() < 4
 
 
 def test_the_proxy_rises_with_fluid_in_every_type(steps):

@@ -104,7 +104,7 @@ def organ_scores(values: Floats) -> dict[str, Ints]:
         "respiration": np.digitize(x["pf_ratio"], (400, 300)),
         "coagulation": np.digitize(x["platelets"], (150, 100, 50, 20)),
         "liver": np.digitize(x["bilirubin"], (1.2, 2.0, 6.0, 12.0)),
-        "cardiovascular": np.digitize(x["mean_bp"], (70,)),
+        "cardiovascular": (x["mean_bp"] < 70).astype(np.int64),
         "cns": np.digitize(x["gcs"], (15, 13, 10, 6)),
         "renal": np.digitize(x["creatinine"], (1.2, 2.0, 3.5, 5.0)),
     }
@@ -116,12 +116,12 @@ def sofa(values: Floats) -> Ints:
 
 def severity(values: Floats) -> Floats:
     """Log odds of death, relative to an average patient of the same age."""
-    return (values - _MEAN) @ _SEVERITY
+    return np.asarray((values - _MEAN) @ _SEVERITY)
 
 
 def usual_care(values: Floats) -> Floats:
     """The chance of a bolus. Sicker patients get more, which is the confounding."""
-    return 1 / (1 + np.exp(0.2 - 0.7 * severity(values)))
+    return np.asarray(1 / (1 + np.exp(0.2 - 0.5 * severity(values) - 0.2 * (sofa(values) - 3))))
 
 
 def expected_next(values: Floats, types: Ints, bolus: Flags) -> Floats:

@@ -11,25 +11,28 @@ class HospitalSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     n_patients: int = Field(
-        1500, ge=1, le=200_000, description="Patients with sepsis. A tenth as many others are added."
+        default=1500, ge=1, le=200_000, description="Patients with sepsis. A tenth as many others are added."
     )
     n_types: int = Field(
-        2, ge=1, le=5, description="Hidden patient types. With one, everybody benefits from fluid."
+        default=2, ge=1, le=5, description="Hidden patient types. With one, everybody benefits from fluid."
     )
-    miss_rate: float = Field(0.25, ge=0, le=1, description="Chance that a bolus is never charted.")
+    miss_rate: float = Field(default=0.25, ge=0, le=1, description="Chance that a bolus is never charted.")
     false_record_rate: float = Field(
-        0.1, ge=0, le=1, description="Chance that a bolus is charted in a window that had none."
+        default=0.1, ge=0, le=1, description="Chance that a bolus is charted in a window that had none."
     )
     late_share: float = Field(
-        0.15, ge=0, le=1, description="Share of fluid entries that are stored after their window has ended."
+        default=0.15,
+        ge=0,
+        le=1,
+        description="Share of fluid entries that are stored after their window has ended.",
     )
     proxy_share: float = Field(
-        0.85, ge=0, le=1, description="Share of windows in which central venous pressure is measured."
+        default=0.85, ge=0, le=1, description="Share of windows in which central venous pressure is measured."
     )
     table_format: Literal["parquet", "csv", "csv.gz"] = Field(
-        "parquet", description="File format of the raw tables."
+        default="parquet", description="File format of the raw tables."
     )
-    seed: int = Field(0, ge=0, description="Seed of the patients, their care and their charts.")
+    seed: int = Field(default=0, ge=0, description="Seed of the patients, their care and their charts.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -43,5 +46,7 @@ class RolloutSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    n_rollouts: int = Field(5000, ge=100, le=2_000_000, description="New patients simulated per policy.")
-    seed: int = Field(0, ge=0, description="Seed of the rollouts.")
+    n_rollouts: int = Field(
+        default=5000, ge=100, le=2_000_000, description="New patients simulated per policy."
+    )
+    seed: int = Field(default=0, ge=0, description="Seed of the rollouts.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from unseen.worlds.hospital.physiology import STEP_HOURS
 from unseen.worlds.hospital.settings import HospitalSettings
@@ -14,7 +15,7 @@ STEP_MINUTES = 60 * STEP_HOURS
 CHILD_AGE = 15
 # Stays that the extraction ought to remove, and why.
 EXCLUSIONS = (
-    *("child", "no heart rate", "no culture", "no antibiotic"),
+    *("no birth date", "child", "no heart rate", "no culture", "no antibiotic"),
     *("no organ failure", "sepsis after discharge", "no input chart"),
 )
 HEALTHY = {"pf_ratio": 450, "platelets": 250, "bilirubin": 0.6, "mean_bp": 85, "gcs": 15, "creatinine": 0.8}
@@ -28,7 +29,7 @@ class Stays:
     course: pd.DataFrame
 
 
-def minutes(count: "np.typing.ArrayLike") -> "np.typing.NDArray[np.timedelta64]":
+def minutes(count: ArrayLike) -> NDArray[np.timedelta64]:
     return np.asarray(count, dtype=np.int64).astype("timedelta64[m]")
 
 

@@ -73,6 +73,7 @@ def raw_tables(simulated: Stays, hospital: HospitalSettings) -> dict[str, pd.Dat
 
 def _people(stays: pd.DataFrame) -> dict[str, pd.DataFrame]:
     birth = stays["intime"] - minutes((stays["age"] * 365.25 + 2) * 24 * 60)
+    birth = birth.mask(stays["exclusion"] == "no birth date")
     return {
         "PATIENTS": stays[["subject_id"]].assign(
             gender=np.where(stays["male"], "M", "F"), dob=birth.dt.floor("D")
