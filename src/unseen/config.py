@@ -1,0 +1,259 @@
+"""A study's configuration, checked before any job starts. `config/README.md` explains each key."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from unseen.errors import InputError, suggest
+from unseen.evaluation.settings import Estimator, ModelSettings, Question
+from unseen.expression import TYPE_VARIABLE, Expression
+from unseen.factors.settings import TypeSettings
+from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
+
+SEPSIS_SOURCES = ("simulated", "mimic3")
+SOURCE_SECTIONS = {
+    "simulated": ("hospital", "truth", "cohort", "surrogate"),
+    "mimic3": ("cohort", "surrogate"),
+}
+"""The sections that only some sources read."""
+INHERITED = {"seed": ("hospital", "truth", "surrogate", "model", "factors"), "n_types": ("model", "factors")}
+"""Top-level keys, and the sections whose key of the same name defaults to them."""
+RESERVED_NAMES = ("benchmarks", "mlartifacts", "mlflow.db")
+SOFA_FOR_FLUID = 3
+
+
+class PolicyConfig(BaseModel):
+    """A target policy: a name, and either an action or probabilities."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str = Field(min_length=1, coerce_numbers_to_str=True, description="Its name in tables and figures.")
+    action: bool | int | float | str | None = Field(
+        default=None, description="An action, or an expression of the state whose value is one."
+    )
+    probabilities: tuple[float, ...] | dict[str, float] | None = Field(
+        default=None, description="One per action: a list in the actions' order, or by the actions' names."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.action is None) == (self.probabilities is None):
+            raise ValueError(f"policy {self.name!r} needs either action or probabilities, and not both.")
+        if (given := self.probabilities) is not None:
+            shares = list(given.values() if isinstance(given, dict) else given)
+            if not math.isclose(sum(shares), 1, abs_tol=1e-6) or min(shares) < 0:
+                raise ValueError(f"the probabilities of {self.name!r} must be at least 0 and sum to 1.")
+        return self
+
+
+class StudyConfig(Question):
+    """Every key of a configuration file. Those of the `Question` stand at the top level."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    source: Literal["simulated", "mimic3"] = Field(
+        default="simulated", description="Where the log comes from."
+    )
+    study: str = Field(
+        default="",
+        coerce_numbers_to_str=True,
+        description="Names `results/STUDY` and the MLflow experiment. By default the source's name.",
+    )
+    data: str | None = Field(
+        default=None, coerce_numbers_to_str=True, description="The source's folder or file."
+    )
+    seed: int = Field(default=0, ge=0, description="Seeds the folds, and every section without its own seed.")
+    policies: tuple[PolicyConfig, ...] = Field(  # type: ignore[assignment]
+        default=(), description="The policies to evaluate. By default Always IV, No IV and SOFA-tailored."
+    )
+    estimators: Annotated[tuple[Estimator, ...], Field(min_length=1)] | None = Field(  # type: ignore[assignment]
+        default=None,
+        description="By default `lure`, `posterior` and `drl`, and `corrected` when there are error rates "
+        "or a validated sample.",
+    )
+    higher_is_better: bool | None = Field(  # type: ignore[assignment]
+        default=None, description="False when the reward is a cost, as SOFA is. By default true for a table."
+    )
+    initial_states: None = Field(
+        default=None,
+        description="Only for `unseen.evaluate`: a study starts from each episode's first state.",
+    )
+    n_folds: int = Field(default=5, ge=2, le=100, description="Folds of subjects, for cross-fitting.")
+    n_repeats: Annotated[int, Field(ge=1, le=100)] | Literal["auto"] = Field(
+        default="auto", description="Splits into folds. `auto` takes three for a small log, and else one."
+    )
+    n_types: Annotated[int, Field(ge=1, le=12)] | Literal["auto"] = Field(
+        default="auto", description="Number of latent types. `auto` chooses it, and may answer one."
+    )
+    hospital: HospitalSettings = Field(description="The simulated hospital.")
+    truth: RolloutSettings = Field(description="The rollouts that give the simulated hospital's true values.")
+    cohort: CohortSettings = Field(description="The Sepsis-3 cohort and its grid of steps.")
+    surrogate: SurrogateSettings = Field(description="The sepsis study's state, action, record and reward.")
+    factors: TypeSettings = Field(description="The trajectory encoder, whose types are one start of EM.")
+    model: ModelSettings = Field(description="EM over hidden actions and types.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        filled = {"study": str(given.get("source", "simulated"))} | given
+        for name, field in cls.model_fields.items():
+            if field.is_required() and filled.get(name) is None:
+                filled[name] = {}
+        for key, sections in INHERITED.items():
+            for section in sections:
+                if isinstance(filled[section], Mapping):
+                    filled[section] = {key: given.get(key, cls.model_fields[key].default), **filled[section]}
+        return filled
+
+    @field_validator("study")
+    @classmethod
+    def _is_folder_name(cls, name: str) -> str:
+        plain = all(letter.isalnum() or letter in " ._-" for letter in name)
+        if not (plain and 0 < len(name) <= 100 and name[0].isalnum() and name == name.strip()):
+            raise ValueError(
+                f"{name!r} cannot name a folder. Use up to 100 letters, digits, spaces and . _ -"
+            )
+        if name in RESERVED_NAMES:
+            raise ValueError(f"results/{name} has another use. Choose another name.")
+        return name
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.source == "simulated" and self.data is not None:
+            raise ValueError("data is given, but the source is the simulated hospital. Set source as well.")
+        if self.source != "simulated" and self.data is None:
+            raise ValueError(f"source {self.source!r} needs data: the path of its folder or file.")
+        names = [policy.name for policy in self.policies]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"policies has the name {repeated[0]!r} twice. Rename one.")
+        if "policies" in self.model_fields_set and not self.policies:
+            raise ValueError("policies is empty. List at least one, such as {name: always, action: 1}.")
+        if "corrected" in (self.estimators or ()) and not self._can_correct():
+            raise ValueError("the estimator 'corrected' needs error_rates or a validated sample. Give one.")
+        if self.source in SEPSIS_SOURCES:
+            self._check_sepsis()
+        return self
+
+    def _check_sepsis(self) -> None:
+        actions = self.surrogate.actions
+        if self.higher_is_better:
+            raise ValueError("higher_is_better is true, but SOFA is a cost. Remove the key.")
+        if self.error_rates and {len(self.error_rates), *map(len, self.error_rates)} != {len(actions)}:
+            raise ValueError(f"error_rates must have {len(actions)} rows of {len(actions)}, one per action.")
+        for policy in self._policies():
+            try:
+                if isinstance(policy.action, str):
+                    rule = Expression(policy.action)
+                    rule.require(self.surrogate.state)
+                    if TYPE_VARIABLE in rule.columns and self.model.n_types == 1:
+                        raise InputError("it names a type, but n_types is 1. Set n_types to 2 or more.")
+                elif policy.probabilities is None:
+                    if policy.action not in actions:
+                        raise InputError(
+                            f"there is no action {policy.action}. {suggest(policy.action, actions)}"
+                        )
+                elif isinstance(policy.probabilities, dict) or len(policy.probabilities) != len(actions):
+                    raise InputError(f"probabilities must be a list of {len(actions)}, one per action.")
+            except InputError as error:
+                raise ValueError(f"policy {policy.name!r}: {error}") from None
+
+    def _policies(self) -> tuple[PolicyConfig, ...]:
+        return self.policies or (
+            PolicyConfig(name="Always IV", action=1),
+            PolicyConfig(name="No IV", action=0),
+            PolicyConfig(name="SOFA-tailored", action=f"sofa >= {SOFA_FOR_FLUID}"),
+        )
+
+    def _can_correct(self) -> bool:
+        return self.error_rates is not None or self.surrogate.checked_share > 0
+
+    def settings(self) -> dict[str, Any]:
+        """The keys that this source reads, as JSON values with the defaults filled in.
+
+        The keys of the `Question` are gathered under ``question``, where the policies are (name, spec) pairs.
+        """
+        values = self.model_dump(mode="json")
+        question = {key: values.pop(key) for key in Question.model_fields}
+        question["policies"] = [
+            [policy.name, policy.probabilities or policy.action] for policy in self._policies()
+        ]
+        question["estimators"] = self.estimators or [
+            "lure",
+            "posterior",
+            *["corrected"] * self._can_correct(),
+            "drl",
+        ]
+        if self.higher_is_better is None:
+            question["higher_is_better"] = self.source not in SEPSIS_SOURCES
+        unread = self.unread_sections()
+        return {key: value for key, value in values.items() if key not in unread} | {"question": question}
+
+    def unread_sections(self) -> set[str]:
+        return {name for names in SOURCE_SECTIONS.values() for name in names} - {
+            *SOURCE_SECTIONS[self.source]
+        }
+
+
+def read_config(given: Mapping[str, Any]) -> StudyConfig:
+    """Check a configuration. The first mistake becomes one line, with the nearest valid choice."""
+    try:
+        return StudyConfig.model_validate(dict(given))
+    except ValidationError as failure:
+        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(" ".join(_explain(errors).split())) from None
+
+
+def all_keys(model: type[BaseModel] = StudyConfig) -> Iterator[tuple[str, ...]]:
+    """The path of every key, such as ``("surrogate", "mode")``."""
+    for name, field in model.model_fields.items():
+        yield (name,)
+        if section := model_in(field):
+            yield from ((name, *path) for path in all_keys(section))
+
+
+def model_in(field: FieldInfo) -> type[BaseModel] | None:
+    """The settings model that a key holds, alone or in a list."""
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
+
+
+def _explain(errors: list[ErrorDetails]) -> str:
+    error = errors[0]
+    keys = list(all_keys())
+    path = tuple(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "extra_forbidden":
+        moved = [".".join(key) for key in keys if key[-1] == path[-1]]
+        siblings = [".".join(key) for key in keys if key[:-1] == path[:-1]]
+        advice = suggest(".".join(path), moved or siblings) if siblings else ""
+        return f"unknown key {_location(error['loc'])!r}. {advice}"
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+        return f"{_location(error['loc'])}: {message}" if path else message
+    if error["type"] == "missing":
+        return f"the key {_location(error['loc'])!r} is missing. Add it."
+    # A union reports one error for each of its members, under a path that ends in the member's name.
+    known = {part for key in keys for part in key}
+    where = _location(tuple(part for part in error["loc"] if isinstance(part, int) or part in known))
+    related = [other for other in errors if other["loc"][:-1] == error["loc"][:-1] and path[-1] not in known]
+    wanted = dict.fromkeys(_requirement(other) for other in related or [error])
+    advice = ""
+    if error["type"] == "literal_error":
+        advice = suggest(error["input"], error["ctx"]["expected"].split("'")[1::2])
+    return f"{where} is {error['input']!r:.80}, but should {', or '.join(wanted)}. {advice}"
+
+
+def _requirement(error: ErrorDetails) -> str:
+    if error["type"] in ("tuple_type", "list_type"):
+        return "be a list"
+    if error["type"] in ("model_type", "dict_type"):
+        return "be a mapping of keys to values"
+    return error["msg"].partition(" should ")[2].partition(", unable")[0] or f"not be ({error['msg']})"
+
+
+def _location(parts: tuple[int | str, ...]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")

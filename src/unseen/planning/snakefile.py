@@ -1,0 +1,41 @@
+"""The Snakefile's entry points."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from unseen.planning.fingerprint import PACKAGE
+from unseen.planning.study import Study, plain_errors
+
+
+def installed_snakefile() -> str:
+    """The workflow that came with the package, for a study's own Snakefile to include."""
+    packaged = PACKAGE / "_pipeline" / "Snakefile"
+    return str(packaged if packaged.exists() else PACKAGE.parents[1] / "Snakefile")
+
+
+def load_study(config: Mapping[str, Any], workflow: Any) -> Study:
+    if not workflow.is_main_process:
+        return Study.thaw()
+    # With -d, Snakemake has left the folder in which the user typed the path.
+    folders = [Path(path).parent for path in workflow.config_settings.configfiles]
+    with plain_errors():
+        return Study.from_config(config, [*folders, Path(os.environ.get("PWD", "."))])
+
+
+def shell_prefix(workflow: Any) -> str:
+    """Set ``$PYTHON`` to Snakemake's own interpreter, or to the conda environment's, lent this package."""
+    if any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method):
+        link = Path(".snakemake", "unseen", "path", PACKAGE.name)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if link.resolve() != PACKAGE.resolve():
+            link.unlink(missing_ok=True)
+            with suppress(FileExistsError):
+                link.symlink_to(PACKAGE)
+        return f"set -euo pipefail; PYTHON=python; export PYTHONPATH={link.parent};"
+    python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
+    return f"set -euo pipefail; PYTHON={python};"

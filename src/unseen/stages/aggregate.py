@@ -1,0 +1,41 @@
+"""Pool the folds into estimates, contrasts and verdicts."""
+
+import pandas as pd
+
+from unseen.evaluation.aggregate import aggregate
+from unseen.evaluation.scoring import FoldScores
+from unseen.evaluation.survey import Survey
+from unseen.stages.files import read_log
+from unseen.stages.job import Job
+from unseen.stages.question import read_question
+from unseen.storage import load, save, write_csv
+
+
+def run(job: Job) -> None:
+    log, survey = read_log(job), load(Survey, job.input("survey.safetensors"))
+    by_fold = [load(list[FoldScores], path) for path in job.inputs if path.name.startswith("values-")]
+    by_repeat = [list(scores) for scores in zip(*by_fold, strict=True)]
+    result = aggregate(log, survey, by_repeat, read_question(job))
+    save(result, job.output("evaluation.safetensors"))
+    error_rates = result.error_rates.set_axis([f"recorded {label}" for label in result.action_labels], axis=1)
+    error_rates.insert(0, "true action", list(result.action_labels))
+    tables = {
+        "estimates.csv": result.estimates,
+        "contrasts.csv": result.contrasts,
+        "diagnostics.csv": result.diagnostics,
+        "error_rates.csv": error_rates,
+    }
+    for name, table in tables.items():
+        write_csv(table, job.output(name, shareable=True))
+    _note(job, result.estimates, "value")
+    _note(job, result.contrasts, "difference")
+    for row in result.diagnostics.to_dict("records"):
+        name = "/".join(filter(None, ["check", row["check"], row["measure"], row["policy"]]))
+        job.metrics[name], job.labels[name] = row["value"], row["status"]
+
+
+def _note(job: Job, table: pd.DataFrame, estimate: str) -> None:
+    for row in table.to_dict("records"):
+        name = f"{row['estimator']}/{row['policy']}" + (f" versus {row['versus']}" if "versus" in row else "")
+        job.metrics.update({f"{name}/{column}": row[column] for column in (estimate, "se", "lower", "upper")})
+        job.labels[f"{name}/verdict"] = row["verdict"]

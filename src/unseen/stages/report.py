@@ -1,0 +1,44 @@
+"""Write the report."""
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from unseen.evaluation.results import Evaluation
+from unseen.report.description import StudyDescription
+from unseen.report.page import write_report
+from unseen.report.study import Provenance, Study
+from unseen.stages.files import read_log
+from unseen.stages.job import Job
+from unseen.stages.question import read_question
+from unseen.storage import load, read_json, read_table
+from unseen.tracking.receipts import Receipt
+
+
+def run(job: Job) -> None:
+    truth = job.optional_input("truth.json")
+    study = Study(
+        description=TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json"))),
+        log=read_log(job),
+        evaluation=load(Evaluation, job.input("evaluation.safetensors")),
+        question=read_question(job),
+        types=read_table(job.input("encoder_types.parquet")),
+        truth=pd.DataFrame(read_json(truth)) if truth else None,
+        provenance=_provenance(job),
+    )
+    write_report(study, job.output("report.html", shareable=True), job.output("report", shareable=True))
+
+
+def _provenance(job: Job) -> Provenance:
+    receipts = [Receipt.read(path) for path in job.inputs if path.parent.name == "receipts"]
+    settings = {key: value for key, value in job.settings.items() if key != "question"}
+    settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
+    return Provenance(
+        settings=settings,
+        versions={name: version for receipt in receipts for name, version in receipt.versions.items()},
+        inputs={
+            name.removeprefix("source/"): sha
+            for receipt in receipts
+            for name, sha in receipt.inputs.items()
+            if name == "raw" or name.startswith("source/")
+        },
+    )

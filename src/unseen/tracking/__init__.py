@@ -1,0 +1,1 @@
+"""Receipts that jobs leave, and the one writer that turns them into MLflow runs."""

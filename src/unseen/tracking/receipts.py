@@ -1,0 +1,85 @@
+"""The record that each job leaves: its settings, what it read and wrote, and its aggregate figures."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from unseen.errors import InputError
+
+FORMAT_VERSION = 1
+RECEIPT_FILE = "receipt.json"
+
+
+def hash_value(value: object) -> str:
+    """The SHA-256 of a value's JSON form."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    """The SHA-256 of a file, or of a folder's file names and their hashes."""
+    if path.is_dir():
+        return hash_value({child.name: hash_file(child) for child in path.iterdir()})
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """One finished job. It holds hashes and aggregates only, so it may leave the machine."""
+
+    study: str
+    stage: str
+    job: str
+    key: str
+    """The hash of the job's settings, code and source data."""
+    settings: dict[str, Any]
+    code: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    metrics: dict[str, float]
+    labels: dict[str, str]
+    versions: dict[str, str]
+    started: float
+    seconds: float
+    cpu_seconds: float
+    peak_memory_mb: float
+    threads: int
+
+    @property
+    def id(self) -> str:
+        """The same for the same computation, so a job that is killed and run again is still one run."""
+        return hash_value([self.study, self.job, self.key, self.inputs])[:32]
+
+    def write(self, path: Path) -> None:
+        record = {"format_version": FORMAT_VERSION, "id": self.id, **asdict(self)}
+        path.write_text(json.dumps(record, indent=1), "utf-8")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            record = json.loads(path.read_bytes())
+            if record.pop("format_version") != FORMAT_VERSION:
+                raise ValueError("another version of unseen wrote it")
+            del record["id"]
+            return cls(**record)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{path} is not a readable receipt ({error}). Delete it and run again."
+            ) from error
+
+
+def outbox(study_folder: Path) -> Path:
+    """Holds a folder per receipt with all that MLflow may get. The writer sends nothing from elsewhere."""
+    return study_folder / "tracking" / "outbox"
+
+
+def pack(receipt: Receipt, shareable: Iterable[Path], folder: Path) -> None:
+    """Gather a receipt and its job's aggregate outputs in a new folder, ready to move into the outbox."""
+    folder.mkdir()
+    receipt.write(folder / RECEIPT_FILE)
+    for path in shareable:
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)

@@ -1,0 +1,108 @@
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from unseen.config import all_keys, read_config
+from unseen.errors import InputError
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def policy(**keys):
+    return {"policies": [{"name": "mine", **keys}]}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"gama": 0.9}, "unknown key 'gama'. The nearest valid choice is 'gamma'."),
+        (
+            {"cohort": {"min_ag": 3}},
+            "unknown key 'cohort.min_ag'. The nearest valid choice is 'cohort.min_age'.",
+        ),
+        ({"fluid_threshold_ml": 500}, "The nearest valid choice is 'surrogate.fluid_threshold_ml'."),
+        (policy(acton=1), "unknown key 'policies[0].acton'. The nearest valid choice is 'policies.action'."),
+        ({"gamma": "high"}, "gamma is 'high', but should be a valid number."),
+        ({"gamma": 1}, "gamma is 1, but should be less than 1."),
+        ({"gamma": float("nan")}, "gamma is nan, but should"),
+        ({"n_folds": 2.5}, "n_folds is 2.5, but should be a valid integer"),
+        ({"n_types": "atuo"}, "n_types is 'atuo', but should be a valid integer, or be 'auto'."),
+        ({"source": "mimic"}, "The nearest valid choice is 'mimic3'."),
+        ({"surrogate": {"mode": "flipped"}}, "The nearest valid choice is 'flip'."),
+        ({"estimators": ["lure", "dlr"]}, "estimators[1] is 'dlr'"),
+        ({"cohort": 3}, "cohort is 3, but should be a mapping"),
+        ({"policies": {"always": 1}}, "but should be a list."),
+        ({"policies": []}, "policies is empty"),
+        ({"policies": [{"action": 1}]}, "'policies[0].name' is missing"),
+        ({"policies": [{"name": "a", "action": 1}] * 2}, "the name 'a' twice"),
+        (policy(), "needs either action or probabilities"),
+        (
+            policy(action="sofaa >= 3"),
+            "'sofaa' in 'sofaa >= 3' is not a state column. The nearest valid choice is",
+        ),
+        (policy(action="__import__('os').getcwd()"), "is not allowed as a policy"),
+        (policy(action=2), "there is no action 2"),
+        (policy(probabilities=[0.5, 0.6]), "sum to 1"),
+        (policy(probabilities=[0.2, 0.3, 0.5]), "a list of 2"),
+        (policy(action="type == 1") | {"n_types": 1}, "names a type"),
+        ({"estimators": ["corrected"]}, "needs error_rates or a validated sample"),
+        ({"error_rates": [[1.0]]}, "error_rates"),
+        ({"study": "../elsewhere"}, "cannot name a folder"),
+        ({"data": "visits.csv"}, "Set source as well"),
+        ({"source": "mimic3"}, "needs data"),
+        ({"higher_is_better": True}, "SOFA is a cost"),
+    ],
+)
+def test_a_mistake_gets_one_line(given, expected):
+    with pytest.raises(InputError) as refusal:
+        read_config(given)
+    assert expected in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_numbers_that_arrive_as_text_plan_the_same_jobs():
+    as_text = read_config({"gamma": "5e-1", "surrogate": {"fluid_threshold_ml": "250"}})
+    assert as_text.settings() == read_config({"gamma": 0.5}).settings()
+
+
+def test_sections_inherit_the_seed_and_the_number_of_types():
+    config = read_config({"seed": 7, "n_types": 3, "factors": {"seed": 1}})
+    assert (config.hospital.seed, config.model.seed, config.factors.seed) == (7, 7, 1)
+    assert (config.model.n_types, config.factors.n_types, config.hospital.n_types) == (3, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("given", "corrects"),
+    [
+        ({}, False),
+        ({"error_rates": [[0.9, 0.1], [0.2, 0.8]]}, True),
+        ({"surrogate": {"mode": "as_charted"}}, True),
+    ],
+)
+def test_corrected_joins_the_default_estimators_when_it_can_run(given, corrects):
+    assert ("corrected" in read_config(given).settings()["question"]["estimators"]) == corrects
+
+
+def test_the_manual_lists_every_key_and_no_other():
+    listed, section = set(), ()
+    for line in (REPOSITORY / "config" / "README.md").read_text().splitlines():
+        if line.startswith("## "):
+            section = tuple(re.findall(r"^## `(\w+)`", line))
+        elif key := re.match(r"\| `(\w+)` \|", line):
+            listed.add((*section, key[1]))
+    assert listed == set(all_keys()), "run: envs/run python .ci/config_reference.py"
+
+
+@pytest.mark.parametrize("path", sorted((REPOSITORY / "config").glob("*.yaml")), ids=lambda path: path.name)
+def test_the_examples_are_valid(path):
+    given = yaml.safe_load(path.read_text())
+    assert read_config(given).source == given["source"]
+
+
+def test_the_conda_environment_has_the_pinned_versions():
+    pins = (REPOSITORY / "envs" / "requirements.txt").read_text().splitlines()
+    environment = yaml.safe_load((REPOSITORY / "envs" / "environment.yaml").read_text())
+    assert set(environment["dependencies"][-1]["pip"]) <= set(pins)
+    assert all(re.fullmatch(r"[\w.-]+==[\w.]+", pin) for pin in pins if not pin.startswith("#"))

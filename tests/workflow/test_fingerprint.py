@@ -1,0 +1,58 @@
+import os
+
+import pytest
+
+from unseen.planning import fingerprint
+from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
+
+FILES = {
+    "__init__.py": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import toy.heavy\n",
+    "heavy.py": "",
+    "stage.py": '"""Words."""\nimport json\nfrom toy.source import first\n',
+    "source/__init__.py": "",
+    "source/first.py": 'def run():\n    from ..lazy import VALUE\n    return "sql/first.sql"\n',
+    "source/second.py": 'QUERY = "second.sql"\n',
+    "source/sql/first.sql": "SELECT 1",
+    "source/sql/second.sql": "SELECT 2",
+    "source/sql/unnamed.sql": "SELECT 3",
+    "lazy.py": "from . import stage\nVALUE = 1\n",
+}
+
+
+@pytest.fixture
+def package(tmp_path):
+    for name, text in FILES.items():
+        (tmp_path / "toy" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "toy" / name).write_text(text)
+    return tmp_path / "toy"
+
+
+def test_a_stage_depends_on_its_imports_and_their_data_files(package):
+    unused = {"heavy.py", "source/second.py", "source/sql/second.sql"}
+    assert set(code_fingerprints("toy.stage", package)) == set(FILES) - unused
+
+
+def test_code_counts_and_prose_does_not(package):
+    before = code_fingerprints("toy.stage", package)
+    (package / "stage.py").write_text(
+        '"""Other words."""\n\nimport json  # why\nfrom toy.source import (first)\n'
+    )
+    assert code_fingerprints("toy.stage", package) == before
+    (package / "lazy.py").write_text("from . import stage\nVALUE = 2\n")
+    after = code_fingerprints("toy.stage", package)
+    assert [name for name in before if before[name] != after[name]] == ["lazy.py"]
+
+
+def test_a_big_file_is_known_by_its_size_date_and_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprint, "HASHED_WHOLE_BYTES", 2**21)
+    path, seen = tmp_path / "table", set()
+    for content, date in [
+        (b"a" * 2**22, 2),
+        (b"a" * 2**22, 1),
+        (b"a" * (2**22 - 1) + b"b", 1),
+        (b"a" * 2**23, 1),
+    ]:
+        path.write_bytes(content)
+        os.utime(path, (date, date))
+        seen.add(data_fingerprint(path))
+    assert len(seen) == 4

@@ -1,0 +1,81 @@
+"""What a whole study leaves behind."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+pytestmark = pytest.mark.xdist_group("workflow")
+
+
+def assert_complete(study):
+    estimates = pd.read_csv(study.results / "estimates.csv")
+    assert list(estimates)[:7] == ["policy", "estimator", "value", "se", "lower", "upper", "verdict"]
+    assert set(estimates["policy"]) == {"Always IV", "No IV", "SOFA-tailored"}
+    assert set(estimates["estimator"]) >= {"lure", "posterior", "drl"}
+    assert ((estimates["lower"] < estimates["value"]) & (estimates["value"] < estimates["upper"])).all()
+    contrasts = pd.read_csv(study.results / "contrasts.csv")
+    assert set(contrasts) >= {
+        "policy",
+        "versus",
+        "estimator",
+        "difference",
+        "se",
+        "lower",
+        "upper",
+        "verdict",
+    }
+    cohort = pd.read_parquet(study.results / "cohort.parquet")
+    types = pd.read_parquet(study.results / "types.parquet")
+    assert len(types) > 0 and set(types["subject"]) <= set(cohort["subject_id"])
+    assert types.drop(columns=["subject", "type"]).sum(axis=1).to_numpy() == pytest.approx(1)
+    assert "SOFA-tailored" in (study.results / "report.html").read_text()
+    assert study.tracked_runs() == [(job, "FINISHED") for job in sorted(study.receipts())]
+
+
+def test_the_simulated_study_is_complete(finished):
+    assert_complete(finished)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("demo")
+def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):
+    study = workspace(tmp_path, {"study": "mimic3"})
+    study.run("--config", "source=mimic3", f"data={shared / 'mimic-iii-demo'}")
+    assert_complete(study)
+
+
+def test_one_core_and_two_give_the_same_numbers(finished, on_one_core):
+    assert (finished.receipts()["extract"].threads, on_one_core.receipts()["extract"].threads) == (2, 1)
+    for name in ("steps.parquet", "types.parquet", "estimates.csv", "contrasts.csv"):
+        assert (finished.results / name).read_bytes() == (on_one_core.results / name).read_bytes(), name
+
+
+def test_only_the_report_reads_the_truth(finished):
+    readers = {job for job, receipt in finished.receipts().items() if "truth.json" in receipt.inputs}
+    assert readers == {"report"}
+
+
+def test_receipts_link_each_input_to_the_job_that_made_it(finished):
+    receipts = finished.receipts().values()
+    made = {file for receipt in receipts for file in receipt.outputs.items()}
+    assert {file for receipt in receipts for file in receipt.inputs.items()} <= made
+
+
+def test_patient_rows_and_models_are_tracked_by_hash_only(finished):
+    stored = [path for path in (finished.folder / "results" / "mlartifacts").rglob("*") if path.is_file()]
+    assert {"estimates.csv", "report.html", "receipt.json"} <= {path.name for path in stored}
+    assert {path.suffix for path in stored} <= {".csv", ".html", ".json", ".svg", ".pdf"}
+    assert "steps.parquet" in finished.receipts()["extract"].outputs
+
+
+def test_snakemake_report(study):
+    study.run("--report", str(study.folder / "snakemake.html"))
+    assert "estimates.csv" in (study.folder / "snakemake.html").read_text()
+
+
+def test_the_snakefile_imports_no_numerical_library():
+    code = "import sys, unseen.planning.snakefile; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "pandas", "duckdb", "torch", "mlflow"} & set(loaded.split())

@@ -1,0 +1,18 @@
+for benchmark in benchmark_names():
+
+    rule:
+        """Run a benchmark's missing batches, and summarise them in results/benchmarks/NAME."""
+        name:
+            f"benchmark_{benchmark}"
+        log:
+            f"logs/benchmarks/{benchmark}.log",
+        conda:
+            ENVIRONMENT
+        threads: 2 if benchmark in ("scale", "recovery") else 1
+        resources:
+            mem_mb=8000,
+            runtime=720,
+        params:
+            name=benchmark,
+        shell:
+            '"$PYTHON" -P -m unseen.benchmarks {params.name} | tee {log:q}'
