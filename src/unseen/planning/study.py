@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from unseen.config import read_config
+from unseen.config import StudyConfig, read_config
 from unseen.errors import InputError
 from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
 from unseen.sources.mimic.tables import find_tables
@@ -65,7 +65,7 @@ class Study:
             return cls(settings, [])
         data = _locate(config.data, data_folders)
         settings["data"] = str(data)
-        return cls(settings, [str(path) for path in find_tables(data).values()])
+        return cls(settings, [str(path) for path in source_files(config, data)])
 
     @classmethod
     def thaw(cls) -> Self:
@@ -148,6 +148,11 @@ class Study:
             date = max(time.time(), receipt.stat().st_mtime + 0.001)
         if path.stat().st_mtime != date:
             os.utime(path, (date, date))
+
+
+def source_files(config: StudyConfig, data: Path) -> list[Path]:
+    """The files in ``data`` that the source reads."""
+    return list(find_tables(data).values())
 
 
 def _is_made_by(receipt: Path, key: str) -> bool:
