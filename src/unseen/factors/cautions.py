@@ -15,8 +15,9 @@ def cautions(model: TypeModel, posterior: Floats, lengths: Ints) -> tuple[str, .
     typical = float(np.median(lengths[lengths > 0]))
     if typical <= max(n_types, 1):
         notes.append(
-            f"Trajectories are too short for {n_types} type(s): the median has {typical:g} step(s), and types "
-            "are known to be identifiable only with more steps than types. Use fewer types or longer trajectories."
+            f"Trajectories are too short for {n_types} type(s): the median has {typical:g} step(s). "
+            "Types are known to be identifiable only with more steps than types. "
+            "Use fewer types or longer trajectories."
         )
     if len(set(model.n_types_by_start)) > 1:
         notes.append(f"Different seeds chose different numbers of types: {list(model.n_types_by_start)}.")

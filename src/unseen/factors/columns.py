@@ -60,7 +60,8 @@ class Columns:
         for j, name in enumerate(self.names):
             if name not in frame:
                 raise InputError(
-                    f"The types were fitted with column {name!r}, which this log lacks. {suggest(name, frame)}"
+                    f"The types were fitted with column {name!r}, which this log lacks. "
+                    f"{suggest(name, frame)}"
                 )
             column = frame[name]
             if self.levels[j]:

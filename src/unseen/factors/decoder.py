@@ -68,7 +68,7 @@ class Decoder(nn.Module):
         self.tails = nn.Parameter(torch.zeros(n))
 
     def forward(self, steps: Steps, code: Tensor) -> Tensor:
-        """Per row, the log-likelihood under its individual's code; without one, minus half the squared error."""
+        """Per row, the log-likelihood under its individual's code, or else minus half the squared error."""
         condition = steps.condition if self.conditional else torch.zeros_like(steps.condition)
         parts = [self.hidden.in_features, N_INTERACTIONS]
         log_noise = self.noise_estimator(code).index_select(0, steps.individual)
@@ -83,17 +83,21 @@ class Decoder(nn.Module):
         mean, log_scale, logits = output.split(self.sizes, dim=1)
         residual = (steps.target - mean) * steps.observed
         if self.noise == "likelihood":
-            total = (self._student(residual, 0.5 * log_scale + log_noise) * steps.observed).sum(1)
+            total = (self.student(residual, 0.5 * log_scale + log_noise) * steps.observed).sum(1)
         else:
             total = -0.5 * residual.square().sum(1)
         if self.sizes[2]:
             total = total + self._categorical(steps.level, logits + 3 * condition @ self.persistence)
         return total
 
-    def _student(self, residual: Tensor, log_scale: Tensor) -> Tensor:
+    def degrees_of_freedom(self) -> Tensor:
+        return 2 + 10 * (2 * self.tails).clamp(max=2.5).exp()
+
+    def student(self, residual: Tensor, log_scale: Tensor) -> Tensor:
+        """The log-density of each residual, given the ones before it."""
         scale = self.noise_floor + (1 - self.noise_floor) * log_scale.clamp(max=8).exp()
         surprise = (residual - residual @ self.shared_noise.triu(1)) / scale
-        df = 2 + 10 * (2 * self.tails).clamp(max=2.5).exp()
+        df = self.degrees_of_freedom()
         constant = torch.lgamma((df + 1) / 2) - torch.lgamma(df / 2) - 0.5 * (df * math.pi).log()
         return constant - scale.log() - (df + 1) / 2 * (1 + surprise.square() / df).log()
 

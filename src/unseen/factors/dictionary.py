@@ -88,7 +88,8 @@ def _choose(network: Network, split: Split, settings: TypeSettings) -> tuple[Ten
     the training steps' noise. Prediction alone rewards any split that patches a flaw in the decoder.
     """
     search = _Search(network, split.train, settings)
-    price = 0.5 * (settings.code_size + 1) * math.log(max(2, split.train.n_individuals))
+    directions_in_use = max(1, int((search.unit**2 < 0.5).sum()))
+    price = 0.5 * (directions_in_use + 1) * math.log(max(2, split.train.n_individuals))
     mixtures = [search.mixture(1)]
 
     def judge() -> tuple[int, tuple[Candidate, ...]]:

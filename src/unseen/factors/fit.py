@@ -96,7 +96,7 @@ def _fit_once(
 ) -> TypeModel:
     steps = split.everything
     candidates: tuple[Candidate, ...] = ()
-    with seeded(seed):
+    with seeded(seed, steps.view.device):
         network = unquantised = Network(layout, steps.view.shape[1], settings).to(steps.view.device)
         if settings.warm_start:
             train_unquantised(network, warm_split, settings)

@@ -17,7 +17,7 @@ from unseen.transitions import Transitions
 
 MIN_OBSERVATIONS = 10
 MAX_REGRESSION_ROWS = 20_000
-MAX_PRODUCTS = 256
+MAX_PRODUCTS = 160
 DETERMINED = 1e-4
 """A column that a linear model predicts to within this many standard deviations (a clock) is no target."""
 MIN_NOISE = 0.05
@@ -57,10 +57,10 @@ class Variables:
 
     def values(self, log: Transitions) -> Values:
         action = _action(log)
-        if tuple(action) != self.action.names:
+        if tuple(action.columns) != self.action.names:
             raise InputError(
                 f"The types were fitted with {_kind(self.action.names)}, and this log has "
-                f"{_kind(tuple(action))}. Build both logs in the same way."
+                f"{_kind(tuple(action.columns))}. Build both logs in the same way."
             )
         state = self.state.values(log.state)
         last_known = pd.DataFrame(state).groupby(log.episode).ffill().to_numpy()
@@ -107,7 +107,7 @@ class Layout:
         condition = np.hstack(variables.features(values))
         mean = condition.mean(axis=0)
         informative, carried = _informative(values, [name in log.record_derived for name in log.state])
-        carried &= variables.state.n_levels == 0
+        carried &= (variables.state.n_levels == 0) & informative[: len(carried)]
         outcome = _fresh(values, carried)
         candidates = np.flatnonzero(informative & (variables.n_levels == 0))
         slopes, intercepts, spread = _regress(
@@ -141,10 +141,13 @@ class Layout:
         residual = (outcome[:, self.continuous] - condition @ self.slopes - self.intercepts) / self.spread
         target, level = np.nan_to_num(residual), np.nan_to_num(outcome[:, self.discrete], nan=-1)
         if self.see_actions:
-            view = [condition, target, self.variables.extra.features(outcome[:, len(self.carried) :])]
-            if target.shape[1] * action.shape[1] <= MAX_PRODUCTS:  # a response shows in these products
-                view.append((target[:, :, None] * action[:, None, :]).reshape(len(target), -1))
-            view += [level[:, [j]] == np.arange(1, count) for j, count in enumerate(self.n_levels)]
+            levels = [level[:, [j]] == np.arange(1, count) for j, count in enumerate(self.n_levels)]
+            result = np.hstack([target, *levels])
+            view = [condition, result]
+            for cause in (condition, action):  # how an individual responds shows in these products
+                if result.shape[1] * cause.shape[1] <= MAX_PRODUCTS:
+                    view.append((result[:, :, None] * cause[:, None, :]).reshape(len(result), -1))
+                    break
         else:
             view = [state, self.variables.state.features(values.outcome[:, : len(self.carried)])]
         parts = condition, np.hstack(view, dtype=np.float32), target, ~np.isnan(residual)
@@ -201,7 +204,7 @@ def _regress(condition: Floats, outcome: Floats) -> tuple[Floats, Floats, Floats
         rows = rows[:: 1 + len(rows) // MAX_REGRESSION_ROWS]
         if len(rows) >= MIN_OBSERVATIONS:
             ridge = RidgeCV(alphas=[1e-4, 1, 10, 100, 1e3, 1e4], alpha_per_target=True)
-            ridge.fit(condition[rows], outcome[np.ix_(rows, columns)])
+            ridge.fit(condition[rows], outcome[rows][:, columns])
             slopes[:, columns], intercepts[columns] = np.atleast_2d(ridge.coef_).T, ridge.intercept_
             spread[columns] = np.sqrt(-ridge.best_score_)
     return slopes, intercepts, spread

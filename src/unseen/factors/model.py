@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import torch
@@ -89,13 +90,13 @@ class TypeModel:
                 so_far = torch.tensor(pd.DataFrame(rows).groupby(log.subject).cumsum().to_numpy())
                 probabilities = (so_far + self.network.quantiser.log_shares).softmax(1)
             else:
-                pieces = torch.arange(len(steps)).split(
-                    max(1, CHUNK_ROWS // max(1, int(steps.lengths.max())))
+                pieces = torch.split(
+                    torch.arange(len(steps)), max(1, CHUNK_ROWS // max(1, int(steps.lengths.max())))
                 )
                 lengths = steps.position + 1
                 prefixes = (steps.of(steps.individual[piece], lengths[piece]) for piece in pieces)
                 probabilities = torch.cat([self.network.probabilities(part) for part in prefixes])
-            levels = [log.subject_ids[log.subject], steps.position.numpy()]
+            levels: list[Any] = [log.subject_ids[log.subject], steps.position.numpy()]
         return self._frame(probabilities).set_axis(
             pd.MultiIndex.from_arrays(levels, names=["subject", "step"])
         )

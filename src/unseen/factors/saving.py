@@ -15,7 +15,7 @@ from unseen.factors.model import TypeModel
 from unseen.factors.network import Network, seeded
 from unseen.factors.settings import TypeSettings
 
-_FINDINGS = ("held_out_log_likelihood", "stability", "n_types_by_start", "candidates", "notes")
+_FINDINGS = ("held_out_log_likelihood", "stability", "n_types_by_start", "notes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,8 @@ class SavedTypes:
     view_size: int
     weights: list[dict[str, np.ndarray]]
     """Of the final network and the unquantised one."""
-    findings: dict[str, Any | Candidate]
+    findings: dict[str, Any]
+    candidates: tuple[Candidate, ...]
 
 
 def save_types(model: TypeModel, path: storage.StrPath) -> None:
@@ -36,7 +37,14 @@ def save_types(model: TypeModel, path: storage.StrPath) -> None:
     ]
     findings = {name: getattr(model, name) for name in _FINDINGS}
     storage.save(
-        SavedTypes(model.settings.model_dump(), model.layout, model.network.view_size, weights, findings),
+        SavedTypes(
+            model.settings.model_dump(),
+            model.layout,
+            model.network.view_size,
+            weights,
+            findings,
+            model.candidates,
+        ),
         path,
     )
 
@@ -56,4 +64,6 @@ def load_types(path: storage.StrPath) -> TypeModel:
         return network
 
     final, unquantised = map(rebuild, saved.weights)
-    return TypeModel(settings, saved.layout, final, unquantised, **saved.findings)
+    return TypeModel(
+        settings, saved.layout, final, unquantised, candidates=saved.candidates, **saved.findings
+    )

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-BATCH_ROWS = 1024
+BATCH_ROWS = 768
 MIN_BATCH_INDIVIDUALS = 8
 CHUNK_ROWS = 16_384
 
@@ -76,7 +76,7 @@ class Steps:
         if len(self) <= CHUNK_ROWS:
             yield everyone, self
             return
-        for chosen in everyone.split(max(1, CHUNK_ROWS * self.n_individuals // len(self))):
+        for chosen in torch.split(everyone, max(1, CHUNK_ROWS * self.n_individuals // len(self))):
             yield chosen, self.of(chosen)
 
     def batches(self) -> Iterator[tuple[Tensor, "Steps"]]:

@@ -55,6 +55,10 @@ class TypeTracker:
         following = np.full_like(now, np.nan) if terminal else _row(variables.state, next_state)
         extra = _row(variables.extra, {"reward": reward, "terminal": float(terminal)})
         acted = _row(variables.action, action)
+        if np.isnan(acted).any():
+            raise InputError(
+                "The action is missing, or is not one that the types were fitted on. Skip the step."
+            )
         self._last_known = np.where(np.isnan(now), self._last_known, now)
         values = Values(now, self._last_known, acted, np.hstack([following, extra]))
         step = self._layout.pack(values, np.zeros(1, dtype=np.int64), 1)

@@ -52,7 +52,7 @@ class Split:
 
 
 def n_updates(steps: Steps, settings: TypeSettings) -> int:
-    return settings.updates or min(max(500, 60 * len(steps) // BATCH_ROWS), 3000)
+    return settings.updates or min(max(500, 25 * len(steps) // BATCH_ROWS), 3000)
 
 
 def descend(
