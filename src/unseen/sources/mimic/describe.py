@@ -65,7 +65,7 @@ def late_charting(windows: pd.DataFrame, settings: SurrogateSettings) -> tuple[M
         charted = dose_level(rows, "fluid_ml_as_charted", settings) > 0
         errors.append(
             MeasuredErrors(
-                label=f"Late charting, {SYSTEMS.get(str(system), system)}",
+                label=f"Late charting, {SYSTEMS.get(str(system), str(system))}",
                 missed=int((treated & ~charted).sum()),
                 treated=int(treated.sum()),
                 invented=int((~treated & charted).sum()),
@@ -84,8 +84,8 @@ def _cohort_protocol(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
     onset = "the culture's time" if c.onset == "culture" else "the earlier of culture and antibiotic"
     early = "are fitted too, although they are" if s.before_time_zero else "are not fitted, because they are"
     return {
-        "Eligibility": f"ICU stays of patients aged {c.min_age:g} or more, with Sepsis-3. Infection is suspected "
-        f"at a culture with an antibiotic up to {c.antibiotic_after_hours:g} h later "
+        "Eligibility": f"ICU stays of patients aged {c.min_age:g} or more, with Sepsis-3. Infection is "
+        f"suspected at a culture with an antibiotic up to {c.antibiotic_after_hours:g} h later "
         f"({c.antibiotic_after_date_hours:g} h if the culture has only a date) or up to "
         f"{c.antibiotic_before_hours:g} h earlier, in the same admission. Onset is {onset}, for the earliest "
         f"suspicion with a 24-hour SOFA of at least {c.sofa_threshold} between {c.sofa_before_hours:g} h "
@@ -93,9 +93,10 @@ def _cohort_protocol(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
         "Time zero": "The first step at which the culture, the antibiotic and the SOFA criterion have all "
         f"happened. An event with only a date counts from the {c.dated_events.replace('_of_', ' of its ')}. "
         f"Earlier steps {early} selected on the future.",
-        "Steps": f"A decision every {c.step_hours} h inside the ICU stay, from {c.hours_before:g} h before onset "
-        f"to {c.hours_after:g} h after. The state holds only what was measured by then. Vital signs are carried "
-        f"forward for {c.vital_hold_hours:g} h, and laboratory values for {c.lab_hold_hours:g} h.",
+        "Steps": f"A decision every {c.step_hours} h inside the ICU stay, from {c.hours_before:g} h before "
+        f"onset to {c.hours_after:g} h after. The state holds only what was measured by then. Vital signs "
+        f"are carried forward for {c.vital_hold_hours:g} h, and laboratory values for "
+        f"{c.lab_hold_hours:g} h.",
     }
 
 
@@ -104,8 +105,8 @@ def _step_protocol(s: SurrogateSettings) -> dict[str, str]:
         "final": "The finished chart.",
         "as_charted": "The chart as it stood at the end of each window. The state holds only what had been "
         "entered by the decision. The outcome comes from the finished chart.",
-        "flip": f"The finished chart with planted errors: {s.miss_rate:.1%} of doses are recorded one level too "
-        f"low, and {s.false_record_rate:.1%} of windows below the top level one level too high.",
+        "flip": f"The finished chart with planted errors: {s.miss_rate:.1%} of doses are recorded one "
+        f"level too low, and {s.false_record_rate:.1%} of windows below the top level one level too high.",
     }[s.mode]
     if s.checked_share:
         record += f" A random {s.checked_share:.0%} of windows are validated against the finished chart."
@@ -116,11 +117,11 @@ def _step_protocol(s: SurrogateSettings) -> dict[str, str]:
         f"{', or '.join(_action_names(s.cut_points))}. Blood, nutrition and drug carriers do not count.",
         "Record": record,
         "Proxy": f"{proxies}: the last value {values}." if proxies else "None.",
-        "Outcome": f"SOFA from the latest values at the {'end' if s.reward == 'next_sofa' else 'start'} of each "
-        "window. Lower is better.",
-        "How episodes end": f"Death costs {s.death_cost:g} at every later step, and leaving the ICU alive costs "
-        f"{s.discharge_cost:g}. A window that either cuts short is judged by its rate of fluid. The end of the "
-        "study's last window ends the observation, and not the episode.",
+        "Outcome": f"SOFA from the latest values at the {'end' if s.reward == 'next_sofa' else 'start'} "
+        "of each window. Lower is better.",
+        "How episodes end": f"Death costs {s.death_cost:g} at every later step, and leaving the ICU alive "
+        f"costs {s.discharge_cost:g}. A window that either cuts short is judged by its rate of fluid. "
+        "The end of the study's last window ends the observation, and not the episode.",
     }
 
 
@@ -133,7 +134,7 @@ def _cohort_table(stays: pd.DataFrame, windows: pd.DataFrame, settings: Surrogat
 
     table = {
         "Days in the ICU, median [quartiles]": spread(
-            (stays["end_time"] - stays["intime"]) / pd.Timedelta(days=1)
+            (stays["end_time"] - stays["intime"]).dt.total_seconds() / 86400
         ),
         "Stays that ended in death": share(stays["died_in_icu"]),
         "Stays in an admission that ended in death": share(stays["died_in_hospital"]),

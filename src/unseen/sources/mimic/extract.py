@@ -14,8 +14,8 @@ from unseen.sources.mimic.tables import COLUMNS
 from unseen.sources.mimic.variables import LABS, MEASUREMENTS, VITALS
 from unseen.storage import read_json
 
-COHORT_SCRIPTS = ("macros", "stays", "derived", "organs", "cohort")
-STEP_SCRIPTS = ("state", "fluids", "steps")
+COHORT_SCRIPTS = ("definitions.sql", "stays.sql", "derived.sql", "organs.sql", "cohort.sql")
+STEP_SCRIPTS = ("state.sql", "fluids.sql", "steps.sql")
 USABLE_ONLY = {"CHARTEVENTS", "LABEVENTS", "OUTPUTEVENTS", "INPUTEVENTS_MV", "INPUTEVENTS_CV"}
 
 
@@ -38,8 +38,8 @@ def extract(scanned: Path, cohort: CohortSettings, *, threads: int = 1, memory_m
 
         def run(names: tuple[str, ...]) -> None:
             for name in names:
-                database.execute((SQL / "extract" / f"{name}.sql").read_text(encoding="utf-8"))
-                if name == "state":
+                database.execute((SQL / "extract" / name).read_text(encoding="utf-8"))
+                if name == "state.sql":
                     _spread_variables(database)
                 scripts.update()
 
@@ -97,6 +97,7 @@ def _attrition(database: duckdb.DuckDBPyConnection, source: str) -> pd.DataFrame
         last = table[table["remaining"] == 0].iloc[0]
         raise InputError(
             f"The cohort is empty: of the {table['remaining'].iloc[0]:,} stays in {source}, the rule "
-            f"{last['rule']!r} removed the last {last['removed']:,}. Check the tables and the cohort settings."
+            f"{last['rule']!r} removed the last {last['removed']:,}. "
+            "Check the tables and the cohort settings."
         )
     return table

@@ -21,6 +21,18 @@ from unseen.sources.mimic.tables import COLUMNS, find_tables
 from unseen.storage import PARTIAL_SUFFIX, write_json
 
 ITEMS = Path(__file__).parent / "items.toml"
+SCRIPTS = {
+    "PATIENTS": "patients.sql",
+    "ADMISSIONS": "admissions.sql",
+    "ICUSTAYS": "icustays.sql",
+    "MICROBIOLOGYEVENTS": "microbiologyevents.sql",
+    "PRESCRIPTIONS": "prescriptions.sql",
+    "OUTPUTEVENTS": "outputevents.sql",
+    "INPUTEVENTS_MV": "inputevents_mv.sql",
+    "INPUTEVENTS_CV": "inputevents_cv.sql",
+    "LABEVENTS": "labevents.sql",
+    "CHARTEVENTS": "chartevents.sql",
+}
 KEYS = {"PATIENTS": "subject_id", "ADMISSIONS": "hadm_id", "ICUSTAYS": "icustay_id"}
 
 logger = logging.getLogger(__name__)
@@ -41,27 +53,27 @@ def scan(data: Path, folder: Path, *, threads: int = 1, memory_mb: int = 4000) -
         for table, path in files.items():
             header(database, path, COLUMNS[table])
         _load_items(database)
-        database.execute(_script("macros"))
+        database.execute(_script("macros.sql"))
         written = Path(scratch) / "tables"
         written.mkdir()
         counts = {
             table: _scan_table(database, table, path, written, bar.update) for table, path in files.items()
         }
-        write_json({"source": str(data), "rows": counts}, written / "scan.json")
+        write_json({"source": str(files["ICUSTAYS"]), "rows": counts}, written / "scan.json")
         if folder.exists():
             shutil.rmtree(folder)
         written.rename(folder)
 
 
 def _script(name: str) -> str:
-    return (SQL / "scan" / f"{name}.sql").read_text(encoding="utf-8")
+    return (SQL / "scan" / name).read_text(encoding="utf-8")
 
 
 def _scan_table(
     database: duckdb.DuckDBPyConnection, table: str, path: Path, folder: Path, progress: Progress
 ) -> dict[str, int]:
     target = folder / f"{table.lower()}.parquet"
-    *steps, rows = (part.query for part in database.extract_statements(_script(table.lower())))
+    *steps, rows = (part.query for part in database.extract_statements(_script(SCRIPTS[table])))
     with raw_view(database, path, COLUMNS[table], progress):
         for step in steps:
             database.execute(step)

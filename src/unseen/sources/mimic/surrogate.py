@@ -84,7 +84,7 @@ def build_transitions(
     }
     checked = (checks.random(len(steps)) < settings.checked_share) & (not finished)
     frame = state.assign(
-        **steps[["subject_id", "icustay_id", "time"]].to_dict("series"),
+        **{name: steps[name] for name in ("subject_id", "icustay_id", "time")},
         **proxies,
         **measured,
         action=final if finished else recorded,
@@ -113,7 +113,7 @@ def build_transitions(
 
 
 def _flip(final: Ints, settings: SurrogateSettings, random: np.random.Generator) -> Ints:
-    """One level too low with the miss rate, and one too high with the false-record rate, where there is one."""
+    """One level too low at the miss rate, and one too high at the false-record rate, within the levels."""
     draw = random.random(len(final))
     recorded = final - (draw < settings.miss_rate) + (draw >= 1 - settings.false_record_rate)
     return np.asarray(np.clip(recorded, 0, len(settings.cut_points)))
@@ -122,7 +122,7 @@ def _flip(final: Ints, settings: SurrogateSettings, random: np.random.Generator)
 def _earlier_fluid_shifts(
     steps: pd.DataFrame, final: Ints, recorded: Ints, settings: SurrogateSettings, random: np.random.Generator
 ) -> dict[str, Floats]:
-    """What the flips add to the earlier fluid in later states, which would otherwise give the true action away.
+    """What the flips add to the earlier fluid in later states, which would else give the true action away.
 
     A flipped window takes the volume of a random whole window of its recorded level.
     """
