@@ -24,30 +24,55 @@ class CohortSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    min_age: float = Field(18, ge=0, description="Youngest age at ICU admission, in years.")
-    age_cap: float = Field(90, gt=0, description="Ages above this, which MIMIC shifts to 300, are set to it.")
-    antibiotic_after_hours: Hours = Field(72, description="Longest wait from a culture to an antibiotic.")
-    antibiotic_after_date_hours: Hours = Field(96, description="The same, for a culture with only a date.")
-    antibiotic_before_hours: Hours = Field(24, description="Longest wait from an antibiotic to a culture.")
-    onset: Literal["culture", "earlier"] = Field(
-        "culture", description="Onset is the culture's time, or the earlier of culture and antibiotic."
+    min_age: float = Field(default=18, ge=0, description="Youngest age at ICU admission, in years.")
+    age_cap: float = Field(
+        default=90, gt=0, description="Ages above this, which MIMIC shifts to 300, are set to it."
     )
-    sofa_threshold: int = Field(2, ge=0, le=24, description="The `sofa_24h` that counts as organ failure.")
-    sofa_before_hours: Hours = Field(48, description="How long before onset the SOFA criterion may be met.")
-    sofa_after_hours: Hours = Field(24, description="How long after onset the SOFA criterion may be met.")
+    antibiotic_after_hours: Hours = Field(
+        default=72, description="Longest wait from a culture to an antibiotic."
+    )
+    antibiotic_after_date_hours: Hours = Field(
+        default=96, description="The same, for a culture with only a date."
+    )
+    antibiotic_before_hours: Hours = Field(
+        default=24, description="Longest wait from an antibiotic to a culture."
+    )
+    onset: Literal["culture", "earlier"] = Field(
+        default="culture",
+        description="Onset is the culture's time, or the earlier of culture and antibiotic.",
+    )
+    sofa_threshold: int = Field(
+        default=2, ge=0, le=24, description="The `sofa_24h` that counts as organ failure."
+    )
+    sofa_before_hours: Hours = Field(
+        default=48, description="How long before onset the SOFA criterion may be met."
+    )
+    sofa_after_hours: Hours = Field(
+        default=24, description="How long after onset the SOFA criterion may be met."
+    )
     dated_events: Literal["start_of_day", "end_of_day"] = Field(
-        "start_of_day",
+        default="start_of_day",
         description="For time zero: when an antibiotic or culture that has only a date has happened.",
     )
-    step_hours: int = Field(4, ge=1, le=24, description="Hours between decisions.")
-    hours_before: Hours = Field(24, description="The steps begin this long before onset.")
-    hours_after: PositiveHours = Field(48, description="The last window ends this long after onset.")
-    vital_hold_hours: PositiveHours = Field(8, description="How long a vital sign is carried forward.")
-    lab_hold_hours: PositiveHours = Field(24, description="How long a laboratory value is carried forward.")
-    fio2_hold_hours: Hours = Field(4, description="How long a charted FiO₂ applies to a blood gas.")
-    ventilation_hold_hours: PositiveHours = Field(8, description="How long a ventilator setting holds.")
-    vasopressor_hold_hours: PositiveHours = Field(2, description="How long a CareVue drip's rate holds.")
-    default_weight_kg: float = Field(80, gt=0, description="For doses per kg, until a weight is charted.")
+    step_hours: int = Field(default=4, ge=1, le=24, description="Hours between decisions.")
+    hours_before: Hours = Field(default=24, description="The steps begin this long before onset.")
+    hours_after: PositiveHours = Field(default=48, description="The last window ends this long after onset.")
+    vital_hold_hours: PositiveHours = Field(
+        default=8, description="How long a vital sign is carried forward."
+    )
+    lab_hold_hours: PositiveHours = Field(
+        default=24, description="How long a laboratory value is carried forward."
+    )
+    fio2_hold_hours: Hours = Field(default=4, description="How long a charted FiO₂ applies to a blood gas.")
+    ventilation_hold_hours: PositiveHours = Field(
+        default=8, description="How long a ventilator setting holds."
+    )
+    vasopressor_hold_hours: PositiveHours = Field(
+        default=2, description="How long a CareVue drip's rate holds."
+    )
+    default_weight_kg: float = Field(
+        default=80, gt=0, description="For doses per kg, until a weight is charted."
+    )
 
 
 class SurrogateSettings(BaseModel):
@@ -56,35 +81,48 @@ class SurrogateSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     mode: Literal["final", "as_charted", "flip"] = Field(
-        "final", description="The record: the finished chart, the chart as it stood, or seeded errors."
+        default="final",
+        description="The record: the finished chart, the chart as it stood, or seeded errors.",
     )
-    fluid_threshold_ml: float = Field(250, ge=0, description="Action 1 is more than this in a window.")
+    fluid_threshold_ml: float = Field(
+        default=250, ge=0, description="Action 1 is more than this in a window."
+    )
     dose_levels_ml: tuple[Annotated[float, Field(ge=0)], ...] = Field(
-        (), description="Rising cut points that replace the threshold: action k is more than the k-th."
+        default=(),
+        description="Rising cut points that replace the threshold: action k is more than the k-th.",
     )
     validated_share: Share | None = Field(
-        None,
+        default=None,
         description="Share of windows checked against the finished chart. "
         "By default 0.2 in `as_charted` mode, and none in `flip` mode.",
     )
-    miss_rate: Share = Field(0.2, description="`flip`: chance that a dose is recorded one level too low.")
-    false_record_rate: Share = Field(0.05, description="`flip`: chance that it is recorded one too high.")
-    seed: int = Field(0, ge=0, description="Seed of the flips and of the validated sample.")
-    reward: Literal["next_sofa", "current_sofa"] = Field(
-        "next_sofa", description="The cost of a step: `sofa` at the end of its window, or at its start."
+    miss_rate: Share = Field(
+        default=0.2, description="`flip`: chance that a dose is recorded one level too low."
     )
-    death_cost: float = Field(24, description="Cost of every step after death.")
-    discharge_cost: float = Field(0, description="Cost of every step after leaving the ICU alive.")
-    state: tuple[str, ...] = Field(DEFAULT_STATE, min_length=1, description="The columns of the state.")
-    proxies: tuple[str, ...] = Field(("cvp",), description="Measurements that serve as traces of the action.")
+    false_record_rate: Share = Field(
+        default=0.05, description="`flip`: chance that it is recorded one too high."
+    )
+    seed: int = Field(default=0, ge=0, description="Seed of the flips and of the validated sample.")
+    reward: Literal["next_sofa", "current_sofa"] = Field(
+        default="next_sofa",
+        description="The cost of a step: `sofa` at the end of its window, or at its start.",
+    )
+    death_cost: float = Field(default=24, description="Cost of every step after death.")
+    discharge_cost: float = Field(default=0, description="Cost of every step after leaving the ICU alive.")
+    state: tuple[str, ...] = Field(
+        default=DEFAULT_STATE, min_length=1, description="The columns of the state."
+    )
+    proxies: tuple[str, ...] = Field(
+        default=("cvp",), description="Measurements that serve as traces of the action."
+    )
     proxy_values: Literal["fresh", "carried_forward"] = Field(
-        "fresh", description="Only values measured in the action's window, or older ones too."
+        default="fresh", description="Only values measured in the action's window, or older ones too."
     )
     require_input_chart: bool = Field(
-        True, description="Leave out stays with no input of any kind charted, whose fluid is unknown."
+        default=True, description="Leave out stays with no input of any kind charted, whose fluid is unknown."
     )
     before_time_zero: bool = Field(
-        False, description="Also fit the steps before time zero, which are selected on the future."
+        default=False, description="Also fit the steps before time zero, which are selected on the future."
     )
 
     @property
