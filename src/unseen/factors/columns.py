@@ -54,6 +54,10 @@ class Columns:
     def n_levels(self) -> Ints:
         return np.array([len(levels) for levels in self.levels], dtype=np.int64)
 
+    @property
+    def n_features(self) -> int:
+        return int(np.where(self.n_levels > 0, self.n_levels - 1, 1).sum())
+
     def values(self, frame: pd.DataFrame) -> Floats:
         """The values of this object's columns in ``frame``, which may hold others too."""
         cells = np.empty((len(frame), len(self.names)))

@@ -24,19 +24,20 @@ class NoiseEstimator(nn.Module):
 
     def __init__(self, code_size: int, size: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(code_size, 16), nn.Tanh(), _zeroed(nn.Linear(16, max(1, size))))
+        self.hidden = nn.Linear(code_size, 16)
+        self.output = _zeroed(nn.Linear(16, max(1, size)))
 
     def forward(self, code: Tensor) -> Tensor:
-        log_scale: Tensor = self.layers(code)
+        log_scale: Tensor = self.output(self.hidden(code).tanh())
         return log_scale
 
 
 class Decoder(nn.Module):
-    """An MLP on the state, action and code, beside products of the code with the state and action.
+    """The sum of an MLP on the state, action and code, and of a linear response to code × (1, action).
 
-    The products let a type that differs only in its response be learned as fast as one that shifts the
-    state. Continuous outcomes get Student-t noise and discrete ones a softmax. Each outcome is conditioned
-    linearly on the earlier ones of its kind, or else a shock shared by ten columns would count ten times.
+    While ``simple`` is set, the code acts through the linear response alone. Continuous outcomes get
+    Student-t noise and discrete ones a softmax. Each outcome is conditioned linearly on the earlier ones
+    of its kind, or else a shock shared by ten columns would count ten times.
     """
 
     noise_floor: Tensor
@@ -57,7 +58,11 @@ class Decoder(nn.Module):
         self.from_condition = nn.Linear(n_inputs, size + N_INTERACTIONS)
         self.from_code = nn.Linear(settings.code_size, size + N_INTERACTIONS, bias=False)
         self.hidden = nn.Linear(size, size)
-        self.output = _zeroed(nn.Linear(size + N_INTERACTIONS + settings.code_size, sum(self.sizes)))
+        self.output = _zeroed(nn.Linear(size + N_INTERACTIONS, sum(self.sizes)))
+        self.n_actions, self.simple = layout.variables.action.n_features, False
+        self.response = nn.Linear(settings.code_size * (1 + self.n_actions), n + impossible.numel(), bias=False)
+        with torch.no_grad():
+            self.response.weight *= 0.1
         self.noise_estimator = NoiseEstimator(
             settings.code_size, settings.code_size if self.noise == "input" else n
         )
@@ -71,16 +76,19 @@ class Decoder(nn.Module):
         """Per row, the log-likelihood under its individual's code, or else minus half the squared error."""
         condition = steps.condition if self.conditional else torch.zeros_like(steps.condition)
         parts = [self.hidden.in_features, N_INTERACTIONS]
-        log_noise = self.noise_estimator(code).index_select(0, steps.individual)
+        log_noise = self.noise_estimator(code * (not self.simple)).index_select(0, steps.individual)
         code = code.index_select(0, steps.individual)
+        action = functional.pad(condition[:, condition.shape[1] - self.n_actions :], (1, 0), value=1.0)
+        response = self.response((action[:, :, None] * code[:, None]).flatten(1))
         situation, situation_factor = self.from_condition(condition).split(parts, dim=1)
-        person, person_factor = self.from_code(code).split(parts, dim=1)
+        person, person_factor = self.from_code(code * (not self.simple)).split(parts, dim=1)
         first = situation + person
         if self.noise == "input":
             first = first + self.from_noise(log_noise.exp() * torch.randn_like(log_noise))
         hidden = functional.silu(self.hidden(functional.silu(first)))
-        output = self.output(torch.cat([hidden, situation_factor * person_factor, code], dim=1))
+        output = self.output(torch.cat([hidden, situation_factor * person_factor], dim=1))
         mean, log_scale, logits = output.split(self.sizes, dim=1)
+        mean, logits = mean + response[:, : self.sizes[0]], logits + response[:, self.sizes[0] :]
         residual = (steps.target - mean) * steps.observed
         if self.noise == "likelihood":
             total = (self.student(residual, 0.5 * log_scale + log_noise) * steps.observed).sum(1)
@@ -89,6 +97,13 @@ class Decoder(nn.Module):
         if self.sizes[2]:
             total = total + self._categorical(steps.level, logits + 3 * condition @ self.persistence)
         return total
+
+    @torch.no_grad()
+    def simplify(self) -> None:
+        """Clear ``simple`` without changing any prediction, so that training can go on from there."""
+        self.simple = False
+        self.from_code.weight.zero_()
+        self.noise_estimator.hidden.weight.zero_()
 
     def degrees_of_freedom(self) -> Tensor:
         return 2 + 10 * (2 * self.tails).clamp(max=2.5).exp()

@@ -167,7 +167,8 @@ def _kind(action_names: tuple[str, ...]) -> str:
 
 
 def _extra(log: Transitions) -> pd.DataFrame:
-    reward = np.nan if log.reward is None else log.reward
+    """A terminal reward comes once, so it cannot be told from noise: it would only sort subjects by fate."""
+    reward = np.nan if log.reward is None else np.where(log.terminal, np.nan, log.reward)
     return pd.DataFrame({"reward": reward, "terminal": log.terminal.astype(float)})
 
 

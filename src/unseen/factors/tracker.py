@@ -53,7 +53,7 @@ class TypeTracker:
         variables = self._layout.variables
         now = _row(variables.state, state)
         following = np.full_like(now, np.nan) if terminal else _row(variables.state, next_state)
-        extra = _row(variables.extra, {"reward": reward, "terminal": float(terminal)})
+        extra = _row(variables.extra, {"reward": None if terminal else reward, "terminal": float(terminal)})
         acted = _row(variables.action, action)
         if np.isnan(acted).any():
             raise InputError(

@@ -84,11 +84,15 @@ def descend(
     return best
 
 
-def train_unquantised(network: Network, split: Split, settings: TypeSettings) -> float:
-    """Maximise E_q log p(trajectory | z) − KL(q(z) ‖ N(0, I)), and return the held-out score.
+def train_unquantised(network: Network, split: Split, settings: TypeSettings) -> None:
+    """Maximise E_q log p(trajectory | z) − KL(q(z) ‖ N(0, I)).
 
     The divergence switches off the directions of z that hold only noise, so that clustering sees the rest.
     Its weight rises from zero, or weak directions would be switched off before they are found.
+
+    Two models are trained, and the one that predicts better is kept. In one, z only shifts the outcomes
+    and their response to the action. In the other it may change anything, but among many columns so wide
+    a search can bury a weak type in noise.
     """
 
     def loss(_: Tensor, batch: Steps, done: float) -> Tensor:
@@ -102,9 +106,15 @@ def train_unquantised(network: Network, split: Split, settings: TypeSettings) ->
     def score() -> float:
         return _held_out(network, watched, network.encode(watched.train)[0])
 
-    return descend(
-        network, split.train, loss, score, n_updates(split.train, settings), settings.learning_rate, 20
-    )
+    updates, rate = n_updates(split.train, settings), settings.learning_rate
+    untrained = deepcopy(network.state_dict())
+    network.decoder.simple = True
+    simple_score = descend(network, split.train, loss, score, 1 + 2 * updates // 5, rate, 5)
+    network.decoder.simplify()
+    simple = deepcopy(network.state_dict())
+    network.load_state_dict(untrained)
+    if descend(network, split.train, loss, score, 1 + 3 * updates // 5, rate, 10) < simple_score:
+        network.load_state_dict(simple)
 
 
 def train_quantised(network: Network, split: Split, settings: TypeSettings) -> float:
