@@ -17,11 +17,12 @@ def test_only_informative_columns_are_targets(ward, ward_model):
     assert list(np.array(ward.state)[layout.carried]) == ["lactate"]
 
 
-def test_a_terminal_step_has_a_reward_and_no_next_state(ward, ward_model):
+def test_a_terminal_step_counts_only_as_an_end(ward, ward_model):
     log = ward.log(ward.frame(100))
-    observed = ward_model.layout.steps(log).observed[log.terminal]
-    assert len(observed) > 0
-    assert (observed == torch.tensor([0, 0, 0, 1])).all()
+    steps = ward_model.layout.steps(log).rows(torch.tensor(np.flatnonzero(log.terminal)))
+    assert len(steps) > 0
+    assert not steps.observed.any()
+    assert (steps.level == torch.tensor([-1, 1])).all()
 
 
 def test_units_do_not_matter(ward):

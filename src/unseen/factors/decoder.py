@@ -60,7 +60,9 @@ class Decoder(nn.Module):
         self.hidden = nn.Linear(size, size)
         self.output = _zeroed(nn.Linear(size + N_INTERACTIONS, sum(self.sizes)))
         self.n_actions, self.simple = layout.variables.action.n_features, False
-        self.response = nn.Linear(settings.code_size * (1 + self.n_actions), n + impossible.numel(), bias=False)
+        self.response = nn.Linear(
+            settings.code_size * (1 + self.n_actions), n + impossible.numel(), bias=False
+        )
         with torch.no_grad():
             self.response.weight *= 0.1
         self.noise_estimator = NoiseEstimator(

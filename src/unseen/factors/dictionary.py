@@ -20,7 +20,6 @@ from unseen.factors.steps import Steps
 from unseen.factors.training import Split
 
 MAX_SEARCH_ROWS = 25_000
-HELD_OUT_MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,10 @@ def _likelihood(mixture: Mixture) -> float:
 def _choose(network: Network, split: Split, settings: TypeSettings) -> tuple[Tensor, tuple[Candidate, ...]]:
     """Take more types only when they pass two tests against the best smaller number so far.
 
-    They must pay BIC's price on the training steps, and they must predict the held-out steps better, by a
-    margin in standard errors over individuals. BIC alone overcounts, since the decoder has learned some of
-    the training steps' noise. Prediction alone rewards any split that patches a flaw in the decoder.
+    They must pay BIC's price on the training steps, and they must predict the held-out steps better. BIC
+    alone overcounts, since the decoder has learned some of the training steps' noise. Prediction alone
+    rewards any split that patches a flaw in the decoder. The held-out gain must be a tenth of the training
+    gain (a real type gives a third or more), but at least half a standard error, and two always suffice.
     """
     search = _Search(network, split.train, settings)
     directions_in_use = max(1, int((search.unit**2 < 0.5).sum()))
@@ -99,7 +99,7 @@ def _choose(network: Network, split: Split, settings: TypeSettings) -> tuple[Ten
             gain = mixtures[k].log_likelihood - mixtures[best].log_likelihood - (k - best) * price
             paired = held_out[k] - held_out[best]
             error = float((paired - paired.mean()).square().sum().sqrt())
-            accepted = gain > 0 and float(paired.sum()) > HELD_OUT_MARGIN * error
+            accepted = gain > 0 and float(paired.sum()) > min(max(0.1 * gain, 0.5 * error), 2 * error)
             candidates.append(Candidate(k + 1, best + 1, gain, float(paired.sum()), error, accepted))
             best = k if accepted else best
         return best, tuple(candidates)

@@ -99,21 +99,21 @@ def train_unquantised(network: Network, split: Split, settings: TypeSettings) ->
         mean, variance = network.encoder(batch)
         fit: Tensor = network.decoder(batch, mean + variance.sqrt() * torch.randn_like(mean)).sum()
         divergence: Tensor = 0.5 * (mean.square() + variance - variance.log() - 1).sum()
-        return min(1.0, 5 * done) * divergence - fit
+        return min(1.0, 10 * done) * divergence - fit
 
     watched = split.sample(WATCHED_ROWS)
 
     def score() -> float:
         return _held_out(network, watched, network.encode(watched.train)[0])
 
-    updates, rate = n_updates(split.train, settings), settings.learning_rate
+    updates, rate = math.ceil(0.55 * n_updates(split.train, settings)), settings.learning_rate
     untrained = deepcopy(network.state_dict())
     network.decoder.simple = True
-    simple_score = descend(network, split.train, loss, score, 1 + 2 * updates // 5, rate, 5)
+    simple_score = descend(network, split.train, loss, score, updates, rate, 6)
     network.decoder.simplify()
     simple = deepcopy(network.state_dict())
     network.load_state_dict(untrained)
-    if descend(network, split.train, loss, score, 1 + 3 * updates // 5, rate, 10) < simple_score:
+    if descend(network, split.train, loss, score, updates, rate, 8) < simple_score:
         network.load_state_dict(simple)
 
 
