@@ -2,10 +2,13 @@
 
 import csv
 import errno
+import fcntl
 import gzip
 import os
 import re
+import sys
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,6 +20,7 @@ from unseen.errors import InputError, suggest
 from unseen.sources.mimic.database import file_literal, literal
 
 CHUNK = 1 << 20
+BUFFER_CHUNKS = 8
 LONGEST_HEADER = 1 << 16
 GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 
@@ -71,11 +75,19 @@ def header(database: duckdb.DuckDBPyConnection, path: Path, needed: dict[str, st
 
 @contextmanager
 def raw_view(
-    database: duckdb.DuckDBPyConnection, path: Path, needed: dict[str, str], progress: Progress
+    database: duckdb.DuckDBPyConnection,
+    path: Path,
+    needed: dict[str, str],
+    progress: Progress = lambda _: None,
+    where: str = "true",
 ) -> Iterator[None]:
-    """Within the block, the view ``raw`` has the ``needed`` columns and types, and may be read once."""
+    """Within the block, the view ``raw`` has the ``needed`` columns and types, and may be read once.
+
+    The condition ``where`` drops rows before their text is converted, which is most of the cost.
+    """
     names = header(database, path, needed)
-    with explained(path), _unzipped(path, progress) as source:
+    [(threads,)] = database.sql("SELECT current_setting('threads')").fetchall()
+    with explained(path), _unzipped(path, progress, threads) as source:
         if is_parquet(path):
             relation = _parquet(path)
             kinds = [str(kind) for kind in database.sql(f"FROM {relation}").types]
@@ -86,7 +98,8 @@ def raw_view(
             columns = ", ".join(f"c{i}: '{kind}'" for i, kind in enumerate(kinds))
             relation = (
                 f"read_csv({source}, auto_detect = false, header = true, delim = ',', quote = '\"', "
-                f"escape = '\"', compression = 'none', hive_partitioning = false, columns = {{{columns}}})"
+                f"escape = '\"', compression = 'none', hive_partitioning = false, columns = {{{columns}}}, "
+                f"buffer_size = {BUFFER_CHUNKS * CHUNK})"
             )
         aliases = ", ".join(name if name in needed else f"unused_{i}" for i, name in enumerate(names))
         blank_is_null = {
@@ -96,7 +109,8 @@ def raw_view(
             for name in needed
         }
         typed = ", ".join(f"{blank_is_null[name]}::{kind} AS {name}" for name, kind in needed.items())
-        database.execute(f"CREATE OR REPLACE VIEW raw AS SELECT {typed} FROM {relation} AS file({aliases})")
+        rows = f"FROM {relation} AS file({aliases}) WHERE {where}"
+        database.execute(f"CREATE OR REPLACE VIEW raw AS SELECT {typed} FROM ({rows})")
         yield
 
 
@@ -105,19 +119,22 @@ def _parquet(path: Path) -> str:
 
 
 @contextmanager
-def _unzipped(path: Path, progress: Progress) -> Iterator[str]:
+def _unzipped(path: Path, progress: Progress, threads: int) -> Iterator[str]:
     """The SQL name of the file's plain content.
 
-    A .gz reaches DuckDB through a pipe, because DuckDB's own reader ignores the checksum. The pipe's writer
-    only runs while one of DuckDB's threads waits for it, so it takes no extra core.
+    A .gz reaches DuckDB through a pipe, because DuckDB's own reader ignores the checksum. DuckDB reads
+    a pipe on one thread. Given a second, the unzipping runs ahead of it; otherwise the two take turns.
     """
     if not is_gzip(path):
         yield file_literal(path)
         progress(path.stat().st_size)
         return
     outlet, inlet = os.pipe()
+    if sys.platform == "linux":
+        with suppress(OSError):  # a bigger pipe is only faster
+            fcntl.fcntl(inlet, fcntl.F_SETPIPE_SZ, CHUNK)
     with ThreadPoolExecutor(1) as pool:
-        pump = pool.submit(_pump, path, inlet, progress)
+        pump = pool.submit(_pump, path, inlet, progress, 2 * BUFFER_CHUNKS if threads > 1 else 1)
         try:
             yield literal(f"/dev/fd/{outlet}")
         finally:
@@ -125,10 +142,17 @@ def _unzipped(path: Path, progress: Progress) -> Iterator[str]:
             pump.result()  # a broken archive is the cause of whatever DuckDB made of its last line
 
 
-def _pump(path: Path, inlet: int, progress: Progress) -> None:
-    with suppress(BrokenPipeError), open(inlet, "wb") as pipe, path.open("rb") as file:
+def _pump(path: Path, inlet: int, progress: Progress, chunks_ahead: int) -> None:
+    with (
+        suppress(BrokenPipeError),
+        open(inlet, "wb") as pipe,
+        path.open("rb") as file,
+        ThreadPoolExecutor(1) as unzipper,
+    ):
         plain, done = gzip.GzipFile(fileobj=file), 0
-        while chunk := plain.read(CHUNK):
+        chunks = deque(unzipper.submit(plain.read, CHUNK) for _ in range(chunks_ahead))
+        while chunk := chunks.popleft().result():
+            chunks.append(unzipper.submit(plain.read, CHUNK))
             pipe.write(chunk)
-            progress(file.tell() - done)
-            done = file.tell()
+            progress((position := file.tell()) - done)
+            done = position

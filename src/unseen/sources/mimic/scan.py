@@ -33,6 +33,7 @@ SCRIPTS = {
     "LABEVENTS": "labevents.sql",
     "CHARTEVENTS": "chartevents.sql",
 }
+READINGS = ("OUTPUTEVENTS", "LABEVENTS", "CHARTEVENTS")
 KEYS = {"PATIENTS": "subject_id", "ADMISSIONS": "hadm_id", "ICUSTAYS": "icustay_id"}
 
 logger = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def scan(data: Path, folder: Path, *, threads: int = 1, memory_mb: int = 4000) -
     ):
         for table, path in files.items():
             header(database, path, COLUMNS[table])
+        # DuckDB cannot tell a pipe's size, and would hold the raw table in memory in place of the item lists.
+        database.execute("SET disabled_optimizers = 'join_order, build_side_probe_side'")
         _load_items(database)
         database.execute(_script("macros.sql"))
         written = Path(scratch) / "tables"
@@ -74,7 +77,8 @@ def _scan_table(
 ) -> dict[str, int]:
     target = folder / f"{table.lower()}.parquet"
     *steps, rows = (part.query for part in database.extract_statements(_script(SCRIPTS[table])))
-    with raw_view(database, path, COLUMNS[table], progress):
+    where = "itemid::BIGINT IN (SELECT itemid FROM readings)" if table in READINGS else "true"
+    with raw_view(database, path, COLUMNS[table], progress, where):
         for step in steps:
             database.execute(step)
         database.execute(
