@@ -1,0 +1,1 @@
+"""The checks behind a verdict. They are ours, and no part of the LURE paper."""

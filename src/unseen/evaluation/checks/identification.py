@@ -1,0 +1,172 @@
+"""Is there enough in the log to tell the hidden actions apart, and is it the action that EM has found?"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from unseen.arrays import Floats
+from unseen.evaluation.checks.independence import P_LIMITS, Evidence
+from unseen.evaluation.checks.verdict import ALL_CORRECTING, USE_KNOWN_RATES, Check, judge
+from unseen.evaluation.form import residuals
+from unseen.evaluation.persistence import Persistence
+from unseen.evaluation.regression import inverse_root, one_hot
+from unseen.evaluation.views import NEXT, PROXY, uses_proxies, view_values
+from unseen.transitions import Transitions
+
+NEGLIGIBLE_PERSISTENCE = 0.01
+
+
+def structure_checks(evidence: Evidence) -> list[Check]:
+    checks = []
+    for name, raw in zip(evidence.names, evidence.raw, strict=True):
+        left = residuals(evidence.sample.design, raw)
+        totals = [np.nanvar(row) * np.isfinite(row).sum() + 1e-12 for row in raw]
+        remedy = "Check the proxy columns." if uses_proxies(evidence.log) else "Name a separate proxy."
+        checks.append(
+            judge(
+                "structure",
+                f"share of the {name}'s variance that the state leaves",
+                ((left**2).sum(axis=1) / totals).max(initial=0),
+                (1e-3, 1e-4),
+                passed=f"The {name} holds something beyond the state.",
+                failed=f"The {name} is constant, missing or fixed by the state, so it cannot show the action.",
+                advice=f"{remedy} {USE_KNOWN_RATES}",
+            )
+        )
+    return checks
+
+
+def strength_checks(evidence: Evidence) -> list[Check]:
+    """A first-stage test, as for instruments. It rests on the record, since EM can invent separation."""
+    return [
+        judge(
+            "proxy strength",
+            f"z-score of the {name}'s tie to the record",
+            association(evidence, view)[0],
+            (4.5, 2.5),
+            passed=f"The {name} clearly responds to the action.",
+            failed=f"The action barely moves the {name}, so EM has little to find the true action with.",
+            advice=f"Collect more subjects, or name a stronger proxy. {USE_KNOWN_RATES}",
+        )
+        for name, view in zip(evidence.names, evidence.left, strict=True)
+    ]
+
+
+def association(evidence: Evidence, view: Floats) -> tuple[float, float]:
+    """For the two recorded actions that differ least in a whitened view: a z-score, and their distance."""
+    sample, log = evidence.sample, evidence.log
+    if not len(view):
+        return 0.0, 0.0
+    record, design = one_hot(sample.record, log.n_actions), sample.design
+    results = []
+    for a, b in combinations(range(log.n_actions), 2):
+        statistic, degrees, squared_distance = np.zeros(2), np.zeros(2), 0.0
+        for of_type in evidence.run.posterior.weights.sum(axis=1):
+            weights = of_type * (record[a] + record[b])
+            surprise = weights * residuals(design, np.where(weights > 0.05, record[a], np.nan)[None])[0]
+            for i, instrument in enumerate((surprise[None], surprise * design[:12])):
+                root = inverse_root(instrument @ instrument.T)
+                statistic[i] += ((root @ (instrument @ view.T)) ** 2).sum()
+                degrees[i] += len(view) * len(instrument)
+            squared_distance += float(surprise @ surprise)
+        z = -ndtri(np.clip(chdtrc(degrees, statistic), 1e-300, 0.5))
+        results.append(
+            (float(z.max()), float(np.sqrt(max(*(statistic - degrees), 0) / (squared_distance + 1e-9))))
+        )
+    return min(results)
+
+
+def record_quality_check(errors: Floats) -> Check:
+    """``errors`` is (true, recorded, states)."""
+    diagonal = np.einsum("aan->an", errors)
+    rivals = np.where(np.eye(len(errors), dtype=bool)[:, :, None], 0, errors).max(axis=0)
+    return judge(
+        "record quality",
+        "how far the learned error matrix is from chance (1 is exact, 0 is chance)",
+        np.quantile((diagonal - rivals).min(axis=0), 0.05),
+        (0.28, 0.18),
+        passed="The hidden classes agree with the record far more often than chance.",
+        failed="The hidden classes hardly agree with the record. EM has probably found something else, "
+        "such as who got better, or the record is nearly useless.",
+        advice=USE_KNOWN_RATES,
+    )
+
+
+def artefact_checks(evidence: Evidence) -> list[Check]:
+    log, design = evidence.log, evidence.sample.design
+    flags = {f"'{name}'": np.nan_to_num(column.to_numpy()) for name, column in log.measured.items()}
+    stale, stalest = 0.0, ""
+    for name in (*evidence.form.outcome.continuous, *evidence.form.trace.continuous):
+        if name.startswith((NEXT, PROXY)):
+            values, label = view_values(log, name).to_numpy(), name.partition(" ")[2]
+            flags[f"whether '{label}' was missing"] = np.isnan(values) & ~log.terminal
+            change = values - _previous(log, name, values)
+            if (share := _excess_repeats(change)) > 0.02:
+                flags[f"whether '{label}' was carried forward"] = change == 0
+                stale, stalest = max((stale, stalest), (share, label))
+    flags = {name: flag for name, flag in flags.items() if 0.01 < np.mean(flag != 0) < 0.99}
+    ratio, culprit = 0.0, ""
+    if flags:
+        k, hidden = log.n_actions - 1, evidence.run.posterior.weights.sum(axis=0)[1:]
+        left = residuals(
+            design, np.vstack([hidden, one_hot(evidence.sample.record, k + 1)[1:], *flags.values()])
+        )
+        left /= np.linalg.norm(left, axis=1, keepdims=True) + 1e-6
+        ties = np.abs(left[:k] @ left[k:].T).max(axis=0)
+        ratio, culprit = ties[k:].max() / max(ties[:k].max(), 0.01), list(flags)[int(ties[k:].argmax())]
+    advice = f"Use only fresh measurements, or leave the column out. {USE_KNOWN_RATES}"
+    return [
+        judge(
+            "artefacts",
+            "the hidden class's tie to measurement flags, over its tie to the record",
+            ratio,
+            (0.7, 1.0),
+            passed="The hidden class follows the record more than it follows what was measured.",
+            failed=f"The hidden class follows {culprit} about as much as the record, or more.",
+            advice=advice,
+        ),
+        judge(
+            "artefacts",
+            "largest share of a column's values that are carried forward",
+            stale,
+            (0.05, 0.5),
+            passed="No column that EM reads is often carried forward.",
+            failed=f"Column '{stalest}' is often carried forward, and a repeated value cannot show the action.",
+            advice=advice,
+        ),
+    ]
+
+
+def _previous(log: Transitions, name: str, values: Floats) -> Floats:
+    if name.startswith(NEXT):
+        return log.state.iloc[:, [NEXT + str(column) for column in log.state].index(name)].to_numpy()
+    return np.where(np.append(False, np.diff(log.episode) == 0), np.roll(values, 1), np.nan)
+
+
+def _excess_repeats(change: Floats) -> float:
+    """The share of exact repeats, beyond what a coarse scale would give to no change by chance."""
+    change = change[~np.isnan(change)]
+    repeats = int((change == 0).sum())
+    if repeats < 0.02 * len(change) + 1:
+        return 0.0
+    moves = np.abs(change[change != 0])
+    smallest = int((moves < 1.001 * moves.min()).sum()) if len(moves) else 0
+    return max(0.0, (repeats - 2 * smallest) / len(change))
+
+
+def heterogeneity_check(persistence: Persistence, n_types: int) -> Check:
+    beyond = "the state" if n_types == 1 else f"the state and the {n_types} fitted types"
+    size = persistence.correlation
+    return judge(
+        "heterogeneity",
+        "p-value of a subject's residuals being correlated over time",
+        persistence.p_value,
+        P_LIMITS,
+        passed=f"Subjects show no lasting differences beyond {beyond}.",
+        failed=f"A subject's residuals are correlated over time ({size:.2f}), so something beyond {beyond} "
+        "shapes what happens next.",
+        advice="Set n_types to auto or raise it, or add what is missing, such as earlier values, to the state.",
+        estimators=ALL_CORRECTING,
+        worst="violated" if size > 3 * NEGLIGIBLE_PERSISTENCE else "weak",
+    )

@@ -1,0 +1,236 @@
+"""Choose the form of the hidden-class model: which columns and which non-linear terms it has.
+
+The form is chosen once, on all rows. Every number in the model is then fitted on training folds.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from unseen.arrays import Flags, Floats
+from unseen.errors import InputError
+from unseen.evaluation.encoding import Column, Encoder, StateForm, Term, cell_keys, commonest_first
+from unseen.evaluation.regression import cross_product, one_hot, regress, solve_linear
+from unseen.evaluation.views import END, NEXT, ViewForm, view_names, view_values
+from unseen.transitions import Transitions
+
+SELECTION_ROWS = 50_000
+DETERMINED = 1e-6
+"""A column is determined by others when they leave less than this share of its variance."""
+
+
+@dataclass(frozen=True)
+class Form:
+    state: StateForm
+    outcome: ViewForm
+    trace: ViewForm
+    record_copies: tuple[str, ...] = ()
+    """Next-state columns that give the record away, and so are kept out of the outcome."""
+    n_types: int = 1
+    varying: tuple[int, ...] | None = None
+    """The design's features whose slopes differ by class; None for all."""
+    class_variance: bool = False
+    state_errors: bool = False
+
+    @property
+    def views(self) -> tuple[ViewForm, ViewForm]:
+        return self.outcome, self.trace
+
+
+def check_log(log: Transitions) -> None:
+    """Refuse a log that no estimator can use."""
+    if not log.action_labels:
+        raise InputError("Policy evaluation needs one column of discrete actions. Cut the dose into levels.")
+    if log.reward is None:
+        raise InputError("Policy evaluation needs a reward. Name its column in Transitions.from_frame.")
+    counts = np.bincount(log.action, minlength=log.n_actions)
+    if log.n_actions < 2 or not counts.all():
+        absent = [label for label, count in zip(log.action_labels, counts, strict=True) if not count]
+        problem = f"Action {absent[0]!r}" if absent else f"An action other than {log.action_labels[0]!r}"
+        raise InputError(
+            f"{problem} is never recorded, so the log says nothing about it. Check the action column, "
+            "or merge the action with a neighbouring level."
+        )
+
+
+def subsample(log: Transitions, n_rows: int, seed: int = 0) -> tuple[Transitions, Flags]:
+    """Random whole subjects with about ``n_rows`` transitions, and which they are. All, if not many more."""
+    if len(log) <= 1.5 * n_rows:
+        return log, np.ones(log.n_subjects, dtype=bool)
+    order = np.random.default_rng(seed).permutation(log.n_subjects)
+    sizes = np.bincount(log.subject, minlength=log.n_subjects)[order]
+    keep = np.zeros(log.n_subjects, dtype=bool)
+    keep[order[np.cumsum(sizes) - sizes < n_rows]] = True
+    return log.select_subjects(keep), keep
+
+
+def choose_form(log: Transitions) -> Form:
+    check_log(log)
+    state = StateForm.describe(log)
+    names = view_names(log)
+    copies = tuple(name for name in names[0] if name.startswith(NEXT) and _gives_record_away(log, name))
+    part = subsample(log, SELECTION_ROWS)[0]
+    design = Encoder.fit(state, part.state).design(part.state)
+    views = [_choose_view(log, part, state, design, [n for n in group if n not in copies]) for group in names]
+    targets = np.vstack([view.features(part) for view in views])
+    state = replace(state, terms=_choose_terms(state, design, targets, one_hot(part.action, log.n_actions)))
+    return Form(state, views[0], views[1], tuple(name.removeprefix(NEXT) for name in copies))
+
+
+def _gives_record_away(log: Transitions, name: str) -> bool:
+    """Whether a next-state column is the record again: a previous dose, or a running count of doses."""
+    live = np.flatnonzero(~log.terminal)[:SELECTION_ROWS]
+    series, treated = view_values(log, name).iloc[live], log.action[live] > 0
+    if min(treated.sum(), (~treated).sum()) < 20:
+        return False
+    if series.dtype == "category":
+        codes = series.cat.codes.to_numpy()
+        return not np.intersect1d(codes[treated], codes[~treated]).size
+    values = series.to_numpy()
+    before = log.state.iloc[:, [NEXT + str(column) for column in log.state].index(name)].to_numpy()[live]
+    for candidate in (values, values - before):
+        yes, no = candidate[treated], candidate[~treated]
+        # Only with a point mass: a strong but noisy response to an exact record is a genuine view.
+        if (yes.min() > no.max() or no.min() > yes.max()) and (no == np.median(no)).mean() > 0.05:
+            return True
+    return False
+
+
+def residuals(design: Floats, targets: Floats) -> Floats:
+    """What the design leaves of each target; zero where the target is missing."""
+    result = np.zeros_like(targets)
+    groups: dict[bytes, list[int]] = {}
+    for i, row in enumerate(targets):
+        groups.setdefault(np.packbits(np.isnan(row)).tobytes(), []).append(i)
+    for members in groups.values():
+        present = ~np.isnan(targets[members[0]])
+        values = np.where(present, targets[members], 0.0)
+        result[members] = (values - regress(design, values, present[None] * 1.0)[0] @ design) * present
+    return result
+
+
+def _choose_view(
+    log: Transitions, part: Transitions, state: StateForm, design: Floats, names: list[str]
+) -> ViewForm:
+    continuous, discrete = [], []
+    for name in names:
+        values = view_values(log, name)
+        column = Column.describe(name, values if name == END else values.dropna())
+        if name == END and column is not None and column.levels is None:
+            column = Column(name, (None,), True)  # many terminal rewards: only whether it ended
+        if column is not None and column.levels is None:
+            continuous.append(name)
+        elif column is not None:
+            levels = column.levels or ()
+            discrete.append(replace(column, levels=levels if None in levels else (*levels, None)))
+    kept = _independent_columns(part, design, continuous)
+    return replace(_joint_category(log, part, state, design, discrete), continuous=kept)
+
+
+def _independent_columns(log: Transitions, design: Floats, names: list[str]) -> tuple[str, ...]:
+    """The columns that are often present together, and that neither the state nor the others determine."""
+    targets = ViewForm(tuple(names)).features(log)
+    present = ~np.isnan(targets)
+    left = residuals(design, targets)
+    complete, kept = np.ones(len(log), dtype=bool), []
+    least = max(0.4 * present.sum(axis=1).max(initial=0), 2 * len(design))
+    for i in np.argsort(-present.sum(axis=1), kind="stable"):
+        if (complete & present[i]).sum() >= least and (left[i] ** 2).mean() > DETERMINED * present[i].mean():
+            complete &= present[i]
+            kept.append(i)
+    left = residuals(design, np.where(complete, targets[kept], np.nan))
+    scatter = left @ left.T
+    totals, chosen = np.diag(scatter).copy(), []
+    for position, i in enumerate(kept):
+        if scatter[position, position] > DETERMINED * max(totals[position], 1e-12):
+            chosen.append(i)
+            scatter = _sweep(scatter, position)
+    return tuple(names[i] for i in sorted(chosen))
+
+
+def _sweep(scatter: Floats, i: int) -> Floats:
+    """The scatter that is left once variable ``i`` is regressed out."""
+    column = scatter[..., i]
+    return np.asarray(
+        scatter - column[..., :, None] * column[..., None, :] / (column[..., i, None, None] + 1e-9)
+    )
+
+
+def _joint_category(
+    log: Transitions, part: Transitions, state: StateForm, design: Floats, columns: list[Column]
+) -> ViewForm:
+    """How the step ended, then the discrete columns most tied to the record, while the cells stay few."""
+    most = 2 * len(state.cells) + 8 if state.cells else max(4, min(16, 120 // len(design)))
+    record = residuals(design, one_hot(part.action, part.n_actions)[1:]) if columns else design[:0]
+    ranked = []
+    for column in columns:
+        indicators = one_hot(column.codes(view_values(part, column.name)), len(column.levels or ()))
+        left = residuals(design, np.where(part.terminal, np.nan, indicators[:50]))
+        spread = (left**2).sum(axis=1)
+        tie = ((left @ record.T) ** 2 / np.outer(spread + 1e-6, record.var(axis=1) + 1e-12)).max()
+        if column.name == END or state.cells or (spread.max() > 1e-3 and (len(columns) <= 3 or tie > 12)):
+            ranked.append((np.inf if column.name == END else tie, column))
+    chosen: list[Column] = []
+    cells: list[int] = []
+    for _, column in sorted(ranked, key=lambda pair: -pair[0]):
+        trial = [*chosen, column]
+        found, counts = commonest_first(cell_keys(trial, [view_values(log, c.name) for c in trial]))
+        if len(found) <= most or all(c.name == END for c in chosen):
+            chosen, cells = (
+                trial,
+                found[: min(most, (counts >= (1 if state.cells else 5)).sum() + 1)].tolist(),
+            )
+    return ViewForm((), tuple(chosen), tuple(cells)) if len(cells) > 1 else ViewForm()
+
+
+def _choose_terms(state: StateForm, design: Floats, targets: Floats, record: Floats) -> tuple[Term, ...]:
+    """Forward selection of the terms that clearly help to predict a view within recorded actions."""
+    size, n_rows = design.shape
+    if state.cells or size == 1 or n_rows < 20 * size:
+        return ()
+    left = residuals(design, np.vstack([targets, record[1:]]))
+    left /= left.std(axis=1, keepdims=True) + 1e-12
+    columns = range(1, 1 + len(state.continuous))
+    candidates = [Term("product", i, i) for i in columns] + [Term("cube", i, 0) for i in columns]
+    candidates += [Term("kink", i, knot) for i in columns for knot in (-1, 0, 1)]
+    filled = np.nan_to_num(targets[-3:]) if len(targets) else record
+    relevance = np.abs(regress(design, filled, design[:1])[0]).sum(axis=0)[1:] * design[1:].std(axis=1)
+    leading = sorted(1 + np.argsort(-relevance, kind="stable")[:16])
+    candidates += [Term("product", int(i), int(j)) for i, j in combinations(leading, 2)]
+    if not candidates:
+        return ()
+    stacked = np.vstack([design, [term(design) for term in candidates], left])
+    by_record = [stacked[:, flags > 0] for flags in record]
+    grams = np.stack([rows @ rows.T for rows in by_record])
+    scatter = solve_linear(np.concatenate([grams, grams.sum(axis=0)[None]]), size, ridge=1e-5)[1]
+    count, n_views = len(candidates), len(targets)
+    degrees = np.maximum(np.append(record.sum(axis=1), n_rows) - size, 0)[:, None, None]
+    threshold = np.log(n_rows) + 2 * np.log(count * len(left)) + 2 * len(record)
+    chosen: list[Term] = []
+    while len(chosen) < min(24, n_rows // 100):
+        spread = np.maximum(np.einsum("gii->gi", scatter), 0) + 1e-6 * n_rows
+        gain = degrees * scatter[:, :count, count:] ** 2 / (spread[:, :count, None] * spread[:, None, count:])
+        # The views are judged within recorded actions, and the record itself on all rows.
+        score = np.hstack([gain[:-1, :, :n_views].sum(axis=0), gain[-1, :, n_views:]]).max(axis=1)
+        if score.max() < threshold:
+            break
+        chosen.append(candidates[int(score.argmax())])
+        scatter = _sweep(scatter, int(score.argmax()))
+    return tuple(chosen)
+
+
+def choose_varying(design: Floats, targets: Floats, weights: Floats) -> tuple[int, ...]:
+    """The features whose slopes clearly differ between the classes, by a score test for each."""
+    present = ~np.isnan(targets)
+    left = residuals(design, targets)
+    means = (weights @ left.T) / (weights @ present.T + 1e-9)
+    statistic = np.zeros((len(design), len(targets)))
+    for w, mean in zip(weights, means, strict=True):
+        centred = design - (design @ w / (w.sum() + 1e-9))[:, None]
+        deviation = (left - mean[:, None]) * present
+        variance = cross_product(centred**2, w**2, deviation**2)
+        statistic += cross_product(centred, w, deviation) ** 2 / (variance + 1e-9)
+    single = statistic.max(axis=1, initial=0) > 2 * np.log(statistic.size + 1) + 2 * len(weights) + 4
+    spread_out = statistic.sum(axis=1) > 2 * (len(weights) - 1) * len(targets) + 12
+    return (0, *(int(i) for i in np.flatnonzero(single | spread_out) if i))

@@ -1,0 +1,214 @@
+"""Weighted linear and multinomial fits for several groups at once.
+
+Arrays here and in the rest of the package are feature-major, (features, rows), so that work on one feature
+or one class runs over contiguous memory. The first feature of every design is the intercept.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from unseen.arrays import Floats, Ints
+
+CHUNK = 8_192
+LINEAR_RIDGE = 0.1
+LOGISTIC_RIDGE = 1.0
+_MOST_CACHED_PRODUCTS = 3_000_000
+
+
+def chunks(n_rows: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK) for start in range(0, n_rows, CHUNK))
+
+
+def cross_product(left: Floats, weights: Floats, right: Floats) -> Floats:
+    """Σᵢ wᵢ leftᵢ rightᵢᵀ, in pieces that fit the cache."""
+    total = np.zeros((len(left), len(right)))
+    for rows in chunks(len(weights)):
+        total += (left[:, rows] * weights[rows].astype(left.dtype, copy=False)) @ right[:, rows].T
+    return total
+
+
+def one_hot(codes: Ints, size: int) -> Floats:
+    return np.asarray(codes == np.arange(size)[:, None], dtype=float)
+
+
+def normalise(log_weights: Floats, axis: int) -> tuple[Floats, Floats]:
+    """The softmax along ``axis``, and the logarithm of the sum that it divided by."""
+    top = log_weights.max(axis=axis, keepdims=True)
+    weights = np.exp(log_weights - top)
+    total = weights.sum(axis=axis, keepdims=True)
+    weights /= total
+    return weights, np.squeeze(np.log(total) + top, axis=axis)
+
+
+def inverse_root(covariance: Floats, least: float = 1e-8) -> Floats:
+    """The symmetric W with W·covariance·W = I, on the directions above ``least`` times the largest."""
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > max(least * values.max(initial=0.0), 1e-300)
+    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T)
+
+
+class Block:
+    """Features whose weighted Gram matrices are needed many times."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+        self._products: Floats | None = None
+
+    def grams(self, weights: Floats) -> Floats:
+        """Σᵢ wᵢ xᵢ xᵢᵀ for each row of ``weights``."""
+        size, n_rows = self.values.shape
+        if size > 12 or size * size * n_rows > 2 * _MOST_CACHED_PRODUCTS:
+            return np.stack([cross_product(self.values, w, self.values) for w in weights])
+        first, second, position = _triangle(size)
+        if self._products is None:
+            self._products = self.values[first] * self.values[second]
+        return np.asarray((weights @ self._products.T)[:, position])
+
+
+@cache
+def _triangle(size: int) -> tuple[Ints, Ints, Ints]:
+    first, second = np.triu_indices(size)
+    position = np.empty((size, size), dtype=np.intp)
+    position[first, second] = position[second, first] = np.arange(len(first))
+    return first, second, position
+
+
+@cache
+def tied_positions(n_groups: int, size: int, varying: tuple[int, ...] | None) -> Ints:
+    """Each group's coefficients as positions in one vector. Only the ``varying`` ones differ by group."""
+    positions = np.arange(n_groups * size).reshape(n_groups, size)
+    if varying is not None:
+        shared = np.setdiff1d(np.arange(size), varying)
+        positions[:, shared] = positions[0, shared]
+    return np.unique(positions, return_inverse=True)[1].reshape(n_groups, size)
+
+
+def _penalty(size: int, ridge: float) -> Floats:
+    return np.array([1e-3 * ridge] + [ridge] * (size - 1))
+
+
+def solve_linear(
+    grams: Floats, size: int, varying: tuple[int, ...] | None = None, ridge: float = LINEAR_RIDGE
+) -> tuple[Floats, Floats]:
+    """From Grams of [design; targets], the coefficients (groups, targets, size) and residual scatter."""
+    xx, xy = grams[:, :size, :size] + np.diag(_penalty(size, ridge)), grams[:, :size, size:]
+    if varying is None:
+        solution = np.linalg.solve(xx, xy)
+    else:
+        positions = tied_positions(len(grams), size, varying)
+        left = np.zeros((positions.max() + 1,) * 2)
+        right = np.zeros((len(left), xy.shape[2]))
+        for group, at in enumerate(positions):
+            left[at[:, None], at] += xx[group]
+            right[at] += xy[group]
+        solution = np.linalg.solve(left, right)[positions]
+    coefficients = solution.transpose(0, 2, 1)
+    explained = coefficients @ xy
+    fitted = coefficients @ grams[:, :size, :size] @ solution
+    return coefficients, grams[:, size:, size:] - explained - explained.transpose(0, 2, 1) + fitted
+
+
+def regress(
+    design: Floats, targets: Floats, weights: Floats, varying: tuple[int, ...] | None = None
+) -> Floats:
+    """Coefficients (groups, targets, features) of a weighted, almost unpenalised regression per group."""
+    stacked = np.vstack([design, targets])
+    grams = np.stack([cross_product(stacked, w, stacked) for w in weights])
+    return solve_linear(grams, len(design), varying, ridge=1e-5)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax:
+    """Multinomial logistic models, one per group, with the first category as the reference."""
+
+    coefficients: Floats
+    """(groups, categories − 1, features)."""
+    block: Block
+    """The design that it was fitted on, for which ``fitted`` holds probabilities and their logarithms."""
+    fitted: tuple[Floats, Floats]
+    inverse_information: Floats | None = None
+    """Kept while Newton's steps are small, since it then hardly changes."""
+
+    def predict(self, block: Block) -> tuple[Floats, Floats]:
+        """Probabilities (groups, categories, rows) and their logarithms."""
+        return self.fitted if block is self.block else _softmax(self.coefficients, block)
+
+
+def _softmax(coefficients: Floats, block: Block) -> tuple[Floats, Floats]:
+    groups, free, _ = coefficients.shape
+    logits = np.zeros((groups, free + 1, block.values.shape[1]))
+    logits[:, 1:] = (coefficients.reshape(groups * free, -1) @ block.values).reshape(groups, free, -1)
+    probabilities, log_total = normalise(logits, axis=1)
+    logits -= log_total[:, None]
+    return probabilities, logits
+
+
+def fit_softmax(
+    block: Block,
+    counts: Floats,
+    previous: Softmax | None = None,
+    varying: tuple[int, ...] | None = None,
+    mixing: Floats | None = None,
+) -> Softmax:
+    """Maximise Σ counts · log p by damped Newton steps; from ``previous``, only as many as EM needs.
+
+    ``counts`` is (groups, categories, rows). With ``mixing``, they count the category after it has passed
+    through that matrix of P(seen | true), and the model is of the true category.
+    """
+    groups, categories, _ = counts.shape
+    free, size = categories - 1, len(block.values)
+    base = tied_positions(groups, size, varying)
+    positions = base[:, None, :] * free + np.arange(free)[None, :, None]
+    penalty, totals = _penalty(size, LOGISTIC_RIDGE), counts.sum(axis=1)
+
+    def objective(coefficients: Floats, fitted: tuple[Floats, Floats]) -> float:
+        logs = fitted[1] if mixing is None else np.log(mixing.T @ fitted[0] + 1e-300)
+        return float(np.vdot(counts, logs) - 0.5 * (penalty * coefficients**2).sum())
+
+    coefficients = np.zeros((groups, free, size)) if previous is None else previous.coefficients
+    fitted = _softmax(coefficients, block) if previous is None else previous.predict(block)
+    inverse = previous.inverse_information if previous is not None and previous.block is block else None
+    for _ in range(50):
+        p = fitted[0]
+        expected = counts if mixing is None else p * (mixing @ (counts / (mixing.T @ p + 1e-300)))
+        residual = expected[:, 1:] - totals[:, None] * p[:, 1:]
+        slope = residual @ block.values.T - penalty * coefficients
+        gradient = np.bincount(positions.ravel(), slope.ravel())
+        if inverse is None:
+            inverse = np.linalg.inv(_information(block, p, totals, mixing, positions, penalty))
+        direction = inverse @ gradient
+        decrement, step = float(gradient @ direction), direction[positions]
+        current = objective(coefficients, fitted)
+        for _ in range(20):
+            fitted = _softmax(coefficients + step, block)
+            if objective(coefficients + step, fitted) >= current - 1e-6:
+                break
+            step, inverse = step / 2, None
+        coefficients = coefficients + step
+        if decrement > 2:
+            inverse = None
+        if decrement < (1e-3 if previous is None else 50):
+            break
+    return Softmax(coefficients, block, fitted, inverse)
+
+
+def _information(
+    block: Block, p: Floats, totals: Floats, mixing: Floats | None, positions: Ints, penalty: Floats
+) -> Floats:
+    free = p.shape[1] - 1
+    pairs: Sequence[tuple[int, int]] = [(i, j) for i in range(free) for j in range(i, free)]
+    information = np.zeros((positions.max() + 1,) * 2)
+    for i, j in pairs:
+        if mixing is None:
+            weights = p[:, i + 1] * ((i == j) - p[:, j + 1])
+        else:
+            overlap = (mixing[i + 1] * mixing[j + 1]) @ (1 / (mixing.T @ p + 1e-300))
+            weights = p[:, i + 1] * p[:, j + 1] * (overlap - 1)
+        for at, gram in zip(positions, block.grams(totals * weights), strict=True):
+            information[at[i][:, None], at[j]] += gram + (np.diag(penalty) if i == j else 0)
+            if i != j:
+                information[at[j][:, None], at[i]] += gram
+    return information

@@ -1,0 +1,189 @@
+"""Fit the model to a whole log, choosing its number of types and how much it lets the classes differ."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from unseen.arrays import Floats
+from unseen.errors import InputError
+from unseen.evaluation.checks.identification import NEGLIGIBLE_PERSISTENCE
+from unseen.evaluation.em import Run, run_em
+from unseen.evaluation.form import SELECTION_ROWS, Form, choose_varying
+from unseen.evaluation.persistence import Persistence, earlier_sums, measure_persistence, surprises
+from unseen.evaluation.regression import normalise
+from unseen.evaluation.sample import Layout, Sample
+from unseen.evaluation.settings import ModelSettings
+from unseen.evaluation.starts import error_matrix, fit_from_starts, relabel
+from unseen.transitions import Transitions
+
+LEAST_SUBJECTS_PER_TYPE = 30
+ROWS_PER_FREE_SLOPE = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    form: Form
+    sample: Sample
+    run: Run
+    persistence: Persistence
+
+    @property
+    def smallest_type(self) -> float:
+        return float(self.run.posterior.types.sum(axis=1).min())
+
+    @property
+    def n_parameters(self) -> int:
+        form, k = self.form, self.sample.n_actions
+        size, types = form.state.size, form.n_types
+        slopes = size + (types * k - 1) * (size if form.varying is None else len(form.varying))
+        return _n_targets(form) * slopes + types * (k - 1) * size + (types - 1) * form.state.n_linear
+
+    @property
+    def is_heterogeneous(self) -> bool:
+        return self.persistence.p_value < 0.01 and self.persistence.correlation > NEGLIGIBLE_PERSISTENCE
+
+
+def _n_targets(form: Form) -> int:
+    return sum(len(view.continuous) + max(len(view.cells) - 1, 0) for view in form.views)
+
+
+def select_model(
+    log: Transitions, layout: Layout, settings: ModelSettings, type_start: Floats | None
+) -> tuple[Candidate, pd.DataFrame, str]:
+    """The chosen fit, the table of the numbers of types tried, and a sentence on the choice."""
+    sample = layout.sample(log)
+    if settings.n_types != "auto":
+        if log.n_subjects < 2 * settings.n_types and settings.n_types > 1:
+            raise InputError(
+                f"{log.n_subjects} subjects cannot have {settings.n_types} types. Lower n_types."
+            )
+        tried = [_fit(log, layout, sample, settings, settings.n_types, type_start)]
+        chosen, note = tried[0], f"The number of types was set to {settings.n_types}."
+        if settings.n_types > 1 and chosen.smallest_type < LEAST_SUBJECTS_PER_TYPE:
+            note += (
+                f" {log.n_subjects:,} subjects cannot support them: one has about {chosen.smallest_type:.0f}."
+            )
+    else:
+        tried, chosen, note = _search(log, layout, sample, settings, type_start)
+    table = pd.DataFrame(
+        {
+            "n_types": candidate.form.n_types,
+            "log_likelihood": candidate.run.log_likelihood,
+            "bic": candidate.n_parameters * np.log(log.n_subjects) - 2 * candidate.run.log_likelihood,
+            "heterogeneity": candidate.persistence.correlation,
+            "smallest_share": candidate.smallest_type / log.n_subjects,
+            "chosen": candidate is chosen,
+        }
+        for candidate in tried
+    )
+    return chosen, table, note
+
+
+def _search(
+    log: Transitions, layout: Layout, sample: Sample, settings: ModelSettings, type_start: Floats | None
+) -> tuple[list[Candidate], Candidate, str]:
+    """Add a type while subjects still differ lastingly. Likelihood alone would buy types for any misfit."""
+    tried = [_fit(log, layout, sample, settings, 1, None)]
+    viable, too_few = tried.copy(), log.n_subjects < 3 * LEAST_SUBJECTS_PER_TYPE
+    while not too_few and viable[-1].is_heterogeneous and len(tried) < settings.max_types:
+        last = viable[-1]
+        tried.append(candidate := _fit(log, layout, sample, settings, len(tried) + 1, type_start))
+        too_few = candidate.smallest_type < LEAST_SUBJECTS_PER_TYPE
+        gain = candidate.run.log_likelihood - last.run.log_likelihood
+        if too_few or gain < max(candidate.n_parameters - last.n_parameters, 10):
+            break
+        viable.append(candidate)
+    chosen = viable[-1]
+    if chosen.is_heterogeneous:
+        least = min(candidate.persistence.correlation for candidate in viable)
+        chosen = next(c for c in viable if c.persistence.correlation <= 1.3 * least + NEGLIGIBLE_PERSISTENCE)
+    count = chosen.form.n_types
+    if too_few and count == 1:
+        note = (
+            f"{log.n_subjects:,} subjects cannot support latent types, each of which needs at least "
+            f"{LEAST_SUBJECTS_PER_TYPE} subjects and some to spare. One type is fitted."
+        )
+    elif chosen.is_heterogeneous:
+        note = f"Subjects still differ lastingly with {count} type(s), but further types do not explain it."
+    elif count == 1:
+        note = "Subjects show no lasting differences beyond their state, so one type is fitted."
+    else:
+        note = f"{count} types are the fewest that leave no lasting differences between subjects."
+    return tried, chosen, note
+
+
+def _fit(
+    log: Transitions,
+    layout: Layout,
+    sample: Sample,
+    settings: ModelSettings,
+    n_types: int,
+    type_start: Floats | None,
+) -> Candidate:
+    form = replace(layout.form, n_types=n_types)
+    free_slopes = (form.state.size - 1) * _n_targets(form) * (n_types * log.n_actions - 1)
+    sparse = not form.state.cells and free_slopes > max(24, min(len(log), 8_000) / ROWS_PER_FREE_SLOPE)
+    form = replace(form, varying=(0,) if sparse else None)
+    starts = [type_start] if type_start is not None and len(type_start) == n_types else []
+    search = settings.model_copy(update={"n_starts": 1 if n_types == 1 else settings.n_starts + len(starts)})
+    run = fit_from_starts(log, replace(layout, form=form), sample, search, starts).run
+    targets = (
+        np.vstack([view.features(log)[:, : 4 * SELECTION_ROWS] for view in form.views]) if sparse else None
+    )
+    if targets is not None:
+        rows = slice(targets.shape[1])
+        weights = run.posterior.weights.reshape(-1, len(log))[:, rows]
+        if (varying := choose_varying(sample.design[:, rows], targets, weights)) != form.varying:
+            form = replace(form, varying=varying)
+            run = run_em(sample, form, run.posterior, settings.max_iterations)
+    form, sample, run = _extend(form, sample, run, settings)
+    run = relabel(run, sample, form)
+    return Candidate(form, sample, run, _persistence(log, form, sample, run))
+
+
+def _extend(form: Form, sample: Sample, run: Run, settings: ModelSettings) -> tuple[Form, Sample, Run]:
+    """Let the variance differ by class, and the error rates by state, where the likelihood clearly asks."""
+    k, classes = sample.n_actions, form.n_types * sample.n_actions
+    degrees = (classes - 1) * sum(
+        len(view.continuous) * (len(view.continuous) + 1) // 2 for view in form.views
+    )
+    if degrees:
+        trial_form = replace(form, class_variance=True)
+        trial = run_em(sample, trial_form, run.posterior, 20, run.model, tolerance=0.5)
+        before, after = (np.trace(error_matrix(r.posterior, sample.record)) / k for r in (run, trial))
+        # Free variances can also chase outliers; the classes then drift away from the record.
+        if trial.log_likelihood - run.log_likelihood > degrees + 6 and after > before - 0.05:
+            form, run = (
+                trial_form,
+                run_em(sample, trial_form, trial.posterior, settings.max_iterations, trial.model),
+            )
+    degrees = k * (k - 1) * (form.state.size - 1)
+    if settings.error_model != "constant" and degrees:
+        trial_form, trial_sample = (
+            replace(form, state_errors=True),
+            replace(sample, error_inputs=sample.inputs),
+        )
+        trial = run_em(trial_sample, trial_form, run.posterior, 20, run.model, tolerance=0.5)
+        gain = 2 * (trial.log_likelihood - run.log_likelihood)
+        if settings.error_model == "state" or (gain > 2 * degrees and chdtrc(degrees, gain) < 0.002):
+            form, sample = trial_form, trial_sample
+            run = run_em(sample, form, trial.posterior, settings.max_iterations, trial.model)
+    return form, sample, run
+
+
+def _persistence(log: Transitions, form: Form, sample: Sample, run: Run) -> Persistence:
+    if form.n_types == 1:
+        return measure_persistence(log, surprises(log, form, sample.design))
+    model = run.model
+    per_step = normalise(model.log_joint(sample), axis=1)[1]
+    recorded = model.behaviour.log_probabilities(sample.inputs)
+    recorded = normalise(recorded + model.errors.log_likelihood(sample.error_inputs, sample.record), axis=1)[
+        1
+    ]
+    past = model.log_prior(sample)[:, log.subject] + earlier_sums(per_step, log.subject)
+    filtered = normalise(past + recorded, axis=0)[0]
+    return measure_persistence(
+        log, surprises(log, form, sample.design, run.posterior.weights.sum(axis=1), filtered)
+    )

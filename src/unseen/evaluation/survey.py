@@ -1,0 +1,90 @@
+"""The first look at a whole log: the model's form, the latent types, and the checks that need no policy."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats
+from unseen.errors import InputError
+from unseen.evaluation.checks import identification
+from unseen.evaluation.checks.independence import Evidence, independence_checks
+from unseen.evaluation.checks.verdict import ALL_CORRECTING, Check, judge
+from unseen.evaluation.em import Posterior, run_em
+from unseen.evaluation.form import Form, choose_form, subsample
+from unseen.evaluation.results import TypeResults
+from unseen.evaluation.sample import Layout
+from unseen.evaluation.selection import LEAST_SUBJECTS_PER_TYPE, select_model
+from unseen.evaluation.settings import ModelSettings
+from unseen.evaluation.starts import error_matrix
+from unseen.evaluation.type_summary import summarise_types
+from unseen.transitions import Transitions
+
+SURVEY_ROWS = 150_000
+"""A larger log is surveyed on a random set of its subjects, with about this many transitions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    form: Form
+    posterior: Posterior
+    """From the fit to all rows. It labels the types and is compared with the folds; no estimate uses it."""
+    error_rates: Floats
+    types: TypeResults
+    checks: tuple[Check, ...]
+    type_start: Floats | None
+    """The encoder's posterior, if it has as many types as the form."""
+
+    @property
+    def n_types(self) -> int:
+        return self.form.n_types
+
+
+def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame | None = None) -> Survey:
+    """``type_start`` is a frame of type probabilities indexed by subject, such as the encoder's posterior."""
+    start = None if type_start is None else _as_start(log, type_start)
+    part, kept = subsample(log, SURVEY_ROWS, settings.seed)
+    layout = Layout.fit(choose_form(log), part)
+    chosen, selection, note = select_model(part, layout, settings, None if start is None else start[:, kept])
+    form, sample, run = chosen.form, chosen.sample, chosen.run
+    evidence = Evidence.gather(part, form, sample, run)
+    checks = [
+        *identification.structure_checks(evidence),
+        *independence_checks(evidence),
+        *identification.strength_checks(evidence),
+        *identification.artefact_checks(evidence),
+        identification.record_quality_check(run.model.errors.probabilities(sample.error_inputs)),
+        identification.heterogeneity_check(chosen.persistence, form.n_types),
+    ]
+    if form.n_types > 1:  # every estimator now rests on the types, and so on the model that found them
+        checks = [replace(check, estimators=ALL_CORRECTING) for check in checks]
+        checks.append(_type_size_check(chosen.smallest_type))
+    if part is not log:
+        del evidence, chosen
+        sample = replace(layout, form=form).sample(log)
+        run = run_em(sample, form, run.model.infer(sample)[0], 1, run.model)
+    types = summarise_types(log, form, sample, run, selection, note)
+    usable_start = start if start is not None and len(start) == form.n_types else None
+    return Survey(
+        form, run.posterior, error_matrix(run.posterior, sample.record), types, tuple(checks), usable_start
+    )
+
+
+def _as_start(log: Transitions, frame: pd.DataFrame) -> Floats:
+    table = frame.reindex(log.subject_ids).to_numpy(dtype=float)
+    if not np.isfinite(table).all() or (table < 0).any() or not np.allclose(table.sum(axis=1), 1, atol=1e-3):
+        raise InputError("type_start must be indexed by subject, with probabilities that sum to 1 for each.")
+    return np.ascontiguousarray(table.T)
+
+
+def _type_size_check(smallest: float) -> Check:
+    return judge(
+        "stability",
+        "subjects in the smallest type",
+        smallest,
+        (LEAST_SUBJECTS_PER_TYPE, 10),
+        passed="Every type has enough subjects to be fitted.",
+        failed=f"The smallest type has about {smallest:.0f} subjects, too few to support it.",
+        advice="Lower n_types, or set it to auto.",
+        estimators=ALL_CORRECTING,
+    )

@@ -1,0 +1,74 @@
+"""The two views of the hidden action that stand beside the record.
+
+The *outcome* is the next state and how the step ended. The *trace* is the reward. When the log has proxies,
+they are the trace, and the reward joins the outcome. Each view is one joint category and one Gaussian vector
+given that category, so its own columns may depend on each other freely.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats, Ints
+from unseen.evaluation.encoding import Column, cell_codes, cell_keys
+from unseen.evaluation.regression import one_hot
+from unseen.transitions import Transitions
+
+NEXT, PROXY, REWARD, END = "next ", "proxy ", "reward", "end"
+
+
+def uses_proxies(log: Transitions) -> bool:
+    return log.proxies.shape[1] > 0
+
+
+def rewards(log: Transitions) -> Floats:
+    assert log.reward is not None  # `check_log` has refused logs without one
+    return log.reward
+
+
+def view_names(log: Transitions) -> tuple[list[str], list[str]]:
+    """Everything that could be in the outcome and in the trace."""
+    outcome = [END, *(NEXT + str(name) for name in log.state if name not in log.record_derived)]
+    if uses_proxies(log):
+        return [*outcome, REWARD], [PROXY + str(name) for name in log.proxies]
+    return outcome, [REWARD]
+
+
+def view_values(log: Transitions, name: str) -> "pd.Series[Any]":
+    if name == END:
+        return pd.Series(np.where(log.terminal, log.terminal_reward, np.nan))
+    if name == REWARD:  # in the outcome, the end category speaks for a terminal step
+        return pd.Series(np.where(log.terminal & uses_proxies(log), np.nan, rewards(log)))
+    frame, prefix = (log.next_state, NEXT) if name.startswith(NEXT) else (log.proxies, PROXY)
+    return frame.iloc[:, [prefix + str(column) for column in frame].index(name)]
+
+
+@dataclass(frozen=True)
+class ViewForm:
+    """The columns of one view. Leaving a column out is always valid; it only costs information."""
+
+    continuous: tuple[str, ...] = ()
+    discrete: tuple[Column, ...] = ()
+    cells: tuple[int, ...] = ()
+    """The joint category's keys. Rarer combinations share the last cell."""
+
+    def targets(self, log: Transitions) -> Floats:
+        values = [view_values(log, name).to_numpy(dtype=float) for name in self.continuous]
+        return np.array(values).reshape(len(values), len(log))
+
+    def category(self, log: Transitions) -> Ints:
+        keys = cell_keys(self.discrete, [view_values(log, column.name) for column in self.discrete])
+        return cell_codes(keys, self.cells) % len(self.cells)
+
+    def indicators(self, log: Transitions) -> Floats:
+        return one_hot(self.category(log), len(self.cells))[1:] if self.cells else np.empty((0, len(log)))
+
+    def features(self, log: Transitions) -> Floats:
+        """The view as plain numbers for the checks: standardised, with missing values left as NaN."""
+        targets = self.targets(log)
+        for row in targets:
+            if np.isfinite(row).any():
+                row[:] = (row - np.nanmean(row)) / (np.nanstd(row) or 1.0)
+        return np.vstack([targets, self.indicators(log)])
