@@ -1,7 +1,6 @@
 # The jobs' environment under `snakemake --sdm conda`. The workflow lends it the unseen package itself.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

@@ -7,21 +7,27 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
+LOG = VENV / "install.log"
 
 
 def install(stamp: str) -> None:
     installed = VENV / "installed"
     if installed.exists() and installed.read_text() == stamp:
         return
-    print(f"envs/run: installing the pinned packages into {VENV}. The first time takes a few minutes.")
+    print(f"envs/run: installing packages, which takes a few minutes the first time (see {LOG}).", flush=True)
     installed.unlink(missing_ok=True)
     activate, python = VENV / "bin" / "activate", VENV / "bin" / "python"
     # The scripts of an environment name its path, so one that has moved is made again.
     if not (python.exists() and activate.exists() and str(VENV) in activate.read_text()):
         subprocess.run([sys.executable, "-m", "venv", "--clear", VENV], check=True)
-    pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "--requirement", ROOT / "envs" / "requirements.txt"], check=True)
-    subprocess.run([*pip, "--no-deps", "--editable", ROOT], check=True)
+    with LOG.open("w") as log:
+        for what in (
+            ["--requirement", ROOT / "envs" / "requirements.txt"],
+            ["--no-deps", "--editable", ROOT],
+        ):
+            if subprocess.run([python, "-m", "pip", "install", *what], stdout=log, stderr=log).returncode:
+                ending = "".join(LOG.read_text().splitlines(keepends=True)[-20:])
+                sys.exit(f"{ending}envs/run: pip failed; see above and {LOG}. The next call tries again.")
     installed.write_text(stamp)
 
 
@@ -31,4 +37,4 @@ if __name__ == "__main__":
         try:
             install(sys.argv[1])
         except subprocess.CalledProcessError:
-            sys.exit("envs/run: the installation failed, for the reason above. The next call tries again.")
+            sys.exit("envs/run: Python could not create .venv. On Debian, install python3-venv.")

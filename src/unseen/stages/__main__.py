@@ -99,7 +99,7 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, work: Path) -> 
         started=started,
         seconds=time.time() - started,
         cpu_seconds=usage.ru_utime + usage.ru_stime,
-        peak_memory_mb=usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+        peak_memory_mb=_peak_memory_mb(),
         threads=job.threads,
     )
     receipt.write(work / "receipt.json")
@@ -113,6 +113,13 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, work: Path) -> 
         if target.is_dir():
             target.rename(work / f"replaced-{number}")
         source.replace(target)
+
+
+def _peak_memory_mb() -> float:
+    """Linux's ``ru_maxrss`` starts from the size of the parent process, so the status file is better."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # in bytes on macOS
 
 
 def _name(path: Path, folder: Path) -> str:
@@ -160,6 +167,7 @@ def main() -> None:
             redirect_stdout(log),
             redirect_stderr(_Tee(sys.stderr, log)),  # type: ignore[type-var]
         ):
+            arguments.log.with_suffix(".error").unlink(missing_ok=True)
             shutil.rmtree(work, ignore_errors=True)
             try:
                 run_job(plan, arguments, work)

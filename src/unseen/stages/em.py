@@ -1,5 +1,7 @@
 """Fit the hidden classes without one fold, once for each repeat."""
 
+from statistics import fmean
+
 from unseen.evaluation.fold_fit import fit_fold
 from unseen.evaluation.settings import ModelSettings
 from unseen.evaluation.survey import Survey
@@ -14,3 +16,4 @@ def run(job: Job) -> None:
     splits = read_table(job.input("folds.parquet")).drop(columns="subject").to_numpy().T
     fits = [fit_fold(log, survey, split == job.fold, settings) for split in splits]
     save(fits, job.output(f"em-{job.fold}.safetensors"))
+    job.metrics.update({name: fmean(fit.metrics[name] for fit in fits) for name in fits[0].metrics})
