@@ -33,7 +33,8 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotEq: operator.ne,
 }
 _ARGUMENTS = {"abs": (1, 1), "missing": (1, 1), "min": (2, 100), "max": (2, 100)}
-_QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`""")
+# Quoted text, a name in backticks, or a word. Python would rewrite some letters of a word, such as µ.
+_QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(\w+)""")
 
 
 class Expression:
@@ -75,10 +76,10 @@ class Expression:
             ) from None
 
     def _alias(self, match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
+        if match[1] or (match[3] and match[3].isascii()):
+            return match[0]
         alias = f"_quoted_{len(self._aliases)}_"
-        self._aliases[alias] = match[2]
+        self._aliases[alias] = match[2] or match[3]
         return f" {alias} "
 
     def _check(self, node: ast.expr, depth: int) -> None:

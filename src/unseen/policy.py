@@ -65,6 +65,8 @@ class Policy:
                 return _checked(np.stack([1 - chosen, chosen], axis=-1), shape)
         elif (rule := self.expression(labels)) is not None:
             chosen = np.asarray(_apply(rule, states, labels))
+        elif isinstance(spec, list | tuple) and any(np.ndim(part) for part in spec):
+            raise InputError(f"it must give {len(labels)} probabilities, as one flat list.")
         elif np.ndim(spec) > 0:
             _require_order(labels, ordered)
             return _checked(np.asarray(spec), shape)

@@ -161,7 +161,7 @@ def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
         columns = [[name, _flatten_column(column, arrays)] for name, column in value.items()]
         return {"frame": columns, "rows": len(value)}
     if isinstance(value, np.ndarray):
-        arrays[key := f"{len(arrays):06}"] = np.ascontiguousarray(value)
+        arrays[key := f"{len(arrays):06}"] = np.asarray(value, order="C")
         return {"array": key}
     if dataclasses.is_dataclass(value):
         fields = {f.name: _flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}

@@ -268,6 +268,8 @@ def _sort(
 
 def _gaps(times: Floats, last: Flags, max_gap: float | None) -> Flags:
     """Flag the rows whose successor comes more than one step later."""
+    if max_gap is not None and not max_gap > 0:
+        raise InputError(f"max_gap is {max_gap}. Give a positive time, or leave it out.")
     spacing = np.append(np.diff(times), 0.0)
     if max_gap is None and not last.all():
         values, counts = np.unique(spacing[~last], return_counts=True)

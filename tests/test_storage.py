@@ -1,0 +1,78 @@
+"""Files come back as they went in, appear whole or not at all, and say when they are not ours."""
+
+import csv
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from unseen import InputError, Transitions, storage
+
+
+@dataclass
+class Other:
+    values: np.ndarray
+
+
+@pytest.mark.parametrize("ids", [[3, 4], ["007", "7"], [2**62, 2**62 + 1]])
+def test_a_log_survives_the_disk(ids, tmp_path):
+    frame = pd.DataFrame({"id": np.repeat(ids, 3), "t": [0, 1, 2] * 2, "r": 1.5, "end": [0, 0, 1, 0, 0, 0]})
+    frame = frame.assign(s=[1, np.nan, 3, 4, 5, 6], ward=["a", "b", None] * 2, a=["no", "yes"] * 3)
+    log = Transitions.from_frame(frame, "id", "t", ["s", "ward"], "a", "r", terminal="end")
+    storage.write_transitions(log, tmp_path / "log")
+    again = storage.read_transitions(tmp_path / "log")
+    for field in fields(log):
+        before, after = getattr(log, field.name), getattr(again, field.name)
+        assert type(before) is type(after)
+        assert before.equals(after) if hasattr(before, "equals") else np.array_equal(before, after), (
+            field.name
+        )
+
+
+def test_arrays_keep_their_shape_and_order(tmp_path):
+    for values in (np.arange(6.0).reshape(2, 3).T, np.empty((0, 4)), np.array(2.5)):
+        storage.save([Other(values)], tmp_path / "file")
+        np.testing.assert_array_equal(
+            storage.load(list[Other], tmp_path / "file")[0].values, values, strict=True
+        )
+
+
+def test_a_file_cannot_ask_for_another_class(tmp_path):
+    storage.save(Other(np.zeros(2)), tmp_path / "file")
+    with pytest.raises(InputError, match="holds a Other"):
+        storage.read_transitions(tmp_path / "file")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (path := tmp_path / "file").write_text("old")
+    with pytest.raises(RuntimeError), storage.atomic(path) as scratch:
+        scratch.write_text("half")
+        raise RuntimeError
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("write", "read", "value"),
+    [
+        (storage.write_json, storage.read_json, {"a": [1, 2]}),
+        (storage.write_table, storage.read_table, pd.DataFrame({"a": [1, 2]})),
+        (storage.save, lambda path: storage.load(Other, path), Other(np.zeros(50))),
+    ],
+)
+def test_other_versions_and_damage_are_named(write, read, value, tmp_path, monkeypatch):
+    write(value, path := tmp_path / "file")
+    read(path)
+    monkeypatch.setattr(storage, "FORMAT_VERSION", 2)
+    with pytest.raises(InputError, match="format version 1"):
+        read(path)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match="file is damaged"):
+        read(path)
+
+
+def test_csv_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
+    storage.write_csv(pd.DataFrame({"=name": ["=1+1", " @x", 'a"; b'], "value": -1.5}), tmp_path / "t.csv")
+    with (tmp_path / "t.csv").open() as file:
+        rows = list(csv.reader(file))
+    assert rows == [["'=name", "value"], ["'=1+1", "-1.5"], ["' @x", "-1.5"], ['a"; b', "-1.5"]]

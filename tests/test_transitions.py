@@ -1,0 +1,145 @@
+"""Rows become transitions: nothing is bridged, dropped in silence, or misread."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from unseen import InputError, Transitions
+from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD
+
+pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
+ROLES = {"subject": "id", "time": "t", "state": ["s"], "action": "a", "reward": "r"}
+
+
+def visits(**changes):
+    columns = {
+        "id": [7, 7, 7, 9, 9, 9],
+        "t": [0, 1, 2, 0, 1, 2],
+        "s": [10.0, 11, 12, 20, 21, 22],
+        "a": [0, 1, 0, 1, 1, 0],
+        "r": [1.0, 2, 3, 4, 5, 6],
+    }
+    return pd.DataFrame(columns | changes)
+
+
+def build(frame, **roles):
+    return Transitions.from_frame(frame, **ROLES | roles)
+
+
+def test_the_next_state_is_the_next_row_of_the_same_subject_in_any_row_order():
+    log = build(visits().iloc[[4, 0, 5, 2, 3, 1]])
+    assert log.state["s"].tolist() == [10, 11, 20, 21]
+    assert log.next_state["s"].tolist() == [11, 12, 21, 22]
+    assert log.action.tolist() == [0, 1, 1, 1] and log.reward.tolist() == [1, 2, 4, 5]
+    assert log.initial_state["s"].tolist() == [10, 20] and log.step.tolist() == [0, 1, 0, 1]
+    assert not log.terminal.any() and log.left_out == {NO_NEXT_ROW: 2}
+
+
+def test_named_next_states_keep_every_row():
+    log = build(visits(n=[1.0, 2, 3, 4, 5, 6]), next_state=["n"])
+    assert log.next_state["s"].tolist() == [1, 2, 3, 4, 5, 6] and log.left_out == {}
+
+
+def test_a_true_end_is_a_transition_and_the_end_of_observation_is_not():
+    frame = visits(end=[0, 0, 1, 0, 0, 0], cost=[None, None, 24, None, None, None])
+    log = build(frame, terminal="end", terminal_reward="cost")
+    assert log.terminal.tolist() == [False, False, True, False, False]
+    assert log.terminal_reward.tolist() == [0, 0, 24, 0, 0] and np.isnan(log.next_state["s"][2])
+
+
+def test_episodes_of_one_subject_are_not_joined():
+    log = build(visits(id=[7] * 6, stay=list("aaabbb")), episode="stay")
+    assert log.n_subjects == 1 and log.episode.tolist() == [0, 0, 1, 1] and len(log.initial_state) == 2
+
+
+@pytest.mark.parametrize("ids", [[7, 9], ["007", "7"], [2**62, 2**62 + 1]])
+def test_ids_come_back_as_they_went_in(ids):
+    assert build(visits(id=np.repeat(ids, 3))).subject_ids.tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"t": [0, 5, 6, 0, 1, 2]}, GAP),
+        ({"a": [None, 1, 0, 1, 0, 0]}, NO_ACTION),
+        ({"r": [None, 2, 3, 4, 5, 6]}, NO_REWARD),
+    ],
+)
+def test_a_broken_step_is_counted_and_never_bridged(changes, reason):
+    with pytest.warns(UserWarning, match=reason):
+        log = build(visits(**changes))
+    assert log.state["s"].tolist() == [11, 20, 21] and log.next_state["s"].tolist() == [12, 21, 22]
+    assert log.left_out == {NO_NEXT_ROW: 2, reason: 1} and log.unbroken.tolist() == [False, True, True]
+
+
+def test_calendar_months_are_even_steps_and_max_gap_is_in_days():
+    months = pd.to_datetime(["2024-01-01", "2024-02-01", "2024-03-01"] * 2)
+    assert len(build(visits(t=months))) == 4
+    assert build(visits(t=months), max_gap=30).left_out[GAP] == 2
+
+
+def test_text_is_discrete_with_the_same_levels_before_and_after():
+    log = build(visits(s=["low", "low", "high", "low", None, "mid"]))
+    assert log.state["s"].dtype == log.next_state["s"].dtype
+    assert set(log.state["s"].cat.categories) == {"low", "mid", "high"}
+
+
+@pytest.mark.parametrize(
+    ("words", "labels", "ordered"),
+    [(("no", "Yes"), ("no", "Yes"), True), (("placebo", "drug"), ("drug", "placebo"), False)],
+)
+def test_actions_may_be_words(words, labels, ordered):
+    log = build(visits(a=[words[a] for a in visits()["a"]]))
+    assert (log.action_labels, log.actions_ordered) == (labels, ordered)
+    assert [labels[a] for a in log.action] == [words[a] for a in (0, 1, 1, 1)]
+
+
+def test_proxies_and_validated_actions_may_be_missing():
+    frame = visits(z=[1, None, 3, 4, 5, 6], v=[1, None, None, None, 0, None])
+    log = build(frame, proxies=["z"], validated_action="v")
+    assert log.validated_action.tolist() == [1, -1, -1, 0] and log.proxies["z"].isna().sum() == 1
+
+
+def test_selecting_subjects_equals_building_from_their_rows():
+    part, alone = build(visits()).select_subjects(np.array([False, True])), build(visits().query("id == 9"))
+    for name in ("subject_ids", "subject", "episode", "state", "action", "initial_state", "initial_subject"):
+        np.testing.assert_array_equal(getattr(part, name), getattr(alone, name))
+
+
+@pytest.mark.parametrize(
+    ("changes", "roles", "message"),
+    [
+        ({}, {"reward": "rr"}, "no column 'rr'.*'r'"),
+        ({"t": [0, 1, 1, 0, 1, 2]}, {}, "subject '7' at time 1.*repeated"),
+        ({"id": [7, None, 7, 9, 9, 9]}, {}, "'id'.*may not be missing"),
+        ({"r": [1, "high", 3, 4, 5, 6]}, {}, "'r' holds 'high' for subject '7'"),
+        ({"s": [1, 2, 3, np.inf, 5, 6]}, {}, "subject '9'.*infinite"),
+        ({"end": [0, 1, 0, 0, 0, 0]}, {"terminal": "end"}, "goes on after"),
+        ({}, {"state": ["s", "a"]}, "is the action"),
+        ({}, {"proxies": ["s"]}, "must be in neither"),
+        ({}, {"actions": [0, 2]}, "the actions are"),
+        ({"id": range(6)}, {}, "No row makes a transition"),
+        ({}, {"max_gap": -1}, "max_gap"),
+    ],
+)
+def test_what_is_wrong_is_named(changes, roles, message):
+    with pytest.raises(InputError, match=message):
+        build(visits(**changes), **roles)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_tables_match_a_row_by_row_reading(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame([(i, t) for i in range(8) for t in range(10)], columns=["id", "t"])
+    frame = frame.assign(s=rng.normal(size=80), a=rng.choice([0, 1, np.nan], 80, p=[0.45, 0.45, 0.1]))
+    frame = frame.assign(r=np.where(rng.random(80) < 0.1, np.nan, 1.0)).sample(frac=0.85, random_state=seed)
+    rows = {(row.id, row.t): row for row in frame.itertuples()}
+    expected = [
+        (i, row.s, row.a, rows[i, t + 1].s)
+        for (i, t), row in sorted(rows.items())
+        if (i, t + 1) in rows and not np.isnan(row.a + row.r)
+    ]
+    log = build(frame)
+    found = zip(log.subject_ids[log.subject], log.state["s"], log.action, log.next_state["s"], strict=True)
+    assert list(found) == expected
+    assert len(log) + sum(log.left_out.values()) == len(frame)
