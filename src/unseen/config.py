@@ -100,7 +100,7 @@ class StudyConfig(Question):
     @model_validator(mode="before")
     @classmethod
     def _fill_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        filled = {"study": str(given.get("source", "simulated"))} | given
+        filled: dict[str, Any] = {"study": str(given.get("source", "simulated"))} | given
         for name, field in cls.model_fields.items():
             if field.is_required() and filled.get(name) is None:
                 filled[name] = {}

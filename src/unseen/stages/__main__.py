@@ -165,7 +165,7 @@ def main() -> None:
             FileLock(work.with_suffix(".lock")),
             arguments.log.open("w", buffering=1, encoding="utf-8") as log,
             redirect_stdout(log),
-            redirect_stderr(_Tee(sys.stderr, log)),  # type: ignore[type-var]
+            redirect_stderr(_Tee(sys.stderr, log)),
         ):
             arguments.log.with_suffix(".error").unlink(missing_ok=True)
             shutil.rmtree(work, ignore_errors=True)

@@ -20,9 +20,9 @@ def hash_value(value: object) -> str:
 
 
 def hash_file(path: Path) -> str:
-    """The SHA-256 of a file, or of a folder's file names and their hashes."""
+    """The SHA-256 of a file, or of a folder's names and hashes, less Snakemake's hidden time stamp."""
     if path.is_dir():
-        return hash_value({child.name: hash_file(child) for child in path.iterdir()})
+        return hash_value({child.name: hash_file(child) for child in path.glob("[!.]*")})
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
