@@ -100,9 +100,15 @@ def test_users_text_stays_text(make_study, make_log, render):
 
 @pytest.mark.parametrize("wild", [(3e9, -1e12, 1e12), (11, -np.inf, np.inf), (np.nan,) * 3, (900, 899, 901)])
 def test_a_wild_estimate_does_not_set_the_scale(wild):
-    rows = [Interval("", value, value - 1, value + 1, "supported", "") for value in (10, 14)]
-    low, high = limits([Group("", [*rows, *[Interval("", *wild, "violated", "")] * 3], truth=9.5)], 13.0)
+    rows = [Interval("", value, value - 1, value + 1, "supported", "", truth=9.5) for value in (10, 14)]
+    low, high = limits([Group("", [*rows, *[Interval("", *wild, "violated", "")] * 3])], 13.0, 1.0)
     assert 0 < low < 9 and 15 < high < 25
+
+
+def test_the_scale_survives_when_every_estimate_is_wild():
+    rows = [Interval("", value, value - 5e4, value + 5e4, "violated", "") for value in (-4000, 900)]
+    low, high = limits([Group("", rows)], 38.0, 29.0)
+    assert -300 < low < 38 < high < 300
 
 
 def test_estimates_that_failed_still_give_a_page(make_study, with_results, render):
@@ -116,5 +122,5 @@ def test_estimates_that_failed_still_give_a_page(make_study, with_results, rende
     overlap = study.evaluation.overlap.assign(max_weight=[np.inf, np.nan, 1e30], effective_size=np.nan)
     page = render(with_results(study, estimates=estimates, overlap=overlap))
     assert "no estimate" in page.text("answer")
-    assert "favours" not in page.text("results").replace("favours the first", "")
+    assert page.text("results").count("not ranked") == 12
     assert not re.search(r"\b(nan|inf)\b", page.text())

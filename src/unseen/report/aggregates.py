@@ -34,6 +34,9 @@ def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:
         yield "", WITHHELD if known.any() else "never measured"
         return
     categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    if not categorical and values.nunique() == 1:
+        yield "", f"{figure(values.iloc[0])} in all"
+        return
     if not categorical and not values.isin([0, 1]).all():
         low, median, high = map(figure, values.quantile([0.25, 0.5, 0.75]))
         yield "", f"{median} ({low} to {high})"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from unseen.evaluation.results import USABLE, USUAL_CARE, VERDICTS
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, quoted
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, quoted, type_name
 
 Row = dict[Any, Any]
 MOST_DETAILS = 3
@@ -76,7 +76,8 @@ def answer(study: Study) -> Answer:
 
     sign = 1 if study.description.lower_is_better else -1
     best, *others = sorted(usable, key=lambda row: sign * row["value"])
-    against = [_contrast(study, estimator, best["policy"], other["policy"]) for other in others]
+    contrasts = _against(study.evaluation.contrasts, estimator, best["policy"])
+    against = [contrasts[other["policy"]] for other in others]
     refused = [row["policy"] for row in rows if not believable(row)]
     if doubted := [row for row in against if not believable(row)]:
         headline = "These data cannot say which policy is best."
@@ -90,7 +91,9 @@ def answer(study: Study) -> Answer:
     details += [f"Against {named(row['versus'])}: {difference(study, row)}." for row in shown]
     if refused:
         details.append(f"Not ranked, because a check failed: {listed(map(quoted, refused))}.")
-    details += _personalising(study) + _disagreement(study, estimator)
+    details += (
+        _harmed(study, estimator, best["policy"]) + _personalising(study) + _disagreement(study, estimator)
+    )
 
     doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
     headline = _headline(study, best, against, partial=bool(refused))
@@ -128,14 +131,20 @@ def _rows(table: pd.DataFrame, estimator: str) -> list[Row]:
     return [row for row in table.to_dict("records") if row["estimator"] == estimator]
 
 
-def _contrast(study: Study, estimator: str, policy: str, versus: str) -> Row:
-    """``policy`` minus ``versus``, whichever way round the evaluation holds it."""
-    pairs = {(row["policy"], row["versus"]): row for row in _rows(study.evaluation.contrasts, estimator)}
-    if (policy, versus) in pairs:
-        return pairs[policy, versus]
-    row = pairs[versus, policy]
-    turned = {"difference": -row["difference"], "lower": -row["upper"], "upper": -row["lower"]}
-    return {**row, **turned, "policy": policy, "versus": versus}
+def turned(contrast: Row) -> Row:
+    """The same contrast, the other way round."""
+    numbers = {
+        "difference": -contrast["difference"],
+        "lower": -contrast["upper"],
+        "upper": -contrast["lower"],
+    }
+    return {**contrast, **numbers, "policy": contrast["versus"], "versus": contrast["policy"]}
+
+
+def _against(contrasts: pd.DataFrame, estimator: str, policy: str) -> dict[str, Row]:
+    """``policy`` minus each other policy, whichever way round the table holds them."""
+    rows = _rows(contrasts, estimator)
+    return {row["versus"]: row for row in [*rows, *map(turned, rows)] if row["policy"] == policy}
 
 
 def _reason(rows: list[Row]) -> str:
@@ -149,6 +158,26 @@ def _usual_care(study: Study) -> str:
     row = study.evaluation.usual_care.iloc[0]
     value = study.scale.interval(row["value"], row["lower"], row["upper"])
     return f"What the data do support: usual care gave a {study.value_name} of {value}. This needs no record."
+
+
+def _harmed(study: Study, estimator: str, best: str) -> list[str]:
+    """The best policy on average may be the wrong one for a type."""
+    found, lines = study.evaluation.types, []
+    for kind in study.shown_types if len(found.contrasts) else ():
+        table = found.contrasts[found.contrasts["type"] == kind]
+        losses = [
+            row
+            for row in _against(table, estimator, best).values()
+            if believable(row) and clear(row) and not favours_policy(study, row)
+        ]
+        if losses:
+            row = max(losses, key=lambda row: abs(row["difference"]))
+            share = percent(found.shares.loc[found.shares["type"] == kind, "share"].iloc[0])
+            lines.append(
+                f"But in {type_name(kind).lower()} ({share} of {study.subjects}), against "
+                f"{quoted(row['versus'])}: {difference(study, row)}."
+            )
+    return lines[:2]
 
 
 def _personalising(study: Study) -> list[str]:

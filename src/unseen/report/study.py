@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from unseen.arrays import Ints
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
+from unseen.report.aggregates import shown_groups, type_sizes, types_of
 from unseen.report.description import StudyDescription
 from unseen.report.wording import ESTIMATOR_NAMES, Scale, percent
 from unseen.transitions import Transitions
@@ -58,12 +61,26 @@ class Study:
         return list(self.evaluation.estimates["estimator"].unique())
 
     @cached_property
-    def true_values(self) -> dict[str, tuple[float, float]]:
-        """Policy to its true value over all types, and that value's Monte Carlo error."""
-        if self.truth is None:
+    def true_values(self) -> dict[tuple[str, int | None], tuple[float, float]]:
+        """(policy, type or None) to the true value and its Monte Carlo error.
+
+        Both sets of types are numbered largest first. They are paired only if they are equally many.
+        """
+        if self.truth is None or self.truth.empty:
             return {}
-        rows = self.truth[self.truth["type"].isna()] if "type" in self.truth else self.truth
-        return {row["policy"]: (row["value"], row["se"]) for row in rows.to_dict("records")}
+        table = self.truth.reindex(columns=["policy", "type", "value", "se"])
+        if table["type"].nunique() != self.evaluation.types.n_types:
+            table = table[table["type"].isna()]
+        return {
+            (row["policy"], None if pd.isna(row["type"]) else int(row["type"])): (row["value"], row["se"])
+            for row in table.to_dict("records")
+        }
+
+    @cached_property
+    def shown_types(self) -> Ints:
+        """The joint model's types that are large enough to be described."""
+        found = self.evaluation.types
+        return np.flatnonzero(shown_groups(type_sizes(types_of(self.log, found.posterior), found.n_types)))
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -85,13 +102,9 @@ class Study:
     def interval_name(self) -> str:
         return f"{percent(self.evaluation.level, exact=True)} CI"
 
-    @property
-    def value_axis(self) -> str:
-        return f"Discounted {self.description.outcome} ({self.direction} is better)"
-
     def estimator_name(self, estimator: str) -> str:
         if estimator == "posterior" and self.evaluation.types.n_types > 1:
-            return "Joint (posterior)"
+            return "Joint"
         return ESTIMATOR_NAMES.get(estimator, estimator)
 
     def variable_name(self, column: str) -> str:

@@ -20,8 +20,8 @@ ESTIMATOR_NAMES = {
 ESTIMATOR_MEANINGS = {
     "lure": "treats the true action as hidden, and recovers it from the record and from the action's traces "
     "(Bian, Zhou and Cui, arXiv:2607.25241; the shrunk bridges and the separate proxy are our extensions)",
-    "posterior": "weights each step by the fitted probability of each true action and latent type, so it is "
-    "more precise than LURE and leans more on the model (our extension)",
+    "posterior": "weights each step by the fitted probability of each true action and latent type, so it "
+    "leans more on the model than LURE does (our extension; named posterior in the CSV files)",
     "corrected": "undoes the record's errors at rates that are known or come from a validated sample "
     "(our extension)",
     "drl": "is double reinforcement learning, and trusts the record",
@@ -90,6 +90,8 @@ def percent(share: float, *, exact: bool = False) -> str:
         return f"{100 * share:.4g}%"
     if 0 < share < 0.0005:
         return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
     return _minus(f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:z.0%}")
 
 
@@ -103,6 +105,11 @@ def listed(items: Iterable[str], most: int = 6) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def type_name(kind: int) -> str:
+    """Numbered as in ``types.parquet`` and in policies."""
+    return f"Type {kind}"
 
 
 def quoted(name: str) -> str:

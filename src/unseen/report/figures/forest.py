@@ -15,7 +15,7 @@ from unseen.report.figures.canvas import BLUE, INK, MUTED, WASH, WIDTH, as_svg, 
 
 ROW = 0.205
 """Inches."""
-LEFT, RIGHT = 0.2, 0.745
+LEFT, RIGHT = 0.19, 0.73
 """The plot's edges as shares of the width, between the labels and the numbers."""
 STYLES: dict[str, dict[str, Any]] = {
     "supported": {"color": BLUE, "marker": "o"},
@@ -23,7 +23,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "violated": {"color": "#b3261e", "marker": "x", "linestyle": ":", "markeredgewidth": 1.5},
     "naive": {"color": MUTED, "marker": "s", "markerfacecolor": "white", "markersize": 5},
 }
-_TRUTH: dict[str, Any] = {"color": INK, "linewidth": 1.8}
+_TRUTH: dict[str, Any] = {"color": INK, "linewidth": 1.8, "solid_capstyle": "butt"}
 _REFERENCE: dict[str, Any] = {"color": MUTED, "linewidth": 0.9, "linestyle": "--"}
 
 
@@ -36,22 +36,30 @@ class Interval:
     verdict: str
     text: str
     leading: bool = False
+    truth: float | None = None
 
 
 @dataclass(frozen=True)
 class Group:
     title: str
     intervals: Sequence[Interval]
-    truth: float | None = None
 
 
-def limits(groups: Sequence[Group], reference: float | None) -> tuple[float, float]:
-    """A range that holds the truth, the reference and every ordinary interval, and cuts off the rest."""
+def limits(groups: Sequence[Group], reference: float, yardstick: float) -> tuple[float, float]:
+    """A range that holds the truth, the reference and every ordinary interval, and cuts off the rest.
+
+    The intervals that passed their checks say what is ordinary. Where none did, all may be wild, and
+    ``yardstick``, the width of an interval known to be sane, sets a bound.
+    """
     rows = [row for group in groups for row in group.intervals if math.isfinite(row.value)]
-    fixed = [x for x in (reference, *(group.truth for group in groups)) if x is not None and math.isfinite(x)]
-    widths = sorted(width for row in rows if 0 < (width := row.upper - row.lower) < math.inf)
+    truths = [row.truth for group in groups for row in group.intervals if row.truth is not None]
+    fixed = list(filter(math.isfinite, [reference, *truths]))
+    passed = [row for row in rows if row.verdict in ("supported", "weak")]
+    widths = sorted(width for row in passed or rows if 0 < (width := row.upper - row.lower) < math.inf)
     usual = widths[(len(widths) - 1) // 4] if widths else 0.0
-    tame = [row for row in rows if not row.upper - row.lower > 8 * usual]
+    if not passed and yardstick > 0:
+        usual = min(usual, 3 * yardstick)
+    tame = [row for row in rows if row.verdict == "supported" or not row.upper - row.lower > 8 * usual]
     core = fixed + [row.value for row in [row for row in tame if row.verdict != "violated"] or tame] or [0.0]
     reach = max(max(core) - min(core), 2.5 * usual) or abs(core[0]) or 1.0
     start, stop = min(core) - reach, max(core) + reach
@@ -63,16 +71,16 @@ def limits(groups: Sequence[Group], reference: float | None) -> tuple[float, flo
 
 
 @as_svg
-def forest(groups: Sequence[Group], axis: str, reference: float | None = None, named: str = "") -> Figure:
+def forest(groups: Sequence[Group], axis: str, reference: float, named: str, yardstick: float) -> Figure:
     """Groups of intervals, top to bottom as given. ``named`` is the legend's name for the reference line."""
     lines = sum(len(group.intervals) + 1.3 for group in groups)
     label = wrapped(axis, 72)
-    legend = _legend(groups, named if reference is not None else "")
+    legend = _legend(groups, named)
     foot = 0.76 + 0.16 * label.count("\n")
     height = ROW * lines + foot
     figure = Figure(figsize=(WIDTH, height))
     axes = figure.add_axes((LEFT, foot / height, RIGHT - LEFT, 1 - foot / height))
-    low, high = limits(groups, reference)
+    low, high = limits(groups, reference, yardstick)
     axes.set(xlim=(low, high), ylim=(lines, 0), yticks=[], xlabel=label)
     axes.spines["left"].set_visible(False)
     axes.patch.set_visible(False)
@@ -88,15 +96,14 @@ def forest(groups: Sequence[Group], axis: str, reference: float | None = None, n
         edges = (-LEFT / (RIGHT - LEFT), (1 - LEFT) / (RIGHT - LEFT))
         axes.axhspan(top + 0.05, top + 1, *edges, color=WASH, linewidth=0, clip_on=False)
         write(0.008, top + 0.55, short(group.title, 66), weight="bold")
-        if reference is not None:
-            axes.plot([reference] * 2, span, **_REFERENCE)
-        if group.truth is not None:
-            axes.plot([group.truth] * 2, span, **_TRUTH)
+        axes.plot([reference] * 2, span, **_REFERENCE)
         for position, row in enumerate(group.intervals):
             y = top + position + 1.62
             emphasis = {"weight": "bold"} if row.leading else {"color": MUTED}
-            write(0.02, y, short(row.label, 17), size=9, **emphasis)
-            write(0.992, y, row.text, ha="right", size=min(9, 9 * 24 / max(len(row.text), 1)), **emphasis)
+            write(0.02, y, short(row.label, 16), size=9, **emphasis)
+            write(0.992, y, row.text, ha="right", size=min(9, 9 * 22 / max(len(row.text), 1)), **emphasis)
+            if row.truth is not None:
+                axes.plot([row.truth] * 2, [y - 0.5, y + 0.5], **_TRUTH)
             _draw(axes, row, y, low, high)
         top += len(group.intervals) + 1.3
     figure.legend(
@@ -124,8 +131,6 @@ def _draw(axes: Axes, row: Interval, y: float, low: float, high: float) -> None:
 def _legend(groups: Sequence[Group], reference: str) -> dict[str, Line2D]:
     used = {row.verdict for group in groups for row in group.intervals}
     keys = {verdict: Line2D([], [], **style) for verdict, style in STYLES.items() if verdict in used}
-    if any(group.truth is not None for group in groups):
+    if any(row.truth is not None for group in groups for row in group.intervals):
         keys["truth"] = Line2D([], [], color=INK, marker="|", markersize=11, mew=1.8, linestyle="")
-    if reference:
-        keys[reference] = Line2D([], [], **_REFERENCE)
-    return keys
+    return keys | {reference: Line2D([], [], **_REFERENCE)}

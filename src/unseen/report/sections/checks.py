@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from unseen.evaluation.results import UNSEEN_BY_CHECKS, VERDICTS
-from unseen.report.answer import leading_estimator
+from unseen.report.answer import Row, leading_estimator
 from unseen.report.blocks import (
     Block,
     Bullets,
@@ -22,7 +22,7 @@ from unseen.report.blocks import (
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, figure, percent
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, count, figure, percent
 
 
 def bound(estimators: Any) -> list[str]:
@@ -45,22 +45,40 @@ def diagnostics(study: Study) -> Section:
             prose=True,
         ),
     ]
-    if len(table):
-        table = table.sort_values("status", key=lambda s: -s.map(VERDICTS.index), kind="stable")
-        rows = table.to_dict("records")
-        columns = [
-            words("Check", (Cell(capitalised(r["check"]), r["policy"] or "", r["status"]) for r in rows)),
-            words("Figure", (Cell(_figure(r["value"]), r["measure"]) for r in rows)),
-            words("Threshold", (_figure(r["threshold"]) for r in rows)),
-            words("Binds", (", ".join(map(study.estimator_name, bound(r["estimators"]))) for r in rows)),
-            words(
-                "What it means, and what to do",
-                (Cell(r["meaning"], "" if r["status"] == "supported" else r["advice"]) for r in rows),
-            ),
-        ]
-        blocks.append(Table("diagnostics", "The checks, worst first.", columns, table, prose=True))
+    table = table.sort_values("status", key=lambda s: -s.map(VERDICTS.index), kind="stable")
+    passed = table["status"] == "supported"
+    if not passed.all():
+        blocks.append(_checks(study, "objections", "The checks that objected, worst first.", table[~passed]))
+    if passed.any():
+        caption = f"The {count(int(passed.sum()), 'check')} that raised no objection."
+        blocks.append(_checks(study, "passed_checks", caption, table[passed]))
     blocks += [Heading("What no check can see"), Bullets(UNSEEN_BY_CHECKS)]
     return Section("checks", "Checks", blocks)
+
+
+def _checks(study: Study, name: str, caption: str, table: pd.DataFrame) -> Table:
+    """One line per check and policy, with the policies that a check treats alike on one line."""
+    alike: dict[tuple[str, ...], list[Row]] = {}
+    for row in table.to_dict("records"):
+        key = tuple(str(row[k]) for k in ("check", "measure", "status", "threshold", "estimators", "meaning"))
+        alike.setdefault(key, []).append(row)
+    rows = [group[0] for group in alike.values()]
+    figures = (
+        "; ".join(_figure(r["value"]) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
+        for group in alike.values()
+    )
+    binds = ([study.estimator_name(e) for e in bound(r["estimators"]) if e in study.estimators] for r in rows)
+    columns = [
+        words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
+        words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),
+        words("Threshold", (_figure(r["threshold"]) for r in rows)),
+        words("Binds", (", ".join(names) or "none that ran" for names in binds)),
+        words(
+            "What it means, and what to do",
+            (Cell(r["meaning"], "" if r["status"] == "supported" else r["advice"]) for r in rows),
+        ),
+    ]
+    return Table(name, caption, columns, table, prose=True)
 
 
 def overlap(study: Study) -> Section | None:

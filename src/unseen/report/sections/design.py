@@ -24,10 +24,11 @@ def protocol(study: Study) -> Section:
         if evaluation.route == "proxy"
         else "the reward and the next state"
     )
+    state = [study.variable_name(column) for column in study.log.state.columns]
     own = {
         "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
         f"{1 / (1 - evaluation.gamma):.3g} steps. The value is E Σ γᵗ Rₜ from time zero, not normalised.",
-        "State": f"{listed(map(study.variable_name, study.log.state.columns), LONG_TABLE)}.",
+        "State": "; ".join(state[:LONG_TABLE]) + (f"; {len(state):,} in all." if state[LONG_TABLE:] else "."),
         "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
         f"Intervals are clustered by {study.description.subject_noun}. The true action is traced through "
         f"{trace}.",
@@ -38,7 +39,10 @@ def protocol(study: Study) -> Section:
     for heading, text in own.items():
         lines[heading] = f"{lines[heading]} {text}" if heading in lines else text
     policies = study.question.policies
-    strategies = [words("Policy", policies), words("At every step", (strategy(study, n) for n in policies))]
+    strategies = [
+        words("Policy", policies),
+        words("Action at each step", (strategy(study, n) for n in policies)),
+    ]
     blocks: list[Block] = [
         Table(
             "protocol",
@@ -64,7 +68,7 @@ def strategy(study: Study, name: str) -> str:
         return f"The action given by {policy.spec}."
     chances = policy.probabilities(log.state.head(1), log.action_labels, ordered=log.actions_ordered)[0]
     if chances.max() == 1:
-        return f"“{study.actions[int(chances.argmax())]}”."
+        return f"Always “{study.actions[int(chances.argmax())]}”."
     shares = (
         f"“{action}” with probability {p:.3g}" for action, p in zip(study.actions, chances, strict=True)
     )

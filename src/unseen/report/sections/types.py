@@ -16,22 +16,14 @@ from unseen.report.blocks import (
     Section,
     Table,
     numbers,
-    verdicts,
     words,
 )
 from unseen.report.figures import charts
-from unseen.report.figures.forest import Group, forest
-from unseen.report.sections.intervals import grouped, interval, interval_table, once, reading, title, written
-from unseen.report.sections.results import MOST_GROUPS, difference_axis
+from unseen.report.sections.intervals import MOST_GROUPS, grouped, interval_plot, interval_table
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, count, figure, percent
+from unseen.report.wording import capitalised, count, figure, percent, quoted, type_name
 
 MOST_VARIABLES = 10
-
-
-def type_name(kind: int) -> str:
-    """Numbered as in ``types.parquet`` and in policies."""
-    return f"Type {kind}"
 
 
 def types(study: Study) -> Section | None:
@@ -64,7 +56,7 @@ def _encoded(study: Study, members: Ints) -> list[Block]:
 def _joint(study: Study) -> list[Block]:
     found, noun = study.evaluation.types, study.description.subject_noun
     members = aggregates.types_of(study.log, found.posterior)
-    shown = np.flatnonzero(aggregates.shown_groups(aggregates.type_sizes(members, found.n_types)))
+    shown = study.shown_types
     rare = aggregates.rarely_measured(study.log, members)
     responses = found.responses[
         [
@@ -157,44 +149,22 @@ def _action(study: Study, label: object) -> str:
 
 def _by_type(study: Study, shown: Ints) -> list[Block]:
     found = study.evaluation.types
-    if found.estimates.empty:
+    if found.estimates.empty or not len(shown):
         return []
-    leading = leading_estimator(study)
-    estimator = (
-        leading if leading in set(found.estimates["estimator"]) else found.estimates["estimator"].iloc[0]
-    )
+    ran, leading = list(found.estimates["estimator"]), leading_estimator(study)
+    estimator = str(leading if leading in ran else ran[0])
     blocks: list[Block] = [Heading("Who benefits, and who is harmed")]
-    for part, noun, table in (
-        ("contrasts", "Difference", found.contrasts),
-        ("estimates", "Value", found.estimates),
-    ):
-        if (
-            table.empty
-            or (table := table[table["type"].isin(shown) & (table["estimator"] == estimator)]).empty
-        ):
+    for part, noun in (("contrasts", "Differences"), ("estimates", "Values")):
+        table = getattr(found, part)
+        if (table := table[table["type"].isin(shown) & (table["estimator"] == estimator)]).empty:
             continue
-        groups = grouped(table)
-        rows = [row for group in groups for row in group]
-        caption = f"{noun}s within each type, by the {study.estimator_name(str(estimator))} estimator."
-        columns = [
-            words("Policy" if part == "estimates" else "Contrast", once(map(title, rows))),
-            words("Type", (type_name(row["type"]) for row in rows)),
-            numbers(f"{noun} ({study.interval_name})", (written(study, row) for row in rows)),
-            verdicts("Verdict", (row["verdict"] for row in rows)),
-        ]
-        if part == "contrasts":
-            columns.append(words("Reading", (reading(study, row) for row in rows)))
-            if len(groups) <= MOST_GROUPS:
-                drawn = [
-                    Group(title(g[0]), [interval(study, r, type_name(r["type"])) for r in g]) for g in groups
-                ]
-                blocks.append(
-                    Figure(
-                        "type_contrasts", caption, forest(drawn, difference_axis(study), 0.0, "no difference")
-                    )
-                )
-        blocks.append(Table(f"type_{part}", caption, columns, table))
-    return blocks if len(blocks) > 1 else []
+        caption = f"{noun} within each type, by the {study.estimator_name(estimator)} estimator."
+        if any(kind is not None for _, kind in study.true_values):
+            caption += " The simulator's types are paired with the fitted ones by order of size."
+        if part == "contrasts" and len(grouped(table)) <= MOST_GROUPS:
+            blocks.append(Figure("type_contrasts", caption, interval_plot(study, table, "type")))
+        blocks.append(interval_table(study, f"type_{part}", caption, table, "type"))
+    return blocks
 
 
 def _how_soon(study: Study) -> str:
@@ -210,7 +180,7 @@ def _how_soon(study: Study) -> str:
 
 
 def _personalised(study: Study, shown: Ints) -> list[Block]:
-    found, truth = study.evaluation.types, study.true_values
+    found = study.evaluation.types
     if found.personalised.empty:
         return []
     text = (
@@ -221,7 +191,7 @@ def _personalised(study: Study, shown: Ints) -> list[Block]:
     )
     names = {USABLE: "The usable policy", TYPE_KNOWN: "The upper bound"}
     gains = [
-        f"{names.get(row['policy'], row['policy'])} against {row['versus']}: "
+        f"{names.get(row['policy'], row['policy'])} against {quoted(row['versus'])}: "
         + (
             f"{difference(study, row)} ({row['verdict']})."
             if believable(row)
@@ -233,12 +203,10 @@ def _personalised(study: Study, shown: Ints) -> list[Block]:
     if gains:
         blocks.append(Bullets(gains))
     blocks.append(
-        interval_table(study, "personalised", "Values of the learned policies.", found.personalised, truth)
+        interval_table(study, "personalised", "Values of the learned policies.", found.personalised)
     )
     if gains:
-        blocks.append(
-            interval_table(study, "gains", "Gains over the best single policy.", found.gains, truth)
-        )
+        blocks.append(interval_table(study, "gains", "Gains over the best single policy.", found.gains))
     if len(found.learned_actions) and len(
         chosen := found.learned_actions[found.learned_actions["type"].isin(shown)]
     ):
