@@ -18,7 +18,7 @@ from unseen.evaluation.scoring import FoldScores
 from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, Question
 from unseen.evaluation.survey import Survey
 from unseen.evaluation.views import uses_proxies
-from unseen.transitions import NO_NEXT_ROW, Transitions
+from unseen.transitions import Transitions
 
 Estimates = dict[tuple[str, str], Estimate]
 """By policy and estimator."""
@@ -101,7 +101,8 @@ def aggregate(
     folds = folds.astype({"converged": bool, "iterations": int})
     paths = [(r, i, step + 1, value) for r, i, fold in indexed for step, value in enumerate(fold.path)]
     overlap, checks = _overlap(log, scores)
-    checks += [*survey.checks, *_estimate_checks(computed)]
+    overlap = overlap[overlap["estimator"].isin(question.estimators)].reset_index(drop=True)
+    checks += [*survey.checks, *_estimate_checks(log, computed, question.gamma)]
     if len(folds):
         checks += estimation.stability_checks(folds, ALL_CORRECTING if survey.n_types > 1 else HIDDEN_ACTION)
     if scores[0][0].used_learners:
@@ -112,7 +113,7 @@ def aggregate(
     tables, estimates = _Tables(checks, question), _asked_for(computed, question)
     asked = set(question.estimators)
     shown = [c for c in checks if asked & set(c.estimators) or c in survey.checks]
-    influence = {
+    influence: dict[str, Floats] = {
         by: np.array([e.influence for (_, name), e in estimates.items() if name == by])
         for by in question.estimators
     }
@@ -125,7 +126,7 @@ def aggregate(
         versus_usual_care=tables.differences(
             (policy, USUAL_CARE, by, estimate - usual_care) for (policy, by), estimate in estimates.items()
         ),
-        overlap=overlap[overlap["estimator"].isin(asked)].reset_index(drop=True),
+        overlap=overlap,
         convergence=pd.DataFrame(paths, columns=["repeat", "fold", "iteration", "log_likelihood"]),
         folds=folds,
         corrected_rates=pd.DataFrame() if plan.rates is None else _matrix(log, plan.rates.matrix),
@@ -144,7 +145,7 @@ def aggregate(
             "folds": len(scores[0]),
             "repeats": len(scores),
         },
-        notes=(*plan.notes, *_notes(log, survey, question, plan)),
+        notes=(*plan.notes, *_notes(survey, question, plan), *_bounded_notes(overlap)),
         influence=influence,
     )
 
@@ -159,9 +160,11 @@ def _matrix(log: Transitions, rates: Floats) -> pd.DataFrame:
     return pd.DataFrame(rates, index=pd.Index(labels, name="true"), columns=pd.Index(labels, name="recorded"))
 
 
-def _estimate_checks(estimates: Estimates) -> list[Check]:
+def _estimate_checks(log: Transitions, estimates: Estimates, gamma: float) -> list[Check]:
     checks = []
     for (policy, by), estimate in estimates.items():
+        if by not in NAIVE:
+            checks.append(estimation.range_check(log, policy, by, estimate, gamma))
         if by == "posterior":
             checks.append(estimation.model_check(policy, estimate, estimates[policy, "lure"]))
         if by not in NAIVE and len(estimate.repeats) > 1:
@@ -178,10 +181,13 @@ def _overlap(log: Transitions, scores: Sequence[Sequence[FoldScores]]) -> tuple[
         outside, total = np.sum([part.unsupported for part in parts], axis=0)
         figures = estimation.describe_weights(log, weights)
         figures["unsupported_share"] = min(1.0, outside / total) if total > 0 else 1.0
+        figures["bounded_rows"] = sum(part.bounded_rows for part in parts) / len(scores)
         rows += [{"policy": first.policy, "estimator": by, **figures} for by in first.estimators]
         added = float(np.mean([part.added_penalty for part in parts]))
         checks += estimation.overlap_checks(first.policy, first.estimators, figures, added)
-    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["policy", "estimator"]), checks
+    return pd.DataFrame(rows) if rows else pd.DataFrame(
+        columns=["policy", "estimator", "bounded_rows"]
+    ), checks
 
 
 def _type_results(
@@ -233,16 +239,23 @@ def _type_results(
     )
 
 
-def _notes(log: Transitions, survey: Survey, question: Question, plan: Plan) -> Iterable[str]:
-    for reason, count in log.left_out.items():
-        if reason != NO_NEXT_ROW:
-            yield f"{count:,} rows are not transitions: {reason}."
+def _bounded_notes(overlap: pd.DataFrame) -> Iterable[str]:
+    for policy, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
+        if rows >= 0.5:
+            yield (
+                f"For '{policy}', about {rows:,.0f} row(s) had a behaviour probability too small to "
+                "estimate, "
+                "so their weights use the smallest one that can be: ten rows' worth, or 0.02 if less."
+            )
+
+
+def _notes(survey: Survey, question: Question, plan: Plan) -> Iterable[str]:
     for name in survey.form.record_copies:
-        yield f"State column '{name}' gives the record away, so EM does not take it as evidence of the action."
+        yield f"State column '{name}' gives the record away, so it is no evidence of the action."
     if survey.form.state_errors:
         yield "The error rates depend on the state; the matrix shown is their average."
     if plan.given is not None and "sis" in question.estimators:
-        yield "sis follows the logged episodes, so it starts from their initial states and not from the given ones."
+        yield "sis follows the logged episodes, so it starts from their initial states, not the given ones."
     if plan.given is not None and survey.n_types > 1 and question.personalise:
         yield "No personalised policy is valued from given initial states: its warm-up needs logged steps."
     if any(len(rules) > 1 for rules in plan.rules.values()) and set(question.estimators) & set(NAIVE):

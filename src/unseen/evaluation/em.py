@@ -1,6 +1,6 @@
 """EM for the nested mixture over latent types l and hidden actions a:
 
-    p(trajectory | s₀) = Σₗ P(l | s₀) Πₜ Σₐ b(a | s, l) · P(ã | a, s) · p(outcome | s, a, l) · p(trace | s, a, l)
+    p(trajectory | s₀) = Σₗ P(l | s₀) Πₜ Σₐ b(a | s, l) P(ã | a, s) p(outcome | s, a, l) p(trace | s, a, l)
 
 With one type this is the EM of LURE. Arrays over classes have the shape (types, actions, rows).
 """
@@ -13,7 +13,7 @@ from unseen.arrays import Floats
 from unseen.evaluation.emissions import Choice, Gaussian
 from unseen.evaluation.form import Form
 from unseen.evaluation.learners import prototype
-from unseen.evaluation.regression import normalise
+from unseen.evaluation.regression import normalise, total_by
 from unseen.evaluation.sample import Sample
 from unseen.evaluation.settings import ModelSettings
 
@@ -51,7 +51,7 @@ class Mixture:
     def log_prior(self, sample: Sample) -> Floats:
         if self.prior is None:
             return np.zeros((1, sample.n_subjects))
-        return self.prior.log_probabilities(sample.baseline)[0]
+        return np.asarray(self.prior.log_probabilities(sample.baseline)[0])
 
     def infer(self, sample: Sample, tilt: Posterior | None = None) -> tuple[Posterior, Floats]:
         """The E-step, and each subject's log-likelihood. ``tilt`` is added to the log-probabilities."""
@@ -70,7 +70,7 @@ def maximise(sample: Sample, form: Form, posterior: Posterior, previous: Mixture
     weights = posterior.weights
     classes, by_action = weights.reshape(-1, weights.shape[2]), weights.sum(axis=0)
     if sample.error_inputs is None:
-        counts = np.array([np.bincount(sample.record, row, sample.n_actions) for row in by_action])
+        counts = np.array([total_by(sample.record, row, sample.n_actions) for row in by_action])
         errors = Choice.from_counts(counts[:, :, None])
     else:
         before = previous.errors if previous else None

@@ -1,9 +1,9 @@
 """How much of an estimate's error comes from having fitted EM (ours).
 
-An estimate of the form F(θ) = Σᵢ Σ_c P_θ(class c | data) · valueᵢ(c) moves by ∇F·I⁻¹·scoreᵢ for each subject i:
-the stacked sandwich. The vector I⁻¹∇F is the way that EM's optimum moves when ε·value is added to the classes'
-log-probabilities. So a short run of EM with that tilt, and the change that it makes to each held-out subject's
-log-likelihood, give the sandwich without any matrix, for any number of parameters.
+An estimate F(θ) = Σᵢ Σ_c P_θ(class c | data) · valueᵢ(c) moves by ∇F·I⁻¹·scoreᵢ for each subject i: the
+stacked sandwich. The vector I⁻¹∇F is the way that EM's optimum moves when ε·value is added to the classes'
+log-probabilities. So a short run of EM with that tilt, and the change that it makes to each held-out
+subject's log-likelihood, give the sandwich without any matrix, for any number of parameters.
 """
 
 from functools import cached_property

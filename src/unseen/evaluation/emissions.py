@@ -7,7 +7,7 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.learners import CrossFitted, as_features
-from unseen.evaluation.regression import Block, Softmax, chunks, fit_softmax, one_hot, solve_linear
+from unseen.evaluation.regression import Block, Softmax, chunks, fit_softmax, one_hot, solve_linear, total_by
 from unseen.evaluation.sample import Inputs, Vector
 
 PSEUDO_COUNT = 0.5
@@ -17,7 +17,7 @@ VARIANCE_FLOOR = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """P(category | inputs, group): a smoothed table, a multinomial logistic model, or a user's classifiers."""
+    """P(category | inputs, group): a smoothed table, a logistic model, or a user's classifiers."""
 
     table: Floats | None = None
     softmax: Softmax | None = None
@@ -34,9 +34,7 @@ class Choice:
         if inputs.cell is None:
             return cls(softmax=fit_softmax(inputs.block, counts, previous.softmax if previous else None))
         cell, size = inputs.cell, inputs.n_cells
-        return cls.from_counts(
-            np.array([[np.bincount(cell, row, size) for row in group] for group in counts])
-        )
+        return cls.from_counts(np.array([[total_by(cell, row, size) for row in group] for group in counts]))
 
     @classmethod
     def fit_observed(
@@ -55,7 +53,7 @@ class Choice:
                 softmax=fit_softmax(inputs.block, counts, previous.softmax if previous else None, varying)
             )
         key, size = category * inputs.n_cells + inputs.cell, n_categories * inputs.n_cells
-        counts = np.array([np.bincount(key, row, size) for row in weights])
+        counts = np.array([total_by(key, row, size) for row in weights])
         return cls.from_counts(counts.reshape(len(weights), n_categories, inputs.n_cells))
 
     @classmethod
@@ -95,7 +93,7 @@ class Choice:
         else:
             assert inputs is not None
             logs, unit = self.log_probabilities(inputs), np.arange(len(category))
-        return logs.reshape(len(logs), -1).take(category * logs.shape[2] + unit, axis=1)
+        return np.asarray(logs.reshape(len(logs), -1).take(category * logs.shape[2] + unit, axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from unseen.transitions import Transitions
 
 FEW_VALUES = 6
 MOST_CELLS = 200
+REACH = 1.5
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class StateForm:
         live = ~log.terminal
         columns = [
             column
-            for name in log.state
+            for name in log.state.columns
             if (column := Column.describe(name, log.state[name], log.next_state[name][live]))
         ]
         discrete = tuple(column for column in columns if column.levels)
@@ -128,13 +129,19 @@ class Encoder:
     form: StateForm
     centre: Floats
     scale: Floats
+    limits: Floats
+    """Per column, the standardised training range, widened by `REACH`. No model extrapolates beyond it."""
 
     @classmethod
     def fit(cls, form: StateForm, states: pd.DataFrame) -> "Encoder":
         centre, scale = np.zeros(len(form.continuous)), np.ones(len(form.continuous))
+        limits = np.zeros((len(centre), 2))
         for i, column in enumerate(form.continuous):
-            centre[i], scale[i] = centre_and_scale(states[column.name].to_numpy())
-        return cls(form, centre, scale)
+            values = states[column.name].to_numpy()
+            centre[i], scale[i] = centre_and_scale(values)
+            ends = [extreme.reduce(values, initial=centre[i]) for extreme in (np.fmin, np.fmax)]
+            limits[i] = (ends - centre[i]) / scale[i] + (-REACH, REACH)
+        return cls(form, centre, scale, limits)
 
     def cells(self, states: pd.DataFrame) -> Ints:
         columns = self.form.discrete
@@ -153,7 +160,7 @@ class Encoder:
             values = (states[column.name].to_numpy(dtype=float) - self.centre[i]) / self.scale[i]
             missing = np.isnan(values)
             values[missing] = 0
-            design[1 + i] = values
+            design[1 + i] = values.clip(*self.limits[i])
             if column.has_missing:
                 design[at], at = missing, at + 1
         for column in form.discrete:
@@ -168,7 +175,7 @@ class Encoder:
         """Flag states with a level that no training row has, or a value far outside the training range."""
         flags = np.zeros(design.shape[1], dtype=bool)
         for i in range(1, self.form.n_linear):
-            margin = 2.0 if i <= len(self.form.continuous) else 0.0
+            margin = 0.99 * REACH if i <= len(self.form.continuous) else 0.0
             flags |= (design[i] > training[i].max() + margin) | (design[i] < training[i].min() - margin)
         return flags
 

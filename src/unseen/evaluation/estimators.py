@@ -6,6 +6,7 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.persistence import earlier_sums
+from unseen.evaluation.regression import total_by
 from unseen.evaluation.views import rewards
 from unseen.transitions import Transitions
 
@@ -58,7 +59,7 @@ def still_observed(log: Transitions) -> Floats:
     """The Kaplan–Meier chance that step t of a running episode is in the log."""
     step = log.step[log.unbroken]
     seen = np.bincount(step, minlength=1)
-    running = np.bincount(step, ~log.terminal[log.unbroken], minlength=1)
+    running = total_by(step, ~log.terminal[log.unbroken], 1)
     return np.asarray(np.cumprod(seen / np.append(len(log.initial_state), running[:-1])))
 
 
@@ -76,4 +77,4 @@ def importance_returns(
     after_end = log.terminal * gamma / (1 - gamma) * (log.terminal_reward - baseline)
     weights = np.exp(product[rows] + step * np.log(max(gamma, 1e-300))) / observed[step]
     excess = weights * (rewards(log) - baseline + after_end)[rows]
-    return np.asarray(baseline / (1 - gamma) + np.bincount(log.episode[rows], excess, len(log.initial_state)))
+    return np.asarray(baseline / (1 - gamma) + total_by(log.episode[rows], excess, len(log.initial_state)))

@@ -12,7 +12,7 @@ from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
 from unseen.evaluation.encoding import Column, Encoder, StateForm, Term, cell_keys, commonest_first
 from unseen.evaluation.regression import cross_product, one_hot, regress, solve_linear
-from unseen.evaluation.views import END, NEXT, ViewForm, view_names, view_values
+from unseen.evaluation.views import END, NEXT, ViewForm, recorded, view_names, view_values
 from unseen.transitions import Transitions
 
 SELECTION_ROWS = 50_000
@@ -74,7 +74,9 @@ def choose_form(log: Transitions) -> Form:
     design = Encoder.fit(state, part.state).design(part.state)
     views = [_choose_view(log, part, state, design, [n for n in group if n not in copies]) for group in names]
     targets = np.vstack([view.features(part) for view in views])
-    state = replace(state, terms=_choose_terms(state, design, targets, one_hot(part.action, log.n_actions)))
+    state = replace(
+        state, terms=_choose_terms(state, design, targets, one_hot(recorded(part), log.n_actions))
+    )
     return Form(state, views[0], views[1], tuple(name.removeprefix(NEXT) for name in copies))
 
 
@@ -124,8 +126,15 @@ def _choose_view(
         elif column is not None:
             levels = column.levels or ()
             discrete.append(replace(column, levels=levels if None in levels else (*levels, None)))
-    kept = _independent_columns(part, design, continuous)
-    return replace(_joint_category(log, part, state, design, discrete), continuous=kept)
+    view = _joint_category(log, part, state, design, discrete)
+    scores = [c.name for c in discrete if c not in view.discrete and _is_score(log, c) and not state.cells]
+    return replace(view, continuous=_independent_columns(part, design, continuous + scores))
+
+
+def _is_score(log: Transitions, column: Column) -> bool:
+    """A number with several levels. If the joint category has no room for it, it counts as continuous."""
+    numeric = view_values(log, column.name).dtype != "category"
+    return numeric and column.name != END and len(column.levels or ()) > 3
 
 
 def _independent_columns(log: Transitions, design: Floats, names: list[str]) -> tuple[str, ...]:
@@ -140,7 +149,7 @@ def _independent_columns(log: Transitions, design: Floats, names: list[str]) -> 
             complete &= present[i]
             kept.append(i)
     left = residuals(design, np.where(complete, targets[kept], np.nan))
-    scatter = left @ left.T
+    scatter: Floats = left @ left.T
     totals, chosen = np.diag(scatter).copy(), []
     for position, i in enumerate(kept):
         if scatter[position, position] > DETERMINED * max(totals[position], 1e-12):
@@ -161,8 +170,8 @@ def _joint_category(
     log: Transitions, part: Transitions, state: StateForm, design: Floats, columns: list[Column]
 ) -> ViewForm:
     """How the step ended, then the discrete columns most tied to the record, while the cells stay few."""
-    most = 2 * len(state.cells) + 8 if state.cells else max(4, min(16, 120 // len(design)))
-    record = residuals(design, one_hot(part.action, part.n_actions)[1:]) if columns else design[:0]
+    most = 2 * len(state.cells) + 8 if state.cells else max(3, min(16, 120 // len(design)))
+    record = residuals(design, one_hot(recorded(part), part.n_actions)[1:]) if columns else design[:0]
     ranked = []
     for column in columns:
         indicators = one_hot(column.codes(view_values(part, column.name)), len(column.levels or ()))
@@ -175,11 +184,15 @@ def _joint_category(
     cells: list[int] = []
     for _, column in sorted(ranked, key=lambda pair: -pair[0]):
         trial = [*chosen, column]
-        found, counts = commonest_first(cell_keys(trial, [view_values(log, c.name) for c in trial]))
-        if len(found) <= most or all(c.name == END for c in chosen):
+        keys = cell_keys(trial, [view_values(log, c.name) for c in trial])
+        ends = np.unique(keys[log.terminal]).tolist() if trial[0].name == END else []
+        found, counts = commonest_first(keys[~np.isin(keys, ends)])
+        only_ends = all(c.name == END for c in chosen)
+        if len(found) <= most or (only_ends and (state.cells or not _is_score(log, column))):
+            common = found[: min(most, (counts >= (1 if state.cells else 5)).sum() + 1)].tolist()
             chosen, cells = (
                 trial,
-                found[: min(most, (counts >= (1 if state.cells else 5)).sum() + 1)].tolist(),
+                [*common[:-1], *ends, *common[-1:]] if len(common) > 1 else [*common, *ends],
             )
     return ViewForm((), tuple(chosen), tuple(cells)) if len(cells) > 1 else ViewForm()
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
+from unseen.evaluation.regression import total_by
+from unseen.evaluation.views import recorded
 from unseen.transitions import Transitions
 
 NEAR_CHANCE = 0.02
@@ -29,10 +31,10 @@ class ErrorRates:
         return rates
 
     def influence(self, log: Transitions, by_record: Floats) -> Floats:
-        """Per subject, the validated sample's influence on Σ H[ã, a]·by_record[ã, a], where H inverts the matrix."""
+        """Per subject, the validated rows' influence on Σ H[ã, a]·by_record[ã, a]; H is the inverse."""
         if not self.estimated:
             return np.zeros(log.n_subjects)
-        record, inverse = np.asarray(log.action, dtype=int), np.linalg.inv(self.matrix)
+        record, inverse = recorded(log), np.linalg.inv(self.matrix)
         counts, shares = validated_counts(log), np.bincount(record) / len(log)
         true_given_record = counts / counts.sum(axis=0)
         by_rate = -inverse.T @ by_record @ inverse.T
@@ -43,12 +45,12 @@ class ErrorRates:
         checked = log.validated_action >= 0
         surprise = (by_joint - by_share) * shares / counts.sum(axis=0)
         terms[checked] += surprise[log.validated_action[checked], record[checked]]
-        return np.bincount(log.subject, terms, log.n_subjects)
+        return total_by(log.subject, terms, log.n_subjects)
 
 
 def validated_counts(log: Transitions) -> Ints:
     checked, k = log.validated_action >= 0, log.n_actions
-    keys = log.validated_action[checked] * k + np.asarray(log.action, dtype=int)[checked]
+    keys = log.validated_action[checked] * k + recorded(log)[checked]
     return np.bincount(keys, minlength=k * k).reshape(k, k)
 
 
@@ -65,7 +67,7 @@ def _estimate(log: Transitions) -> Floats:
             f"The validated sample lacks action {absent!r} as a recorded or as a true action. "
             "Validate more rows, or give error_rates."
         )
-    joint = counts / counts.sum(axis=0) * np.bincount(np.asarray(log.action, dtype=int))
+    joint = counts / counts.sum(axis=0) * np.bincount(recorded(log))
     return np.asarray(joint / joint.sum(axis=1, keepdims=True))
 
 

@@ -34,7 +34,8 @@ def prototype(learner: Any, role: str, needs: str = "predict") -> Any:
     final = learner.steps[-1][1] if hasattr(learner, "steps") else learner
     if not has_fit_parameter(final, "sample_weight") or not hasattr(learner, needs):
         raise InputError(
-            f"The {role} {type(final).__name__} must take sample_weight in fit and have {needs}. Choose another."
+            f"The {role} {type(final).__name__} must take sample_weight in fit and have {needs}. Choose "
+            "another."
         )
     return learner
 

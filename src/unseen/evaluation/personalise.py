@@ -9,7 +9,7 @@ from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.em import Mixture
 from unseen.evaluation.question import always_one_action
-from unseen.evaluation.regression import cross_product, one_hot
+from unseen.evaluation.regression import cross_product, one_hot, total_by
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE
 from unseen.evaluation.sample import Layout
 from unseen.evaluation.scorer import Overlap, Score, Scorer, measure_overlap
@@ -136,8 +136,8 @@ def _hand_over(log: Transitions, warm_up: int, gamma: float) -> tuple[pd.DataFra
     rows = np.flatnonzero((log.step < warm_up) & log.unbroken)
     episode, count = log.episode[rows], len(log.initial_state)
     known = rewards(log) + gamma / (1 - gamma) * log.terminal_reward
-    earned = np.bincount(episode, gamma ** log.step[rows] * known[rows], count)
-    running = np.bincount(episode, log.terminal[rows], count) == 0
+    earned = total_by(episode, gamma ** log.step[rows] * known[rows], count)
+    running = total_by(episode, log.terminal[rows], count) == 0
     source = np.arange(count)
     source[episode] = count + np.arange(len(rows))
     states = pd.concat([log.initial_state, log.next_state.iloc[rows]], ignore_index=True)
@@ -175,7 +175,7 @@ def score_personalised(scorer: Scorer, question: Question) -> tuple[list[Score],
     scores = {
         name: scorer.score(name, "posterior", parts, by_type=False) for name, parts in solutions.items()
     }
-    before = np.bincount(test.initial_subject, earned[1], test.n_subjects)
+    before = total_by(test.initial_subject, earned[1], test.n_subjects)
     scores[USABLE] = replace(scores[USABLE], start=scores[USABLE].start + before * hidden.types.test)
     overlaps = [measure_overlap(name, ["posterior"], parts) for name, parts in solutions.items()]
     return list(scores.values()), overlaps, np.array(taken)

@@ -62,7 +62,7 @@ def always_one_action(states: pd.DataFrame) -> Floats:
 def _given_states(log: Transitions, frame: object) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise InputError("initial_states must be a data frame with at least one row and the state's columns.")
-    require(frame, list(log.state))
+    require(frame, list(log.state.columns))
     columns: dict[str, object] = {}
     for name, dtype in log.state.dtypes.items():
         column = frame[name].reset_index(drop=True)

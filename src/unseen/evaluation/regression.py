@@ -6,15 +6,14 @@ or one class runs over contiguous memory. The first feature of every design is t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 
 CHUNK = 8_192
 LINEAR_RIDGE = 0.1
-LOGISTIC_RIDGE = 1.0
 _MOST_CACHED_PRODUCTS = 3_000_000
 
 
@@ -28,6 +27,11 @@ def cross_product(left: Floats, weights: Floats, right: Floats) -> Floats:
     for rows in chunks(len(weights)):
         total += (left[:, rows] * weights[rows].astype(left.dtype, copy=False)) @ right[:, rows].T
     return total
+
+
+def total_by(group: Ints, values: Floats | Flags, size: int) -> Floats:
+    """The sum of the values in each of ``size`` groups."""
+    return np.asarray(np.bincount(group, values, size), dtype=float)
 
 
 def one_hot(codes: Ints, size: int) -> Floats:
@@ -56,6 +60,13 @@ class Block:
     def __init__(self, values: Floats) -> None:
         self.values = values
         self._products: Floats | None = None
+
+    @cached_property
+    def logistic_ridge(self) -> float:
+        """A prior under which the features together move the log-odds by about 1.4, however many they are."""
+        return max(
+            1.0, 0.5 * float(np.einsum("jn,jn->", self.values[1:], self.values[1:])) / self.values.shape[1]
+        )
 
     def grams(self, weights: Floats) -> Floats:
         """Σᵢ wᵢ xᵢ xᵢᵀ for each row of ``weights``."""
@@ -162,7 +173,7 @@ def fit_softmax(
     free, size = categories - 1, len(block.values)
     base = tied_positions(groups, size, varying)
     positions = base[:, None, :] * free + np.arange(free)[None, :, None]
-    penalty, totals = _penalty(size, LOGISTIC_RIDGE), counts.sum(axis=1)
+    penalty, totals = _penalty(size, block.logistic_ridge), counts.sum(axis=1)
 
     def objective(coefficients: Floats, fitted: tuple[Floats, Floats]) -> float:
         logs = fitted[1] if mixing is None else np.log(mixing.T @ fitted[0] + 1e-300)

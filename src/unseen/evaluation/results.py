@@ -34,7 +34,7 @@ class TypeResults:
     note: str
     """A sentence on how the number was reached, which says so when the subjects cannot support types."""
     selection: pd.DataFrame
-    """Per number tried: ``n_types, log_likelihood, bic, heterogeneity, smallest_share, chosen``."""
+    """Per number tried: ``n_types, log_likelihood, aic, heterogeneity, smallest_share, chosen``."""
     shares: pd.DataFrame
     """``type, share, subjects, certainty``; certainty is its members' mean probability of it."""
     profiles: pd.DataFrame
@@ -75,7 +75,7 @@ class Evaluation:
     """As ``contrasts``, with ``versus`` equal to `USUAL_CARE`."""
     overlap: pd.DataFrame
     """``policy, estimator, effective_size, effective_share, effective_subjects, mean_weight, max_weight,
-    negative_share, unsupported_share``, and weight quantiles ``q50, q90, q99``."""
+    negative_share, unsupported_share, bounded_rows``, and quantiles ``q50, q90, q99``."""
     convergence: pd.DataFrame
     """EM's path: ``repeat, fold, iteration, log_likelihood`` (per transition)."""
     folds: pd.DataFrame

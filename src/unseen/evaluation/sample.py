@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.encoding import Encoder, centre_and_scale
 from unseen.evaluation.form import Form
-from unseen.evaluation.regression import Block, chunks, cross_product, solve_linear
-from unseen.evaluation.views import END, ViewForm
+from unseen.evaluation.regression import Block, chunks, cross_product, solve_linear, total_by
+from unseen.evaluation.views import END, ViewForm, recorded
 from unseen.transitions import Transitions
 
 MOST_PATTERNS = 30
@@ -67,7 +67,7 @@ class Sample:
 
     def by_subject(self, values: Floats) -> Floats:
         """Sum each row of ``values`` over every subject's transitions."""
-        return np.stack([np.bincount(self.subject, row, self.n_subjects) for row in values])
+        return np.stack([total_by(self.subject, row, self.n_subjects) for row in values])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class Layout:
         for view in form.views:
             scale = np.array([centre_and_scale(row) for row in view.targets(log)]).reshape(-1, 2)
             stacked, size, present = _stack(encoder, view, scale, log)
-            complete = present.all(axis=0) * 1.0
+            complete = _complete(present)
             grams = cross_product(stacked, complete, stacked)[None]
             coefficients, scatter = solve_linear(grams, size, ridge=1e-5)
             spread = np.sqrt(np.maximum(np.diag(scatter[0]) / max(complete.sum(), 1), 1e-10))
@@ -99,7 +99,8 @@ class Layout:
         return cls(form, encoder, tuple(trends), tuple(scales))
 
     def sample(self, log: Transitions) -> Sample:
-        form, vectors = self.form, []
+        form = self.form
+        vectors: list[Vector | None] = []
         for view, trend, scale in zip(form.views, self.trends, self.scales, strict=True):
             if not view.continuous:
                 vectors.append(None)
@@ -107,7 +108,7 @@ class Layout:
             stacked, size, present = _stack(self.encoder, view, scale, log)
             for rows in chunks(len(log)):
                 stacked[size:, rows] = (trend @ stacked[:, rows]) * present[:, rows]
-            vectors.append(Vector(Block(stacked), size, present.all(axis=0) * 1.0, _patterns(present)))
+            vectors.append(Vector(Block(stacked), size, _complete(present), _patterns(present)))
         design = vectors[0].block.values[: form.state.size] if vectors[0] else self.encoder.design(log.state)
         inputs = self.inputs(log.state, design)
         first = log.initial_state.iloc[np.searchsorted(log.initial_subject, np.arange(log.n_subjects))]
@@ -115,7 +116,7 @@ class Layout:
             View(vector, inputs, view.category(log) if view.cells else None, len(view.cells))
             for view, vector in zip(form.views, vectors, strict=True)
         )
-        record = np.asarray(log.action, dtype=np.intp)
+        record = recorded(log)
         error_inputs = inputs if form.state_errors else None
         return Sample(inputs, record, log.n_actions, views, log.subject, self.baseline(first), error_inputs)
 
@@ -127,7 +128,7 @@ class Layout:
         return Inputs(Block(self.encoder.design(states)[: self.form.state.n_linear]))
 
 
-def _stack(encoder: Encoder, view: ViewForm, scale: Floats, log: Transitions) -> tuple[Floats, int, Floats]:
+def _stack(encoder: Encoder, view: ViewForm, scale: Floats, log: Transitions) -> tuple[Floats, int, Flags]:
     """[design; the view's category; its standardised targets], the rows before the targets, and presence."""
     conditions = any(column.name != END for column in view.discrete)
     indicators = view.indicators(log) if conditions else np.empty((0, len(log)))
@@ -139,10 +140,14 @@ def _stack(encoder: Encoder, view: ViewForm, scale: Floats, log: Transitions) ->
         values = ViewForm((name,)).targets(log)[0]
         present[i] = ~np.isnan(values)
         stacked[size + i] = np.where(present[i], (values - centre) / spread, 0.0)
-    return stacked, size, present  # type: ignore[return-value]
+    return stacked, size, present
 
 
-def _patterns(present: Floats) -> list[tuple[Ints, Ints]]:
+def _complete(present: Flags) -> Floats:
+    return np.asarray(present.all(axis=0), dtype=float)
+
+
+def _patterns(present: Flags) -> list[tuple[Ints, Ints]]:
     partial = np.flatnonzero(present.any(axis=0) & ~present.all(axis=0))
     if not len(partial):
         return []

@@ -16,12 +16,12 @@ from unseen.evaluation.estimators import (
     proxy_correction,
     still_observed,
 )
-from unseen.evaluation.regression import one_hot
+from unseen.evaluation.regression import one_hot, total_by
 from unseen.evaluation.settings import HIDDEN_ACTION
 from unseen.evaluation.split import TEST, TRAIN, Split, Weighting
 from unseen.evaluation.target import Solution, Target
 from unseen.evaluation.values import LinearQ
-from unseen.evaluation.views import rewards, uses_proxies
+from unseen.evaluation.views import recorded, rewards, uses_proxies
 from unseen.transitions import Transitions
 
 GIVEN = 2
@@ -50,6 +50,7 @@ class Overlap:
     """Per held-out row."""
     unsupported: tuple[float, float]
     added_penalty: float
+    bounded_rows: float
 
 
 class Scorer:
@@ -78,7 +79,7 @@ class Scorer:
         }
 
     def start_sums(self, types: Floats, latent_type: int, values: Callable[[int], Floats]) -> Floats:
-        """Per held-out subject, the sum over its episodes of the type's probability times the start's value."""
+        """Per held-out subject, the type's probability times the start's value, summed over episodes."""
         log = self.split.logs.test
         terms = types[latent_type, log.initial_subject] * values(TEST)
         if self.given is not None:  # only the doubt about the types is left to vary between subjects
@@ -86,10 +87,10 @@ class Scorer:
             terms += np.mean(priors[GIVEN][latent_type] * values(GIVEN)) - priors[TEST][latent_type] * values(
                 TEST
             )
-        return np.bincount(log.initial_subject, terms, log.n_subjects)
+        return total_by(log.initial_subject, terms, log.n_subjects)
 
     def _row_sums(self, values: Floats) -> Floats:
-        return np.bincount(self.split.logs.test.subject, values, self.split.logs.test.n_subjects)
+        return total_by(self.split.logs.test.subject, values, self.split.logs.test.n_subjects)
 
     def _rows(self, estimator: str, solution: Solution, side: int) -> Floats:
         """The correction on each row, given the solution's type: per action for `posterior`."""
@@ -101,9 +102,7 @@ class Scorer:
             else:
                 rows = lure_correction(at, record, split.bridge(side, 0, latent_type).values, trace)[None]
         elif (unmixing := solution.weighting.unmixing) is not None:
-            bridge = np.linalg.inv(unmixing[latent_type].error_rates).T[
-                :, np.asarray(split.logs[side].action, int)
-            ]
+            bridge = np.linalg.inv(unmixing[latent_type].error_rates).T[:, recorded(split.logs[side])]
             rows = (bridge * at.weighted_residual).sum(axis=0)[None]
         else:
             rows = at.weighted_residual
@@ -123,7 +122,7 @@ class Scorer:
     def score(
         self, policy: str, estimator: str, solutions: Sequence[Solution], by_type: bool = True
     ) -> Score:
-        """A doubly robust score: the sum of the solutions' parts, with the influence of EM where it enters."""
+        """A doubly robust score: the sum of the solutions' parts, with EM's influence where it enters."""
         weighting, (train, test) = solutions[0].weighting, self.split.logs
         n_types, k = len(weighting.chances), test.n_actions
         start, correction = np.zeros((2, n_types, test.n_subjects))
@@ -140,7 +139,7 @@ class Scorer:
             squares += float(terms @ terms) * len(train) / len(test) / (n_types if separately else 1)
             if estimator == "corrected":
                 residual = solution.nuisances(TEST).weighted_residual / (1 - self.gamma)
-                by_record[i] += (one_hot(np.asarray(test.action, int), k) * of_type) @ residual.T
+                by_record[i] += (one_hot(recorded(test), k) * of_type) @ residual.T
             if estimator not in HIDDEN_ACTION and n_types == 1:
                 continue
             slot = i if separately else n_types
@@ -173,7 +172,7 @@ class Scorer:
     def _per_subject(self, values: Floats) -> Floats:
         """Training episodes' values, summed by subject, in the units of a row."""
         log = self.split.logs.train
-        return np.bincount(log.initial_subject, values, log.n_subjects) * len(log) / len(values)
+        return total_by(log.initial_subject, values, log.n_subjects) * len(log) / len(values)
 
     @cached_property
     def _share_influence(self) -> Floats:
@@ -206,7 +205,7 @@ class Scorer:
             returns = importance_returns(
                 test, ratio, rewards(train).mean(), still_observed(whole), self.gamma
             )
-            start = np.bincount(test.initial_subject, returns, test.n_subjects)[None]
+            start = total_by(test.initial_subject, returns, test.n_subjects)[None]
             score = replace(score, start=start, correction=np.zeros_like(start))
         elif estimator == "mis":
             weights = (record.train[0] * solution.nuisances(TRAIN).density_ratio).sum(axis=0)
@@ -234,5 +233,8 @@ def measure_overlap(policy: str, estimators: Sequence[str], solutions: Sequence[
         (s.weighting.chances[s.latent_type] * s.nuisances(TEST).density_ratio).sum(axis=0) for s in solutions
     )
     outside, total = np.sum([solution.unsupported() for solution in solutions], axis=0)
+    bounded = sum(solution.bounded_rows() for solution in solutions)
     added = max(solution.added_penalty for solution in solutions)
-    return Overlap(policy, tuple(estimators), np.asarray(weights, dtype=np.float32), (outside, total), added)
+    return Overlap(
+        policy, tuple(estimators), np.asarray(weights, dtype=np.float32), (outside, total), added, bounded
+    )

@@ -69,7 +69,7 @@ def score_fold(
             solutions = [scorer.solve(targets[0], record, 0, question.q_learner)]
             scores += [scorer.baseline(name, estimator, solutions[0], log) for estimator in naive]
             overlaps.append(measure_overlap(name, naive, solutions))
-        targets = solutions = []  # free one policy's basis before the next is built
+        targets, solutions = [], []  # free one policy's basis before the next is built
 
     target, weighting = Target(split, always_one_action, start, gamma), split.without_actions()
     solutions = [scorer.solve(target, weighting, i) for i in range(survey.n_types)]

@@ -71,7 +71,7 @@ def select_model(
         {
             "n_types": candidate.form.n_types,
             "log_likelihood": candidate.run.log_likelihood,
-            "bic": candidate.n_parameters * np.log(log.n_subjects) - 2 * candidate.run.log_likelihood,
+            "aic": 2 * (candidate.n_parameters - candidate.run.log_likelihood),
             "heterogeneity": candidate.persistence.correlation,
             "smallest_share": candidate.smallest_type / log.n_subjects,
             "chosen": candidate is chosen,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.encoding import Encoder
-from unseen.evaluation.regression import chunks
+from unseen.evaluation.regression import chunks, total_by
 from unseen.evaluation.views import rewards
 from unseen.transitions import Transitions
 
@@ -81,7 +81,7 @@ class Sieve:
         sharpness = 0.5 * max(count, 1) ** (2 / max(len(columns), 1)) / (6.0 * max(len(columns), 1))
         extra = n_squares + count + len(varies)
         penalty = np.full(form.size + extra, SMOOTH_RIDGE)
-        penalty[: form.size] = 1e-3 + (0 if form.cells else 10 * form.size**2 / n_rows)
+        penalty[: form.size] = 1e-3 + (0 if form.cells else 100 * form.size**2 / n_rows)
         penalty[0] = 1e-6
         dtype = np.float64 if n_rows * len(penalty) < _MOST_DOUBLE_PRECISION else np.float32
         shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
@@ -121,13 +121,13 @@ class Sieve:
 
 
 def _spread_out(points: Floats, count: int) -> Floats:
-    """Centres that cover the points: a few rounds of k-means from the first ones, which are in random order."""
+    """Centres that cover the points: a little k-means from the first ones, which are in random order."""
     centres = points[:, :count].T.copy()
     for _ in range(3 if count else 0):
         nearest = ((centres**2).sum(axis=1) - 2 * points.T @ centres.T + 1e-9 * np.arange(count)).argmin(
             axis=1
         )
         sizes = np.bincount(nearest, minlength=count)[:, None]
-        sums = np.stack([np.bincount(nearest, row, count) for row in points], axis=1)
+        sums = np.stack([total_by(nearest, row, count) for row in points], axis=1)
         centres = (sums + 1e-3 * centres) / (sizes + 1e-3)
     return centres

@@ -20,6 +20,7 @@ from unseen.evaluation.learners import LEAST_PROBABILITY, prototype
 from unseen.evaluation.regression import Block, fit_softmax, one_hot
 from unseen.evaluation.sample import Inputs, Layout, Sample
 from unseen.evaluation.settings import ModelSettings
+from unseen.evaluation.views import recorded
 from unseen.transitions import Transitions
 
 T = TypeVar("T")
@@ -126,11 +127,11 @@ class Split:
         k, types = self.logs.train.n_actions, self._types(error_rates is not None)
         errors = np.eye(k) if error_rates is None else error_rates
         of_type = [t[:, None, log.subject] for t, log in zip(types, self.logs, strict=True)]
-        bridges = [np.linalg.inv(errors).T[:, np.asarray(log.action, dtype=int)] for log in self.logs]
-        record = one_hot(np.asarray(self.logs.train.action, dtype=int), k)
+        bridges = [np.linalg.inv(errors).T[:, recorded(log)] for log in self.logs]
+        record = one_hot(recorded(self.logs.train), k)
         models = [self._behaviour(counts, errors) for counts in of_type[TRAIN] * record]
         behaviour = Sides(*(np.stack([model(block) for model in models]) for block in self.blocks))
-        chances = behaviour.test * errors[:, np.asarray(self.logs.test.action, dtype=int)]
+        chances = behaviour.test * errors[:, recorded(self.logs.test)]
         chances *= of_type[TEST] / (chances.sum(axis=1, keepdims=True) + 1e-300)
         unmixing = [Unmixing(errors, _on_design(model)) for model in models]
         weights = Sides(*(t * bridge for t, bridge in zip(of_type, bridges, strict=True)))

@@ -8,7 +8,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.em import Posterior, Run, run_em
 from unseen.evaluation.form import Form, subsample
 from unseen.evaluation.persistence import subject_traits
-from unseen.evaluation.regression import normalise, one_hot
+from unseen.evaluation.regression import normalise, one_hot, total_by
 from unseen.evaluation.sample import Layout, Sample
 from unseen.evaluation.settings import ModelSettings
 from unseen.transitions import Transitions
@@ -38,13 +38,14 @@ def best_matching(scores: Floats) -> Ints:
 def error_matrix(posterior: Posterior, record: Ints) -> Floats:
     """P(recorded | true), averaged over the states."""
     by_action = posterior.weights.sum(axis=0)
-    counts = np.array([np.bincount(record, row, len(by_action)) for row in by_action]) + 1e-9
+    counts = np.array([total_by(record, row, len(by_action)) for row in by_action]) + 1e-9
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
 def align(posterior: Posterior, record: Ints, reference: Floats | None = None) -> Posterior:
-    """Relabel the actions for the largest error diagonal; match the types to ``reference``, or sort by size."""
+    """Label actions for the largest error diagonal, and types like ``reference``, or else by size."""
     actions = best_matching(error_matrix(posterior, record))
+    types: Ints
     if reference is None:
         types = np.argsort(-posterior.types.sum(axis=1), kind="stable")
     else:
@@ -77,7 +78,7 @@ def fit_from_starts(
     runs = []
     for i in range(max(settings.n_starts, len(type_starts))):
         if traits is None:
-            types = np.ones((1, small.n_subjects))
+            types: Floats = np.ones((1, small.n_subjects))
         elif i < len(type_starts):
             types = 0.98 * type_starts[i][:, kept] + 0.02 / form.n_types
         else:

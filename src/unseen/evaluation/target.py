@@ -12,13 +12,23 @@ import pandas as pd
 from unseen.arrays import Floats
 from unseen.evaluation.estimators import Nuisances
 from unseen.evaluation.learned_q import LearnedQ
-from unseen.evaluation.regression import one_hot
+from unseen.evaluation.regression import one_hot, total_by
 from unseen.evaluation.sieve import Rule, Sieve, Steps
 from unseen.evaluation.split import TEST, TRAIN, Sides, Split, Weighting
 from unseen.evaluation.values import LinearQ, Moments, StateRatio, combine
+from unseen.evaluation.views import recorded
 
 LEAST_SUPPORT = 0.02
 """An action with a lower behaviour probability is one that the log says almost nothing about."""
+
+
+def least_behaviour(n_rows: int) -> float:
+    """The smallest behaviour probability that so many rows can tell from zero: ten rows' worth.
+
+    A fitted probability below it is extrapolation, so the ratio π/b uses this instead. Results count the
+    rows concerned, and the overlap check counts their states as unsupported.
+    """
+    return min(LEAST_SUPPORT, 10 / n_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +79,7 @@ class Target:
     def record(self, weighting: Weighting, latent_type: int) -> Floats:
         log = self.split.logs.train
         of_type = weighting.types.train[latent_type, log.subject]
-        return np.asarray(one_hot(np.asarray(log.action, dtype=int), log.n_actions) * of_type)
+        return np.asarray(one_hot(recorded(log), log.n_actions) * of_type)
 
     @cached_property
     def novel(self) -> tuple[Floats, Floats]:
@@ -112,9 +122,17 @@ class Solution:
         self._nuisances: dict[int, Nuisances] = {}
 
     def action_ratio(self, side: int) -> Floats:
-        return self.target.steps[side].policy_now / (
-            self.weighting.behaviour[side][self.latent_type] + 1e-100
+        behaviour: Floats = self.weighting.behaviour[side][self.latent_type]
+        least = least_behaviour(len(self.target.split.logs.train))
+        return self.target.steps[side].policy_now / np.maximum(behaviour, least)
+
+    def bounded_rows(self) -> float:
+        """How many held-out rows took the policy's action at a probability below `least_behaviour`."""
+        weighting, least = self.weighting, least_behaviour(len(self.target.split.logs.train))
+        bounded = (weighting.behaviour.test[self.latent_type] < least) & (
+            self.target.steps.test.policy_now > 0
         )
+        return float(weighting.chances[self.latent_type][bounded].sum())
 
     def state_ratio(self, side: int) -> Floats:
         return combine(self._ratio, self.target.steps[side].now)
@@ -154,7 +172,7 @@ class Solution:
         rare = self.weighting.behaviour.test[latent_type] < LEAST_SUPPORT
         if cells := split.form.state.cells:
             train, test = (split.encoder.cells(log.state) for log in split.logs)
-            counts = [np.bincount(train, w, len(cells)) for w in self.weighting.weights.train[latent_type]]
+            counts = [total_by(train, w, len(cells)) for w in self.weighting.weights.train[latent_type]]
             rare |= np.array(counts)[:, test] < 1
         # The ratio is no guide where it has no data, so a state counts at least as much as in the log.
         visits = np.abs(self.state_ratio(TEST))

@@ -7,7 +7,7 @@ from unseen.arrays import Floats
 from unseen.evaluation.em import Mixture, Run
 from unseen.evaluation.encoding import centre_and_scale
 from unseen.evaluation.form import Form, residuals
-from unseen.evaluation.regression import normalise, regress
+from unseen.evaluation.regression import normalise, regress, total_by
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.sample import Sample
 from unseen.evaluation.views import NEXT, REWARD, rewards, view_values
@@ -33,7 +33,7 @@ def summarise_types(
         "type": np.arange(len(types)),
         "share": types.mean(axis=1),
         "subjects": members,
-        "certainty": np.bincount(labels, types.max(axis=0), len(types)) / np.maximum(members, 1),
+        "certainty": total_by(labels, types.max(axis=0), len(types)) / np.maximum(members, 1),
     }
     empty = pd.DataFrame()
     return TypeResults(
@@ -63,9 +63,7 @@ def early_posterior(model: Mixture, log: Transitions, sample: Sample, steps: int
 
 def _after(prior: Floats, per_step: Floats, log: Transitions, steps: int) -> Floats:
     seen = (log.step < steps) & log.unbroken
-    evidence = np.stack(
-        [np.bincount(log.episode[seen], row[seen], len(log.initial_state)) for row in per_step]
-    )
+    evidence = np.stack([total_by(log.episode[seen], row[seen], len(log.initial_state)) for row in per_step])
     return normalise(prior[:, log.initial_subject] + evidence, axis=0)[0]
 
 

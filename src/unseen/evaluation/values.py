@@ -58,7 +58,7 @@ def stable_penalty(gram: Floats, onward: Floats, penalty: Floats, gamma: float) 
         raised = penalty + added * np.where(slopes, 1.0, 1e-3)
         try:
             np.linalg.cholesky(system := gram + np.diag(raised))
-            if _growth(gamma * np.linalg.solve(system, onward)) < 1 - (1 - gamma) / 8:
+            if _growth(gamma * np.linalg.solve(system, onward)) < 1 - (1 - gamma) / 2:
                 break
         except np.linalg.LinAlgError:
             pass
@@ -99,7 +99,7 @@ class LinearQ:
         return np.linalg.solve(self._gram, self._moments.reward.ravel()).reshape(self.coefficients.shape)
 
     def implied_ratio(self, start: Floats) -> Floats:
-        """Coefficients of the weights that this fit implicitly puts on residuals; ``start`` is Σ π(a|s₀)φ(s₀)."""
+        """Coefficients of the weights that this fit puts on residuals; ``start`` is Σ π(a|s₀)φ(s₀)."""
         return np.linalg.solve(self._system.T, start.ravel()).reshape(start.shape)
 
 

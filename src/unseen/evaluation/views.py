@@ -28,6 +28,11 @@ def rewards(log: Transitions) -> Floats:
     return log.reward
 
 
+def recorded(log: Transitions) -> Ints:
+    """The record Ã, as positions among the actions."""
+    return np.asarray(log.action, dtype=np.intp)
+
+
 def view_names(log: Transitions) -> tuple[list[str], list[str]]:
     """Everything that could be in the outcome and in the trace."""
     outcome = [END, *(NEXT + str(name) for name in log.state if name not in log.record_derived)]

@@ -243,7 +243,7 @@ class CartPole(World):
 
         if not len(state):
             return Step(state, np.zeros(0), np.zeros(0, dtype=bool))
-        simulator = CartPoleVectorEnv(num_envs=len(state))
+        simulator: Any = CartPoleVectorEnv(num_envs=len(state))
         simulator.reset(seed=0)
         simulator.state = state.T.copy()
         ended = simulator.step(action)[2]

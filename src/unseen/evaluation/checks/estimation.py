@@ -15,6 +15,7 @@ from unseen.evaluation.inference import Estimate
 from unseen.evaluation.known_rates import ErrorRates, validated_counts
 from unseen.evaluation.regression import inverse_root, one_hot
 from unseen.evaluation.settings import NAIVE
+from unseen.evaluation.views import recorded, rewards
 from unseen.transitions import Transitions
 
 
@@ -143,6 +144,25 @@ def split_check(policy: str, estimator: str, estimate: Estimate) -> Check:
     )
 
 
+def range_check(log: Transitions, policy: str, estimator: str, estimate: Estimate, gamma: float) -> Check:
+    """No value lies beyond the lowest or the highest reward, earned for ever."""
+    earned = np.concatenate([rewards(log), log.terminal_reward[log.terminal]]) / (1 - gamma)
+    low, high = earned.min(), earned.max()
+    beyond = max(low - estimate.value, estimate.value - high, 0.0)
+    return judge(
+        "stability",
+        "width of the interval, and any distance outside, as a share of all possible values",
+        (4 * estimate.se + beyond) / (high - low + 1e-3 * abs(high) + 1e-9),
+        (0.5, 1.0),
+        passed="The interval is much narrower than the range of possible values.",
+        failed=f"The estimate for '{policy}' says little more than that it lies between {low:.3g} and "
+        f"{high:.3g}.",
+        advice="Collect more subjects, use fewer state columns, or lower the discount.",
+        estimators=(estimator,),
+        policy=policy,
+    )
+
+
 def model_check(policy: str, posterior: Estimate, lure: Estimate) -> Check:
     """A Hausman test: `lure` stays right under flaws of the model that would bias `posterior`."""
     gap = posterior - lure
@@ -204,21 +224,23 @@ def rate_checks(log: Transitions, form: Form, rates: ErrorRates) -> Iterator[Che
             _validated_fit(log, form, rates),
             P_LIMITS,
             "Errors in the validated sample follow one matrix, whatever the state and the outcome.",
-            "Errors in the validated sample depend on the state or the outcome, or are not at the given rates.",
-            "One matrix does not describe this record. Try lure with error_model: state, or a narrower cohort.",
+            "Errors in the validated sample depend on the state or the outcome, or are not at the given "
+            "rates.",
+            "One matrix does not describe this record. Try lure with error_model: state, or a narrower "
+            "cohort.",
         )
 
 
 def implied_shares(log: Transitions, error_rates: Floats) -> Floats:
-    recorded = np.bincount(np.asarray(log.action, dtype=int), minlength=log.n_actions) / len(log)
-    return np.linalg.solve(error_rates.T, recorded)
+    shares = np.bincount(recorded(log), minlength=log.n_actions) / len(log)
+    return np.linalg.solve(error_rates.T, shares)
 
 
 def _validated_fit(log: Transitions, form: Form, rates: ErrorRates) -> float:
     """Score tests of the record against state and views, within each true action, joined by Bonferroni."""
     design = Encoder.fit(form.state, log.state).design(log.state)
     views = residuals(design, np.vstack([view.features(log) for view in form.views]))
-    record, counts = np.asarray(log.action, dtype=int), validated_counts(log)
+    record, counts = recorded(log), validated_counts(log)
     weights = (np.bincount(record) / np.maximum(counts.sum(axis=0), 1))[record]
     p_values = []
     for true in range(log.n_actions):

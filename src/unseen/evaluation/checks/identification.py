@@ -30,7 +30,8 @@ def structure_checks(evidence: Evidence) -> list[Check]:
                 ((left**2).sum(axis=1) / totals).max(initial=0),
                 (1e-3, 1e-4),
                 passed=f"The {name} holds something beyond the state.",
-                failed=f"The {name} is constant, missing or fixed by the state, so it cannot show the action.",
+                failed=f"The {name} is constant, missing or fixed by the state, so it cannot show the "
+                "action.",
                 advice=f"{remedy} {USE_KNOWN_RATES}",
             )
         )
@@ -102,6 +103,8 @@ def artefact_checks(evidence: Evidence) -> list[Check]:
             values, label = view_values(log, name).to_numpy(), name.partition(" ")[2]
             flags[f"whether '{label}' was missing"] = np.isnan(values) & ~log.terminal
             change = values - _previous(log, name, values)
+            resting = values == np.nanmedian(values)  # a drug that stays at zero is not carried forward
+            change[resting & (resting.mean() > 0.25)] = np.nan
             if (share := _excess_repeats(change)) > 0.02:
                 flags[f"whether '{label}' was carried forward"] = change == 0
                 stale, stalest = max((stale, stalest), (share, label))
@@ -132,7 +135,8 @@ def artefact_checks(evidence: Evidence) -> list[Check]:
             stale,
             (0.05, 0.5),
             passed="No column that EM reads is often carried forward.",
-            failed=f"Column '{stalest}' is often carried forward, and a repeated value cannot show the action.",
+            failed=f"Column '{stalest}' is often carried forward, and a repeated value cannot show the "
+            "action.",
             advice=advice,
         ),
     ]
@@ -166,7 +170,8 @@ def heterogeneity_check(persistence: Persistence, n_types: int) -> Check:
         passed=f"Subjects show no lasting differences beyond {beyond}.",
         failed=f"A subject's residuals are correlated over time ({size:.2f}), so something beyond {beyond} "
         "shapes what happens next.",
-        advice="Set n_types to auto or raise it, or add what is missing, such as earlier values, to the state.",
+        advice="Set n_types to auto or raise it, or add what is missing, such as earlier values, to the "
+        "state.",
         estimators=ALL_CORRECTING,
         worst="violated" if size > 3 * NEGLIGIBLE_PERSISTENCE else "weak",
     )

@@ -70,7 +70,8 @@ def independence_checks(evidence: Evidence) -> list[Check]:
             explained,
             (0.5, 0.8),
             passed=f"The {second} is not just a function of the {first}.",
-            failed=f"The {second} is largely a function of the {first}, so the two are one view of the action.",
+            failed=f"The {second} is largely a function of the {first}, so the two are one view of the "
+            "action.",
             advice=f"Name a separate proxy that is in neither state nor reward. {USE_KNOWN_RATES}",
         ),
         judge(
@@ -91,7 +92,8 @@ def independence_checks(evidence: Evidence) -> list[Check]:
             passed=f"The record and the {second} follow the {first} only along the action's effect."
             if rank_degrees
             else f"The {first} has too few dimensions for this test, so it cannot object.",
-            failed=f"The record and the {second} follow the {first} in more ways than one action can explain.",
+            failed=f"The record and the {second} follow the {first} in more ways than one action can "
+            "explain.",
             advice=advice,
             worst=_worst(rank - rank_degrees, len(evidence.log)),
         ),
@@ -133,8 +135,9 @@ def _refit(evidence: Evidence, trace: View) -> float:
 def _rank_statistic(evidence: Evidence) -> tuple[float, int]:
     """Test that Cov([record, trace], outcome | state) has rank k − 1, within states.
 
-    The trace, less its class means unmixed from the record, has mean zero given the action. So has the outcome
-    once the state's own directions of effect are projected out. Errors in either do not move their product.
+    The trace, less its class means unmixed from the record, has mean zero given the action. So has the
+    outcome once the state's own directions of effect are projected out. Small errors in either do not move
+    the mean of their product.
     """
     log, sample, posterior = evidence.log, evidence.sample, evidence.run.posterior
     design, (outcome, trace) = sample.design, evidence.left
@@ -162,7 +165,7 @@ def _rank_statistic(evidence: Evidence) -> tuple[float, int]:
             across -= directions[-1] * (directions[-1] * across).sum(axis=0)
         noise = trace - sum(unmixed[a] * (trace_means[a] @ design) for a in range(k))
         moments += (noise * of_type * present[0] * present[1])[:, None] * across
-    flat = moments.reshape(-1, len(log))
+    flat: Floats = moments.reshape(-1, len(log))
     if len(flat) <= 4:
         flat = (flat[:, None] * np.clip(design[:4], -2, 2)).reshape(-1, len(log))
     if log.n_subjects >= 20 * len(flat):

@@ -225,7 +225,7 @@ def _selection(study: Study) -> list[Block]:
         return []
     columns = [
         numbers("Types", map(figure, table["n_types"])),
-        numbers("BIC", map(figure, table["bic"])),
+        numbers("AIC", map(figure, table["aic"])),
         numbers("Heterogeneity left", map(figure, table["heterogeneity"])),
         numbers("Smallest share", map(percent, table["smallest_share"])),
         words("Chosen", ("yes" if chosen else "" for chosen in table["chosen"])),
