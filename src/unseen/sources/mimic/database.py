@@ -27,7 +27,8 @@ def connect(beside: Path, threads: int, memory_mb: int) -> Iterator[duckdb.DuckD
             }
         )
         try:
-            connection.execute("SET enable_progress_bar = false")
+            # Parquet written by R marks MIMIC's times as UTC; the machine's own zone must not shift them.
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield connection
         except duckdb.OutOfMemoryException as error:
             raise InputError(

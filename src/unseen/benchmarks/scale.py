@@ -1,0 +1,108 @@
+"""Time and peak memory of each stage on an enlarged MIMIC-format folder, beside the time to merely unzip it.
+
+``UNSEEN_SCALE_DATA`` names the folder to enlarge; without it, a simulated hospital of 100 patients is used.
+``UNSEEN_SCALE_KEEP`` names a folder in which the enlarged tables are kept for another run.
+"""
+
+import os
+import resource
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import psutil
+from matplotlib.figure import Figure
+
+from unseen.benchmarks.workspace import Workspace
+from unseen.sources.mimic.enlarge import enlarge
+from unseen.storage import atomic, write_csv
+from unseen.worlds.hospital.settings import HospitalSettings
+from unseen.worlds.hospital.tables import write_tables
+
+BATCHES = ["4x", "40x", "436x"]  # the full release has 436 times the demo's chart rows
+CORES = 2
+EXTRACTION = ["scan", "extract"]
+UNZIP, WHOLE = "gzip -t", "whole study"
+SAMPLE_SECONDS = 0.5
+
+
+def run_batch(batch: str) -> pd.DataFrame:
+    """Enlarge the folder, unzip it, and run the whole default study on it through Snakemake."""
+    copies = int(batch.removesuffix("x"))
+    # In the working folder: the system's temporary one is often too small for gigabytes.
+    with TemporaryDirectory(prefix=".scale-", dir=Path.cwd()) as name:
+        scratch = Path(name)
+        source = Path(given) if (given := os.environ.get("UNSEEN_SCALE_DATA")) else scratch / "simulated"
+        if not given:
+            write_tables(HospitalSettings(n_patients=100), source)
+        data = (
+            Path(os.environ.get("UNSEEN_SCALE_KEEP") or scratch).resolve()
+            / f"{source.resolve().name}-{batch}"
+        )
+        enlarge(source, data, copies)
+        tables = sorted(data.glob("*.csv.gz"))
+        unzip = measure(UNZIP, subprocess.Popen(["gzip", "-t", *tables]))
+        study = Workspace(scratch / "study", {"study": "scale", "source": "mimic3", "data": str(data)})
+        whole = measure(WHOLE, study.start(cores=CORES))
+        receipts = sorted(study.receipts().values(), key=lambda receipt: receipt.started)
+        usage = {"seconds": "sum", "cpu_seconds": "sum", "peak_memory_mb": "max"}
+        jobs = pd.DataFrame([{key: getattr(r, key) for key in ("stage", *usage)} for r in receipts])
+        stages = jobs.groupby("stage", sort=False).agg(usage).reset_index()
+        return pd.concat([pd.DataFrame([unzip]), stages, pd.DataFrame([whole])], ignore_index=True).assign(
+            source=source.resolve().name,
+            copies=copies,
+            input_mb=sum(t.stat().st_size for t in tables) / 2**20,
+        )
+
+
+def measure(stage: str, process: "subprocess.Popen[Any]") -> dict[str, Any]:
+    """Wait for a process. Its memory is the largest sampled sum over it and all its descendants."""
+    started, used, peak = time.perf_counter(), _children_cpu(), 0
+    root = psutil.Process(process.pid)
+    with ThreadPoolExecutor(1) as pool:
+        output = pool.submit(process.communicate)
+        while not wait([output], SAMPLE_SECONDS).done:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(p.memory_info().rss for p in (root, *root.children(recursive=True))))
+    if process.returncode:
+        raise RuntimeError(f"{stage} ended with status {process.returncode}:\n{output.result()[0] or ''}")
+    seconds, cpu_seconds = time.perf_counter() - started, _children_cpu() - used
+    return {"stage": stage, "seconds": seconds, "cpu_seconds": cpu_seconds, "peak_memory_mb": peak / 2**20}
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def summarise(rows: pd.DataFrame, folder: Path) -> None:
+    """stages.csv has a row per size and stage, with a stage's jobs added up; summary.csv has one per size."""
+    write_csv(rows.round(1), folder / "stages.csv")
+    seconds = rows.pivot(index="copies", columns="stage", values="seconds")
+    memory = rows.pivot(index="copies", columns="stage", values="peak_memory_mb")
+    extraction = seconds[EXTRACTION].sum(axis=1)
+    summary = pd.DataFrame(
+        {
+            "unzip_seconds": seconds[UNZIP],
+            "extraction_seconds": extraction,
+            "extraction_over_unzip": extraction / seconds[UNZIP],
+            "extraction_peak_mb": memory[EXTRACTION].max(axis=1),
+            "study_seconds": seconds[WHOLE],
+            "study_peak_mb": memory.max(axis=1),
+        }
+    )
+    write_csv(summary.round(2).reset_index(), folder / "summary.csv")
+
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
+    for label, values in {WHOLE: seconds[WHOLE], "extraction": extraction, UNZIP: seconds[UNZIP]}.items():
+        axes.loglog(values.index, values, marker="o", label=label)
+    axes.set(xlabel=f"Copies of {rows['source'].iloc[0]}", ylabel=f"Seconds on {CORES} cores")
+    axes.legend(frameon=False)
+    with atomic(folder / "scale.svg") as scratch:
+        figure.savefig(scratch, format="svg")
