@@ -1,0 +1,123 @@
+"""Which column plays which part, and how to read a file that does not say."""
+
+import codecs
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from unseen.errors import suggest
+
+MAX_COLUMNS = 20_000
+"""In the file. The state has a lower limit of its own."""
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+_CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class ColumnSettings(BaseModel):
+    """The arguments of `Transitions.from_frame`. Names match the header whatever its case and spacing."""
+
+    model_config = _CONFIG
+
+    subject: str = Field(description="Who the row is about. Folds and intervals go by subject.")
+    time: str = Field(description="When: a number, a date, or a date and time.")
+    state: Names = Field(min_length=1, description="What was known before the row's action was chosen.")
+    action: str = Field(description="The action as recorded: numbers, yes and no, or names.")
+    reward: str = Field(description="The outcome that followed the row's action.")
+    next_state: Names = Field(
+        default=(),
+        description="The state after the action, in the order of `state`. By default the next row.",
+    )
+    episode: str | None = Field(default=None, description="Tells apart the episodes of one subject.")
+    terminal: str | None = Field(
+        default=None, description="Flags a row whose step truly ends the episode, as death does."
+    )
+    terminal_reward: float | str = Field(
+        default=0.0, description="The reward per step for ever after a true end: a number or a column."
+    )
+    proxies: Names = Field(
+        default=(), description="Traces of the action that are in neither state nor reward."
+    )
+    validated_action: str | None = Field(
+        default=None, description="The true action where it was checked, and empty elsewhere."
+    )
+    record_derived: Names = Field(
+        default=(), description="State columns computed from the recorded action, such as the last dose."
+    )
+    measured: Names = Field(default=(), description="Flags for what was freshly measured during the step.")
+    actions: tuple[bool | int | float | str, ...] | None = Field(
+        default=None, min_length=2, description="The actions in order, no treatment first."
+    )
+    max_gap: float | None = Field(
+        default=None,
+        gt=0,
+        description="The longest time between rows that is still one step (days, for dates). "
+        "By default 1.5 times the usual spacing.",
+    )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every column that is read, once each."""
+        single = (self.episode, self.terminal, self.terminal_reward, self.validated_action)
+        named = (self.subject, self.time, *self.state, self.action, self.reward)
+        named += (*self.next_state, *self.proxies, *self.measured, *(n for n in single if isinstance(n, str)))
+        return tuple(dict.fromkeys(named))
+
+    @field_validator("terminal_reward", mode="before")
+    @classmethod
+    def _number_if_possible(cls, value: Any) -> Any:
+        """Values given with ``--config`` arrive as text."""
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            return value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({self.subject, self.time, self.action, self.reward}) < 4:
+            raise ValueError("subject, time, action and reward must be four different columns.")
+        if self.terminal_reward != 0 and self.terminal is None:
+            raise ValueError("terminal_reward is given, but no terminal column says where it applies.")
+        for name in self.record_derived:
+            if name not in self.state:
+                raise ValueError(
+                    f"record_derived has {name!r}, not in the state. {suggest(name, self.state)}"
+                )
+        return self
+
+
+class TableSettings(BaseModel):
+    """Each of these is worked out from the file. The reader asks for one when the file is ambiguous."""
+
+    model_config = _CONFIG
+
+    sheet: str | None = Field(default=None, description="The workbook's sheet that holds the table.")
+    encoding: str | None = Field(default=None, description="Such as `utf-8`, `cp1252` or `shift_jis`.")
+    delimiter: str | None = Field(
+        default=None, min_length=1, max_length=1, description="The character between the cells of a row."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
+    date_order: Literal["day_first", "month_first", "year_first"] | None = Field(
+        default=None, description="How to read a date such as 01/02/03."
+    )
+    missing: Names | None = Field(
+        default=None, description="Further spellings of a missing value, such as `-999` or `not done`."
+    )
+    categorical: Names = Field(
+        default=(), description="State columns whose cells are labels, even where they look like numbers."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            if name is not None:
+                "a".encode(codecs.lookup(name).name)
+        except LookupError:
+            raise ValueError(f"there is no encoding {name!r}. Try utf-8, utf-16 or cp1252.") from None
+        return name
