@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unseen.errors import InputError as InputError
     from unseen.evaluation.api import evaluate as evaluate
+    from unseen.evaluation.api import learn_policy as learn_policy
+    from unseen.evaluation.api import sensitivity_analysis as sensitivity_analysis
+    from unseen.evaluation.rehearsal import rehearse as rehearse
     from unseen.factors.fit import fit_types as fit_types
     from unseen.transitions import Transitions as Transitions
 
@@ -18,9 +21,20 @@ _HOMES = {
     "InputError": "unseen.errors",
     "Transitions": "unseen.transitions",
     "evaluate": "unseen.evaluation.api",
+    "learn_policy": "unseen.evaluation.api",
+    "rehearse": "unseen.evaluation.rehearsal",
+    "sensitivity_analysis": "unseen.evaluation.api",
     "fit_types": "unseen.factors.fit",
 }
-__all__ = ["InputError", "Transitions", "evaluate", "fit_types"]
+__all__ = [
+    "InputError",
+    "Transitions",
+    "evaluate",
+    "fit_types",
+    "learn_policy",
+    "rehearse",
+    "sensitivity_analysis",
+]
 
 
 def __getattr__(name: str) -> Any:

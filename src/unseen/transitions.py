@@ -79,23 +79,26 @@ class Transitions:
         """Per row, how many transitions of its episode come before it."""
         return np.asarray(np.arange(len(self)) - np.searchsorted(self.episode, self.episode))
 
-    def select_subjects(self, keep: Flags) -> "Transitions":
-        """The log of the subjects flagged in ``keep``, which follows ``subject_ids``."""
-        rows, episodes = keep[self.subject], keep[self.initial_subject]
-        subject_position, episode_position = np.cumsum(keep) - 1, np.cumsum(episodes) - 1
+    def select_rows(self, rows: Flags) -> "Transitions":
+        """The flagged transitions, with every subject and initial state. Keep episodes' beginnings whole."""
         per_row: dict[str, Any] = {
             name: value[rows].reset_index(drop=True) if isinstance(value, pd.DataFrame) else value[rows]
             for name in _PER_ROW
             if (value := getattr(self, name)) is not None
         }
+        return replace(self, **per_row)
+
+    def select_subjects(self, keep: Flags) -> "Transitions":
+        """The log of the subjects flagged in ``keep``, which follows ``subject_ids``."""
+        rows, episodes = keep[self.subject], keep[self.initial_subject]
+        subject_position, episode_position = np.cumsum(keep) - 1, np.cumsum(episodes) - 1
         return replace(
-            self,
+            self.select_rows(rows),
             subject_ids=self.subject_ids[keep],
             subject=subject_position[self.subject[rows]],
             episode=episode_position[self.episode[rows]],
             initial_state=self.initial_state[episodes].reset_index(drop=True),
             initial_subject=subject_position[self.initial_subject[episodes]],
-            **per_row,
         )
 
     @classmethod
@@ -199,7 +202,7 @@ class Transitions:
 
 
 _PER_ROW = (
-    *("unbroken", "state", "next_state", "action", "reward", "terminal"),
+    *("subject", "episode", "unbroken", "state", "next_state", "action", "reward", "terminal"),
     *("terminal_reward", "proxies", "validated_action", "measured"),
 )
 
@@ -256,14 +259,23 @@ def _sort(
     ids = frame[subject]
     if isinstance(ids.dtype, pd.CategoricalDtype):
         ids = ids.astype(ids.cat.categories.dtype)
-    subject_of, subject_ids = pd.factorize(ids, sort=True)
-    within = pd.factorize(frame[episode], sort=True)[0] if episode else np.zeros(len(frame), dtype=int)
+    subject_of, subject_ids = _in_order(ids)
+    within = _in_order(frame[episode])[0] if episode else np.zeros(len(frame), dtype=int)
     order = np.lexsort((times, within, subject_of))
     cells, subject_of, times = Cells(frame, order, subject, time), subject_of[order], times[order]
     first = np.append(True, (np.diff(subject_of) != 0) | (np.diff(within[order]) != 0))
     repeated = np.append(False, np.diff(times) == 0) & ~first
     cells.refuse(time, repeated, "this time is repeated. Keep one row per time, or name an episode column.")
     return cells, pd.Index(subject_ids, name="subject"), subject_of, first, times
+
+
+def _in_order(ids: "pd.Series[Any]") -> tuple[Ints, "pd.Index[Any]"]:
+    """Positions and sorted ids. Digits sort as numbers, so that padding with zeros changes no fold."""
+    codes, found = pd.factorize(ids, sort=True)
+    if not all(isinstance(name, str) and name.isdecimal() for name in found):
+        return codes, found
+    order = sorted(range(len(found)), key=lambda i: int(found[i]))
+    return np.argsort(order)[codes], found[order]
 
 
 def _gaps(times: Floats, last: Flags, max_gap: float | None) -> Flags:

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats
-from unseen.evaluation.checks import estimation
+from unseen.evaluation.checks import stability
+from unseen.evaluation.checks.overlap import pool_overlap
+from unseen.evaluation.checks.rates import rate_checks
 from unseen.evaluation.checks.verdict import ALL_CORRECTING, Check, check_table, verdict
 from unseen.evaluation.inference import Estimate, Pool
 from unseen.evaluation.question import Plan
@@ -100,15 +102,15 @@ def aggregate(
     )
     folds = folds.astype({"converged": bool, "iterations": int})
     paths = [(r, i, step + 1, value) for r, i, fold in indexed for step, value in enumerate(fold.path)]
-    overlap, checks = _overlap(log, scores)
+    overlap, checks = _overlap(log, [fold for _, _, fold in indexed])
     overlap = overlap[overlap["estimator"].isin(question.estimators)].reset_index(drop=True)
     checks += [*survey.checks, *_estimate_checks(log, computed, question.gamma)]
     if len(folds):
-        checks += estimation.stability_checks(folds, ALL_CORRECTING if survey.n_types > 1 else HIDDEN_ACTION)
+        checks += stability.stability_checks(folds, ALL_CORRECTING if survey.n_types > 1 else HIDDEN_ACTION)
     if scores[0][0].used_learners:
-        checks.append(estimation.learner_check())
+        checks.append(stability.learner_check())
     if plan.rates is not None:
-        checks += estimation.rate_checks(log, survey.form, plan.rates)
+        checks += rate_checks(log, survey.form, plan.rates)
 
     tables, estimates = _Tables(checks, question), _asked_for(computed, question)
     asked = set(question.estimators)
@@ -164,27 +166,20 @@ def _estimate_checks(log: Transitions, estimates: Estimates, gamma: float) -> li
     checks = []
     for (policy, by), estimate in estimates.items():
         if by not in NAIVE:
-            checks.append(estimation.range_check(log, policy, by, estimate, gamma))
+            checks.append(stability.range_check(log, policy, by, estimate, gamma))
         if by == "posterior":
-            checks.append(estimation.model_check(policy, estimate, estimates[policy, "lure"]))
+            checks.append(stability.model_check(policy, estimate, estimates[policy, "lure"]))
         if by not in NAIVE and len(estimate.repeats) > 1:
-            checks.append(estimation.split_check(policy, by, estimate))
+            checks.append(stability.split_check(policy, by, estimate))
     return checks
 
 
-def _overlap(log: Transitions, scores: Sequence[Sequence[FoldScores]]) -> tuple[pd.DataFrame, list[Check]]:
+def _overlap(log: Transitions, folds: Sequence[FoldScores]) -> tuple[pd.DataFrame, list[Check]]:
     rows, checks = [], []
-    for i, first in enumerate(scores[0][0].overlaps):
-        weights, parts = np.zeros(len(log)), [fold.overlaps[i] for folds in scores for fold in folds]
-        for fold, part in zip((fold for folds in scores for fold in folds), parts, strict=True):
-            weights[fold.held_out[log.subject]] += part.weights / len(scores)
-        outside, total = np.sum([part.unsupported for part in parts], axis=0)
-        figures = estimation.describe_weights(log, weights)
-        figures["unsupported_share"] = min(1.0, outside / total) if total > 0 else 1.0
-        figures["bounded_rows"] = sum(part.bounded_rows for part in parts) / len(scores)
-        rows += [{"policy": first.policy, "estimator": by, **figures} for by in first.estimators]
-        added = float(np.mean([part.added_penalty for part in parts]))
-        checks += estimation.overlap_checks(first.policy, first.estimators, figures, added)
+    for parts in zip(*(fold.overlaps for fold in folds), strict=True):
+        figures, found = pool_overlap(log, [fold.held_out for fold in folds], parts)
+        rows += [{"policy": parts[0].policy, "estimator": by, **figures} for by in parts[0].estimators]
+        checks += found
     return pd.DataFrame(rows) if rows else pd.DataFrame(
         columns=["policy", "estimator", "bounded_rows"]
     ), checks

@@ -13,10 +13,11 @@ from unseen.evaluation.em import maximise
 from unseen.evaluation.fold_fit import fit_fold
 from unseen.evaluation.personalise import PersonalisedPolicy
 from unseen.evaluation.question import Plan
-from unseen.evaluation.results import Evaluation
+from unseen.evaluation.results import Evaluation, Sensitivity
 from unseen.evaluation.sample import Layout
 from unseen.evaluation.scoring import needs_em, score_fold
-from unseen.evaluation.settings import ESTIMATORS, ModelSettings, Question
+from unseen.evaluation.sensitivity import sensitivity
+from unseen.evaluation.settings import ESTIMATORS, ModelSettings, Question, SensitivitySettings
 from unseen.evaluation.survey import survey
 from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
@@ -115,3 +116,23 @@ def checked(kind: type[S], values: Mapping[str, Any]) -> S:
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{first['loc'][0]} is {first['input']!r}. {first['msg']}.") from None
+
+
+def sensitivity_analysis(
+    log: Transitions,
+    policies: Mapping[str, PolicySpec],
+    gamma: float = 0.9,
+    n_folds: int = 5,
+    seed: int = 0,
+    n_types: int | str = 1,
+    *,
+    n_repeats: int | str = "auto",
+    **options: Any,
+) -> Sensitivity:
+    """Every contrast over a grid of ``miss_rates`` and ``false_rates``, with its tipping point."""
+    grid = checked(SensitivitySettings, options)
+    options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
+    settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
+    return sensitivity(
+        log, question, assign_folds(log, n_folds, n_repeats, seed), grid, survey(log, settings)
+    )

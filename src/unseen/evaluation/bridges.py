@@ -12,21 +12,25 @@ from unseen.evaluation.sample import Sample
 SHRINKAGE = 0.1
 _QUADRATIC_WEIGHT = 0.25
 _SINGULAR = 1e-3
+_FAR_FROM_AVERAGE = 0.2
 
 
 def record_bridge(errors: Floats, record: Ints) -> Floats:
     """The paper's H_a(ã), as (actions, rows): entry [ã, a] of the inverse of the error matrix.
 
     ``errors`` is (true, recorded, rows), or has one row for all. A matrix at chance has no inverse; it gets
-    the pseudo-inverse, and the record-quality check calls the estimate violated.
+    the pseudo-inverse, and the record-quality check calls the estimate violated. A state whose own matrix
+    is extrapolated to near chance gets the average one, and the other view's bridge covers the difference.
     """
     if errors.shape[2] == 1:
         return np.ascontiguousarray(np.linalg.pinv(errors[:, :, 0], rcond=_SINGULAR)[record].T)
     matrices = errors.transpose(2, 0, 1).copy()
-    singular = np.abs(np.linalg.det(matrices)) < _SINGULAR ** (len(errors) - 1)
-    inverse = np.empty_like(matrices)
-    inverse[~singular] = np.linalg.inv(matrices[~singular])
-    inverse[singular] = np.linalg.pinv(matrices[singular], rcond=_SINGULAR)
+    average = matrices.mean(axis=0)
+    matrices[np.linalg.det(matrices) < _FAR_FROM_AVERAGE ** (len(errors) - 1) * np.linalg.det(average)] = (
+        average
+    )
+    exists = np.abs(np.linalg.det(matrices)).min() > _SINGULAR ** (len(errors) - 1)
+    inverse = np.linalg.inv(matrices) if exists else np.linalg.pinv(matrices, rcond=_SINGULAR)
     return np.ascontiguousarray(inverse[np.arange(len(record)), record].T)
 
 

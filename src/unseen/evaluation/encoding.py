@@ -66,7 +66,7 @@ def cell_codes(keys: Ints, cells: Sequence[int]) -> Ints:
 
 @dataclass(frozen=True)
 class Term:
-    """A non-linear feature of the linear design x: x[i]·x[j], x[i]³ or |x[i] − j|."""
+    """A non-linear feature of the linear design x: x[i]·x[j], x[i]³, or a kink or bump in x[i] at j."""
 
     kind: str
     i: int
@@ -76,6 +76,8 @@ class Term:
         first = np.clip(design[self.i], -6, 6)
         if self.kind == "product":
             return np.asarray(first * np.clip(design[self.j], -6, 6))
+        if self.kind == "bump":
+            return np.asarray(2 * np.exp(-0.7 * (first - self.j) ** 2))
         return np.asarray(first * first * first / 3 if self.kind == "cube" else np.abs(first - self.j))
 
 

@@ -74,9 +74,7 @@ def choose_form(log: Transitions) -> Form:
     design = Encoder.fit(state, part.state).design(part.state)
     views = [_choose_view(log, part, state, design, [n for n in group if n not in copies]) for group in names]
     targets = np.vstack([view.features(part) for view in views])
-    state = replace(
-        state, terms=_choose_terms(state, design, targets, one_hot(recorded(part), log.n_actions))
-    )
+    state = replace(state, terms=choose_terms(state, design, targets, one_hot(recorded(part), log.n_actions)))
     return Form(state, views[0], views[1], tuple(name.removeprefix(NEXT) for name in copies))
 
 
@@ -197,20 +195,24 @@ def _joint_category(
     return ViewForm((), tuple(chosen), tuple(cells)) if len(cells) > 1 else ViewForm()
 
 
-def _choose_terms(state: StateForm, design: Floats, targets: Floats, record: Floats) -> tuple[Term, ...]:
-    """Forward selection of the terms that clearly help to predict a view within recorded actions."""
+def choose_terms(state: StateForm, design: Floats, targets: Floats, record: Floats) -> tuple[Term, ...]:
+    """Forward selection of the terms that clearly help to predict a view within classes.
+
+    ``record`` flags each row's class: its recorded action at first, and later its likeliest hidden one.
+    """
     size, n_rows = design.shape
     if state.cells or size == 1 or n_rows < 20 * size:
         return ()
     left = residuals(design, np.vstack([targets, record[1:]]))
     left /= left.std(axis=1, keepdims=True) + 1e-12
-    columns = range(1, 1 + len(state.continuous))
-    candidates = [Term("product", i, i) for i in columns] + [Term("cube", i, 0) for i in columns]
-    candidates += [Term("kink", i, knot) for i in columns for knot in (-1, 0, 1)]
     filled = np.nan_to_num(targets[-3:]) if len(targets) else record
     relevance = np.abs(regress(design, filled, design[:1])[0]).sum(axis=0)[1:] * design[1:].std(axis=1)
-    leading = sorted(1 + np.argsort(-relevance, kind="stable")[:16])
-    candidates += [Term("product", int(i), int(j)) for i, j in combinations(leading, 2)]
+    ranked = (1 + np.argsort(-relevance, kind="stable")).tolist()
+    columns, leading = sorted([i for i in ranked if i <= len(state.continuous)][:40]), sorted(ranked[:16])
+    candidates = [Term("product", i, i) for i in columns] + [Term("cube", i, 0) for i in columns]
+    candidates += [Term("kink", i, knot) for i in columns for knot in (-1, 0, 1)]
+    candidates += [Term("bump", i, knot) for i in columns for knot in (-2, -1, 0, 1, 2)]
+    candidates += [Term("product", i, j) for i, j in combinations(leading, 2)]
     if not candidates:
         return ()
     stacked = np.vstack([design, [term(design) for term in candidates], left])

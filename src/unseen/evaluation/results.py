@@ -119,9 +119,10 @@ class Sensitivity:
     """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible``. Rates that the
     record itself rules out are not ``feasible``, and have no numbers."""
     tipping: pd.DataFrame
-    """``policy, versus, ahead, miss_rate, false_rate, sentence``. ``ahead`` is empty when an exact record
-    shows no clear difference. Each rate is where the interval first reaches zero, the other being 0, and is
-    missing if that never happens on the grid."""
+    """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason``; the verdict is
+    that of `corrected` with an exact record. ``ahead`` is empty when that is violated or shows no clear
+    difference. Each rate is where the interval first reaches zero, the other being 0, and is missing if that
+    never happens on the grid."""
 
 
 @dataclass(frozen=True, eq=False)

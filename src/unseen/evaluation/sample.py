@@ -23,6 +23,10 @@ class Inputs:
     cell: Ints | None = None
     n_cells: int = 0
 
+    def linear(self, size: int) -> "Inputs":
+        """Without the non-linear terms, which follow the first ``size`` features."""
+        return self if size == len(self.block.values) else Inputs(Block(self.block.values[:size]))
+
 
 @dataclass(frozen=True, eq=False)
 class Vector:
@@ -117,7 +121,7 @@ class Layout:
             for view, vector in zip(form.views, vectors, strict=True)
         )
         record = recorded(log)
-        error_inputs = inputs if form.state_errors else None
+        error_inputs = inputs.linear(form.state.n_linear) if form.state_errors else None
         return Sample(inputs, record, log.n_actions, views, log.subject, self.baseline(first), error_inputs)
 
     def inputs(self, states: pd.DataFrame, design: Floats) -> Inputs:

@@ -140,7 +140,7 @@ class Scorer:
             if estimator == "corrected":
                 residual = solution.nuisances(TEST).weighted_residual / (1 - self.gamma)
                 by_record[i] += (one_hot(recorded(test), k) * of_type) @ residual.T
-            if estimator not in HIDDEN_ACTION and n_types == 1:
+            if estimator not in HIDDEN_ACTION and (n_types == 1 or self.split.fixed_types):
                 continue
             slot = i if separately else n_types
             empty = np.zeros((n_types, k, len(train))), np.zeros((n_types, train.n_subjects))

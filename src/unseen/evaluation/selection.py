@@ -10,9 +10,9 @@ from unseen.arrays import Floats
 from unseen.errors import InputError
 from unseen.evaluation.checks.identification import NEGLIGIBLE_PERSISTENCE
 from unseen.evaluation.em import Run, run_em
-from unseen.evaluation.form import SELECTION_ROWS, Form, choose_varying
+from unseen.evaluation.form import SELECTION_ROWS, Form, choose_terms, choose_varying, subsample
 from unseen.evaluation.persistence import Persistence, earlier_sums, measure_persistence, surprises
-from unseen.evaluation.regression import normalise
+from unseen.evaluation.regression import normalise, one_hot
 from unseen.evaluation.sample import Layout, Sample
 from unseen.evaluation.settings import ModelSettings
 from unseen.evaluation.starts import error_matrix, fit_from_starts, relabel
@@ -47,6 +47,20 @@ class Candidate:
 
 def _n_targets(form: Form) -> int:
     return sum(len(view.continuous) + max(len(view.cells) - 1, 0) for view in form.views)
+
+
+def refine_terms(log: Transitions, layout: Layout, settings: ModelSettings) -> Layout:
+    """Choose the non-linear terms again within EM's classes, where less noise hides them."""
+    form = layout.form
+    if not form.state.terms:
+        return layout
+    part = subsample(log, SELECTION_ROWS)[0]
+    sample, once = layout.sample(part), settings.model_copy(update={"n_starts": 1, "max_iterations": 12})
+    classes = fit_from_starts(part, layout, sample, once, []).run.posterior.weights[0].argmax(axis=0)
+    targets, linear = np.vstack([view.features(part) for view in form.views]), replace(form.state, terms=())
+    found = choose_terms(linear, sample.design[: linear.size], targets, one_hot(classes, log.n_actions))
+    terms = tuple(dict.fromkeys((*found, *form.state.terms)))[:30]
+    return Layout.fit(replace(form, state=replace(linear, terms=terms)), log)
 
 
 def select_model(
@@ -159,11 +173,11 @@ def _extend(form: Form, sample: Sample, run: Run, settings: ModelSettings) -> tu
                 trial_form,
                 run_em(sample, trial_form, trial.posterior, settings.max_iterations, trial.model),
             )
-    degrees = k * (k - 1) * (form.state.size - 1)
+    degrees = k * (k - 1) * (form.state.n_linear - 1)
     if settings.error_model != "constant" and degrees:
         trial_form, trial_sample = (
             replace(form, state_errors=True),
-            replace(sample, error_inputs=sample.inputs),
+            replace(sample, error_inputs=sample.inputs.linear(form.state.n_linear)),
         )
         trial = run_em(trial_sample, trial_form, run.posterior, 20, run.model, tolerance=0.5)
         gain = 2 * (trial.log_likelihood - run.log_likelihood)

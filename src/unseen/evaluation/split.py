@@ -56,7 +56,10 @@ class Split:
         held_out: Flags,
         settings: ModelSettings,
         fit: FoldFit | None = None,
+        types: Floats | None = None,
     ) -> None:
+        """Without a ``fit``, ``types`` may give each subject's type probabilities, to be held fixed."""
+        self.fixed_types = None if types is None else Sides(types[:, ~held_out], types[:, held_out])
         self.form, self.settings, self._fit = form, settings, fit
         self.logs = Sides(log.select_subjects(~held_out), log.select_subjects(held_out))
         if not len(self.logs.train) or not len(self.logs.test):
@@ -113,7 +116,7 @@ class Split:
 
     def _types(self, with_types: bool) -> Sides[Floats]:
         if with_types and self.form.n_types > 1:
-            return self.hidden.types
+            return self.fixed_types or self.hidden.types
         return Sides(*(np.ones((1, log.n_subjects)) for log in self.logs))
 
     def without_actions(self) -> Weighting:

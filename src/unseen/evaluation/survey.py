@@ -14,7 +14,7 @@ from unseen.evaluation.em import Posterior, run_em
 from unseen.evaluation.form import Form, choose_form, subsample
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.sample import Layout
-from unseen.evaluation.selection import LEAST_SUBJECTS_PER_TYPE, select_model
+from unseen.evaluation.selection import LEAST_SUBJECTS_PER_TYPE, refine_terms, select_model
 from unseen.evaluation.settings import ModelSettings
 from unseen.evaluation.starts import error_matrix
 from unseen.evaluation.type_summary import summarise_types
@@ -44,7 +44,7 @@ def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame |
     """``type_start`` is a frame of type probabilities indexed by subject, such as the encoder's posterior."""
     start = None if type_start is None else _as_start(log, type_start)
     part, kept = subsample(log, SURVEY_ROWS, settings.seed)
-    layout = Layout.fit(choose_form(log), part)
+    layout = refine_terms(part, Layout.fit(choose_form(log), part), settings)
     chosen, selection, note = select_model(part, layout, settings, None if start is None else start[:, kept])
     form, sample, run = chosen.form, chosen.sample, chosen.run
     evidence = Evidence.gather(part, form, sample, run)

@@ -11,7 +11,7 @@ from unseen.evaluation.checks.verdict import ALL_CORRECTING, USE_KNOWN_RATES, Ch
 from unseen.evaluation.form import residuals
 from unseen.evaluation.persistence import Persistence
 from unseen.evaluation.regression import inverse_root, one_hot
-from unseen.evaluation.views import NEXT, PROXY, uses_proxies, view_values
+from unseen.evaluation.views import NEXT, PROXY, recorded, uses_proxies, view_values
 from unseen.transitions import Transitions
 
 NEGLIGIBLE_PERSISTENCE = 0.01
@@ -44,7 +44,9 @@ def strength_checks(evidence: Evidence) -> list[Check]:
         judge(
             "proxy strength",
             f"z-score of the {name}'s tie to the record",
-            association(evidence, view)[0],
+            association(
+                evidence.log, evidence.sample.design, view, evidence.run.posterior.weights.sum(axis=1)
+            )[0],
             (4.5, 2.5),
             passed=f"The {name} clearly responds to the action.",
             failed=f"The action barely moves the {name}, so EM has little to find the true action with.",
@@ -54,16 +56,15 @@ def strength_checks(evidence: Evidence) -> list[Check]:
     ]
 
 
-def association(evidence: Evidence, view: Floats) -> tuple[float, float]:
+def association(log: Transitions, design: Floats, view: Floats, types: Floats) -> tuple[float, float]:
     """For the two recorded actions that differ least in a whitened view: a z-score, and their distance."""
-    sample, log = evidence.sample, evidence.log
     if not len(view):
         return 0.0, 0.0
-    record, design = one_hot(sample.record, log.n_actions), sample.design
+    record = one_hot(recorded(log), log.n_actions)
     results = []
     for a, b in combinations(range(log.n_actions), 2):
         statistic, degrees, squared_distance = np.zeros(2), np.zeros(2), 0.0
-        for of_type in evidence.run.posterior.weights.sum(axis=1):
+        for of_type in types:
             weights = of_type * (record[a] + record[b])
             surprise = weights * residuals(design, np.where(weights > 0.05, record[a], np.nan)[None])[0]
             for i, instrument in enumerate((surprise[None], surprise * design[:12])):

@@ -37,7 +37,7 @@ class Evidence:
     def gather(cls, log: Transitions, form: Form, sample: Sample, run: Run) -> "Evidence":
         raw = form.outcome.features(log), form.trace.features(log)
         left = [residuals(sample.design, view) for view in raw]
-        white = [_whiten(view) for view in left]
+        white = [whiten(view) for view in left]
         return cls(log, form, sample, run, raw, (white[0], white[1]))
 
     @property
@@ -45,7 +45,7 @@ class Evidence:
         return ("outcome", "proxy") if uses_proxies(self.log) else ("next state", "reward")
 
 
-def _whiten(values: Floats) -> Floats:
+def whiten(values: Floats) -> Floats:
     """Principal components of unit variance; directions without variance are dropped."""
     spread = np.sqrt(np.einsum("jn,jn->j", values, values) / values.shape[1])
     values = values[spread > 1e-4] / spread[spread > 1e-4, None]
