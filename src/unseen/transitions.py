@@ -81,8 +81,9 @@ class Transitions:
 
     def select_rows(self, rows: Flags) -> "Transitions":
         """The flagged transitions, with every subject and initial state. Keep episodes' beginnings whole."""
+        at = np.flatnonzero(rows)
         per_row: dict[str, Any] = {
-            name: value[rows].reset_index(drop=True) if isinstance(value, pd.DataFrame) else value[rows]
+            name: _take(value, at) if isinstance(value, pd.DataFrame) else value[at]
             for name in _PER_ROW
             if (value := getattr(self, name)) is not None
         }
@@ -205,6 +206,12 @@ _PER_ROW = (
     *("subject", "episode", "unbroken", "state", "next_state", "action", "reward", "terminal"),
     *("terminal_reward", "proxies", "validated_action", "measured"),
 )
+
+
+def _take(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    taken = frame.take(rows)
+    taken.index = pd.RangeIndex(len(rows))
+    return taken
 
 
 def _names(columns: str | Sequence[str] | None) -> list[str]:

@@ -1,0 +1,65 @@
+"""One column of a user's file, which knows where each of its cells came from."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from unseen.arrays import Ints
+from unseen.errors import InputError
+
+Cells: TypeAlias = "pd.Series[Any]"
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "missing"}
+    | {".", "..", "?", "--"}
+)
+"""Spellings of a missing value in any column, in lower case."""
+DASHES = frozenset({"-", "–", "—"})
+MISSING_AMONG_NUMBERS = DASHES | {"none", "nil"}
+"""Among labels, these can be labels: no drug, or a negative test."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """``cells`` is text, or has the type that a workbook or a Parquet file gave it."""
+
+    name: str
+    cells: Cells
+    rows: Ints
+    """Each cell's row, as an editor or a spreadsheet numbers it."""
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.cells.dtype, pd.StringDtype)
+
+    def refuse(self, bad: ArrayLike, problem: str) -> None:
+        """Raise for the first cell where ``bad`` holds, if there is one."""
+        where = np.flatnonzero(bad)
+        if len(where):
+            cell = self.cells.iloc[where[0]]
+            content = "is empty" if pd.isna(cell) else f"holds {str(cell)[:60]!r}"
+            others = f" (and {len(where) - 1:,} more)" if len(where) > 1 else ""
+            raise InputError(
+                f"Column {self.name!r} {content} in row {self.rows[where[0]]}{others}: {problem}"
+            )
+
+    def without(self, spellings: frozenset[str]) -> Self:
+        """The column with these spellings, in any case, made missing."""
+        if not self.is_text:
+            return self
+        return replace(self, cells=self.cells.mask(self.cells.str.lower().isin(spellings)))
+
+    def matches(self, pattern: str) -> Cells:
+        """Which cells of a text column are wholly the pattern. Missing ones are not."""
+        return self.cells.str.fullmatch(pattern).fillna(False).astype(bool)
+
+
+def as_text(cells: Any) -> Cells:
+    """Text without the spaces around it, or the ``="..."`` that keeps a spreadsheet's hands off it."""
+    text = pd.Series(cells, dtype="string").str.strip().str.strip("\u200b\ufeff")
+    if not text.str.fullmatch(r"[ -~]*").all():
+        text = text.str.normalize("NFC")
+    return text.str.replace(r'^="(.*)"$', r"\1", regex=True) if text.str.startswith('="').any() else text
