@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from unseen.evaluation.api import evaluate
+from unseen.evaluation.rehearsal import rehearse
 from unseen.evaluation.results import USUAL_CARE, Evaluation, TypeResults
-from unseen.evaluation.settings import Question
-from unseen.report.description import AttritionStep, StudyDescription
+from unseen.evaluation.sensitivity import sensitivity
+from unseen.evaluation.settings import Question, RehearsalSettings, SensitivitySettings
+from unseen.folds import assign_folds
+from unseen.report.description import AttritionStep, MeasuredErrors, StudyDescription
 from unseen.report.page import write_report
 from unseen.report.study import Provenance, Study
 from unseen.transitions import Transitions
@@ -20,13 +24,13 @@ VALUES = {"always": 10.0, "never": 14.0, "rule": 12.0}
 
 
 def _log(subjects=60, steps=6, column="x"):
-    """Even subjects gain 2 in ``column`` from the action, and odd ones lose 2."""
+    """Subject n is 40 + n years old."""
     rng = np.random.default_rng(0)
     subject = np.repeat(np.arange(subjects), steps)
     action, x = rng.integers(2, size=len(subject)), rng.normal(size=len(subject))
     frame = pd.DataFrame({"id": [f"secret-{n:03}" for n in subject], "t": np.tile(range(steps), subjects)})
     frame[column], frame["age"], frame["a"] = x, 40.0 + subject, action
-    frame["x_next"] = x / 2 + action * np.where(subject % 2, -2, 2) + 0.1 * rng.normal(size=len(x))
+    frame["x_next"] = x / 2 + action * 2 + rng.normal(size=len(x))
     frame["age_next"], frame["r"] = frame["age"], rng.normal(size=len(x))
     return Transitions.from_frame(frame, "id", "t", [column, "age"], "a", "r", ["x_next", "age_next"])
 
@@ -139,3 +143,51 @@ def with_results():
 @pytest.fixture(scope="session")
 def render(tmp_path_factory):
     return lambda study: Page(study, tmp_path_factory.mktemp("page"))
+
+
+@pytest.fixture(scope="session")
+def full_study():
+    """Real estimates for two types, of which the action helps 60% and harms the rest. The record is noisy."""
+    rng, subjects, steps = np.random.default_rng(1), 200, 10
+    response, x, rows = np.where(np.arange(subjects) % 5 < 3, 1.0, -0.8), rng.normal(size=(2, subjects)), []
+    for t in range(steps):
+        action = rng.integers(2, size=subjects)
+        following = x / 2 + np.outer([1.6, -1.2], action - 0.5) * [response, np.ones(subjects)]
+        following += rng.normal(size=x.shape)
+        reward = 1 + x[1] / 4 + 2 * response * action + rng.normal(size=subjects)
+        recorded = action ^ (rng.random(subjects) < np.where(action, 0.2, 0.05))
+        columns = [range(subjects), t, *x, *following, action, recorded, reward]
+        rows.append(
+            pd.DataFrame(dict(zip(["id", "t", "u", "v", "u2", "v2", "true", "a", "r"], columns, strict=True)))
+        )
+        x = following
+    frame = pd.concat(rows)
+    log, finished = (
+        Transitions.from_frame(frame, "id", "t", ["u", "v"], a, "r", ["u2", "v2"]) for a in ("a", "true")
+    )
+    policies = {"always": 1, "<script>alert(1)</script>" + "long_" * 12: 0}
+    question = Question(policies=policies, gamma=0.5)
+    estimators, rates = ["lure", "posterior", "corrected", "drl"], [[0.95, 0.05], [0.2, 0.8]]
+    description = StudyDescription(
+        "Two types",
+        "Which policy is best?",
+        "score",
+        treatment_noun="visit",
+        measured_errors=(MeasuredErrors("Audit", 20, 100, 5, 100),),
+    )
+    grid = SensitivitySettings(miss_rates=(0.2, 0.4, 0.7), false_rates=(0.1,))
+    return Study(
+        description,
+        log,
+        evaluate(log, policies, 0.5, estimators, n_folds=2, error_rates=rates, n_types=2, n_repeats=1),
+        question,
+        provenance=Provenance(inputs={"visits.csv": "ab12" * 16}),
+        sensitivity=sensitivity(log, question, assign_folds(log, 2, 1, 0), grid),
+        rehearsal=rehearse(log, 0.5, RehearsalSettings(replications=2)),
+        reference=evaluate(finished, policies, 0.5, ["drl"], n_folds=2, n_repeats=1),
+    )
+
+
+@pytest.fixture(scope="session")
+def full_page(full_study, render):
+    return render(full_study)

@@ -53,13 +53,14 @@ def test_groups_are_counted_in_subjects_not_episodes(make_log):
     assert list(aggregates.baseline(log, "age")) == [("", "withheld")]
 
 
-def test_responses_recover_the_planted_effects(make_log):
-    found = aggregates.recorded_responses(make_log(), np.arange(60) % 2).query("outcome == 'x'")
-    assert found["effect"].tolist() == pytest.approx([2, -2], abs=0.05)
-
-
-def test_profiles_describe_only_large_types(make_log):
+def test_only_common_traits_of_large_types_are_describable():
     types = np.repeat([0, 1, 2], [40, 19, 1])
-    found = aggregates.profiles(make_log(), types).query("column == 'age'")
-    assert found[["type", "mean"]].to_numpy().tolist() == [[0, 59.5]]
-    assert set(aggregates.recorded_responses(make_log(), types)["type"]) == {0}
+    values = pd.DataFrame({"age": np.arange(60.0), "rare": [1.0] * 2 + [0.0] * 58, "lab": np.nan})
+    values.loc[35:, "lab"] = np.arange(25.0)
+    assert aggregates.describable(values, np.arange(60), types) == {(0, "age")}
+
+
+def test_types_are_matched_to_subjects_by_id(make_log):
+    log = make_log(subjects=3)
+    table = pd.DataFrame({"subject": log.subject_ids[::-1], "type": [2, 0, 1]})
+    assert aggregates.types_of(log, table).tolist() == [1, 0, 2]

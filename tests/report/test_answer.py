@@ -2,6 +2,7 @@
 
 import pytest
 
+from unseen.errors import InputError
 from unseen.report.answer import answer
 from unseen.report.wording import Scale, percent
 
@@ -63,6 +64,11 @@ def test_two_passing_estimators_that_disagree_are_flagged(make_study, with_resul
     estimates = study.evaluation.estimates.copy()
     estimates.loc[estimates["estimator"] == "posterior", ["value", "lower", "upper"]] += 5
     assert any("disagrees" in line for line in answer(with_results(study, estimates=estimates)).details)
+
+
+def test_a_description_may_not_contradict_the_direction(make_study, with_results):
+    with pytest.raises(InputError, match="Make them agree"):
+        with_results(make_study(lower_is_better=True), higher_is_better=True)
 
 
 def test_one_policy_gets_a_value_and_no_rank(make_study):

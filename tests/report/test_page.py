@@ -17,8 +17,7 @@ AWKWARD = ["<script>alert(1)</script>", "=1+1", 'a"; rm x', r"$\frac{$ _{{7*7}} 
 def study(make_study):
     study = make_study()
     truth = pd.DataFrame({"policy": ["always", "never"], "value": [10.123, 20.0], "se": 0.011})
-    types = pd.DataFrame({"subject": study.log.subject_ids, "type": np.arange(60) % 2}).iloc[::-1]
-    return replace(study, truth=truth, types=types, description=replace(study.description, simulated=True))
+    return replace(study, truth=truth, description=replace(study.description, simulated=True))
 
 
 @pytest.fixture(scope="module")
@@ -52,12 +51,8 @@ def test_the_truth_comes_with_its_monte_carlo_error(page):
     assert "supported 20.00 ± 0.011 outside the interval" in page.text("results")
 
 
-def test_types_are_matched_to_subjects_by_id(page):
-    responses = pd.read_csv(page.assets / "tables/type_responses.csv").query("outcome == 'x'")
-    assert responses["effect"].tolist() == pytest.approx([2, -2], abs=0.05)
-
-
-def test_the_page_is_self_contained(page):
+def test_the_page_is_self_contained(full_page):
+    page = full_page
     assert not re.search(r"<script|<link|<img|<iframe|@import|https?:|src=", page.html)
     ids = re.findall(r' id="([^"]+)"', page.html)
     assert len(ids) == len(set(ids))
@@ -84,9 +79,8 @@ def test_the_same_study_gives_the_same_bytes(page, render, study):
 def test_users_text_stays_text(make_study, make_log, render):
     study = make_study(dict(zip(AWKWARD, [10.0, 11, 12, 13], strict=True)), log=make_log(column=AWKWARD[0]))
     words = dict.fromkeys(["title", "question", "outcome"], AWKWARD[0] + AWKWARD[3])
-    types = pd.DataFrame({"subject": study.log.subject_ids, "type": np.arange(60) % 2})
     description = replace(study.description, action_names=tuple(AWKWARD[:2]), **words)
-    page = render(replace(study, description=description, types=types))
+    page = render(replace(study, description=description))
     assert "<script" not in page.html
     assert all(name in page.text("results") for name in AWKWARD)
     for path in page.assets.glob("figures/*.svg"):

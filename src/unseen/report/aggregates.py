@@ -57,73 +57,22 @@ def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:
 
 
 def types_of(log: Transitions, table: pd.DataFrame) -> Ints:
-    """Each subject's type in the log's order, from a ``subject, type`` table; -1 where it has none."""
-    found = table.set_index("subject")["type"].reindex(log.subject_ids)
-    return np.asarray(found.fillna(-1), dtype=int)
+    """Each subject's type in the log's order, from a ``subject, type`` table."""
+    return np.asarray(table.set_index("subject")["type"].loc[log.subject_ids], dtype=int)
 
 
-def type_sizes(types: Ints, n_types: int = 0) -> Ints:
-    return np.bincount(types[types >= 0], minlength=n_types)
+def describable(values: pd.DataFrame, subjects: Ints, types: Ints) -> set[tuple[int, str]]:
+    """The (type, column) pairs whose means may be shown. ``subjects`` gives each row's subject.
 
-
-def profiles(log: Transitions, types: Ints) -> pd.DataFrame:
-    """Types' mean first states: ``type, column, mean, difference_sd`` (from the overall mean)."""
-    of_episode, rows = types[log.initial_subject], []
-    for column, values in _numeric(log.initial_state).items():
-        known = values.notna().to_numpy() & (of_episode >= 0)
-        group, subjects = of_episode[known], log.initial_subject[known]
-        if not (spread := values[known].std()) > 0 or _nearly_constant(values[known], subjects):
-            continue
-        for kind in np.flatnonzero(shown_groups(_subjects_per_group(group, subjects, types.max() + 1))):
-            mean = values[known][group == kind].mean()
-            rows.append((kind, column, mean, (mean - values[known].mean()) / spread))
-    return pd.DataFrame(rows, columns=["type", "column", "mean", "difference_sd"])
-
-
-def recorded_responses(log: Transitions, types: Ints) -> pd.DataFrame:
-    """Per type, the recorded action's coefficient in a linear regression of each outcome on it and the state.
-
-    The columns are those of `TypeResults.responses`. Terminal steps have no next state and are not used.
+    A categorical column counts as one indicator per level, named ``column = level``.
     """
-    state = _numeric(log.state).dropna(axis=1, how="all")
-    state = ((state - state.mean()) / state.std()).fillna(0.0)
-    outcomes = _numeric(log.next_state).drop(columns=list(log.record_derived), errors="ignore")
-    outcomes.insert(0, "reward", np.asarray(log.reward), allow_duplicates=True)
-    design = np.column_stack([np.eye(log.n_actions)[log.action.astype(int)], state])
-    rows = []
-    for kind in np.flatnonzero(shown_groups(type_sizes(types))):
-        members = (types[log.subject] == kind) & ~log.terminal
-        for name, values in outcomes.items():
-            used = members & values.notna().to_numpy()
-            takers = _subjects_per_group(log.action[used].astype(int), log.subject[used], log.n_actions)
-            if takers[0] < MIN_GROUP or used.sum() < 3 * design.shape[1] or not values.std() > 0:
-                continue
-            fitted = np.linalg.lstsq(design[used], values[used], rcond=1e-8)[0]
-            for action in np.flatnonzero(takers >= MIN_GROUP)[1:]:
-                effect = fitted[action] - fitted[0]
-                rows.append((kind, str(log.action_labels[action]), name, effect, effect / values.std()))
-    return pd.DataFrame(rows, columns=["type", "action", "outcome", "effect", "effect_sd"])
-
-
-def rarely_measured(log: Transitions, types: Ints) -> set[tuple[int, str]]:
-    """The (type, outcome) pairs that too few subjects contribute to."""
-    outcomes = pd.concat([log.next_state, log.proxies], axis=1)
-    measured = outcomes.notna().groupby(log.subject).any()
-    counts = measured.groupby(types[measured.index]).sum()
-    return {(kind, str(name)) for name in counts for kind in counts.index[counts[name] < MIN_GROUP]}
-
-
-def _numeric(states: pd.DataFrame) -> pd.DataFrame:
-    """Numeric columns as they are, and an indicator for each common level of the others."""
-    columns = {}
-    for name, values in states.items():
-        if not isinstance(values.dtype, pd.CategoricalDtype):
-            columns[str(name)] = values
-            continue
-        for level, rows in values.value_counts(sort=False).items():
-            if rows >= max(MIN_GROUP, 0.05 * len(values)):
-                columns[f"{name} = {level}"] = (values == level).astype(float).where(values.notna())
-    return pd.DataFrame(columns, index=states.index)
+    pairs: set[tuple[int, str]] = set()
+    for name, column in pd.get_dummies(values, prefix_sep=" = ").items():
+        known = column.notna().to_numpy()
+        if known.any() and not _nearly_constant(column[known], subjects[known]):
+            sizes = _subjects_per_group(types[subjects[known]], subjects[known], int(types.max()) + 1)
+            pairs |= {(int(kind), str(name)) for kind in np.flatnonzero(shown_groups(sizes))}
+    return pairs
 
 
 def _nearly_constant(values: "pd.Series[float]", subjects: Ints) -> bool:

@@ -4,14 +4,14 @@ Policies are compared only on estimates that allow for a wrong record and are no
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from unseen.evaluation.results import USABLE, USUAL_CARE, VERDICTS
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, quoted, type_name
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, plain, quoted, type_name
 
 Row = dict[Any, Any]
 MOST_DETAILS = 3
@@ -25,6 +25,7 @@ class Answer:
     reason: str
     estimator: str | None
     """Whose verdict this is; None when every estimator that ran trusts the record."""
+    advice: str = ""
 
 
 def believable(row: Row) -> bool:
@@ -56,6 +57,18 @@ def leading_estimator(study: Study) -> str | None:
 
 
 def answer(study: Study) -> Answer:
+    """The answer, with the advice of the check that gave its verdict."""
+    found = _compare(study)
+    if "cannot support" in (note := study.evaluation.types.note):
+        found = replace(found, details=(*found.details, note))
+    if found.verdict not in ("weak", "violated"):
+        return found
+    checks = study.evaluation.diagnostics.to_dict("records")
+    advice = (c["advice"] for c in checks if c["status"] == found.verdict and c["meaning"] in found.reason)
+    return replace(found, advice=plain(next(advice, "")))
+
+
+def _compare(study: Study) -> Answer:
     estimator = leading_estimator(study)
     if estimator is None:
         reason = (
@@ -63,7 +76,7 @@ def answer(study: Study) -> Answer:
             "record's error rates (the identity matrix, if the record is known to be exact)."
         )
         headline = "No estimate here allows for errors in the record, so no policy is ranked."
-        return Answer(headline, (_usual_care(study),), "naive", reason, None)
+        return Answer(headline, tuple(_what_remains(study)), "naive", reason, None)
 
     rows = _rows(study.evaluation.estimates, estimator)
     usable = [row for row in rows if believable(row)]
@@ -71,7 +84,7 @@ def answer(study: Study) -> Answer:
         headline = "These data cannot say " + (
             "which policy is best." if len(rows) > 1 else f"what {quoted(rows[0]['policy'])} would achieve."
         )
-        details = ["No policy is ranked, because no estimate passed its checks.", _usual_care(study)]
+        details = ["No policy is ranked, because no estimate passed its checks.", *_what_remains(study)]
         return Answer(headline, tuple(details), "violated", _reason(rows), estimator)
 
     sign = 1 if study.description.lower_is_better else -1
@@ -81,7 +94,7 @@ def answer(study: Study) -> Answer:
     refused = [row["policy"] for row in rows if not believable(row)]
     if doubted := [row for row in against if not believable(row)]:
         headline = "These data cannot say which policy is best."
-        details = ["No policy is ranked, because a comparison failed its checks.", _usual_care(study)]
+        details = ["No policy is ranked, because a comparison failed its checks.", *_what_remains(study)]
         return Answer(headline, tuple(details), "violated", _reason(doubted), estimator)
 
     usual = [r for r in _rows(study.evaluation.versus_usual_care, estimator) if r["policy"] == best["policy"]]
@@ -91,9 +104,10 @@ def answer(study: Study) -> Answer:
     details += [f"Against {named(row['versus'])}: {difference(study, row)}." for row in shown]
     if refused:
         details.append(f"Not ranked, because a check failed: {listed(map(quoted, refused))}.")
-    details += (
-        _harmed(study, estimator, best["policy"]) + _personalising(study) + _disagreement(study, estimator)
-    )
+    details += _harmed(study, estimator, best["policy"]) + _personalising(study)
+    if others:
+        details += _tipping(study, best["policy"], others[0]["policy"])
+    details += _disagreement(study, estimator) + _correction(study)
 
     doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
     headline = _headline(study, best, against, partial=bool(refused))
@@ -154,10 +168,46 @@ def _reason(rows: list[Row]) -> str:
     return capitalised(max(reasons, key=reasons.count, default="The estimate has no finite interval."))
 
 
-def _usual_care(study: Study) -> str:
+def _what_remains(study: Study) -> list[str]:
+    """What can be said without the hidden-action model."""
     row = study.evaluation.usual_care.iloc[0]
     value = study.scale.interval(row["value"], row["lower"], row["upper"])
-    return f"What the data do support: usual care gave a {study.value_name} of {value}. This needs no record."
+    lines = [
+        f"What the data do support: usual care gave a {study.value_name} of {value}, whatever the record "
+        "says."
+    ]
+    pairs = _tipping_points(study)
+    lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
+    if study.sensitivity is not None and len(study.sensitivity.tipping) and len(lines) == 1:
+        lines.append("Even if the record were exact, no two policies could be told apart.")
+    return lines + _correction(study)
+
+
+def _correction(study: Study) -> list[str]:
+    pointer = "A section below sets the uncorrected and corrected estimates beside the finished record's."
+    return [] if study.reference is None else [pointer]
+
+
+def tipping_sentence(study: Study, pair: Row) -> str:
+    return str(pair["sentence"]).replace("% of doses go", f"% of {study.description.treatment_noun}s go")
+
+
+def _tipping_points(study: Study) -> list[Row]:
+    rows = [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
+    return [row for row in rows if row["verdict"] != "violated"]
+
+
+def _assumed(study: Study, pair: Row) -> str:
+    doubt = " (weak)" if pair["verdict"] == "weak" else ""
+    return f"With assumed error rates{doubt}: {tipping_sentence(study, pair)}"
+
+
+def _tipping(study: Study, best: str, second: str) -> list[str]:
+    return [
+        _assumed(study, row)
+        for row in _tipping_points(study)
+        if {row["policy"], row["versus"]} == {best, second}
+    ]
 
 
 def _harmed(study: Study, estimator: str, best: str) -> list[str]:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Table
 from unseen.report.figures.canvas import inline
-from unseen.report.sections import checks, design, provenance, results, types
+from unseen.report.sections import checks, design, provenance, results, robustness, types
 from unseen.report.study import Study
 from unseen.report.wording import count
 from unseen.storage import StrPath, atomic, write_csv
@@ -22,6 +22,8 @@ SECTIONS = (
     checks.overlap,
     checks.record,
     checks.diagnostics,
+    robustness.sensitivity,
+    robustness.rehearsal,
     provenance.provenance,
 )
 
@@ -47,6 +49,7 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         study=study,
         size=size,
         answer=answer(study),
+        statuses=checks.statuses(study),
         first=first,
         sections=sections,
         labels=_labels(blocks),

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Ints
+from unseen.errors import InputError
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
-from unseen.report.aggregates import shown_groups, type_sizes, types_of
+from unseen.report.aggregates import shown_groups, types_of
 from unseen.report.description import StudyDescription
 from unseen.report.wording import ESTIMATOR_NAMES, Scale, percent
 from unseen.transitions import Transitions
@@ -35,7 +36,7 @@ class Study:
     evaluation: Evaluation
     question: Question
     types: pd.DataFrame | None = None
-    """The encoder's ``subject, type``. Shown only when the evaluation did not model types itself."""
+    """The encoder's ``subject, type``. The page shows the joint model's types, and how far these agree."""
     truth: pd.DataFrame | None = None
     """A simulator's ``policy, value, se``. Rows with a ``type`` hold the values within that type."""
     provenance: Provenance = field(default_factory=Provenance)
@@ -43,6 +44,13 @@ class Study:
     rehearsal: Rehearsal | None = None
     reference: Evaluation | None = None
     """The same episodes evaluated on a better record, such as the finished chart."""
+
+    def __post_init__(self) -> None:
+        if self.description.lower_is_better == self.evaluation.higher_is_better:
+            raise InputError(
+                f"The description has lower_is_better={self.description.lower_is_better}, but the evaluation "
+                f"ran with higher_is_better={self.evaluation.higher_is_better}. Make them agree."
+            )
 
     @cached_property
     def scale(self) -> Scale:
@@ -80,7 +88,7 @@ class Study:
     def shown_types(self) -> Ints:
         """The joint model's types that are large enough to be described."""
         found = self.evaluation.types
-        return np.flatnonzero(shown_groups(type_sizes(types_of(self.log, found.posterior), found.n_types)))
+        return np.flatnonzero(shown_groups(np.bincount(types_of(self.log, found.posterior))))
 
     @property
     def actions(self) -> tuple[str, ...]:

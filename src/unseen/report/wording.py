@@ -1,6 +1,7 @@
 """How numbers, lists and methods are written."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -115,6 +116,11 @@ def type_name(kind: int) -> str:
 def quoted(name: str) -> str:
     """A user's name for something, set apart from the sentence around it."""
     return f"“{name}”"
+
+
+def plain(advice: str) -> str:
+    """Advice names settings in backticks, which suit a terminal and not a page."""
+    return re.sub("`([^`]*)`", r"“\1”", advice)
 
 
 def capitalised(text: str) -> str:

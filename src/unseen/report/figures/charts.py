@@ -1,7 +1,5 @@
 """The small charts: EM's path, the weights, and what sets the types apart."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,6 +7,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, Percent
 
 from unseen.report.figures.canvas import BLUE, MARKERS, MUTED, ORANGE, SERIES, as_svg, canvas, short, wrapped
 from unseen.report.wording import figure as rounded
+from unseen.report.wording import type_name
 
 
 @as_svg
@@ -50,7 +49,7 @@ def weights(overlap: pd.DataFrame) -> Figure:
 
 
 @as_svg
-def by_type(table: pd.DataFrame, axis: str, name_of: Callable[[int], str]) -> Figure:
+def by_type(table: pd.DataFrame, axis: str) -> Figure:
     """A dot for each type (the columns of ``table``) on each of its rows."""
     figure = canvas(0.85 + 0.24 * len(table) + 0.2 * -(-table.shape[1] // 4))
     axes = figure.subplots()
@@ -58,7 +57,7 @@ def by_type(table: pd.DataFrame, axis: str, name_of: Callable[[int], str]) -> Fi
     axes.axvline(0, color=MUTED, linewidth=0.8)
     for kind in map(int, table.columns):
         colour, marker = SERIES[kind % len(SERIES)], MARKERS[kind % len(MARKERS)]
-        axes.plot(table[kind], rows, marker, color=colour, label=name_of(kind), markersize=5.5, alpha=0.9)
+        axes.plot(table[kind], rows, marker, color=colour, label=type_name(kind), markersize=5.5, alpha=0.9)
     reach = 1.1 * max(0.5, float(table.abs().max().max()))
     axes.set_yticks(rows, [short(str(name), 32) for name in table.index])
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.5), xlabel=wrapped(axis, 48))
@@ -68,12 +67,28 @@ def by_type(table: pd.DataFrame, axis: str, name_of: Callable[[int], str]) -> Fi
 
 
 @as_svg
-def clarity(table: pd.DataFrame, names: Sequence[str]) -> Figure:
+def clarity(table: pd.DataFrame) -> Figure:
     """How the type's certainty grows with the steps seen."""
     figure = canvas(2.5)
     axes = figure.subplots()
-    axes.plot(table["steps"], table["agreement"], "o-", color=BLUE, label=names[0], ms=4, clip_on=False)
-    axes.plot(table["steps"], table["share_clear"], "s--", color=ORANGE, label=names[1], ms=4, clip_on=False)
+    axes.plot(
+        table["steps"],
+        table["agreement"],
+        "o-",
+        color=BLUE,
+        label="Same type as at the end",
+        ms=4,
+        clip_on=False,
+    )
+    axes.plot(
+        table["steps"],
+        table["share_clear"],
+        "s--",
+        color=ORANGE,
+        label="Type at least 90% certain",
+        ms=4,
+        clip_on=False,
+    )
     axes.set(xlabel="Steps seen", ylim=(0, 1))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -1,7 +1,5 @@
 """The evidence behind the verdicts: the checks, the overlap, the record's errors and EM's convergence."""
 
-from typing import Any
-
 import pandas as pd
 
 from unseen.evaluation.results import UNSEEN_BY_CHECKS, VERDICTS
@@ -22,12 +20,21 @@ from unseen.report.blocks import (
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, count, figure, percent
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, count, figure, percent, plain
 
 
-def bound(estimators: Any) -> list[str]:
+def bound(estimators: str) -> list[str]:
     """The estimators that a row of the diagnostics binds."""
-    return estimators.replace(",", " ").split() if isinstance(estimators, str) else list(estimators)
+    return estimators.split(", ")
+
+
+def statuses(study: Study) -> dict[str, str]:
+    """The worst status of each check that binds the leading estimator's values of the user's policies."""
+    leading, worst = leading_estimator(study), dict[str, str]()
+    for row in study.evaluation.diagnostics.to_dict("records"):
+        if leading in bound(row["estimators"]) and row["policy"] in ("", *study.policies):
+            worst[row["check"]] = max(row["status"], worst.get(row["check"], "supported"), key=VERDICTS.index)
+    return worst
 
 
 def diagnostics(study: Study) -> Section:
@@ -50,13 +57,13 @@ def diagnostics(study: Study) -> Section:
     if not passed.all():
         blocks.append(_checks(study, "objections", "The checks that objected, worst first.", table[~passed]))
     if passed.any():
-        caption = f"The {count(int(passed.sum()), 'check')} that raised no objection."
-        blocks.append(_checks(study, "passed_checks", caption, table[passed]))
+        caption = f"The {count(int(passed.sum()), 'check')} that raised no objection, each with its figure."
+        blocks.append(_checks(study, "passed_checks", caption, table[passed], folded=passed.sum() > 15))
     blocks += [Heading("What no check can see"), Bullets(UNSEEN_BY_CHECKS)]
     return Section("checks", "Checks", blocks)
 
 
-def _checks(study: Study, name: str, caption: str, table: pd.DataFrame) -> Table:
+def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folded: bool = False) -> Table:
     """One line per check and policy, with the policies that a check treats alike on one line."""
     alike: dict[tuple[str, ...], list[Row]] = {}
     for row in table.to_dict("records"):
@@ -64,21 +71,21 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame) -> Table
         alike.setdefault(key, []).append(row)
     rows = [group[0] for group in alike.values()]
     figures = (
-        "; ".join(_figure(r["value"]) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
+        "; ".join(figure(r["value"]) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
         for group in alike.values()
     )
     binds = ([study.estimator_name(e) for e in bound(r["estimators"]) if e in study.estimators] for r in rows)
     columns = [
         words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
         words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),
-        words("Threshold", (_figure(r["threshold"]) for r in rows)),
+        words("Threshold", (figure(r["threshold"]) for r in rows)),
         words("Binds", (", ".join(names) or "none that ran" for names in binds)),
         words(
             "What it means, and what to do",
-            (Cell(r["meaning"], "" if r["status"] == "supported" else r["advice"]) for r in rows),
+            (Cell(r["meaning"], "" if r["status"] == "supported" else plain(r["advice"])) for r in rows),
         ),
     ]
-    return Table(name, caption, columns, table, prose=True)
+    return Table(name, caption, columns, table, prose=True, folded=folded)
 
 
 def overlap(study: Study) -> Section | None:
@@ -180,7 +187,3 @@ def _matrix(study: Study, name: str, caption: str, matrix: pd.DataFrame) -> Tabl
 
 def _rate(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,} ({part / whole:.1%})" if whole else "none to count"
-
-
-def _figure(value: Any) -> str:
-    return value if isinstance(value, str) else figure(float("nan") if value is None else value)

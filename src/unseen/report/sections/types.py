@@ -24,121 +24,108 @@ from unseen.report.study import Study
 from unseen.report.wording import capitalised, count, figure, percent, quoted, type_name
 
 MOST_VARIABLES = 10
+REWARD = "reward"
+"""The reward's name among `TypeResults.responses`."""
 
 
 def types(study: Study) -> Section | None:
-    """One set of types: the joint model's where it looked for any, and otherwise the encoder's."""
-    found = study.evaluation.types
-    if found.n_types > 1:
-        blocks = _joint(study)
-    elif len(found.selection) > 1 or study.types is None:
-        blocks = [Paragraph(found.note), *_selection(study)] if found.note else []
-    else:
-        blocks = _encoded(study, aggregates.types_of(study.log, study.types))
-    return (
-        Section("types", f"{capitalised(study.description.subject_noun)} types", blocks) if blocks else None
-    )
-
-
-def _encoded(study: Study, members: Ints) -> list[Block]:
-    if len(np.unique(members[members >= 0])) < 2:
-        return [Paragraph(f"The trajectory encoder put all {study.subjects} in one type.")]
-    text = (
-        f"A trajectory encoder grouped the {study.subjects} by how their states evolve. The estimates above "
-        "do not use these groups, and an encoder returns groups whether or not real types exist. Responses "
-        "are to the recorded action, adjusted linearly for the state: they describe, and are not causal "
-        "estimates."
-    )
-    responses = aggregates.recorded_responses(study.log, members)
-    return [Paragraph(text), *_portraits(study, members, responses)]
-
-
-def _joint(study: Study) -> list[Block]:
+    """One set of types, the joint model's."""
     found, noun = study.evaluation.types, study.description.subject_noun
-    members = aggregates.types_of(study.log, found.posterior)
-    shown = study.shown_types
-    rare = aggregates.rarely_measured(study.log, members)
-    responses = found.responses[
-        [
-            kind in shown and (kind, name) not in rare
-            for kind, name in found.responses[["type", "outcome"]].values
-        ]
-    ]
+    if found.n_types == 1:
+        blocks: list[Block] = [Paragraph(f"{found.note} {_encoder(study)}".strip()), *_selection(study)]
+        return Section("types", f"{capitalised(noun)} types", blocks) if found.note else None
     text = (
         f"One model finds each {noun}'s type and each step's true action together (our extension). "
-        f"A type is a pattern in these data, not a diagnosis. {found.note}"
+        f"A type is a pattern in these data, not a diagnosis. {found.note} {_encoder(study)}"
     )
-    blocks: list[Block] = [Paragraph(text)]
+    blocks = [Paragraph(text.strip())]
     joint = study.evaluation.estimates.query("estimator == 'posterior'")
     if len(joint) and (joint["verdict"] == "violated").all():
         blocks.append(
             Paragraph("The joint model failed its checks, so do not rely on its types.", "violated")
         )
-    blocks += _portraits(study, members, responses)
-    blocks += _by_type(study, shown)
+    members = aggregates.types_of(study.log, found.posterior)
+    blocks += [*_sizes(study, members), *_responses(study, members), *_profiles(study, members)]
+    blocks += _by_type(study, study.shown_types)
     if len(found.clarity):
-        names = ["Same type as at the end", "Type at least 90% certain"]
         caption = f"Share of {study.subjects} whose type is clear after their first steps."
         blocks += [
             Heading("How soon the type is clear"),
             Paragraph(_how_soon(study)),
-            Figure("type_clarity", caption, charts.clarity(found.clarity, names), found.clarity),
+            Figure("type_clarity", caption, charts.clarity(found.clarity), found.clarity),
         ]
-    return [*blocks, *_personalised(study, shown), *_selection(study)]
+    blocks += [*_personalised(study, study.shown_types), *_selection(study)]
+    return Section("types", f"{capitalised(noun)} types", blocks)
 
 
-def _portraits(study: Study, members: Ints, responses: pd.DataFrame) -> list[Block]:
+def _encoder(study: Study) -> str:
+    """How the encoder's groups, one of EM's starts, compare with the types that were kept."""
+    if study.types is None or (groups := study.types["type"].nunique()) < 2:
+        return ""
     found = study.evaluation.types
-    sizes = aggregates.type_sizes(members, found.n_types)
-    kinds = range(len(sizes))
+    text = f"The trajectory encoder, which gives the model one of its starts, proposed {groups} groups"
+    if groups != found.n_types:
+        return f"{text}."
+    proposed, kept = (pd.Series(aggregates.types_of(study.log, t)) for t in (study.types, found.posterior))
+    table = pd.crosstab(proposed, kept)
+    agreement = table.max(axis=1).sum() / study.log.n_subjects
+    return f"{text}, which match these types for {percent(agreement)} of {study.subjects}."
+
+
+def _sizes(study: Study, members: Ints) -> list[Block]:
+    found = study.evaluation.types
+    sizes, shares = np.bincount(members, minlength=found.n_types), found.shares
     columns = [
-        words("Type", map(type_name, kinds)),
-        numbers(
-            f"{capitalised(study.subjects)} assigned", (f"{n:,} ({percent(n / sizes.sum())})" for n in sizes)
-        ),
+        words("Type", map(type_name, shares["type"])),
+        numbers("Estimated share", map(percent, shares["share"])),
+        numbers(f"{capitalised(study.subjects)} assigned", (f"{n:,}" for n in sizes)),
+        numbers("Mean certainty", map(percent, shares["certainty"].where(sizes >= aggregates.MIN_GROUP))),
     ]
-    if found.n_types > 1:
-        shares = found.shares.set_index("type").reindex(kinds)
-        certainty = shares["certainty"].where(sizes >= aggregates.MIN_GROUP)
-        columns += [
-            numbers("Estimated share", map(percent, shares["share"])),
-            numbers("Mean certainty", map(percent, certainty)),
-        ]
     blocks: list[Block] = [Table("type_shares", "Size of each type.", columns)]
-    if not aggregates.shown_groups(sizes)[sizes > 0].all():
+    if len(study.shown_types) < found.n_types:
         few = count(aggregates.MIN_GROUP, study.description.subject_noun)
         blocks.append(
-            Paragraph(f"A type of fewer than {few} is not described, nor is one that would give it away.")
+            Paragraph(f"A type of fewer than {few} is not described, nor is one that gives it away.")
         )
-    if len(responses):
-        outcomes = [
-            study.description.outcome if n == "reward" else study.variable_name(n)
-            for n in responses["outcome"]
-        ]
-        names = [
-            f"Reward: {o}" if n == "reward" else o
-            for n, o in zip(responses["outcome"], outcomes, strict=True)
-        ]
-        if len(study.actions) > 2:
-            names = [
-                f"{_action(study, a)}: {name}" for a, name in zip(responses["action"], names, strict=True)
-            ]
-        taken = f"“{study.actions[1]}”" if len(study.actions) == 2 else "each action"
-        caption = f"Response one step after {taken}, against “{study.actions[0]}”, where types differ most."
-        svg = _dots(responses.assign(name=names), "effect_sd", "Effect (standard deviations)")
-        blocks.append(Figure("type_responses", caption, svg, responses))
-    if len(profiles := aggregates.profiles(study.log, members)):
-        named = profiles.assign(name=profiles["column"].map(study.variable_name))
-        svg = _dots(named, "difference_sd", "Difference from the cohort (standard deviations)")
-        caption = "What sets the types apart at time zero: the variables that differ most."
-        blocks.append(Figure("type_profiles", caption, svg, profiles))
     return blocks
+
+
+def _allowed(study: Study, table: pd.DataFrame, column: str, pairs: set[tuple[int, str]]) -> pd.DataFrame:
+    keep = [pair in pairs for pair in zip(table["type"], table[column], strict=True)]
+    return table[table["type"].isin(study.shown_types) & np.array(keep, dtype=bool)]
+
+
+def _responses(study: Study, members: Ints) -> list[Block]:
+    log = study.log
+    outcomes = log.next_state.assign(**{REWARD: log.reward})
+    pairs = aggregates.describable(outcomes, log.subject, members)
+    if (table := _allowed(study, study.evaluation.types.responses, "outcome", pairs)).empty:
+        return []
+    names = table["outcome"].map(
+        lambda name: f"Outcome: {study.description.outcome}" if name == REWARD else study.variable_name(name)
+    )
+    if len(study.actions) > 2:
+        names = table["action"].map(lambda label: f"{_action(study, label)}: ") + names
+    taken = quoted(study.actions[1]) if len(study.actions) == 2 else "each action"
+    caption = f"Response one step after {taken}, against {quoted(study.actions[0])}, where types differ most."
+    svg = _dots(table.assign(name=names), "effect_sd", "Effect (standard deviations of the noise)")
+    return [Figure("type_responses", caption, svg, table)]
+
+
+def _profiles(study: Study, members: Ints) -> list[Block]:
+    pairs = aggregates.describable(study.log.initial_state, study.log.initial_subject, members)
+    if (table := _allowed(study, study.evaluation.types.profiles, "column", pairs)).empty:
+        return []
+    named = table.assign(name=table["column"].map(study.variable_name))
+    svg = _dots(named, "difference_sd", "Difference from the cohort (standard deviations)")
+    caption = "What sets the types apart at time zero: the variables that differ most."
+    return [Figure("type_profiles", caption, svg, table)]
 
 
 def _dots(table: pd.DataFrame, value: str, axis: str) -> str:
     wide = table.pivot_table(index="name", columns="type", values=value)
     spread = (wide.max(axis=1) - wide.min(axis=1)) if wide.shape[1] > 1 else wide.abs().max(axis=1)
-    return charts.by_type(wide.loc[spread.nlargest(MOST_VARIABLES).index], axis, type_name)
+    return charts.by_type(wide.loc[spread.nlargest(MOST_VARIABLES).index], axis)
 
 
 def _action(study: Study, label: object) -> str:

@@ -1,0 +1,105 @@
+"""The sensitivity map: what a contrast concludes at each pair of assumed error rates."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from unseen.arrays import Floats
+from unseen.report.description import MeasuredErrors
+from unseen.report.figures.canvas import FAINT, INK, MARKERS, MUTED, as_svg, canvas, short, wrapped
+from unseen.report.wording import percent
+
+FIRST, SECOND, NEITHER, VIOLATED = "#b9d7ee", "#f6cfae", "#eceff3", "#fcebe9"
+MOST_LABELS = 7
+"""Per axis. A finer grid is shaded in full and labelled in part."""
+_RULED_OUT: dict[str, Any] = {"hatch": "///", "facecolor": "white", "edgecolor": FAINT, "linewidth": 0}
+_MEASURED: dict[str, Any] = {"color": "#5d3a9b", "markerfacecolor": "none", "mew": 1.4, "markersize": 7}
+
+
+@as_svg
+def error_map(
+    grid: pd.DataFrame,
+    tipping: tuple[float, float],
+    marks: Sequence[MeasuredErrors],
+    written: Callable[[float], str],
+    *,
+    lower_is_better: bool,
+    ranked: bool,
+) -> Figure:
+    """One contrast's grid, shaded by interpolating its bounds. Unless ``ranked``, no side is shaded."""
+    policy, versus = grid["policy"].iloc[0], grid["versus"].iloc[0]
+    x, y = _padded(grid["miss_rate"], 0.09), _padded(grid["false_rate"], 0.14)
+    figure = canvas(3.3)
+    axes = figure.subplots()
+    keys: list[Artist] = []
+
+    everywhere = 0 * _surface(grid, "difference") + 1
+    above, below = _surface(grid, "lower"), -_surface(grid, "upper")
+    first, second = (below, above) if lower_is_better else (above, below)
+    regions = [
+        (everywhere, NEITHER, "No clear difference"),
+        (first, FIRST, f"{short(policy, 24)} is ahead"),
+        (second, SECOND, f"{short(versus, 24)} is ahead"),
+    ]
+    for margin, colour, label in regions if ranked else [(everywhere, VIOLATED, "Violated: not ranked")]:
+        if np.ma.filled(margin > 0, False).any():
+            axes.contourf(x, y, margin, levels=[0, 2 * float(margin.max())], colors=[colour])
+            keys.append(Patch(color=colour, label=label))
+    if not grid["feasible"].all():
+        axes.fill_between(x[[0, -1]], y[0], y[-1], zorder=0, **_RULED_OUT)
+        keys.append(Patch(label="At or near rates ruled out", **_RULED_OUT))
+
+    points = [(tipping[0], y[0], "^"), (x[0], tipping[1], ">")] if ranked else []
+    keys += [
+        axes.plot(*point, color=INK, clip_on=False, label="Tipping point")[0]
+        for point in points
+        if np.isfinite(point[:2]).all()
+    ][:1]
+    counted = [mark for mark in marks if mark.treated and mark.untreated]
+    for mark, marker in zip(counted, MARKERS, strict=False):
+        at = (mark.missed / mark.treated, mark.invented / mark.untreated)
+        keys += axes.plot(*at, marker, label=short(mark.label, 32), clip_on=False, **_MEASURED)
+    _label(axes, grid, written)
+    axes.set(
+        xlim=(x[0], max([x[-1], *(mark.missed / mark.treated for mark in counted)])),
+        ylim=(y[0], max([y[-1], *(mark.invented / mark.untreated for mark in counted)])),
+        xlabel="Assumed miss rate: treated, but not recorded",
+        ylabel="Assumed false-record rate",
+        title=wrapped(f"{policy} − {versus}", 56),
+    )
+    figure.legend(keys, [str(key.get_label()) for key in keys], loc="outside lower center", ncols=2)
+    return figure
+
+
+def _label(axes: Axes, grid: pd.DataFrame, written: Callable[[float], str]) -> None:
+    shown = grid[grid["feasible"]]
+    for axis, column in ((axes.xaxis, "miss_rate"), (axes.yaxis, "false_rate")):
+        rates = np.unique(grid[column])
+        rates = rates[:: -(-len(rates) // MOST_LABELS)]
+        axis.set_ticks(rates, [percent(rate, exact=True) for rate in rates])
+        shown = shown[shown[column].isin(rates)]
+    axes.plot(shown["miss_rate"], shown["false_rate"], ".", color=MUTED, markersize=3)
+    for miss, false, difference in shown[["miss_rate", "false_rate", "difference"]].to_numpy():
+        axes.annotate(
+            written(difference), (miss, false), (0, 5), textcoords="offset points", ha="center", size=8.5
+        )
+
+
+def _padded(column: "pd.Series[float]", share: float) -> Floats:
+    """The rates with a margin at each end, so that labels fit and a single rate still has an area."""
+    rates = np.unique(column)
+    margin = share * (float(np.ptp(rates)) or 0.1)
+    return np.concatenate([[rates[0] - margin], rates, [rates[-1] + margin]])
+
+
+def _surface(grid: pd.DataFrame, column: str) -> Floats:
+    """(false rates, miss rates), carried out to the margins and masked where there is no number."""
+    table = grid.pivot(index="false_rate", columns="miss_rate", values=column).to_numpy(dtype=float)
+    surface: Floats = np.ma.masked_invalid(np.pad(table, 1, mode="edge"))
+    return surface
