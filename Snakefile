@@ -21,8 +21,14 @@ if study.source in ("simulated", "mimic3"):
     include: "workflow/rules/mimic.smk"
 
 
+if study.source == "table":
+
+    include: "workflow/rules/table.smk"
+
+
 include: "workflow/rules/factors.smk"
 include: "workflow/rules/evaluate.smk"
+include: "workflow/rules/analyses.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/track.smk"
 include: "workflow/rules/benchmarks.smk"

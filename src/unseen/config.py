@@ -1,7 +1,9 @@
 """A study's configuration, checked before any job starts. `config/README.md` explains each key."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -9,19 +11,30 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from unseen.errors import InputError, suggest
-from unseen.evaluation.settings import Estimator, ModelSettings, Question
+from unseen.evaluation.settings import (
+    Estimator,
+    ModelSettings,
+    Question,
+    RehearsalSettings,
+    SensitivitySettings,
+)
 from unseen.expression import TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
 from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 
 SEPSIS_SOURCES = ("simulated", "mimic3")
 SOURCE_SECTIONS = {
     "simulated": ("hospital", "truth", "cohort", "surrogate"),
     "mimic3": ("cohort", "surrogate"),
+    "table": ("columns", "table"),
 }
 """The sections that only some sources read."""
-INHERITED = {"seed": ("hospital", "truth", "surrogate", "model", "factors"), "n_types": ("model", "factors")}
+INHERITED = {
+    "seed": ("hospital", "truth", "surrogate", "model", "factors", "rehearsal"),
+    "n_types": ("model", "factors"),
+}
 """Top-level keys, and the sections whose key of the same name defaults to them."""
 RESERVED_NAMES = ("benchmarks", "mlartifacts", "mlflow.db")
 SOFA_FOR_FLUID = 3
@@ -56,7 +69,7 @@ class StudyConfig(Question):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    source: Literal["simulated", "mimic3"] = Field(
+    source: Literal["simulated", "mimic3", "table"] = Field(
         default="simulated", description="Where the log comes from."
     )
     study: str = Field(
@@ -69,7 +82,8 @@ class StudyConfig(Question):
     )
     seed: int = Field(default=0, ge=0, description="Seeds the folds, and every section without its own seed.")
     policies: tuple[PolicyConfig, ...] = Field(  # type: ignore[assignment]
-        default=(), description="The policies to evaluate. By default Always IV, No IV and SOFA-tailored."
+        default=(),
+        description="The policies to evaluate. For sepsis, by default Always IV, No IV and SOFA-tailored.",
     )
     estimators: Annotated[tuple[Estimator, ...], Field(min_length=1)] | None = Field(  # type: ignore[assignment]
         default=None,
@@ -90,12 +104,20 @@ class StudyConfig(Question):
     n_types: Annotated[int, Field(ge=1, le=12)] | Literal["auto"] = Field(
         default="auto", description="Number of latent types. `auto` chooses it, and may answer one."
     )
+    analyses: tuple[Literal["sensitivity", "rehearsal"], ...] = Field(
+        default=("sensitivity", "rehearsal"),
+        description="What to run beside the estimates; `[]` is quickest.",
+    )
+    columns: ColumnSettings | None = Field(default=None, description="Which column plays which part.")
+    table: TableSettings = Field(description="How to read the file, where it cannot be worked out.")
     hospital: HospitalSettings = Field(description="The simulated hospital.")
     truth: RolloutSettings = Field(description="The rollouts that give the simulated hospital's true values.")
     cohort: CohortSettings = Field(description="The Sepsis-3 cohort and its grid of steps.")
     surrogate: SurrogateSettings = Field(description="The sepsis study's state, action, record and reward.")
     factors: TypeSettings = Field(description="The trajectory encoder, whose types are one start of EM.")
     model: ModelSettings = Field(description="EM over hidden actions and types.")
+    sensitivity: SensitivitySettings = Field(description="The assumed error rates of the sensitivity map.")
+    rehearsal: RehearsalSettings = Field(description="What the rehearsal plants on the log's own states.")
 
     @model_validator(mode="before")
     @classmethod
@@ -137,7 +159,26 @@ class StudyConfig(Question):
             raise ValueError("the estimator 'corrected' needs error_rates or a validated sample. Give one.")
         if self.source in SEPSIS_SOURCES:
             self._check_sepsis()
+        if self.source == "table":
+            self._check_table()
         return self
+
+    def _check_table(self) -> None:
+        if self.columns is None:
+            raise ValueError("source 'table' needs columns. `unseen init DIR --data FILE` proposes them.")
+        if not self.policies:
+            raise ValueError("source 'table' needs policies, such as [{name: always, action: 1}].")
+        for policy in self.policies:
+            # Other text may be an action's name, which only the data can tell.
+            if (text := policy.action) not in (self.columns.actions or ()) and _is_comparison(text):
+                with _naming(policy):
+                    self._check_rule(str(text), self.columns.state)
+
+    def _check_rule(self, text: str, state: tuple[str, ...]) -> None:
+        rule = Expression(text)
+        rule.require(state)
+        if TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in state and self.model.n_types == 1:
+            raise InputError("it names a type, but n_types is 1. Set n_types to 2 or more.")
 
     def _check_sepsis(self) -> None:
         actions = self.surrogate.actions
@@ -146,12 +187,9 @@ class StudyConfig(Question):
         if self.error_rates and {len(self.error_rates), *map(len, self.error_rates)} != {len(actions)}:
             raise ValueError(f"error_rates must have {len(actions)} rows of {len(actions)}, one per action.")
         for policy in self._policies():
-            try:
+            with _naming(policy):
                 if isinstance(policy.action, str):
-                    rule = Expression(policy.action)
-                    rule.require(self.surrogate.state)
-                    if TYPE_VARIABLE in rule.columns and self.model.n_types == 1:
-                        raise InputError("it names a type, but n_types is 1. Set n_types to 2 or more.")
+                    self._check_rule(policy.action, self.surrogate.state)
                 elif policy.probabilities is None:
                     if policy.action not in actions:
                         raise InputError(
@@ -159,8 +197,6 @@ class StudyConfig(Question):
                         )
                 elif isinstance(policy.probabilities, dict) or len(policy.probabilities) != len(actions):
                     raise InputError(f"probabilities must be a list of {len(actions)}, one per action.")
-            except InputError as error:
-                raise ValueError(f"policy {policy.name!r}: {error}") from None
 
     def _policies(self) -> tuple[PolicyConfig, ...]:
         return self.policies or (
@@ -170,7 +206,9 @@ class StudyConfig(Question):
         )
 
     def _can_correct(self) -> bool:
-        return self.error_rates is not None or self.surrogate.checked_share > 0
+        if self.source in SEPSIS_SOURCES:
+            return self.error_rates is not None or self.surrogate.checked_share > 0
+        return self.error_rates is not None or bool(self.columns and self.columns.validated_action)
 
     def settings(self) -> dict[str, Any]:
         """The keys that this source reads, as JSON values with the defaults filled in.
@@ -197,6 +235,19 @@ class StudyConfig(Question):
         return {name for names in SOURCE_SECTIONS.values() for name in names} - {
             *SOURCE_SECTIONS[self.source]
         }
+
+
+@contextmanager
+def _naming(policy: PolicyConfig) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"policy {policy.name!r}: {error}") from None
+
+
+def _is_comparison(action: object) -> bool:
+    """True of ``sbp < 100``, and false of labels such as ``5-FU`` and ``>10 mg``."""
+    return isinstance(action, str) and re.search(r"[\w`)] *([<>]|[=!]=)", action) is not None
 
 
 def read_config(given: Mapping[str, Any]) -> StudyConfig:

@@ -8,6 +8,8 @@ from unseen.config import all_keys, read_config
 from unseen.errors import InputError
 
 REPOSITORY = Path(__file__).parents[2]
+COLUMNS = {"subject": "id", "time": "visit", "state": ["sbp"], "action": "treated", "reward": "score"}
+TABLE = {"source": "table", "data": "visits.csv", "columns": COLUMNS}
 
 
 def policy(**keys):
@@ -52,6 +54,10 @@ def policy(**keys):
         ({"study": "../elsewhere"}, "cannot name a folder"),
         ({"data": "visits.csv"}, "Set source as well"),
         ({"source": "mimic3"}, "needs data"),
+        ({"source": "table", "data": "visits.csv"}, "needs columns"),
+        (TABLE, "needs policies"),
+        (TABLE | policy(action="spb < 100"), "is not a state column. The nearest valid choice is 'sbp'."),
+        (TABLE | {"columns": {"subjct": "id"}}, "The nearest valid choice is 'columns.subject'."),
         ({"higher_is_better": True}, "SOFA is a cost"),
     ],
 )
@@ -60,6 +66,11 @@ def test_a_mistake_gets_one_line(given, expected):
         read_config(given)
     assert expected in str(refusal.value)
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("label", ["drug A", "5-FU", ">10 mg"])
+def test_a_table_may_name_its_actions_freely(label):
+    assert read_config(TABLE | policy(action=label)).settings()["question"]["policies"] == [["mine", label]]
 
 
 def test_numbers_that_arrive_as_text_plan_the_same_jobs():

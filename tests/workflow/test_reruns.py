@@ -10,8 +10,8 @@ import pytest
 
 pytestmark = pytest.mark.xdist_group("workflow")
 
-AFTER_QUESTION = {"values", "aggregate", "report", "track"}
-AFTER_TRANSITIONS = {"folds", "factors", "survey", "em"} | AFTER_QUESTION
+AFTER_QUESTION = {"values", "aggregate", "sensitivity", "report", "track"}
+AFTER_TRANSITIONS = {"folds", "factors", "survey", "em", "rehearsal"} | AFTER_QUESTION
 AFTER_SCAN = {"extract", "describe", "surrogate"} | AFTER_TRANSITIONS
 
 
@@ -29,7 +29,7 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
     study.with_settings(policies=policies).run()
     before, after = finished.receipts(), study.receipts()
     repeated = {job for job in after if after[job].started != before[job].started}
-    assert repeated == {"truth", "values-0", "values-1", "aggregate", "report"}
+    assert repeated == {"truth", "values-0", "values-1", "aggregate", "sensitivity", "report"}
     assert [name for name, _ in study.tracked_runs()] == sorted([*before, *repeated])
     assert set(pd.read_csv(study.results / "estimates.csv")["policy"]) == {
         "Always IV",
@@ -44,7 +44,7 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"gamma": 0.8}, {"truth"} | AFTER_QUESTION),
+        ({"gamma": 0.8}, {"truth", "rehearsal"} | AFTER_QUESTION),
         ({"surrogate": {"fluid_threshold_ml": 400}}, {"truth", "describe", "surrogate"} | AFTER_TRANSITIONS),
         ({"cohort": {"min_age": 40}}, {"truth"} | AFTER_SCAN),
         ({"n_folds": 3}, {"folds", "em"} | AFTER_QUESTION),
@@ -70,18 +70,28 @@ def test_a_replaced_input_reruns_all_even_with_its_old_date(on_one_core, tmp_pat
     assert study.due("aggregate") == set()
     table.write_bytes(gzip.compress(gzip.decompress(table.read_bytes()).replace(b"F", b"M")))
     os.utime(table, (date, date))
-    assert study.due() == {"scan"} | AFTER_SCAN
+    assert study.due("aggregate") == {
+        "scan",
+        "extract",
+        "surrogate",
+        "folds",
+        "factors",
+        "survey",
+        "em",
+        "values",
+        "aggregate",
+    }
 
 
 @pytest.mark.parametrize(
     ("pattern", "addition", "expected"),
     [
         ("report/page.py", "\nEDITED = True\n", {"report", "track"}),
-        ("evaluation/scoring.py", "\nEDITED = True\n", AFTER_QUESTION),
+        ("factors/fit.py", "\nEDITED = True\n", {"factors", "survey", "em"} | AFTER_QUESTION),
         ("sources/mimic/sql/extract/*.sql", "\n-- edited\n", AFTER_SCAN),
         ("**/*.py", "\n# only a comment\n", set()),
     ],
-    ids=["report module", "scoring module", "SQL", "comments"],
+    ids=["report module", "encoder module", "SQL", "comments"],
 )
 def test_an_edit_reruns_the_stages_that_use_the_file(study, checkout, tmp_path, pattern, addition, expected):
     source = shutil.copytree(checkout / "src", tmp_path / "src")

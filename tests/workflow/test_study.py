@@ -38,6 +38,11 @@ def test_the_simulated_study_is_complete(finished):
     assert_complete(finished)
 
 
+def test_an_imperfect_record_is_compared_with_the_finished_chart(study):
+    assert "reference" not in study.receipts()
+    assert "reference" in study.with_settings(surrogate={"mode": "as_charted"}).due()
+
+
 @pytest.mark.slow
 @pytest.mark.xdist_group("demo")
 def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):

@@ -81,3 +81,26 @@ rule describe:
         runtime=grows(10, 0.1),
     shell:
         RUN_STAGE
+
+
+if study.settings["surrogate"]["mode"] != "final":
+
+    rule reference:
+        """Evaluate the same stays on the finished chart, for comparison."""
+        input:
+            study.plan("reference", "surrogate", "question", "model", "n_folds", "n_repeats", "seed"),
+            "<results>/steps.parquet",
+            "<results>/models/survey.safetensors",
+        output:
+            study.receipt("reference"),
+            "<results>/models/reference.safetensors",
+        log:
+            "<logs>/reference.log",
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            mem_mb=grows(1000, 100),
+            runtime=grows(20, 2),
+        shell:
+            RUN_STAGE

@@ -9,7 +9,10 @@ rule report:
         "<results>/description.json",
         "<results>/encoder_types.parquet",
         "<results>/models/evaluation.safetensors",
-        ["<results>/truth.json"] * (study.source == "simulated"),
+        study.if_planned("truth", "<results>/truth.json"),
+        study.if_planned("sensitivity", "<results>/models/sensitivity.safetensors"),
+        study.if_planned("rehearsal", "<results>/models/rehearsal.safetensors"),
+        study.if_planned("reference", "<results>/models/reference.safetensors"),
         EARLIER_RECEIPTS,
     output:
         study.receipt("report"),

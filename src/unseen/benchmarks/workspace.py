@@ -27,6 +27,8 @@ SMALL_STUDY: dict[str, Any] = {
     "surrogate": {"state": ["age", "sofa", "mean_bp", "lactate"]},
     "factors": {"updates": 20, "n_starts": 1},
     "model": {"n_starts": 1},
+    "sensitivity": {"miss_rates": [0.2], "false_rates": [0.0]},
+    "rehearsal": {"replications": 2},
 }
 """Runs every stage, in the least time."""
 

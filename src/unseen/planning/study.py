@@ -91,6 +91,10 @@ class Study:
                 self._write_plan({"stage": stage, "job": job, "fold": fold, "key": key} | content)
         return str(self._plan_path(f"{stage}-{{fold}}" if per_fold else stage, self._keys[stage]))
 
+    def if_planned(self, stage: str, path: str) -> list[str]:
+        """``path`` as an input, if this study has the stage that writes it."""
+        return [path] if self.receipt(stage) in self.receipts else []
+
     def receipt(self, job: str) -> str:
         return f"{self.folder}/receipts/{job}.json"
 
@@ -152,6 +156,10 @@ class Study:
 
 def source_files(config: StudyConfig, data: Path) -> list[Path]:
     """The files in ``data`` that the source reads."""
+    if config.source == "table":
+        if not data.is_file():
+            raise InputError(f"data is the folder {data}, but source 'table' reads one file. Name the file.")
+        return [data]
     return list(find_tables(data).values())
 
 

@@ -15,7 +15,7 @@ def run(job: Job) -> None:
     log, survey = read_log(job), load(Survey, job.input("survey.safetensors"))
     by_fold = [load(list[FoldScores], path) for path in job.inputs if path.name.startswith("values-")]
     by_repeat = [list(scores) for scores in zip(*by_fold, strict=True)]
-    result = aggregate(log, survey, by_repeat, read_question(job))
+    result = aggregate(log, survey, by_repeat, read_question(job.settings))
     save(result, job.output("evaluation.safetensors"))
     error_rates = result.error_rates.set_axis([f"recorded {label}" for label in result.action_labels], axis=1)
     error_rates.insert(0, "true action", list(result.action_labels))

@@ -1,7 +1,8 @@
 """Reading what several stages read."""
 
+from unseen.arrays import Ints
 from unseen.stages.job import Job
-from unseen.storage import read_transitions
+from unseen.storage import read_table, read_transitions
 from unseen.transitions import Transitions
 
 TRANSITIONS = "transitions.safetensors"
@@ -9,6 +10,11 @@ TRANSITIONS = "transitions.safetensors"
 
 def read_log(job: Job) -> Transitions:
     return read_transitions(job.input(TRANSITIONS))
+
+
+def read_folds(job: Job) -> Ints:
+    """Each subject's fold in each repeat, as a (repeats, subjects) array."""
+    return read_table(job.input("folds.parquet")).drop(columns="subject").to_numpy().T
 
 
 def count(log: Transitions) -> dict[str, float]:

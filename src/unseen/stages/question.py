@@ -1,9 +1,10 @@
-"""The question, from a plan. Plans list the policies as pairs, so that their order counts."""
+"""The question, from a study's settings. These list the policies as pairs, so that their order counts."""
+
+from typing import Any
 
 from unseen.evaluation.settings import Question
-from unseen.stages.job import Job
 
 
-def read_question(job: Job) -> Question:
-    given = job.settings["question"]
+def read_question(settings: dict[str, Any]) -> Question:
+    given = settings["question"]
     return Question.model_validate(given | {"policies": dict(given["policies"])})

@@ -1,9 +1,12 @@
 """Write the report."""
 
+from dataclasses import replace
+from typing import TypeVar
+
 import pandas as pd
 from pydantic import TypeAdapter
 
-from unseen.evaluation.results import Evaluation
+from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.report.description import StudyDescription
 from unseen.report.page import write_report
 from unseen.report.study import Provenance, Study
@@ -13,23 +16,36 @@ from unseen.stages.question import read_question
 from unseen.storage import load, read_json, read_table
 from unseen.tracking.receipts import Receipt
 
+T = TypeVar("T")
+
 
 def run(job: Job) -> None:
+    receipts = [Receipt.read(path) for path in job.inputs if path.parent.name == "receipts"]
+    description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
+    notes = [receipt.labels["note"] for receipt in receipts if "note" in receipt.labels]
     truth = job.optional_input("truth.json")
+    rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     study = Study(
-        description=TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json"))),
+        description=replace(description, notes=(*description.notes, *notes)),
         log=read_log(job),
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
-        question=read_question(job),
+        question=read_question(job.settings),
         types=read_table(job.input("encoder_types.parquet")),
         truth=pd.DataFrame(read_json(truth)) if truth else None,
-        provenance=_provenance(job),
+        provenance=_provenance(job, receipts),
+        sensitivity=_load_if_made(Sensitivity, job, "sensitivity"),
+        rehearsal=rehearsals[0] if rehearsals else None,
+        reference=_load_if_made(Evaluation, job, "reference"),
     )
     write_report(study, job.output("report.html", shareable=True), job.output("report", shareable=True))
 
 
-def _provenance(job: Job) -> Provenance:
-    receipts = [Receipt.read(path) for path in job.inputs if path.parent.name == "receipts"]
+def _load_if_made(kind: type[T], job: Job, stage: str) -> T | None:
+    path = job.optional_input(f"{stage}.safetensors")
+    return load(kind, path) if path else None
+
+
+def _provenance(job: Job, receipts: list[Receipt]) -> Provenance:
     settings = {key: value for key, value in job.settings.items() if key != "question"}
     settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
     return Provenance(

@@ -12,7 +12,7 @@ from unseen.storage import load, save
 
 def run(job: Job) -> None:
     log, survey = read_log(job), load(Survey, job.input("survey.safetensors"))
-    question, settings = read_question(job), ModelSettings(**job.settings["model"])
+    question, settings = read_question(job.settings), ModelSettings(**job.settings["model"])
     fits = load(list[FoldFit], job.input(f"em-{job.fold}.safetensors"))
     scores = [score_fold(log, survey, fit, question, settings) for fit in fits]
     save(scores, job.output(f"values-{job.fold}.safetensors"))

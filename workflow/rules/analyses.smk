@@ -1,0 +1,46 @@
+if "sensitivity" in study.settings["analyses"]:
+
+    rule sensitivity:
+        """Estimate each contrast over a grid of assumed error rates."""
+        input:
+            study.plan("sensitivity", "question", "sensitivity"),
+            "<results>/transitions.safetensors",
+            "<results>/folds.parquet",
+            "<results>/models/survey.safetensors",
+        output:
+            study.receipt("sensitivity"),
+            report("<results>/sensitivity.csv", category="Results"),
+            "<results>/models/sensitivity.safetensors",
+        log:
+            "<logs>/sensitivity.log",
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            mem_mb=grows(1000, 20),
+            runtime=grows(20, 0.5),
+        shell:
+            RUN_STAGE
+
+
+if "rehearsal" in study.settings["analyses"]:
+
+    rule rehearsal:
+        """Plant a known effect and known record errors on the log's own states."""
+        input:
+            study.plan("rehearsal", "question.gamma", "rehearsal"),
+            "<results>/transitions.safetensors",
+        output:
+            study.receipt("rehearsal"),
+            report("<results>/rehearsal.csv", category="Results"),
+            "<results>/models/rehearsal.safetensors",
+        log:
+            "<logs>/rehearsal.log",
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            mem_mb=grows(1000, 10),
+            runtime=grows(20, 0.5),
+        shell:
+            RUN_STAGE
