@@ -1,9 +1,11 @@
 """What the first screen may and may not say."""
 
+import pandas as pd
 import pytest
 
 from unseen.errors import InputError
 from unseen.report.answer import answer
+from unseen.report.glance import pointers, statuses
 from unseen.report.wording import Scale, percent
 
 
@@ -36,7 +38,7 @@ def test_violated_estimates_rank_nothing(make_study):
 
 def test_a_violated_policy_cannot_win(make_study):
     found = answer(make_study(verdicts={"lure": ["violated", "supported", "weak"]}))
-    assert found.headline.startswith("On weak evidence: “rule” gives the lowest")
+    assert found.headline.startswith("On weak evidence, “rule” gives the lowest")
     assert "Not ranked, because a check failed: “always”." in found.details
     assert (found.verdict, found.reason) == ("weak", "Few steps carry the weight.")
 
@@ -69,6 +71,22 @@ def test_two_passing_estimators_that_disagree_are_flagged(make_study, with_resul
 def test_a_description_may_not_contradict_the_direction(make_study, with_results):
     with pytest.raises(InputError, match="Make them agree"):
         with_results(make_study(lower_is_better=True), higher_is_better=True)
+
+
+def test_the_first_screen_explains_the_other_estimators_failure(make_study):
+    study = make_study(verdicts={"lure": "violated", "corrected": "weak"})
+    assert pointers(study) == [("checks", "LURE failed. The reward copies the state.")]
+
+
+def test_the_glance_and_the_advice_come_from_the_checks_that_bind(make_study, with_results):
+    study = make_study(verdicts={"lure": "weak"})
+    passed = study.evaluation.diagnostics
+    doubt = passed.assign(check="overlap", policy="never", status="weak", advice="Lower `gamma`.")
+    other = passed.assign(status="violated", estimators="posterior")
+    doubt["meaning"] = "steps carry the weight."
+    study = with_results(study, diagnostics=pd.concat([passed, other, doubt], ignore_index=True))
+    assert statuses(study) == [("structure ✓", "supported"), ("overlap: weak for never", "weak")]
+    assert answer(study).advice == "Lower “gamma”."
 
 
 def test_one_policy_gets_a_value_and_no_rank(make_study):

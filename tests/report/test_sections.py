@@ -10,6 +10,7 @@ from unseen.evaluation.results import Rehearsal
 from unseen.report.answer import answer
 from unseen.report.blocks import Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
+from unseen.report.glance import pointers
 from unseen.report.sections import robustness, types
 from unseen.report.sections.intervals import true_value
 
@@ -59,7 +60,7 @@ def test_too_few_subjects_for_types_is_said_and_the_encoders_are_not_shown(make_
     study = with_types(study, note="60 subjects cannot support types.", selection=selection)
     (said,) = types.types(study).blocks
     assert said.text.startswith("60 subjects cannot support types.")
-    assert "60 subjects cannot support types." in answer(study).details
+    assert ("types", "60 subjects cannot support types.") in pointers(study)
 
 
 def test_true_types_are_paired_only_with_as_many_fitted_ones(full_study):
@@ -106,6 +107,10 @@ def test_the_maps_shade_follows_the_direction(lower_is_better, ahead, behind):
     svg = error_map(grid, (0.32, float("nan")), (), str, lower_is_better=lower_is_better, ranked=True)
     assert ahead in svg and behind not in svg
     assert f"{'b' if lower_is_better else 'a'} is ahead" in svg
+
+    grid["verdict"] = ["violated", "weak"]
+    svg = error_map(grid, (float("nan"),) * 2, (), str, lower_is_better=lower_is_better, ranked=True)
+    assert "is ahead" not in svg and "Violated" in svg
 
 
 def test_the_manuals_example_runs(make_study, tmp_path, monkeypatch):

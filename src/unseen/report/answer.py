@@ -59,8 +59,6 @@ def leading_estimator(study: Study) -> str | None:
 def answer(study: Study) -> Answer:
     """The answer, with the advice of the check that gave its verdict."""
     found = _compare(study)
-    if "cannot support" in (note := study.evaluation.types.note):
-        found = replace(found, details=(*found.details, note))
     if found.verdict not in ("weak", "violated"):
         return found
     checks = study.evaluation.diagnostics.to_dict("records")
@@ -85,7 +83,7 @@ def _compare(study: Study) -> Answer:
             "which policy is best." if len(rows) > 1 else f"what {quoted(rows[0]['policy'])} would achieve."
         )
         details = ["No policy is ranked, because no estimate passed its checks.", *_what_remains(study)]
-        return Answer(headline, tuple(details), "violated", _reason(rows), estimator)
+        return Answer(headline, tuple(details), "violated", main_reason(rows), estimator)
 
     sign = 1 if study.description.lower_is_better else -1
     best, *others = sorted(usable, key=lambda row: sign * row["value"])
@@ -95,7 +93,7 @@ def _compare(study: Study) -> Answer:
     if doubted := [row for row in against if not believable(row)]:
         headline = "These data cannot say which policy is best."
         details = ["No policy is ranked, because a comparison failed its checks.", *_what_remains(study)]
-        return Answer(headline, tuple(details), "violated", _reason(doubted), estimator)
+        return Answer(headline, tuple(details), "violated", main_reason(doubted), estimator)
 
     usual = [r for r in _rows(study.evaluation.versus_usual_care, estimator) if r["policy"] == best["policy"]]
     shown = [*against[:MOST_DETAILS], *filter(believable, usual)]
@@ -107,12 +105,14 @@ def _compare(study: Study) -> Answer:
     details += _harmed(study, estimator, best["policy"]) + _personalising(study)
     if others:
         details += _tipping(study, best["policy"], others[0]["policy"])
-    details += _disagreement(study, estimator) + _correction(study)
+    details += _disagreement(study, estimator)
 
     doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
-    headline = _headline(study, best, against, partial=bool(refused))
+    headline = _headline(
+        study, best, against, partial=bool(refused), hedge="On weak evidence, " if doubts else ""
+    )
     if doubts:
-        return Answer(f"On weak evidence: {headline}", tuple(details), "weak", _reason(doubts), estimator)
+        return Answer(headline, tuple(details), "weak", main_reason(doubts), estimator)
     return Answer(headline, tuple(details), "supported", VERDICT_MEANINGS["supported"], estimator)
 
 
@@ -128,17 +128,17 @@ def difference(study: Study, contrast: Row) -> str:
     return f"{numbers}, {'better' if favours_policy(study, contrast) else 'worse'}"
 
 
-def _headline(study: Study, best: Row, against: list[Row], *, partial: bool) -> str:
+def _headline(study: Study, best: Row, against: list[Row], *, partial: bool, hedge: str) -> str:
     name = quoted(best["policy"])
     if not against:
         if partial:
             return f"Only {name} can be estimated, so the policies are not ranked."
-        return f"{name} gives a {study.value_name} of {study.scale.number(best['value'])}."
+        return f"{hedge}{name} gives a {study.value_name} of {study.scale.number(best['value'])}."
     if tied := [row["versus"] for row in against if not (clear(row) and favours_policy(study, row))]:
         return f"No policy is clearly best. {name} cannot be told apart from {listed(map(quoted, tied), 4)}."
     among = "the policies that can be estimated" if partial else "the policies compared"
     most = "lowest" if study.description.lower_is_better else "highest"
-    return f"{name} gives the {most} {study.description.outcome} of {among}."
+    return f"{hedge}{name} gives the {most} {study.description.outcome} of {among}."
 
 
 def _rows(table: pd.DataFrame, estimator: str) -> list[Row]:
@@ -161,7 +161,7 @@ def _against(contrasts: pd.DataFrame, estimator: str, policy: str) -> dict[str, 
     return {row["versus"]: row for row in [*rows, *map(turned, rows)] if row["policy"] == policy}
 
 
-def _reason(rows: list[Row]) -> str:
+def main_reason(rows: list[Row]) -> str:
     """The commonest reason among the rows with the worst verdict."""
     worst = max((row["verdict"] for row in rows), key=VERDICTS.index)
     reasons = [row["reason"] for row in rows if row["verdict"] == worst and row["reason"]]
@@ -179,13 +179,8 @@ def _what_remains(study: Study) -> list[str]:
     pairs = _tipping_points(study)
     lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
     if study.sensitivity is not None and len(study.sensitivity.tipping) and len(lines) == 1:
-        lines.append("Even if the record were exact, no two policies could be told apart.")
-    return lines + _correction(study)
-
-
-def _correction(study: Study) -> list[str]:
-    pointer = "A section below sets the uncorrected and corrected estimates beside the finished record's."
-    return [] if study.reference is None else [pointer]
+        lines.append("Taking the record as exact does not separate any two policies either.")
+    return lines
 
 
 def tipping_sentence(study: Study, pair: Row) -> str:
@@ -206,7 +201,7 @@ def _tipping(study: Study, best: str, second: str) -> list[str]:
     return [
         _assumed(study, row)
         for row in _tipping_points(study)
-        if {row["policy"], row["versus"]} == {best, second}
+        if {row["policy"], row["versus"]} == {best, second} and row["ahead"]
     ]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from unseen.report import glance
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Table
 from unseen.report.figures.canvas import inline
@@ -49,7 +50,8 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         study=study,
         size=size,
         answer=answer(study),
-        statuses=checks.statuses(study),
+        statuses=glance.statuses(study),
+        pointers=glance.pointers(study),
         first=first,
         sections=sections,
         labels=_labels(blocks),

@@ -23,20 +23,6 @@ from unseen.report.study import Study
 from unseen.report.wording import VERDICT_MEANINGS, capitalised, count, figure, percent, plain
 
 
-def bound(estimators: str) -> list[str]:
-    """The estimators that a row of the diagnostics binds."""
-    return estimators.split(", ")
-
-
-def statuses(study: Study) -> dict[str, str]:
-    """The worst status of each check that binds the leading estimator's values of the user's policies."""
-    leading, worst = leading_estimator(study), dict[str, str]()
-    for row in study.evaluation.diagnostics.to_dict("records"):
-        if leading in bound(row["estimators"]) and row["policy"] in ("", *study.policies):
-            worst[row["check"]] = max(row["status"], worst.get(row["check"], "supported"), key=VERDICTS.index)
-    return worst
-
-
 def diagnostics(study: Study) -> Section:
     table = study.evaluation.diagnostics
     blocks: list[Block] = [
@@ -74,7 +60,9 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
         "; ".join(figure(r["value"]) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
         for group in alike.values()
     )
-    binds = ([study.estimator_name(e) for e in bound(r["estimators"]) if e in study.estimators] for r in rows)
+    binds = (
+        [study.estimator_name(e) for e in r["estimators"].split(", ") if e in study.estimators] for r in rows
+    )
     columns = [
         words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
         words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),

@@ -1,0 +1,44 @@
+"""What stands beside the answer on the first screen: the checks at a glance, and what else to know."""
+
+from unseen.evaluation.results import VERDICTS
+from unseen.report.answer import leading_estimator, main_reason
+from unseen.report.study import Study
+from unseen.report.wording import listed
+
+
+def statuses(study: Study) -> list[tuple[str, str]]:
+    """(label, worst status) for each check that binds the leading estimator's values of the user's policies."""
+    table, leading = study.evaluation.diagnostics, leading_estimator(study)
+    binds = table["estimators"].map(lambda names: leading in names.split(", ")).astype(bool)
+    found = []
+    for check, rows in table[binds & table["policy"].isin(["", *study.policies])].groupby(
+        "check", sort=False
+    ):
+        worst = max(rows["status"], key=VERDICTS.index)
+        policies = list(rows.loc[rows["status"] == worst, "policy"].unique())
+        some = "" if "" in policies or len(policies) == len(study.policies) else f" for {listed(policies, 2)}"
+        found.append((f"{check} ✓" if worst == "supported" else f"{check}: {worst}{some}", worst))
+    return found
+
+
+def pointers(study: Study) -> list[tuple[str, str]]:
+    """(section, sentence) for findings further down that bear on the answer."""
+    leading, lines = leading_estimator(study), []
+    others = study.evaluation.estimates[study.evaluation.estimates["estimator"] != leading]
+    failed = others.groupby("estimator", sort=False).filter(
+        lambda rows: (rows["verdict"] == "violated").all()
+    )
+    own = study.evaluation.estimates[study.evaluation.estimates["estimator"] == leading]
+    if len(failed) and not (own["verdict"] == "violated").all():
+        names = listed(map(study.estimator_name, failed["estimator"].unique()))
+        lines.append(("checks", f"{names} failed. {main_reason(failed.to_dict('records'))}"))
+    if study.rehearsal is not None and leading is not None and len(summary := study.rehearsal.summary):
+        recovers = summary.loc[summary["estimator"] == leading, "recovers"]
+        if not recovers.all():
+            text = "did not recover a truth planted on these same states."
+            lines.append(("rehearsal", f"{study.estimator_name(leading)} {text}"))
+    if "cannot support" in study.evaluation.types.note:
+        lines.append(("types", study.evaluation.types.note))
+    if study.reference is not None:
+        lines.append(("correction", "Uncorrected and corrected estimates, beside the finished record's."))
+    return lines
