@@ -1,0 +1,72 @@
+"""Set up and check a study. Snakemake runs it."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from unseen import __version__
+from unseen.errors import InputError
+from unseen.sources.mimic.fetch import CREDIT, DEMO_URL, fetch_demo
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="unseen", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"unseen {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    init = command("init", "write a folder in which `snakemake --cores 2` runs a study")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument(
+        "--data", type=Path, metavar="FILE", help="your table; by default the simulated hospital"
+    )
+    check = command("check", "check a study's configuration and data, and fit nothing")
+    check.add_argument(
+        "study", type=Path, nargs="?", help="a configuration file or its folder; by default here"
+    )
+    check.add_argument("--configfile", type=Path, metavar="FILE", help="the same, as Snakemake spells it")
+    example = command("example", "write the tutorial's simulated table of visits")
+    example.add_argument("file", type=Path, metavar="FILE")
+    demo = command("fetch-demo", "download the open MIMIC-III demo from PhysioNet, and verify its checksums")
+    demo.add_argument("folder", type=Path, metavar="DIR")
+    demo.add_argument("--url", default=DEMO_URL, help="a mirror; by default %(default)s")
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    """Each command imports what it needs, so that `--version` and `--help` answer at once."""
+    if arguments.command == "init":
+        from unseen.cli.init import init_study
+
+        init_study(arguments.folder, arguments.data)
+    elif arguments.command == "check":
+        from unseen.cli.check import check_study
+
+        check_study(arguments.configfile or arguments.study or Path())
+    elif arguments.command == "example":
+        from unseen.cli.init import write_example
+
+        write_example(arguments.file)
+    else:
+        fetch_demo(arguments.folder, arguments.url)
+        data = shlex.quote(f"data={arguments.folder}")
+        print(f"{CREDIT}\nRun its study with: snakemake --cores 2 --config source=mimic3 {data}")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        _run(_parser().parse_args(argv))
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.strerror}: {error.filename}. Mend that and run again.")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""`unseen check`: all that the workflow would refuse before fitting, without starting it."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from unseen.errors import InputError
+from unseen.planning.study import Study
+
+
+def check_study(place: Path) -> None:
+    path = _config_file(place)
+    try:
+        study = Study.from_config(_read_yaml(path), [path.parent])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    print(f"{path}: the configuration is valid, with the source {study.source!r}.")
+    if study.source == "table":
+        _check_table(Path(study.sources[0]), study.settings)
+    elif study.source == "mimic3":
+        _check_mimic(Path(study.settings["data"]))
+    print(f"Ready. The report will be {study.folder / 'report.html'}.")
+
+
+def _config_file(place: Path) -> Path:
+    candidates = [place / "config.yaml", place / "config" / "config.yaml"] if place.is_dir() else [place]
+    for path in candidates:
+        if path.is_file():
+            return path
+    raise InputError(f"There is no {candidates[0]}. Name the configuration, or write one with `unseen init`.")
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        given = yaml.safe_load(path.read_text(encoding="utf-8"))
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise InputError(f"it is not YAML in UTF-8: {' '.join(str(error).split())}") from None
+    if not isinstance(given, dict):
+        raise InputError("it must hold keys with values, such as `source: table`.")
+    return given
+
+
+def _check_table(path: Path, settings: dict[str, Any]) -> None:
+    import numpy as np
+
+    from unseen.evaluation.question import Plan
+    from unseen.folds import assign_folds
+    from unseen.sources.table.read import read_log
+    from unseen.sources.table.settings import ColumnSettings, TableSettings
+    from unseen.stages.question import read_question
+
+    table = read_log(path, ColumnSettings(**settings["columns"]), TableSettings(**settings["table"]))
+    log, question, n_types = table.log, read_question(settings), settings["model"]["n_types"]
+    counts = np.bincount(log.action.astype(int), minlength=log.n_actions)
+    actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
+    missing = {name: count for name, count in log.state.isna().sum().items() if count}
+    lines = [
+        *table.notes,
+        f"Recorded actions: {', '.join(actions)} steps. {log.terminal.sum():,} steps end an episode.",
+        f"A {'higher' if question.higher_is_better else 'lower'} {settings['columns']['reward']} is better.",
+        *(f"Left out: {count:,} rows, {reason}." for reason, count in log.left_out.items()),
+        *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
+    ]
+    print(f"{path}: {len(log):,} steps of {log.n_subjects:,} subjects.", *lines, sep="\n  ")
+    assign_folds(log, settings["n_folds"])
+    plan = Plan.make(log, question, 2 if n_types == "auto" else n_types)
+    for name, rules in plan.rules.items():
+        agreement = np.mean([rule(log.state)[log.action, np.arange(len(log))] for rule in rules])
+        print(f"  Policy {name!r} agrees with the record in {agreement:.0%} of steps.")
+    for note in plan.notes:
+        print(f"  {note}")
+
+
+def _check_mimic(folder: Path) -> None:
+    import duckdb
+
+    from unseen.sources.mimic.reading import header
+    from unseen.sources.mimic.tables import COLUMNS, find_tables
+
+    with duckdb.connect() as database:
+        for table, path in find_tables(folder).items():
+            header(database, path, COLUMNS[table])
+    print(f"{folder}: all {len(COLUMNS)} tables are there, with their columns. Their rows were not read.")

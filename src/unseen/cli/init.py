@@ -1,0 +1,146 @@
+"""`unseen init`: a study's own folder, which uses the installed workflow."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unseen.errors import InputError
+from unseen.planning.snakefile import installed_snakefile
+from unseen.storage import atomic, write_csv
+
+if TYPE_CHECKING:
+    from unseen.sources.table.propose import Proposal
+
+SNAKEFILE = """\
+# The workflow comes with the installed package. The study's settings are in config.yaml.
+from unseen.planning.snakefile import installed_snakefile
+
+if workflow.is_main_process and not workflow.configfiles:
+
+    configfile: str(workflow.current_basedir.join("config.yaml"))
+
+
+include: installed_snakefile()
+"""
+HEADING = """\
+# Check this study with `unseen check`, and run it with `snakemake --cores 2`.
+# Every key is explained in {reference}
+
+"""
+SIMULATED = """\
+# A simulated hospital, whose true values the report shows. For your own table: unseen init DIR --data FILE
+source: simulated  # or mimic3, with `data: FOLDER`
+
+gamma: 0.9  # each step counts this much less than the one before
+
+# A policy is an action, a rule whose value is an action, or `probabilities` with one for each action.
+policies:
+  - {name: Always IV, action: 1}
+  - {name: No IV, action: 0}
+  - {name: SOFA-tailored, action: "sofa >= 3"}
+"""
+TABLE = """\
+source: table  # results go to results/table, unless `study` gives another name
+data: {data}
+
+# Proposed from the columns' names and contents. Read them: no check can tell a wrong choice.
+columns:
+{columns}
+  # terminal: died     # flags a row whose step truly ends the episode
+  # terminal_reward: 0 # the reward of every step after such an end
+  # proxies: [level]   # other traces of the action, in neither state nor reward
+{unused}
+higher_is_better: true  # false if the reward is a cost
+gamma: 0.9  # each step counts this much less than the one before
+
+# A policy is an action, a rule whose value is an action, or `probabilities` with one for each action.
+policies:
+{policies}
+
+# Needed only if `unseen check` finds the file ambiguous.
+# table:
+#   date_order: day_first
+#   decimal: ","
+#   missing: [-999]
+"""
+MEANINGS = {
+    "subject": "who",
+    "episode": "one of a subject's episodes",
+    "time": "when",
+    "state": "known before the action, with all that drove its choice",
+    "next_state": "the state after the action",
+    "action": "what the record says was done",
+    "reward": "the outcome that followed the action",
+}
+UNKNOWN = "CHOOSE A COLUMN"
+
+
+def init_study(folder: Path, data: Path | None) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder for the study.")
+    for name in ("Snakefile", "config.yaml"):
+        _refuse_to_overwrite(folder / name)
+    body = SIMULATED if data is None else _table_config(folder, data)
+    heading = HEADING.format(reference=Path(installed_snakefile()).parent / "config" / "README.md")
+    for name, text in (("config.yaml", heading + body), ("Snakefile", SNAKEFILE)):
+        with atomic(folder / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    print(f"Wrote {folder / 'config.yaml'} and {folder / 'Snakefile'}.")
+    if data is not None:
+        print(f"\n{body[body.index('columns:') : body.index('  # terminal:')]}")
+        print("Correct these in config.yaml, set higher_is_better there, and list your policies.")
+    print(f"Then:\n  cd {shlex.quote(str(folder))}\n  unseen check\n  snakemake --cores 2")
+
+
+def write_example(path: Path) -> None:
+    from unseen.worlds.clinic import simulate_visits
+
+    _refuse_to_overwrite(path)
+    write_csv(visits := simulate_visits(), path)
+    print(f"Wrote {path}: {len(visits):,} simulated visits.")
+
+
+def _refuse_to_overwrite(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists already, and was left as it is. Remove it, or choose another place.")
+
+
+def _quoted(value: object) -> str:
+    """JSON is YAML, and keeps any name text."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
+
+
+def _table_config(folder: Path, data: Path) -> str:
+    from unseen.sources.table.propose import propose
+
+    found = propose(data)
+    relative = os.path.relpath(data.resolve(), folder.resolve())
+    chosen: dict[str, object] = {role: UNKNOWN for role in ("subject", "time", "action", "reward")}
+    chosen |= found.roles | {"state": found.state or [UNKNOWN], "next_state": found.next_state}
+    columns = [
+        f"  {role}: {_quoted(chosen[role])}  # {meaning}{' (a guess)' * (role in found.guessed)}"
+        for role, meaning in MEANINGS.items()
+        if chosen.get(role)
+    ]
+    return TABLE.format(
+        data=_quoted(str(data.resolve()) if relative.startswith("../..") else relative),
+        columns="\n".join(columns),
+        unused="".join(
+            f"  # Not used: {_quoted(name)}, {reason}.\n" for name, reason in found.unused.items()
+        ),
+        policies="\n".join(_policies(found)),
+    )
+
+
+def _policies(found: "Proposal") -> list[str]:
+    actions = found.actions or (0, 1)
+    names = ["never", "always"] if actions == (0, 1) else [f"always {action}" for action in actions]
+    lines = [
+        f"  - {{name: {_quoted(name)}, action: {_quoted(action)}}}"
+        for name, action in zip(names, actions, strict=True)
+    ]
+    rule = f"{actions[-1]!r} if sbp < 100 and age >= 60 else {actions[0]!r}"
+    return [*lines, f"  # - {{name: tailored, action: {_quoted(rule)}}}"]
