@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -57,10 +57,9 @@ class PolicyConfig(BaseModel):
     def _check(self) -> Self:
         if (self.action is None) == (self.probabilities is None):
             raise ValueError(f"policy {self.name!r} needs either action or probabilities, and not both.")
-        if (given := self.probabilities) is not None:
-            shares = list(given.values() if isinstance(given, dict) else given)
-            if not math.isclose(sum(shares), 1, abs_tol=1e-6) or min(shares) < 0:
-                raise ValueError(f"the probabilities of {self.name!r} must be at least 0 and sum to 1.")
+        given = self.probabilities
+        if given is not None and not _are_probabilities(given.values() if isinstance(given, dict) else given):
+            raise ValueError(f"the probabilities of {self.name!r} must be at least 0 and sum to 1.")
         return self
 
 
@@ -155,6 +154,11 @@ class StudyConfig(Question):
             raise ValueError(f"policies has the name {repeated[0]!r} twice. Rename one.")
         if "policies" in self.model_fields_set and not self.policies:
             raise ValueError("policies is empty. List at least one, such as {name: always, action: 1}.")
+        for row in self.error_rates or ():
+            if not _are_probabilities(row):
+                raise ValueError(
+                    f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1."
+                )
         if "corrected" in (self.estimators or ()) and not self._can_correct():
             raise ValueError("the estimator 'corrected' needs error_rates or a validated sample. Give one.")
         if self.source in SEPSIS_SOURCES:
@@ -188,14 +192,16 @@ class StudyConfig(Question):
             raise ValueError(f"error_rates must have {len(actions)} rows of {len(actions)}, one per action.")
         for policy in self._policies():
             with _naming(policy):
-                if isinstance(policy.action, str):
+                if isinstance(policy.action, str) and not policy.action.isdecimal():
                     self._check_rule(policy.action, self.surrogate.state)
-                elif policy.probabilities is None:
-                    if policy.action not in actions:
+                elif policy.action is not None:
+                    if float(policy.action) not in actions:
                         raise InputError(
                             f"there is no action {policy.action}. {suggest(policy.action, actions)}"
                         )
-                elif isinstance(policy.probabilities, dict) or len(policy.probabilities) != len(actions):
+                elif isinstance(policy.probabilities, dict) or len(policy.probabilities or ()) != len(
+                    actions
+                ):
                     raise InputError(f"probabilities must be a list of {len(actions)}, one per action.")
 
     def _policies(self) -> tuple[PolicyConfig, ...]:
@@ -237,6 +243,10 @@ class StudyConfig(Question):
         }
 
 
+def _are_probabilities(shares: Collection[float]) -> bool:
+    return math.isclose(sum(shares), 1, abs_tol=1e-6) and min(shares) >= 0
+
+
 @contextmanager
 def _naming(policy: PolicyConfig) -> Iterator[None]:
     try:
@@ -253,10 +263,22 @@ def _is_comparison(action: object) -> bool:
 def read_config(given: Mapping[str, Any]) -> StudyConfig:
     """Check a configuration. The first mistake becomes one line, with the nearest valid choice."""
     try:
-        return StudyConfig.model_validate(dict(given))
+        config = StudyConfig.model_validate(dict(given))
     except ValidationError as failure:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(" ".join(_explain(errors).split())) from None
+    _refuse_yes_or_no_as_number(given, config)
+    return config
+
+
+def _refuse_yes_or_no_as_number(given: Mapping[str, Any], model: BaseModel, prefix: str = "") -> None:
+    """YAML reads ``no`` as false, which pydantic would take for 0."""
+    for key, value in given.items():
+        read = getattr(model, key)
+        if isinstance(value, bool) and not isinstance(read, bool):
+            raise InputError(f"{prefix}{key} is {str(value).lower()}, but should be a number.")
+        if isinstance(value, Mapping) and isinstance(read, BaseModel):
+            _refuse_yes_or_no_as_number(value, read, f"{prefix}{key}.")
 
 
 def all_keys(model: type[BaseModel] = StudyConfig) -> Iterator[tuple[str, ...]]:

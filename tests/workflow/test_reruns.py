@@ -55,6 +55,12 @@ def test_a_setting_reruns_the_stages_that_read_it(study, change, expected):
     assert study.with_settings(**change).due() == expected
 
 
+def test_an_analysis_that_is_switched_off_leaves_no_stale_table(study):
+    study.with_settings(analyses=["rehearsal"]).run("report")
+    assert (study.results / "rehearsal.csv").exists()
+    assert not (study.results / "sensitivity.csv").exists()
+
+
 def test_a_dry_run_and_lost_metadata_make_nothing_rerun(study):
     study.with_settings(gamma=0.5).due()
     shutil.rmtree(study.folder / ".snakemake")

@@ -26,7 +26,7 @@ wildcard_constraints:
 
 
 onstart:
-    study.forget_errors()
+    study.clear_leftovers()
 
 
 onerror:

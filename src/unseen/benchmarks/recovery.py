@@ -1,7 +1,7 @@
 """Kill a small study with SIGKILL at seeded points, resume it, and compare it with an unbroken run.
 
-The points fall in planning, in each phase of a job, and in tracking. Half of the kills take Snakemake with its
-jobs. The others take Snakemake alone, so that its jobs are still running when it resumes.
+The points fall in planning, in each phase of a job, and in tracking. Half of the kills take Snakemake with
+its jobs. The others take Snakemake alone, so that its jobs are still running when it resumes.
 """
 
 import json

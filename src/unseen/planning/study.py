@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from unseen.errors import InputError
 from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
 from unseen.sources.mimic.tables import find_tables
 from unseen.storage import read_json, write_json
-from unseen.tracking.receipts import Receipt, hash_value
+from unseen.tracking.receipts import Receipt, hash_file, hash_value
 from unseen.tracking.store import is_up_to_date, status_file
 
 FROZEN_VARIABLE = "UNSEEN_INVOCATION"
@@ -111,8 +111,15 @@ class Study:
         if not is_up_to_date(self.folder):
             status_file(self.folder).unlink(missing_ok=True)
 
-    def forget_errors(self) -> None:
+    def clear_leftovers(self) -> None:
+        """Remove old error messages, and the stale files of jobs that the study no longer has."""
         for path in self.logs.glob("*.error"):
+            path.unlink()
+        for path in set(self.folder.glob("receipts/*.json")) - set(map(Path, self.receipts)):
+            with suppress(InputError):
+                for name, made in Receipt.read(path).outputs.items():
+                    if (output := self.folder / name).is_file() and hash_file(output) == made:
+                        output.unlink()
             path.unlink()
 
     def show_errors(self) -> None:
