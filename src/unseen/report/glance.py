@@ -7,7 +7,7 @@ from unseen.report.wording import listed
 
 
 def statuses(study: Study) -> list[tuple[str, str]]:
-    """(label, worst status) for each check that binds the leading estimator's values of the user's policies."""
+    """(label, worst status) for each check that binds the leading estimates of the user's policies."""
     table, leading = study.evaluation.diagnostics, leading_estimator(study)
     binds = table["estimators"].map(lambda names: leading in names.split(", ")).astype(bool)
     found = []

@@ -1,13 +1,14 @@
 """Put the sections together as one HTML page, and write its figures and tables as files."""
 
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from unseen.report import glance
 from unseen.report.answer import answer
-from unseen.report.blocks import Block, Figure, Table
+from unseen.report.blocks import Block, Figure, Section, Table
 from unseen.report.figures.canvas import inline
 from unseen.report.sections import checks, design, provenance, results, robustness, types
 from unseen.report.study import Study
@@ -31,31 +32,49 @@ SECTIONS = (
 
 def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> None:
     """Write the page to ``path``, and its ``figures/*.svg`` and ``tables/*.csv`` under ``assets``."""
-    first = results.first_figure(study)
-    sections = [section for build in SECTIONS if (section := build(study))]
-    blocks = [first, *(block for section in sections for block in section.blocks)]
     counts, description = study.evaluation.counts, study.description
     size = [count(counts["subjects"], description.subject_noun), count(counts["transitions"], "step")]
     if counts["episodes"] != counts["subjects"]:
         size.insert(1, count(counts["episodes"], description.episode_noun))
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    html = environment.get_template("page.html").render(
+    render(
+        "page.html",
+        path,
+        assets,
+        results.first_figure(study),
+        [section for build in SECTIONS if (section := build(study))],
         study=study,
         size=size,
         answer=answer(study),
         statuses=glance.statuses(study),
         pointers=glance.pointers(study),
+    )
+
+
+def render(
+    template: str,
+    path: StrPath,
+    assets: StrPath | None,
+    first: Figure,
+    sections: list[Section],
+    *,
+    folder: Path | None = None,
+    **context: Any,
+) -> None:
+    """Write any page in the report's frame. A template in ``folder`` may extend ``page.html``."""
+    blocks = [first, *(block for section in sections for block in section.blocks)]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([Path(__file__).parent / "templates", *([folder] if folder else [])]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = environment.get_template(template).render(
         first=first,
         sections=sections,
         labels=_labels(blocks),
         drawing=lambda figure: Markup(inline(figure.svg, figure.name)),
+        **context,
     )
     if assets is not None:
         _write_assets(blocks, Path(assets))

@@ -36,8 +36,7 @@ def protocol(study: Study) -> Section:
             f"{study.estimator_name(name)} {ESTIMATOR_MEANINGS[name]}." for name in study.estimators
         ),
     }
-    for heading, text in own.items():
-        lines[heading] = f"{lines[heading]} {text}" if heading in lines else text
+    lines |= {heading: text for heading, text in own.items() if heading not in lines}
     policies = study.question.policies
     strategies = [
         words("Policy", policies),

@@ -6,15 +6,18 @@ from typing import Any
 
 from unseen.report.aggregates import MIN_GROUP
 from unseen.report.blocks import Block, Paragraph, Section, Table, words
-from unseen.report.study import Study
+from unseen.report.study import Provenance, Study
 
 
 def provenance(study: Study) -> Section:
-    known = study.provenance
+    return provenance_section(study.provenance, study.subjects)
+
+
+def provenance_section(known: Provenance, subjects: str) -> Section:
     blocks: list[Block] = [
         Paragraph(
             "This page holds aggregates only. It gives counts, and describes no group of fewer than "
-            f"{MIN_GROUP} {study.subjects}. Your own data agreement decides whether it may be shared."
+            f"{MIN_GROUP} {subjects}. Your own data agreement decides whether it may be shared."
         )
     ]
     for name, caption, headings, lines in (
