@@ -12,7 +12,7 @@ from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
 from unseen.evaluation.encoding import Column, Encoder, StateForm, Term, cell_keys, commonest_first
 from unseen.evaluation.regression import cross_product, one_hot, regress, solve_linear
-from unseen.evaluation.views import END, NEXT, ViewForm, recorded, view_names, view_values
+from unseen.evaluation.views import END, NEXT, ViewForm, carried_forward, recorded, view_names, view_values
 from unseen.transitions import Transitions
 
 SELECTION_ROWS = 50_000
@@ -27,6 +27,8 @@ class Form:
     trace: ViewForm
     record_copies: tuple[str, ...] = ()
     """Next-state columns that give the record away, and so are kept out of the outcome."""
+    stale: tuple[str, ...] = ()
+    """Next-state columns that are often carried forward, kept out of the outcome while fresh ones remain."""
     n_types: int = 1
     varying: tuple[int, ...] | None = None
     """The design's features whose slopes differ by class; None for all."""
@@ -34,7 +36,7 @@ class Form:
     state_errors: bool = False
 
     @property
-    def views(self) -> tuple[ViewForm, ViewForm]:
+    def views(self) -> tuple[ViewForm, carried_forward, ViewForm]:
         return self.outcome, self.trace
 
 
@@ -42,6 +44,8 @@ def check_log(log: Transitions) -> None:
     """Refuse a log that no estimator can use."""
     if not log.action_labels:
         raise InputError("Policy evaluation needs one column of discrete actions. Cut the dose into levels.")
+    if not all(isinstance(name, str) for name in (*log.state, *log.proxies)):
+        raise InputError("Column names must be text. Convert them with frame.rename(columns=str).")
     if log.reward is None:
         raise InputError("Policy evaluation needs a reward. Name its column in Transitions.from_frame.")
     counts = np.bincount(log.action, minlength=log.n_actions)
@@ -73,9 +77,14 @@ def choose_form(log: Transitions) -> Form:
     part = subsample(log, SELECTION_ROWS)[0]
     design = Encoder.fit(state, part.state).design(part.state)
     views = [_choose_view(log, part, state, design, [n for n in group if n not in copies]) for group in names]
+    following = [name for name in views[0].continuous if name.startswith(NEXT)]
+    stale = tuple(name for name in following if carried_forward(part, name)[1] > 0.2)
+    if 0 < len(stale) < len(following):
+        views[0] = _choose_view(log, part, state, design, [n for n in names[0] if n not in copies + stale])
+    stale = tuple(name for name in stale if name not in views[0].continuous)
     targets = np.vstack([view.features(part) for view in views])
     state = replace(state, terms=choose_terms(state, design, targets, one_hot(recorded(part), log.n_actions)))
-    return Form(state, views[0], views[1], tuple(name.removeprefix(NEXT) for name in copies))
+    return Form(state, views[0], views[1], tuple(name.removeprefix(NEXT) for name in copies), stale)
 
 
 def _gives_record_away(log: Transitions, name: str) -> bool:
@@ -88,7 +97,7 @@ def _gives_record_away(log: Transitions, name: str) -> bool:
         codes = series.cat.codes.to_numpy()
         return not np.intersect1d(codes[treated], codes[~treated]).size
     values = series.to_numpy()
-    before = log.state.iloc[:, [NEXT + str(column) for column in log.state].index(name)].to_numpy()[live]
+    before = log.state[name.removeprefix(NEXT)].to_numpy()[live]
     for candidate in (values, values - before):
         yes, no = candidate[treated], candidate[~treated]
         # Only with a point mass: a strong but noisy response to an exact record is a genuine view.

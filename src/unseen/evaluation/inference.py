@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
 from unseen.evaluation.known_rates import ErrorRates
+from unseen.evaluation.rare_ends import shortfall
 from unseen.evaluation.scorer import Score
 from unseen.transitions import Transitions
 
@@ -19,15 +20,20 @@ class Estimate:
     """The value from each split."""
     influence: Floats
     """Per subject, averaged over the splits. It sums to about zero."""
+    ends: Floats
+    """(2, rows): what ends are expected to contribute, and what they did. No rows if nothing ends."""
 
     @classmethod
     def average(cls, splits: Sequence["Estimate"]) -> "Estimate":
-        return cls(
-            np.concatenate([s.repeats for s in splits]), np.mean([s.influence for s in splits], axis=0)
+        influence, ends = (
+            np.mean([s.influence for s in splits], axis=0),
+            np.mean([s.ends for s in splits], axis=0),
         )
+        return cls(np.concatenate([s.repeats for s in splits]), influence, ends)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.repeats - other.repeats, self.influence - other.influence)
+        ends = self.ends - other.ends if self.ends.shape == other.ends.shape else self.ends[:, :0]
+        return Estimate(self.repeats - other.repeats, self.influence - other.influence, ends)
 
     @property
     def value(self) -> float:
@@ -39,8 +45,8 @@ class Estimate:
 
     @property
     def se(self) -> float:
-        """Clustered by subject, plus what the finite number of splits leaves."""
-        sampling = self.influence.var(ddof=1) * len(self.influence)
+        """Clustered by subject, plus any shortfall of rare ends, plus what the number of splits leaves."""
+        sampling = self.influence.var(ddof=1) * len(self.influence) + shortfall(self.ends)
         return float(np.sqrt(sampling + self.split_sd**2 / len(self.repeats)))
 
     def summary(self, level: float, name: str = "value") -> dict[str, float]:
@@ -90,4 +96,8 @@ class Pool:
         by_record = [s.by_record[which].sum(axis=0) for s in scores if s.by_record is not None]
         if rates is not None and by_record:
             influence += rates.influence(log, np.sum(by_record, axis=0) / len(log))
-        return Estimate(np.array([value / share]), influence / share)
+        ends = np.zeros((2, len(log) if any(s.ends is not None for s in scores) else 0))
+        for flags, score in zip(self._held_out, scores, strict=True):
+            if score.ends is not None:
+                ends[:, flags[log.subject]] = score.ends[which].sum(axis=0) / len(log)
+        return Estimate(np.array([value / share]), influence / share, ends / share)

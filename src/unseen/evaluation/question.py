@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats
-from unseen.columns import require
+from unseen.columns import is_discrete, require
 from unseen.errors import InputError
 from unseen.evaluation.form import check_log
 from unseen.evaluation.known_rates import ErrorRates
@@ -70,7 +70,10 @@ def _given_states(log: Transitions, frame: object) -> pd.DataFrame:
             bad = column.notna() & ~column.isin(dtype.categories)
             converted = column.astype(object).mask(bad).astype(dtype)
         else:
-            converted = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+            converted = pd.to_numeric(
+                column.astype(object) if is_discrete(column) else column, errors="coerce"
+            )
+            converted = converted.astype(float)
             bad = (converted.isna() & column.notna()) | np.isinf(converted)
         bad |= column.isna() & (not log.state[name].hasnans)
         if bad.any():

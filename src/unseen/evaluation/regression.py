@@ -40,8 +40,17 @@ def one_hot(codes: Ints, size: int) -> Floats:
 
 def normalise(log_weights: Floats, axis: int) -> tuple[Floats, Floats]:
     """The softmax along ``axis``, and the logarithm of the sum that it divided by."""
+    if log_weights.shape[axis] == 1:
+        return np.ones_like(log_weights), np.squeeze(log_weights, axis=axis)
+    if log_weights.shape[axis] == 2:  # one exponential serves both, and this is EM's hottest line
+        first, second = np.moveaxis(log_weights, axis, 0)
+        gap = second - first
+        odds = np.exp(gap.clip(-300, 300))
+        low = 1 / (1 + odds)
+        return np.stack([low, odds * low], axis=axis), np.where(gap > 300, second, first - np.log(low))
     top = log_weights.max(axis=axis, keepdims=True)
-    weights = np.exp(log_weights - top)
+    weights = log_weights - top
+    np.exp(weights, out=weights)
     total = weights.sum(axis=axis, keepdims=True)
     weights /= total
     return weights, np.squeeze(np.log(total) + top, axis=axis)

@@ -26,7 +26,7 @@ from unseen.transitions import Transitions
 
 ESTIMATORS = ("lure", "posterior", "corrected", "drl")
 MARK = "planted mark"
-_ROW_BUDGET = 120_000
+_ROW_BUDGET = 80_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ def rehearse(log: Transitions, gamma: float, settings: RehearsalSettings | None 
     settings = settings or RehearsalSettings()
     stage, rates = Stage.build(log, settings), rate_matrix(2, settings.miss_rate, settings.false_rate)
     count = settings.replications
-    count = int(np.clip(_ROW_BUDGET // len(log), 2, 20)) if count == "auto" else count
+    count = int(np.clip(_ROW_BUDGET // len(log), 2, 12)) if count == "auto" else count
     effect, n_folds = settings.effect * float(stage.noise.std()), 3 if len(log) < 5_000 else 2
     rows = []
     for scenario, planted in (("effect", effect), ("null", 0.0)):

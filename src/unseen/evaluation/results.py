@@ -117,7 +117,7 @@ class Sensitivity:
 
     grid: pd.DataFrame
     """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible``. Rates that the
-    record itself rules out are not ``feasible``, and have no numbers."""
+    record rules out, or at which the estimate would be violated, are not ``feasible`` and are blank."""
     tipping: pd.DataFrame
     """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason``; the verdict is
     that of `corrected` with an exact record. ``ahead`` is empty when that is violated or shows no clear

@@ -10,6 +10,7 @@ import pandas as pd
 from unseen.arrays import Floats
 from unseen.evaluation.em_influence import EMInfluence
 from unseen.evaluation.estimators import (
+    Nuisances,
     importance_returns,
     leaked_bias,
     lure_correction,
@@ -40,6 +41,8 @@ class Score:
     offset: float = 0.0
     by_record: Floats | None = None
     """(types, recorded, true) sums of the weighted residuals, for the error rates' own uncertainty."""
+    ends: Floats | None = None
+    """(types, 2, rows): what ends are expected to add to each row's correction, and what they did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +95,9 @@ class Scorer:
     def _row_sums(self, values: Floats) -> Floats:
         return total_by(self.split.logs.test.subject, values, self.split.logs.test.n_subjects)
 
-    def _rows(self, estimator: str, solution: Solution, side: int) -> Floats:
+    def _rows(self, estimator: str, solution: Solution, side: int, at: Nuisances | None = None) -> Floats:
         """The correction on each row, given the solution's type: per action for `posterior`."""
-        at, split, latent_type = solution.nuisances(side), self.split, solution.latent_type
+        at, split, latent_type = at or solution.nuisances(side), self.split, solution.latent_type
         if estimator == "lure":
             record, trace = split.record_bridges[side], split.bridge(side, 1, latent_type).values
             if uses_proxies(split.logs.test):
@@ -107,6 +110,26 @@ class Scorer:
         else:
             rows = at.weighted_residual
         return rows / (1 - self.gamma)
+
+    def _terms(self, estimator: str, solution: Solution, at: Nuisances | None = None) -> Floats:
+        """The held-out rows' corrections, weighted by the solution's type."""
+        rows, weighting, i = (
+            self._rows(estimator, solution, TEST, at),
+            solution.weighting,
+            solution.latent_type,
+        )
+        if len(rows) > 1:
+            return np.asarray((weighting.weights.test[i] * rows).sum(axis=0))
+        return np.asarray(weighting.types.test[i, self.split.logs.test.subject] * rows[0])
+
+    def _ends(self, estimator: str, solution: Solution) -> Floats:
+        at, risk = solution.nuisances(TEST), self.split.end_risk
+        assert risk is not None
+        zero = np.zeros_like(at.q)
+        per_unit = self._terms(
+            estimator, solution, Nuisances(at.density_ratio, zero, zero, zero[0], zero[0] + 1)
+        )
+        return per_unit * risk.spread((solution.target.steps.test.policy_now * at.q).sum(axis=0), self.gamma)
 
     def _leak(self, solution: Solution) -> list[Floats]:
         """Per side, values (actions, rows) whose posterior mean is the error that `lure` takes from the
@@ -129,11 +152,12 @@ class Scorer:
         through_em, by_record = np.zeros((n_types + 1, test.n_subjects)), np.zeros((n_types, k, k))
         separately = by_type and n_types > 1
         tilts: dict[int, tuple[Floats, Floats]] = {}
-        squares = 0.0
+        squares, ends = 0.0, None if self.split.end_risk is None else np.zeros((n_types, 2, len(test)))
         for solution in solutions:
-            i, rows = solution.latent_type, self._rows(estimator, solution, TEST)
+            i, terms = solution.latent_type, self._terms(estimator, solution)
             of_type = weighting.types.test[i, test.subject]
-            terms = (weighting.weights.test[i] * rows).sum(axis=0) if len(rows) > 1 else of_type * rows[0]
+            if ends is not None:
+                ends[i] += self._ends(estimator, solution)
             start[i] += self.start_sums(weighting.types.test, i, solution.start_values)
             correction[i] += self._row_sums(terms)
             squares += float(terms @ terms) * len(train) / len(test) / (n_types if separately else 1)
@@ -166,7 +190,14 @@ class Scorer:
         if n_types == 1:
             through_em[0] = through_em[1]
         return Score(
-            policy, estimator, start, correction, through_em, 0.0, by_record if by_record.any() else None
+            policy,
+            estimator,
+            start,
+            correction,
+            through_em,
+            0.0,
+            by_record if by_record.any() else None,
+            ends,
         )
 
     def _per_subject(self, values: Floats) -> Floats:
@@ -206,7 +237,7 @@ class Scorer:
                 test, ratio, rewards(train).mean(), still_observed(whole), self.gamma
             )
             start = total_by(test.initial_subject, returns, test.n_subjects)[None]
-            score = replace(score, start=start, correction=np.zeros_like(start))
+            score = replace(score, start=start, correction=np.zeros_like(start), ends=None)
         elif estimator == "mis":
             weights = (record.train[0] * solution.nuisances(TRAIN).density_ratio).sum(axis=0)
             value = np.mean(weights * solution.target.steps.train.known_return(self.gamma)) / (1 - self.gamma)

@@ -71,7 +71,7 @@ def score_fold(
             overlaps.append(measure_overlap(name, naive, solutions))
         targets, solutions = [], []  # free one policy's basis before the next is built
 
-    target, weighting = Target(split, always_one_action, start, gamma), split.without_actions()
+    target, weighting = Target(split, always_one_action, start, gamma, bumps=False), split.without_actions()
     solutions = [scorer.solve(target, weighting, i) for i in range(survey.n_types)]
     usual_care = scorer.score(USUAL_CARE, "on-policy", solutions, by_type=False)
     del target, solutions

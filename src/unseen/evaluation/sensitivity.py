@@ -10,7 +10,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.checks.overlap import pool_overlap
 from unseen.evaluation.checks.rates import implied_shares
 from unseen.evaluation.checks.stability import range_check
-from unseen.evaluation.checks.verdict import verdict
+from unseen.evaluation.checks.verdict import Check, verdict
 from unseen.evaluation.form import choose_form
 from unseen.evaluation.inference import Estimate, Pool
 from unseen.evaluation.question import Plan
@@ -58,15 +58,19 @@ def sensitivity(
         return Sensitivity(pd.DataFrame(columns=_GRID), pd.DataFrame(columns=_TIPPING))
     plan = Plan.make(log, question.model_copy(update={"policies": policies, "estimators": ("drl",)}), 1)
     points = list(product(sorted({0.0, *settings.miss_rates}), sorted({0.0, *settings.false_rates})))
-    feasible = [point for point in points if point == EXACT or _is_feasible(log, point)]
-    estimates, overlaps = _estimate(log, plan, question.gamma, folds, feasible, survey)
+    possible = [point for point in points if point == EXACT or _is_feasible(log, point)]
+    estimates, overlaps = _estimate(log, plan, question.gamma, folds, possible, survey)
     held_out = [split == fold for split in folds for fold in range(split.max() + 1)]
-    checks = [check for check in (survey.checks if survey else ()) if check.check == "heterogeneity"]
-    for name in policies:
-        checks += pool_overlap(log, held_out, overlaps[name])[1]
-        checks.append(range_check(log, name, "corrected", estimates[name, EXACT], question.gamma))
+    general = [check for check in (survey.checks if survey else ()) if check.check == "heterogeneity"]
+    checks: dict[Rates, list[Check]] = {point: [] for point in possible}
+    for (name, point), estimate in estimates.items():
+        checks[point] += pool_overlap(log, held_out, overlaps[name, point])[1]
+        checks[point].append(range_check(log, name, "corrected", estimate, question.gamma))
     grids, tipping = [], []
     for a, b in combinations(policies, 2):
+        feasible = [
+            p for p in possible if p == EXACT or verdict(checks[p], "corrected", (a, b))[0] != "violated"
+        ]
         rows = [
             {
                 "policy": a,
@@ -83,7 +87,7 @@ def sensitivity(
             for point in points
         ]
         grids.append(pd.DataFrame(rows, columns=_GRID))
-        status, reason = verdict(checks, "corrected", (a, b))
+        status, reason = verdict(general + checks[EXACT], "corrected", (a, b))
         found = _tipping_point(grids[-1], a, b, question.higher_is_better, status)
         tipping.append((a, b, *found, status, reason))
     return Sensitivity(pd.concat(grids, ignore_index=True), pd.DataFrame(tipping, columns=_TIPPING))
@@ -100,13 +104,13 @@ def _is_feasible(log: Transitions, point: Rates) -> bool:
 
 def _estimate(
     log: Transitions, plan: Plan, gamma: float, folds: Ints, points: list[Rates], survey: Survey | None
-) -> tuple[dict[tuple[str, Rates], Estimate], dict[str, list[Overlap]]]:
+) -> tuple[dict[tuple[str, Rates], Estimate], dict[tuple[str, Rates], list[Overlap]]]:
     form = choose_form(log) if survey is None else survey.form
     if plan.given is not None:  # given states have no posterior over types
         form = replace(form, n_types=1)
     types = survey.posterior.types if survey is not None and form.n_types > 1 else None
     by_split: dict[tuple[str, Rates], list[Estimate]] = {key: [] for key in product(plan.rules, points)}
-    overlaps: dict[str, list[Overlap]] = {name: [] for name in plan.rules}
+    overlaps: dict[tuple[str, Rates], list[Overlap]] = {key: [] for key in by_split}
     for assignment in folds:
         held_out = [assignment == fold for fold in range(assignment.max() + 1)]
         scores: dict[tuple[str, Rates], list[Score]] = {key: [] for key in by_split}
@@ -119,8 +123,7 @@ def _estimate(
                 for name, target in targets.items():
                     solutions = [scorer.solve(target, weighting, i) for i in range(form.n_types)]
                     scores[name, point].append(scorer.score(name, "corrected", solutions))
-                    if point == EXACT:
-                        overlaps[name].append(measure_overlap(name, ["corrected"], solutions))
+                    overlaps[name, point].append(measure_overlap(name, ["corrected"], solutions))
         for key, parts in scores.items():
             by_split[key].append(Pool(log, held_out).estimate(parts))
     return {key: Estimate.average(splits) for key, splits in by_split.items()}, overlaps
@@ -141,7 +144,7 @@ def _tipping_point(
     false, _ = _first_zero(grid[grid["miss_rate"] == 0], "false_rate")
     if np.isnan(miss):
         sentence = (
-            f"{ahead} stays ahead of {behind} even if {widest:.0%} of doses go unrecorded, the most tried."
+            f"{ahead} stays ahead of {behind} even if {widest:.0%} of doses go unrecorded, the most assessed."
         )
     else:
         sentence = f"{ahead} stays ahead of {behind} unless more than {miss:.0%} of doses go unrecorded."

@@ -96,6 +96,6 @@ class RehearsalSettings(Settings):
     miss_rate: Rate = Field(default=0.2, lt=0.5, description="Planted P(nothing recorded | treated).")
     false_rate: Rate = Field(default=0.1, lt=0.5, description="Planted P(treatment recorded | untreated).")
     replications: Annotated[int, Field(ge=2)] | Literal["auto"] = Field(
-        default="auto", description="Per scenario; auto takes 20 for a small log and fewer for a large one."
+        default="auto", description="Per scenario; auto takes 12 for a small log and fewer for a large one."
     )
     seed: int = Field(default=0, ge=0, description="Seeds what is planted.")

@@ -58,7 +58,7 @@ class Sieve:
     dtype: type
 
     @classmethod
-    def fit(cls, encoder: Encoder, states: pd.DataFrame, rule: Rule) -> "Sieve":
+    def fit(cls, encoder: Encoder, states: pd.DataFrame, rule: Rule, bumps: bool = True) -> "Sieve":
         form, n_rows = encoder.form, len(states)
         pilot = states.iloc[np.random.default_rng(0).permutation(n_rows)[:_PILOT_ROWS]]
         design, policy = encoder.design(pilot), rule(pilot)
@@ -77,6 +77,7 @@ class Sieve:
             if len(columns)
             else 0
         )
+        count *= bumps
         centres = _spread_out(design[columns], count)
         sharpness = 0.5 * max(count, 1) ** (2 / max(len(columns), 1)) / (6.0 * max(len(columns), 1))
         extra = n_squares + count + len(varies)
@@ -89,6 +90,12 @@ class Sieve:
         raw = sieve.features(pilot, policy)[form.size :]
         shift[:], scale[:] = raw.mean(axis=1, keepdims=True), np.maximum(raw.std(axis=1, keepdims=True), 0.05)
         return sieve
+
+    def penalty_for(self, weights: Floats) -> Floats:
+        """Signed weights make the Gram matrix noisy, above all in the smooth features' small directions."""
+        noise = max(1.0, float(np.vdot(weights, weights) / (weights.sum() + 1e-9)))
+        smooth = np.arange(len(self.penalty)) >= self.encoder.form.size
+        return self.penalty * np.where(smooth, min(noise**4, 300 * noise), noise)
 
     def features(self, states: pd.DataFrame, policy: Floats) -> Floats:
         size, squares, count = self.encoder.form.size, self.n_squares, len(self.centres)

@@ -17,6 +17,7 @@ from unseen.evaluation.fold_fit import FoldFit
 from unseen.evaluation.form import Form
 from unseen.evaluation.learned_q import Unmixing
 from unseen.evaluation.learners import LEAST_PROBABILITY, prototype
+from unseen.evaluation.rare_ends import EndRisk
 from unseen.evaluation.regression import Block, fit_softmax, one_hot
 from unseen.evaluation.sample import Inputs, Layout, Sample
 from unseen.evaluation.settings import ModelSettings
@@ -80,6 +81,10 @@ class Split:
         if "samples" in self.__dict__:
             return Sides(*(sample.inputs.block for sample in self.samples))
         return Sides(*(Block(self.encoder.design(log.state)) for log in self.logs))
+
+    @cached_property
+    def end_risk(self) -> EndRisk | None:
+        return EndRisk.fit(*self.logs, self.blocks) if self.logs.train.terminal.any() else None
 
     @cached_property
     def built_in(self) -> tuple[Mixture, Posterior]:

@@ -49,9 +49,9 @@ class Start:
 class Target:
     """A rule and a start, in a basis made for them."""
 
-    def __init__(self, split: Split, rule: Rule, start: Start, gamma: float) -> None:
+    def __init__(self, split: Split, rule: Rule, start: Start, gamma: float, bumps: bool = True) -> None:
         self.split, self.gamma, self._rule = split, gamma, rule
-        self.sieve = Sieve.fit(split.encoder, split.logs.train.state, rule)
+        self.sieve = Sieve.fit(split.encoder, split.logs.train.state, rule, bumps)
         self.steps: Sides[Steps] = Sides(*(self.sieve.steps(log, rule) for log in split.logs))
         self._by_record: dict[tuple[int, int], Moments] = {}
         self._begin(start)
@@ -101,8 +101,9 @@ class Solution:
         learner: Any,
     ) -> None:
         self.target, self.weighting, self.latent_type = target, weighting, latent_type
-        split, steps, gamma, penalty = target.split, target.steps.train, target.gamma, target.sieve.penalty
+        split, steps, gamma = target.split, target.steps.train, target.gamma
         weights = weighting.weights.train[latent_type]
+        penalty = target.sieve.penalty_for(weights)
         self.moments = target.moments(weighting, latent_type)
         self.linear_q = LinearQ(self.moments, penalty, gamma)
         self.q: Callable[[Floats], Floats] = self.linear_q

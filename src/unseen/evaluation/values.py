@@ -57,7 +57,8 @@ def stable_penalty(gram: Floats, onward: Floats, penalty: Floats, gamma: float) 
     for _ in range(16):
         raised = penalty + added * np.where(slopes, 1.0, 1e-3)
         try:
-            np.linalg.cholesky(system := gram + np.diag(raised))
+            np.linalg.cholesky(gram + np.diag(raised / 3))  # with room to spare
+            system = gram + np.diag(raised)
             if _growth(gamma * np.linalg.solve(system, onward)) < 1 - (1 - gamma) / 2:
                 break
         except np.linalg.LinAlgError:

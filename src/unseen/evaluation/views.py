@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.encoding import Column, cell_codes, cell_keys
 from unseen.evaluation.regression import one_hot
 from unseen.transitions import Transitions
@@ -47,7 +47,26 @@ def view_values(log: Transitions, name: str) -> "pd.Series[Any]":
     if name == REWARD:  # in the outcome, the end category speaks for a terminal step
         return pd.Series(np.where(log.terminal & uses_proxies(log), np.nan, rewards(log)))
     frame, prefix = (log.next_state, NEXT) if name.startswith(NEXT) else (log.proxies, PROXY)
-    return frame.iloc[:, [prefix + str(column) for column in frame].index(name)]
+    return frame[name.removeprefix(prefix)]
+
+
+def carried_forward(log: Transitions, name: str) -> tuple[Flags, float]:
+    """Where a numeric column repeats its last value, and the share of repeats beyond what chance gives."""
+    values = view_values(log, name).to_numpy()
+    if name.startswith(NEXT):
+        change = values - log.state[name.removeprefix(NEXT)].to_numpy()
+    else:
+        change = np.append(np.nan, np.where(np.diff(log.episode) == 0, np.diff(values), np.nan))
+    repeated, compared = change == 0, int(np.isfinite(change).sum())
+    if repeated.sum() < 0.02 * compared + 1:
+        return repeated, 0.0
+    if (resting := values == np.nanmedian(values)).mean() > 0.25:  # a drug that stays at zero is not stale
+        repeated &= ~resting
+    moves = np.abs(change[np.abs(change) > 0])
+    smallest = (
+        int((moves < 1.001 * moves.min()).sum()) if len(moves) else 0
+    )  # a coarse scale repeats by chance
+    return repeated, max(0.0, (int(repeated.sum()) - 2 * smallest) / compared)
 
 
 @dataclass(frozen=True)

@@ -114,10 +114,6 @@ class World:
             **options,
         )
 
-    def initial_states(self, count: int = 20_000) -> pd.DataFrame:
-        """A fixed large draw, for settings in which the initial distribution is known."""
-        return self.frame(self.start(count, np.random.default_rng(10**6)))
-
     def true_value(self, policy: PolicySpec | None = None, n_rollouts: int = 200_000) -> tuple[float, float]:
         """The value by rollout, and its Monte Carlo error."""
         returns = self.returns(policy, n_rollouts)[0]
@@ -165,7 +161,7 @@ class Tabular(World):
         following = draw(self.moves[cell, action], rng)[:, None].astype(float)
         return Step(following, self.mean_rewards[cell, action] + rng.normal(0, 0.5, len(cell)))
 
-    def initial_states(self, count: int = 3) -> pd.DataFrame:
+    def initial_states(self) -> pd.DataFrame:
         return self.frame(np.arange(3.0)[:, None])
 
     def true_value(self, policy: PolicySpec | None = None, n_rollouts: int = 0) -> tuple[float, float]:
@@ -184,6 +180,13 @@ class Continuous(World):
 
     def start(self, count: int, rng: Rng) -> Floats:
         return rng.normal((0.25, 0.05), 0.75, (count, 2))
+
+    def initial_states(self, count: int = 2_048) -> pd.DataFrame:
+        """An even lattice, which stands for the distribution better than a far larger random draw."""
+        from scipy.special import ndtri
+
+        cells = (np.arange(count)[:, None] * (1, 1_265) % count + 0.5) / count
+        return self.frame((0.25, 0.05) + 0.75 * ndtri(cells))
 
     def drift(self, state: Floats, action: Ints) -> Floats:
         s1, s2, push = state[:, 0], state[:, 1], 0.6 * (2 * action - 1)
@@ -281,9 +284,12 @@ class Typed(World):
     shares: Sequence[float] = (0.6, 0.4)
     shift: float = 0.0
     """How far the type also moves the initial state and the behaviour policy."""
+    fixed_shares: bool = False
+    """Whether every log has exactly these shares, instead of drawing its subjects from them."""
 
     def start(self, count: int, rng: Rng) -> Floats:
-        response = rng.choice(self.responses, count, p=self.shares)
+        quantiles = (np.arange(count) + 0.5) / count if self.fixed_shares else rng.random(count)
+        response = np.array(self.responses)[np.searchsorted(np.cumsum(self.shares)[:-1], quantiles)]
         return np.column_stack(
             [rng.normal(size=(count, 4)) + self.shift * np.outer(response, (1, 0, -1, 0)), response]
         )

@@ -11,7 +11,7 @@ from unseen.evaluation.checks.verdict import ALL_CORRECTING, USE_KNOWN_RATES, Ch
 from unseen.evaluation.form import residuals
 from unseen.evaluation.persistence import Persistence
 from unseen.evaluation.regression import inverse_root, one_hot
-from unseen.evaluation.views import NEXT, PROXY, recorded, uses_proxies, view_values
+from unseen.evaluation.views import NEXT, PROXY, carried_forward, recorded, uses_proxies, view_values
 from unseen.transitions import Transitions
 
 NEGLIGIBLE_PERSISTENCE = 0.01
@@ -98,17 +98,16 @@ def record_quality_check(errors: Floats) -> Check:
 def artefact_checks(evidence: Evidence) -> list[Check]:
     log, design = evidence.log, evidence.sample.design
     flags = {f"'{name}'": np.nan_to_num(column.to_numpy()) for name, column in log.measured.items()}
-    stale, stalest = 0.0, ""
-    for name in (*evidence.form.outcome.continuous, *evidence.form.trace.continuous):
+    read = (*evidence.form.outcome.continuous, *evidence.form.trace.continuous)
+    stale = [(False, 0.0, "")]
+    for name in (*read, *evidence.form.stale):
         if name.startswith((NEXT, PROXY)):
-            values, label = view_values(log, name).to_numpy(), name.partition(" ")[2]
-            flags[f"whether '{label}' was missing"] = np.isnan(values) & ~log.terminal
-            change = values - _previous(log, name, values)
-            resting = values == np.nanmedian(values)  # a drug that stays at zero is not carried forward
-            change[resting & (resting.mean() > 0.25)] = np.nan
-            if (share := _excess_repeats(change)) > 0.02:
-                flags[f"whether '{label}' was carried forward"] = change == 0
-                stale, stalest = max((stale, stalest), (share, label))
+            label, (repeated, share) = name.partition(" ")[2], carried_forward(log, name)
+            flags[f"whether '{label}' was missing"] = view_values(log, name).isna().to_numpy() & ~log.terminal
+            if share > 0.02:
+                flags[f"whether '{label}' was carried forward"] = repeated
+                stale.append((name in read and share > 0.5, share, label))
+    misleads, share, stalest = max(stale)
     flags = {name: flag for name, flag in flags.items() if 0.01 < np.mean(flag != 0) < 0.99}
     ratio, culprit = 0.0, ""
     if flags:
@@ -133,31 +132,15 @@ def artefact_checks(evidence: Evidence) -> list[Check]:
         judge(
             "artefacts",
             "largest share of a column's values that are carried forward",
-            stale,
+            share,
             (0.05, 0.5),
-            passed="No column that EM reads is often carried forward.",
-            failed=f"Column '{stalest}' is often carried forward, and a repeated value cannot show the "
-            "action.",
+            passed="No column is often carried forward.",
+            failed=f"Column '{stalest}' is often carried forward: a repeated value is stale, and cannot "
+            "show the action.",
             advice=advice,
+            worst="violated" if misleads else "weak",
         ),
     ]
-
-
-def _previous(log: Transitions, name: str, values: Floats) -> Floats:
-    if name.startswith(NEXT):
-        return log.state.iloc[:, [NEXT + str(column) for column in log.state].index(name)].to_numpy()
-    return np.where(np.append(False, np.diff(log.episode) == 0), np.roll(values, 1), np.nan)
-
-
-def _excess_repeats(change: Floats) -> float:
-    """The share of exact repeats, beyond what a coarse scale would give to no change by chance."""
-    change = change[~np.isnan(change)]
-    repeats = int((change == 0).sum())
-    if repeats < 0.02 * len(change) + 1:
-        return 0.0
-    moves = np.abs(change[change != 0])
-    smallest = int((moves < 1.001 * moves.min()).sum()) if len(moves) else 0
-    return max(0.0, (repeats - 2 * smallest) / len(change))
 
 
 def heterogeneity_check(persistence: Persistence, n_types: int) -> Check:

@@ -1,0 +1,70 @@
+"""The joint model of latent types and hidden actions: coverage, error, and the cost of choosing the types."""
+
+from pathlib import Path
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from unseen.benchmarks.replications import batch_names, performance, seeds, truth
+from unseen.evaluation.api import evaluate
+from unseen.storage import write_csv
+from unseen.worlds.hidden_actions import Typed, flip_rates
+
+WORLDS = {
+    "1 type": Typed((1.0,), (1.0,)),
+    "2 types": Typed(),
+    "3 types": Typed((1.0, -0.6, 2.2), (0.45, 0.3, 0.25)),
+    "2 types that start and are treated differently": Typed(shift=0.6),
+    "2 types in fixed shares": Typed(fixed_shares=True),
+}
+CELLS = [f"{name},{tau}" for name in list(WORLDS)[:3] for tau in (0.0, 0.1, 0.3)]
+CELLS += [f"{name},0.2" for name in list(WORLDS)[3:]]
+BATCHES = batch_names(dict.fromkeys(CELLS, 100))
+
+
+def run_batch(batch: str) -> pd.DataFrame:
+    parts = []
+    with threadpool_limits(1):
+        for cell, seed in seeds(batch):
+            name, tau = cell.split(",")
+            world = WORLDS[name]
+            log, rates = world.log(world.simulate(float(tau), seed)), flip_rates(float(tau))
+            # The number of types is never given, except to price `auto` where there is only one.
+            runs: dict[str, int | str] = {"auto": "auto", "one": 1} if name == "1 type" else {"auto": "auto"}
+            for setting, n_types in runs.items():
+                everything = "differently" in name or "fixed" in name
+                estimators = ["posterior", "lure", *(["corrected", "drl"] if everything else [])]
+                result = evaluate(
+                    log,
+                    {"target": Typed.target},
+                    world.gamma,
+                    estimators,
+                    2,
+                    seed,
+                    rates,
+                    None,
+                    n_types,
+                    personalise=False,
+                )
+                found = result.types.n_types == len(world.shares)
+                labels = {
+                    "world": name,
+                    "tau": float(tau),
+                    "n_types": setting,
+                    "right_count": found,
+                    "seed": seed,
+                }
+                parts.append(result.estimates.assign(**labels, **truth(world)))
+    return pd.concat(parts, ignore_index=True)
+
+
+def summarise(rows: pd.DataFrame, folder: Path) -> None:
+    keys = ["estimator", "n_types", "world", "tau"]
+    table = performance(rows, keys).join(rows.groupby(keys)["right_count"].mean(), on=keys)
+    # With fixed shares, the interval's allowance for sampling them is idle, so that cell is left out.
+    pooled = performance(
+        rows[(rows["n_types"] == "auto") & ~rows["world"].str.contains("fixed")], ["estimator"]
+    )
+    write_csv(table, folder / "by_cell.csv")
+    write_csv(pooled, folder / "pooled.csv")
+    print(table.round(3).to_string(index=False), pooled.round(3).to_string(index=False), sep="\n")

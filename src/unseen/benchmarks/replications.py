@@ -1,0 +1,64 @@
+"""What the simulation benchmarks of policy evaluation share: batch names, truths, and summaries."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from unseen.worlds.hidden_actions import World
+
+BATCH_SIZE = 20
+
+
+def batch_names(replications: dict[str, int]) -> list[str]:
+    """Each cell's replications in batches, ordered so that every cell fills at the same pace."""
+    batches = [
+        (first / n, f"{cell},first={first}")
+        for cell, n in replications.items()
+        for first in range(0, n, BATCH_SIZE)
+    ]
+    return [name for _, name in sorted(batches, key=lambda pair: pair[0])]
+
+
+def seeds(batch: str) -> Iterator[tuple[str, int]]:
+    """The batch's cell with each of its seeds. No two cells share data."""
+    cell, _, first = batch.rpartition(",first=")
+    for replication in range(int(first), int(first) + BATCH_SIZE):
+        yield cell, zlib.crc32(cell.encode()) // 2 + replication
+
+
+@cache
+def truth(world: World) -> dict[str, float]:
+    value, se = world.true_value(n_rollouts=400_000)
+    return {"truth": value, "truth_se": se}
+
+
+def performance(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Bias, RMSE, coverage and the verdicts' rates, each with its Monte Carlo error."""
+
+    def summary(group: pd.DataFrame) -> "pd.Series[float]":
+        errors, count = group["value"] - group["truth"], len(group)
+        covered, supported = (
+            group["truth"].between(group["lower"], group["upper"]),
+            group["verdict"] == "supported",
+        )
+        rmse = float(np.sqrt((errors**2).mean()))
+        figures = {
+            "runs": count,
+            "bias": errors.mean(),
+            "bias_se": np.hypot(errors.std() / np.sqrt(count), group["truth_se"].max()),
+            "rmse": rmse,
+            "rmse_se": (errors**2).std() / np.sqrt(count) / (2 * rmse),
+            "mean_se": group["se"].mean(),
+        }
+        for name, flags in {
+            "coverage": covered,
+            "supported": supported,
+            "supported_miss": supported & ~covered,
+        }.items():
+            figures |= {name: flags.mean(), f"{name}_se": flags.std() / np.sqrt(count)}
+        return pd.Series(figures)
+
+    return rows.groupby(list(by), sort=True).apply(summary).astype({"runs": int}).reset_index()

@@ -1,0 +1,74 @@
+"""Simulated worlds in which one of LURE's assumptions fails, by a settable amount. They are ours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unseen.arrays import Floats, Ints
+from unseen.worlds.hidden_actions import Rng, Step, World, draw, logistic, treat_with
+
+_PUSH = np.array([0.8, -0.6, 0.0, 0.0])
+
+
+@dataclass(frozen=True)
+class Flawed(World):
+    """With every field at its default, all assumptions hold.
+
+    Beyond the four charted columns, the state hides their true values and the subject's responsiveness.
+    """
+
+    columns = ("s1", "s2", "s3", "s4")
+    gamma = 0.9
+    target = (0.1, 0.9)
+    n_subjects = 300
+    n_steps = 18
+
+    crossing: float = 0.0
+    """How far the action's effect on the reward follows s3, so that it crosses zero."""
+    shared_noise: float = 0.0
+    """The correlation of the reward's noise with the noise of s1."""
+    parallel_noise: float = 0.0
+    """The same, with the noise along the action's own effect, where the rank test is blind."""
+    reward_from_next: float = 0.0
+    """How much of the reward is computed from the next state."""
+    type_gap: float = 0.0
+    """How much less two subjects in five respond."""
+    weakness: float = 0.0
+    """How much of the action's effect is taken away."""
+    carried_forward: float = 0.0
+    """The chance that a step's measurements are not taken."""
+    hindsight: float = 0.0
+    """The chance that the record is rewritten to say "treated" just when the reward was high."""
+    selectivity: float = 1.0
+    """How strongly the behaviour policy follows the state."""
+    heavy_tails: bool = False
+    proxy: bool = False
+
+    def start(self, count: int, rng: Rng) -> Floats:
+        values = rng.normal(size=(count, 4))
+        return np.column_stack([values, values, 1 - self.type_gap * (rng.random(count) < 0.4)])
+
+    def behaviour(self, state: Floats) -> Floats:
+        return treat_with(logistic(self.selectivity * (state[:, 0] / 2 - 0.3 * state[:, 1])))
+
+    def step(self, state: Floats, action: Ints, rng: Rng) -> Step:
+        count, true, effect = len(state), state[:, 4:8], 1.5 * (1 - self.weakness)
+        noise = (
+            rng.standard_t(4, (count, 5)) / np.sqrt(2) if self.heavy_tails else rng.normal(size=(count, 5))
+        )
+        push = _PUSH * np.column_stack([state[:, 8], np.ones((count, 3))])
+        following = true / 2 + effect * (action - 0.5)[:, None] * push + noise[:, :4]
+        own = np.sqrt(1 - self.shared_noise**2 - self.parallel_noise**2) * noise[:, 4]
+        own += self.shared_noise * noise[:, 0] + self.parallel_noise * noise[:, :4] @ _PUSH
+        response = effect * state[:, 8] * (1 - self.crossing + self.crossing * true[:, 2])
+        reward = true[:, 0] / 2 - 0.3 * true[:, 2] + response * action + own
+        reward = 1 + (1 - self.reward_from_next) * reward + self.reward_from_next * following[:, 0]
+        charted = np.where(rng.random((count, 1)) < self.carried_forward, state[:, :4], following)
+        proxy = np.where(rng.random(count) < 0.3, np.nan, 1.5 * action + rng.normal(size=count))
+        return Step(
+            np.column_stack([charted, following, state[:, 8]]), reward, None, proxy if self.proxy else None
+        )
+
+    def record(self, state: Floats, action: Ints, step: Step, rates: Floats, rng: Rng) -> Ints:
+        rewritten = rng.random(len(action)) < self.hindsight
+        return np.where(rewritten, step.reward > 1.75, draw(rates[action], rng))
