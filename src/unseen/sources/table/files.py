@@ -2,6 +2,7 @@
 
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -173,7 +174,7 @@ def _workbook(path: Path, wanted: Sequence[str], chosen: str | None) -> Sheet:
             title = _choose_sheet(sheets, wanted, chosen)
             notes = [f"The table was read from sheet {title!r}."] if len(sheets) > 1 else []
             cells, rows = _body(_sheet_rows(sheets[title]), wanted, notes, ragged=True)
-    except (zipfile.BadZipFile, KeyError, ParseError, OSError, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, ParseError, OSError, EOFError) as error:
         raise InputError(f"It is no readable xlsx workbook ({error}). Unzip it, or save it again.") from None
     return Sheet({name: Column(name, _typed(column), rows) for name, column in cells.items()}, None, notes)
 

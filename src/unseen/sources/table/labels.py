@@ -77,7 +77,7 @@ def read_actions(
     if len({column.is_text for column in columns}) > 1:
         columns = [replace(column, cells=_spelt(column.cells)) for column in columns]
     joined = Column(
-        columns[0].name,
+        " or ".join(column.name for column in columns),
         pd.concat([column.cells for column in columns], ignore_index=True),
         np.concatenate([column.rows for column in columns]),
     )
