@@ -1,9 +1,12 @@
 """What the first screen may and may not say."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
 from unseen.errors import InputError
+from unseen.evaluation.settings import Question
 from unseen.report.answer import answer
 from unseen.report.glance import pointers, statuses
 from unseen.report.wording import Scale, percent
@@ -87,6 +90,13 @@ def test_the_glance_and_the_advice_come_from_the_checks_that_bind(make_study, wi
     study = with_results(study, diagnostics=pd.concat([passed, other, doubt], ignore_index=True))
     assert statuses(study) == [("structure ✓", "supported"), ("overlap: weak for never", "weak")]
     assert answer(study).advice == "Lower “gamma”."
+
+
+def test_a_winner_that_reads_the_type_is_called_an_upper_bound(make_study):
+    study = make_study()
+    assert not any("upper bound" in line for line in answer(study).details)
+    question = Question(policies={**study.question.policies, "always": "type == 0"})
+    assert any("upper bound" in line for line in answer(replace(study, question=question)).details)
 
 
 def test_one_policy_gets_a_value_and_no_rank(make_study):

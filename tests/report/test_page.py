@@ -41,14 +41,14 @@ def test_the_answer_comes_first(page):
 def test_the_sections_hold_the_studys_numbers(page):
     assert "Adults 1,174 60" in page.text("cohort")
     assert "1 20.0% 80.0%" in page.text("record")
-    assert "“1” when age >= 60" in page.text("protocol")
+    assert "rule age >= 60, where true means “1”" in page.text("protocol")
     assert "Unmeasured confounding" in page.text("checks")
     assert all(part in page.text("provenance") for part in ("ab12" * 16, "model.n_starts 3", "numpy 2.4"))
 
 
 def test_the_truth_comes_with_its_monte_carlo_error(page):
-    assert "supported 10.12 ± 0.011 DRL" in page.text("results")
-    assert "supported 20.00 ± 0.011 outside the interval" in page.text("results")
+    assert "supported 0.25 10.12 ± 0.011 DRL" in page.text("results")
+    assert "supported 0.25 20.00 ± 0.011 outside the interval" in page.text("results")
 
 
 def test_the_page_is_self_contained(full_page):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from unseen.evaluation.results import Rehearsal
-from unseen.report.answer import answer
+from unseen.report.answer import answer, tipping_sentence
 from unseen.report.blocks import Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
 from unseen.report.glance import pointers
@@ -86,6 +86,12 @@ def test_the_map_has_its_marks_and_the_studys_own_noun(full_page):
     text = full_page.text("sensitivity")
     assert all(part in text for part in ("Audit", "rates ruled out", "of visits go unrecorded"))
     assert "dose" not in full_page.text()
+
+
+def test_unordered_actions_are_not_called_treatments(full_study):
+    study = replace(full_study, log=replace(full_study.log, actions_ordered=False))
+    said = tipping_sentence(study, study.sensitivity.tipping.iloc[0].to_dict())
+    assert "of the other actions are recorded as “0”" in said
 
 
 def test_a_violated_map_is_drawn_but_ranks_nothing(full_study):

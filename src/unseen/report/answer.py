@@ -102,6 +102,10 @@ def _compare(study: Study) -> Answer:
     details += [f"Against {named(row['versus'])}: {difference(study, row)}." for row in shown]
     if refused:
         details.append(f"Not ranked, because a check failed: {listed(map(quoted, refused))}.")
+    if study.reads_type(best["policy"]):
+        details.append(
+            f"{quoted(best['policy'])} needs the type from the start, so its value is an upper bound."
+        )
     details += _harmed(study, estimator, best["policy"]) + _personalising(study)
     if others:
         details += _tipping(study, best["policy"], others[0]["policy"])
@@ -173,8 +177,8 @@ def _what_remains(study: Study) -> list[str]:
     row = study.evaluation.usual_care.iloc[0]
     value = study.scale.interval(row["value"], row["lower"], row["upper"])
     lines = [
-        f"What the data do support: usual care gave a {study.value_name} of {value}, whatever the record "
-        "says."
+        "What the data can support is an estimate for usual care, which does not rely on the recorded "
+        f"actions: a {study.value_name} of {value}."
     ]
     pairs = _tipping_points(study)
     lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
@@ -184,7 +188,14 @@ def _what_remains(study: Study) -> list[str]:
 
 
 def tipping_sentence(study: Study, pair: Row) -> str:
-    return str(pair["sentence"]).replace("% of doses go", f"% of {study.description.treatment_noun}s go")
+    """In the study's words. Where the actions have no order, the first need not mean "no treatment"."""
+    sentence, first = str(pair["sentence"]), quoted(study.actions[0])
+    if study.log.actions_ordered:
+        return sentence.replace("% of doses go", f"% of {study.description.treatment_noun}s go")
+    sentence = sentence.replace("doses go unrecorded", f"the other actions are recorded as {first}")
+    return sentence.replace(
+        "untreated steps are recorded as treated", f"{first} steps are recorded otherwise"
+    )
 
 
 def _tipping_points(study: Study) -> list[Row]:

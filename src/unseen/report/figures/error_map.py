@@ -73,7 +73,7 @@ def error_map(
     axes.set(
         xlim=(x[0], max([x[-1], *(mark.missed / mark.treated for mark in counted)])),
         ylim=(y[0], max([y[-1], *(mark.invented / mark.untreated for mark in counted)])),
-        xlabel="Assumed miss rate: treated, but not recorded",
+        xlabel="Assumed miss rate",
         ylabel="Assumed false-record rate",
         title=wrapped(f"{policy} − {versus}", 56),
     )

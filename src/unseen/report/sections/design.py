@@ -62,9 +62,11 @@ def strategy(study: Study, name: str) -> str:
     if callable(policy.spec) and not isinstance(policy.spec, Mapping):
         return "The action that a Python function of the state returns."
     if policy.expression(log.action_labels) is not None:
+        text = f"By the rule {policy.spec}"
         if log.n_actions == 2:
-            return f"“{study.actions[1]}” when {policy.spec}; otherwise “{study.actions[0]}”."
-        return f"The action given by {policy.spec}."
+            text += f", where true means “{study.actions[1]}” and false “{study.actions[0]}”"
+        bound = " No one knows the type from the start, so this value is an upper bound."
+        return f"{text}.{bound if study.reads_type(name) else ''}"
     chances = policy.probabilities(log.state.head(1), log.action_labels, ordered=log.actions_ordered)[0]
     if chances.max() == 1:
         return f"Always “{study.actions[int(chances.argmax())]}”."

@@ -92,11 +92,11 @@ def interval_table(
             f"{'Difference' if contrasts else 'Value'} ({study.interval_name})",
             (written(study, row) for row in rows),
         ),
-        numbers("SE", (study.scale.number(row["se"]) for row in rows)),
         verdicts("Verdict", (row["verdict"] for row in rows)),
     ]
     if contrasts:
         columns.append(words("Favours", (_favoured(study, row) for row in rows)))
+    columns.append(numbers("SE", (study.scale.number(row["se"]) for row in rows)))
     if any(true_value(study, row) for row in rows):
         columns.append(numbers("Truth ± MC error", (written_truth(study, row) for row in rows)))
     return Table(name, caption, columns, table, folded=len(rows) > 60)

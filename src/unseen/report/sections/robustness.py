@@ -9,7 +9,7 @@ from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbe
 from unseen.report.figures.error_map import error_map
 from unseen.report.sections.intervals import once, title, written
 from unseen.report.study import Study
-from unseen.report.wording import ESTIMATOR_NAMES, Scale, listed, percent
+from unseen.report.wording import ESTIMATOR_NAMES, Scale, listed, percent, quoted
 
 MOST_MAPS = 6
 SCENARIOS = {"effect": "Planted effect", "null": "No effect"}
@@ -29,6 +29,12 @@ def sensitivity(study: Study) -> Section | None:
         "pair of rates by the corrected estimator, which does not use the learned error matrix. The tipping "
         f"point is the rate at which the {study.interval_name} first reaches zero, the other rate being zero."
     )
+    first = quoted(study.actions[0])
+    text += f" A miss is any other action recorded as {first}; a false record is the reverse."
+    if not study.log.actions_ordered:
+        text += (
+            " The actions were given no order. If another one means no treatment, list it first in actions."
+        )
     if study.description.measured_errors:
         text += " The hollow marks are the rates counted in the source itself."
     pairs = tipping.to_dict("records")
