@@ -1,0 +1,1 @@
+"""Individualized policy learning: one policy for a population, with each individual's code as an input."""
