@@ -25,7 +25,7 @@ class Corpus:
     dialogues: pd.DataFrame
     """``dialogue``, ``persuader``, ``persuadee``, and the persuadee's ``donation`` and `TRAITS`."""
     exchanges: pd.DataFrame
-    """``dialogue`` (a row of ``dialogues``), ``turn`` from 0, the persuader's ``prompt`` and its ``reply``."""
+    """``dialogue`` (a row of ``dialogues``), ``turn`` from 0, the persuader's ``prompt``, its ``reply``."""
     n_unanswered: int
     """Closing turns of the persuader that got no reply, and are left out."""
 
@@ -35,7 +35,7 @@ class Corpus:
 
 
 def read_corpus(turns_file: Path, people_file: Path, max_dialogues: int | None = None) -> Corpus:
-    """Read ``full_dialog.csv`` and ``full_info.csv``. Dialogues are sorted by id, and rows may be in any order."""
+    """Read ``full_dialog.csv`` and ``full_info.csv``. Dialogues come out sorted by id."""
     turns = _read(turns_file, ["B2", "Unit"], ["B4", "Turn"])
     people = _read(people_file, ["B2", "B3"], ["B4", "B6"], list(BIG_FIVE))
     ids = pd.Index(sorted(turns["B2"].unique())[:max_dialogues], name="dialogue")
@@ -51,7 +51,7 @@ def read_corpus(turns_file: Path, people_file: Path, max_dialogues: int | None =
     dialogues = persuadee.rename(columns={"B3": "persuadee", "B6": "donation"} | BIG_FIVE)
     dialogues = dialogues.assign(persuader=persuader["B3"])[["persuader", "persuadee", "donation", *TRAITS]]
 
-    # The corpus's annotated part has one row per sentence, and the full one a row per turn.
+    # Several rows of one turn are its sentences.
     said = turns[turns["B2"].isin(ids)].groupby(["B2", "Turn", "B4"])["Unit"].agg(" ".join)
     pairs = said.unstack().reindex(columns=[PERSUADER, PERSUADEE]).set_axis(["prompt", "reply"], axis=1)
     pairs = pairs.rename_axis(["dialogue", "turn"]).reset_index().astype({"turn": int})
@@ -61,8 +61,8 @@ def read_corpus(turns_file: Path, people_file: Path, max_dialogues: int | None =
     broken = pairs["prompt"].isna() | (pairs["reply"].isna() & ~unanswered)
     if (broken := broken | (pairs["turn"] != by_dialogue.cumcount())).any():
         raise InputError(
-            f"In {turns_file}, dialogue {pairs['dialogue'][broken].iloc[0]!r} misses a turn. Each Turn from 0 "
-            "needs the persuader's text, then the persuadee's. Mend or remove the dialogue."
+            f"In {turns_file}, dialogue {pairs['dialogue'][broken].iloc[0]!r} misses a turn. Each Turn "
+            "from 0 needs the persuader's text, then the persuadee's. Mend or remove the dialogue."
         )
     pairs = pairs[~unanswered].reset_index(drop=True)
     pairs["dialogue"] = ids.get_indexer(pd.Index(pairs["dialogue"]))
