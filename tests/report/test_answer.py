@@ -99,6 +99,11 @@ def test_a_winner_that_reads_the_type_is_called_an_upper_bound(make_study):
     assert any("upper bound" in line for line in answer(replace(study, question=question)).details)
 
 
+def test_a_handful_of_subjects_does_not_even_support_usual_care(make_study, make_log):
+    found = answer(make_study(verdicts={"lure": "violated"}, log=make_log(subjects=6)))
+    assert "is unreliable" in found.details[1]
+
+
 def test_one_policy_gets_a_value_and_no_rank(make_study):
     assert (
         answer(make_study({"always": 10.0})).headline == "“always” gives a discounted symptom score of 10.00."

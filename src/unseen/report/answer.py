@@ -15,6 +15,8 @@ from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent
 
 Row = dict[Any, Any]
 MOST_DETAILS = 3
+FEW_SUBJECTS = 20
+"""Below this, an interval clustered by subject is not to be relied on."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,8 @@ def _what_remains(study: Study) -> list[str]:
         "What the data can support is an estimate for usual care, which does not rely on the recorded "
         f"actions: a {study.value_name} of {value}."
     ]
+    if study.log.n_subjects < FEW_SUBJECTS:
+        lines = [f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."]
     pairs = _tipping_points(study)
     lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
     if study.sensitivity is not None and len(study.sensitivity.tipping) and len(lines) == 1:

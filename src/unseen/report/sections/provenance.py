@@ -16,7 +16,7 @@ def provenance(study: Study) -> Section:
 def provenance_section(known: Provenance, subjects: str) -> Section:
     blocks: list[Block] = [
         Paragraph(
-            "This page holds aggregates only. It gives counts, and describes no group of fewer than "
+            "This page holds aggregates only. It gives counts, and describes no subgroup of fewer than "
             f"{MIN_GROUP} {subjects}. Your own data agreement decides whether it may be shared."
         )
     ]
