@@ -18,6 +18,7 @@ from unseen.worlds.hidden_actions import CartPole, Continuous, Tabular, ThreeAct
 
 WORLDS = {"tabular": Tabular(), "continuous": Continuous(), "cartpole": CartPole(), "three": ThreeActions()}
 PAPER = ("tabular", "continuous")
+N_FOLDS = 2
 TAUS = (0.0, 0.05, 0.1, 0.2, 0.3)
 AUTHORS_RMSE = {
     ("tabular", "lure"): (0.101, 0.114, 0.174, 0.260),
@@ -53,7 +54,7 @@ def run_batch(batch: str) -> pd.DataFrame:
 
 def _run(world: World, table: pd.DataFrame, estimators: Any, options: dict[str, Any]) -> pd.DataFrame:
     log, began = world.log(table), time.process_time()
-    result = evaluate(log, {"target": type(world).target}, world.gamma, estimators, **options)
+    result = evaluate(log, {"target": type(world).target}, world.gamma, estimators, N_FOLDS, **options)
     return result.estimates.assign(seconds=time.process_time() - began)
 
 

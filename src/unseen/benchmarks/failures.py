@@ -22,6 +22,7 @@ FAILURES = {
     "weakness": (0.5, 0.75, 0.95),
     "type_gap": (0.2, 0.5, 0.8, 1.6),
     "carried_forward": (0.03, 0.1, 0.5),
+    "skew": (0.7, 2.0),
     "hindsight": (0.1, 0.3),
     "selectivity": (3.0, 8.0),
 }
@@ -32,7 +33,7 @@ WORLDS = {
     "sound,proxy": Flawed(proxy=True, reward_from_next=1.0),
     **{f"{name},{x}": Flawed(**{name: x}) for name, strengths in FAILURES.items() for x in strengths},  # type: ignore[arg-type]
 }
-BATCHES = batch_names(dict.fromkeys(WORLDS, 100))
+BATCHES = batch_names(dict.fromkeys(WORLDS, 60))
 
 
 def run_batch(batch: str) -> pd.DataFrame:
@@ -44,7 +45,7 @@ def run_batch(batch: str) -> pd.DataFrame:
             estimators = ("lure", "posterior", "corrected")
             runs = [
                 evaluate(
-                    world.log(table), policies, world.gamma, estimators, 3, seed, flip_rates(TAU)
+                    world.log(table), policies, world.gamma, estimators, 2, seed, flip_rates(TAU)
                 ).estimates
             ]
             if failure in (*ONLY_LURE_FAILS, "hindsight"):
@@ -52,7 +53,7 @@ def run_batch(batch: str) -> pd.DataFrame:
                 log = world.log(
                     table.assign(checked=table["true_action"].where(checked)), validated_action="checked"
                 )
-                result = evaluate(log, policies, world.gamma, ["corrected"], 3, seed)
+                result = evaluate(log, policies, world.gamma, ["corrected"], 2, seed)
                 runs.append(result.estimates.assign(estimator="corrected, validated"))
             parts.append(
                 pd.concat(runs).assign(failure=failure, strength=strength, seed=seed, **truth(world))

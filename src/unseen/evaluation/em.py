@@ -88,9 +88,8 @@ def maximise(sample: Sample, form: Form, posterior: Posterior, previous: Mixture
             if view.category is None
             else Choice.fit_observed(view.inputs, view.category, view.n_categories, classes, before, varying)
         )
-        vectors.append(
-            Gaussian.fit(view.vector, classes, varying, form.class_variance) if view.vector else None
-        )
+        earlier, shape = previous.vectors[i] if previous else None, (form.class_variance, form.tails[i])
+        vectors.append(Gaussian.fit(view.vector, classes, varying, *shape, earlier) if view.vector else None)
     prior = None
     if len(weights) > 1:
         prior = Choice.fit(sample.baseline, posterior.types[None], previous.prior if previous else None)

@@ -1,6 +1,7 @@
 """The parts of the hidden-class model: a category or a Gaussian vector, given the state and the class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import lgamma
 from typing import Any
 
 import numpy as np
@@ -98,21 +99,37 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """A normal vector with a mean that depends on the design and the class."""
+    """A normal vector, or Student's with heavy tails, whose mean depends on the design and the class."""
 
     coefficients: Floats
     """(classes, targets, design)."""
     covariances: Floats
     learned: tuple[Block, list[list[CrossFitted]]] | None = None
     """A user's regressors, per class and target. They replace ``coefficients``."""
+    tails: float | None = None
+    """Student's degrees of freedom."""
+    _distances: dict[Block, Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def fit(
-        cls, vector: Vector, weights: Floats, varying: tuple[int, ...] | None, class_variance: bool
+        cls,
+        vector: Vector,
+        weights: Floats,
+        varying: tuple[int, ...] | None,
+        class_variance: bool,
+        tails: float | None = None,
+        previous: "Gaussian | None" = None,
     ) -> "Gaussian":
-        grams = vector.block.grams(weights * vector.complete)
-        coefficients, scatter = solve_linear(grams, vector.size, varying)
-        return cls(coefficients, _covariances(scatter, grams[:, 0, 0], class_variance))
+        """With heavy tails, rows count less the further they lie from the previous fit."""
+        weights, size = weights * vector.complete, len(vector.block.values) - vector.size
+        model = previous if previous is not None and vector.block in previous._distances else None
+        for _ in range(8 if tails and model is None else 1):
+            trust = (tails + size) / (tails + model.distances(vector)) if tails and model else 1.0
+            grams = vector.block.grams(weights * trust)
+            coefficients, scatter = solve_linear(grams, vector.size, varying)
+            model = cls(coefficients, _covariances(scatter, grams[:, 0, 0], class_variance), tails=tails)
+        assert model is not None
+        return model
 
     @classmethod
     def learn(
@@ -138,17 +155,32 @@ class Gaussian:
         features, training = as_features(design), vector.block is self.learned[0]
         return np.array([model.predict(features, training) for model in self.learned[1][group]])
 
+    def distances(self, vector: Vector) -> Floats:
+        """Squared Mahalanobis distances of the targets that are present, as (classes, rows)."""
+        if vector.block not in self._distances:
+            values, (classes, size, _) = vector.block.values, self.coefficients.shape
+            to_residual = np.empty((classes, size, len(values)))
+            to_residual[:, :, : vector.size], to_residual[:, :, vector.size :] = (
+                -self.coefficients,
+                np.eye(size),
+            )
+            if self.learned is not None:  # the stacked residuals take the place of the block
+                values = np.vstack([values[vector.size :] - self.mean(vector, c) for c in range(classes)])
+                to_residual = np.eye(classes * size).reshape(classes, size, -1)
+            result = _distances(values, to_residual, self.covariances)
+            for present, rows in vector.patterns:
+                marginal = self.covariances[:, present[:, None], present]
+                result[:, rows] = _distances(values[:, rows], to_residual[:, present], marginal)
+            self._distances[vector.block] = result
+        return self._distances[vector.block]
+
     def log_likelihood(self, vector: Vector) -> Floats:
         """The log density of the targets that are present, up to a constant, as (classes, rows)."""
-        values, (classes, size, _) = vector.block.values, self.coefficients.shape
-        to_residual = np.concatenate([-self.coefficients, np.tile(np.eye(size), (classes, 1, 1))], axis=2)
-        if self.learned is not None:  # the stacked residuals take the place of the block
-            values = np.vstack([values[vector.size :] - self.mean(vector, c) for c in range(classes)])
-            to_residual = np.eye(classes * size).reshape(classes, size, -1)
-        result = _log_density(values, to_residual, self.covariances) * vector.complete
+        distances = self.distances(vector)
+        result = log_density(distances, self.covariances, self.tails) * vector.complete
         for present, rows in vector.patterns:
             marginal = self.covariances[:, present[:, None], present]
-            result[:, rows] = _log_density(values[:, rows], to_residual[:, present], marginal)
+            result[:, rows] = log_density(distances[:, rows], marginal, self.tails)
         return result
 
 
@@ -162,14 +194,20 @@ def _covariances(scatter: Floats, totals: Floats, class_variance: bool) -> Float
     return np.asarray(covariances + VARIANCE_FLOOR * np.eye(size))
 
 
-def _log_density(values: Floats, to_residual: Floats, covariances: Floats) -> Floats:
+def _distances(values: Floats, to_residual: Floats, covariances: Floats) -> Floats:
     classes, size, _ = to_residual.shape
-    root = np.linalg.cholesky(covariances)
-    whiten = np.linalg.solve(root, to_residual).reshape(classes * size, -1)
+    whiten = np.linalg.solve(np.linalg.cholesky(covariances), to_residual).reshape(classes * size, -1)
     result = np.empty((classes, values.shape[1]))
     for rows in chunks(values.shape[1]):
         white = (whiten @ values[:, rows]).reshape(classes, size, -1)
         np.einsum("cmn,cmn->cn", white, white, out=result[:, rows])
-    result *= -0.5
-    result -= np.log(np.einsum("cii->ci", root)).sum(axis=1)[:, None]
     return result
+
+
+def log_density(distances: Floats, covariances: Floats, tails: float | None) -> Floats:
+    """Normal or Student's, without the powers of 2π that they share."""
+    size, constant = covariances.shape[1], -0.5 * np.linalg.slogdet(covariances)[1][:, None]
+    if tails is None:
+        return np.asarray(constant - 0.5 * distances)
+    constant += lgamma((tails + size) / 2) - lgamma(tails / 2) - size / 2 * np.log(tails / 2)
+    return np.asarray(constant - (tails + size) / 2 * np.log1p(distances / tails))

@@ -32,6 +32,8 @@ class Form:
     n_types: int = 1
     varying: tuple[int, ...] | None = None
     """The design's features whose slopes differ by class; None for all."""
+    tails: tuple[float | None, ...] = (None, None)
+    """Per view, Student's degrees of freedom, or None for normal noise."""
     class_variance: bool = False
     state_errors: bool = False
 

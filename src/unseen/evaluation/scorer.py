@@ -246,7 +246,9 @@ class Scorer:
         elif estimator in ("fqe", "lstd"):
             q = solution.linear_q
             if estimator == "lstd":
-                q = LinearQ(solution.moments, solution.target.sieve.penalty / 30, self.gamma)
+                q = LinearQ(
+                    solution.moments, solution.target.sieve.penalty_for(record.train[0], 1 / 30), self.gamma
+                )
             if estimator == "lstd" or solution.q is q:
                 terms = (record.test[0] * solution.direct_nuisances(q).weighted_residual).sum(axis=0)
                 start = self.start_sums(

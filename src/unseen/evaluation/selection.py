@@ -1,6 +1,7 @@
 """Fit the model to a whole log, choosing its number of types and how much it lets the classes differ."""
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,11 @@ from unseen.arrays import Floats
 from unseen.errors import InputError
 from unseen.evaluation.checks.identification import NEGLIGIBLE_PERSISTENCE
 from unseen.evaluation.em import Run, run_em
+from unseen.evaluation.emissions import Gaussian, log_density
 from unseen.evaluation.form import SELECTION_ROWS, Form, choose_terms, choose_varying, subsample
 from unseen.evaluation.persistence import Persistence, earlier_sums, measure_persistence, surprises
 from unseen.evaluation.regression import normalise, one_hot
-from unseen.evaluation.sample import Layout, Sample
+from unseen.evaluation.sample import Layout, Sample, View
 from unseen.evaluation.settings import ModelSettings
 from unseen.evaluation.starts import error_matrix, fit_from_starts, relabel
 from unseen.transitions import Transitions
@@ -158,7 +160,11 @@ def _fit(
 
 
 def _extend(form: Form, sample: Sample, run: Run, settings: ModelSettings) -> tuple[Form, Sample, Run]:
-    """Let the variance differ by class, and the error rates by state, where the likelihood clearly asks."""
+    """Allow heavy tails, variances by class and error rates by state, where the likelihood clearly asks."""
+    tails = tuple(map(_tails, run.model.vectors, sample.views, repeat(run.posterior.weights)))
+    if any(tails):
+        form = replace(form, tails=tails)
+        run = run_em(sample, form, run.posterior, settings.max_iterations, run.model)
     k, classes = sample.n_actions, form.n_types * sample.n_actions
     degrees = (classes - 1) * sum(
         len(view.continuous) * (len(view.continuous) + 1) // 2 for view in form.views
@@ -185,6 +191,29 @@ def _extend(form: Form, sample: Sample, run: Run, settings: ModelSettings) -> tu
             form, sample = trial_form, trial_sample
             run = run_em(sample, form, trial.posterior, settings.max_iterations, trial.model)
     return form, sample, run
+
+
+def _tails(model: Gaussian | None, view: View, weights: Floats) -> float | None:
+    """The degrees of freedom that suit the residuals' lengths best, if clearly better than a normal law."""
+    if model is None or view.vector is None:
+        return None
+    rows = slice(0, None, 1 + weights.shape[2] // 10_000)
+    distances, size = model.distances(view.vector)[:, rows], model.covariances.shape[1]
+    weights = weights.reshape(len(distances), -1)[:, rows] * view.vector.complete[rows]
+    total = weights.sum() + 1e-9
+    if np.vdot(weights, distances**2) / total < 1.05 * size * (size + 2):  # Mardia's kurtosis
+        return None
+    normal = float(np.vdot(weights, log_density(distances, model.covariances, None)))
+    best: dict[float | None, float] = {None: normal + 5 + 0.003 * total}
+    for tails in (2.5, 4.0, 7.0, 15.0):
+        scale = 1.0
+        for _ in range(5):
+            trust = weights / (tails + distances / scale)
+            scale = max(float(np.vdot(trust, distances) / (trust.sum() * size)), 1e-6)
+        best[tails] = float(
+            np.vdot(weights, log_density(distances / scale, model.covariances * scale, tails))
+        )
+    return max(best, key=lambda tails: best[tails])
 
 
 def _persistence(log: Transitions, form: Form, sample: Sample, run: Run) -> Persistence:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.encoding import Encoder
 from unseen.evaluation.regression import chunks, total_by
 from unseen.evaluation.views import rewards
@@ -36,6 +36,16 @@ class Steps:
     def known_return(self, gamma: float) -> Floats:
         """The reward, plus γ·c/(1 − γ) where the step ends in an absorbing state."""
         return self.reward + gamma / (1 - gamma) * self.terminal_reward
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """Ridge penalties per feature, in rows' worth, and which features lie beyond the design."""
+
+    values: Floats
+    smooth: Flags
+    noise: float
+    """Σw² / Σw of the weights that it is for, and at least one: above one only for signed weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +101,13 @@ class Sieve:
         shift[:], scale[:] = raw.mean(axis=1, keepdims=True), np.maximum(raw.std(axis=1, keepdims=True), 0.05)
         return sieve
 
-    def penalty_for(self, weights: Floats) -> Floats:
+    def penalty_for(self, weights: Floats, scale: float = 1.0) -> Penalty:
         """Signed weights make the Gram matrix noisy, above all in the smooth features' small directions."""
         noise = max(1.0, float(np.vdot(weights, weights) / (weights.sum() + 1e-9)))
         smooth = np.arange(len(self.penalty)) >= self.encoder.form.size
-        return self.penalty * np.where(smooth, min(noise**4, 300 * noise), noise)
+        return Penalty(
+            scale * self.penalty * np.where(smooth, min(noise**4, 300 * noise), noise), smooth, noise
+        )
 
     def features(self, states: pd.DataFrame, policy: Floats) -> Floats:
         size, squares, count = self.encoder.form.size, self.n_squares, len(self.centres)

@@ -1,7 +1,7 @@
 """One fold's two sides, and the three ways of weighing which action each row had."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
@@ -114,9 +114,17 @@ class Split:
         errors = self.model.errors
         return Sides(*(record_bridge(errors.probabilities(s.error_inputs), s.record) for s in self.samples))
 
+    @cached_property
+    def _with_means(self) -> Mixture:
+        """Bridges need the classes' means, and a heavy-tailed fit to skewed noise has other centres."""
+        if not any(self.form.tails) or self.settings.outcome_learner is not None:
+            return self.model
+        normal = replace(self.form, tails=(None, None))
+        return maximise(self.samples.train, normal, self.built_in[1], self.built_in[0])
+
     def bridge(self, side: int, view: int, latent_type: int) -> Bridge:
         if (key := (side, view, latent_type)) not in self._bridges:
-            self._bridges[key] = view_bridge(self.model, self.samples[side], view, latent_type)
+            self._bridges[key] = view_bridge(self._with_means, self.samples[side], view, latent_type)
         return self._bridges[key]
 
     def _types(self, with_types: bool) -> Sides[Floats]:

@@ -54,10 +54,11 @@ def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame |
         *identification.strength_checks(evidence),
         *identification.artefact_checks(evidence),
         identification.record_quality_check(run.model.errors.probabilities(sample.error_inputs)),
+        identification.calibration_check(evidence),
         identification.heterogeneity_check(chosen.persistence, form.n_types),
     ]
     if form.n_types > 1:  # every estimator now rests on the types, and so on the model that found them
-        checks = [replace(check, estimators=ALL_CORRECTING) for check in checks]
+        checks = [replace(c, estimators=ALL_CORRECTING) if "lure" in c.estimators else c for c in checks]
         checks.append(_type_size_check(chosen.smallest_type))
     if part is not log:
         del evidence, chosen

@@ -117,7 +117,9 @@ class Solution:
             self._start, self._start_weights = TRAIN, shares * target.start.weights.train / len(shares)
         else:
             self._start, self._start_weights = -1, given_shares / len(given_shares)
-        ratio = StateRatio(steps, (weights * self.action_ratio(TRAIN)).sum(axis=0), penalty, gamma)
+        ratio = StateRatio(
+            steps, (weights * self.action_ratio(TRAIN)).sum(axis=0), self.moments, penalty, gamma
+        )
         self._ratio = ratio.coefficients(target.start_features[self._start] @ self._start_weights)
         self.added_penalty = max(ratio.added_penalty, self.linear_q.added_penalty) / len(steps.reward)
         self._nuisances: dict[int, Nuisances] = {}

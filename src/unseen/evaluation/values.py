@@ -10,7 +10,7 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.regression import chunks, cross_product
-from unseen.evaluation.sieve import Steps
+from unseen.evaluation.sieve import Penalty, Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,22 +48,25 @@ def block_diagonal(blocks: Floats) -> Floats:
     return np.asarray(np.einsum("ab,aij->aibj", np.eye(k), blocks).reshape(k * size, k * size))
 
 
-def stable_penalty(gram: Floats, onward: Floats, penalty: Floats, gamma: float) -> tuple[Floats, float]:
-    """The penalty, raised just enough for fitted iteration to converge, and the rows' worth that was added.
+def stable_penalty(gram: Floats, onward: Floats, penalty: Penalty, gamma: float) -> tuple[Floats, float]:
+    """The penalty, raised just enough for fitted iteration to converge, and what the design got of that.
 
-    Off-policy iteration can diverge, and signed weights can make the Gram matrix indefinite.
+    Off-policy iteration can diverge, and signed weights can make the Gram matrix indefinite. The smooth
+    features give way first, which only simplifies the model.
     """
-    added, slopes = 0.0, penalty > 1e-5
-    for _ in range(16):
-        raised = penalty + added * np.where(slopes, 1.0, 1e-3)
+    copies = len(gram) // len(penalty.values)
+    base, smooth = np.tile(penalty.values, copies), np.tile(penalty.smooth, copies)
+    for attempt in range(0 if smooth.any() else 3, 20):
+        added = 4.0 ** (attempt - 4) if attempt > 3 else 0.0
+        raised = base * np.where(smooth, 8.0 ** min(attempt, 3), 1) + added * np.where(
+            base > base[0], 1, 1e-3
+        )
         try:
             np.linalg.cholesky(gram + np.diag(raised / 3))  # with room to spare
-            system = gram + np.diag(raised)
-            if _growth(gamma * np.linalg.solve(system, onward)) < 1 - (1 - gamma) / 2:
+            if _growth(gamma * np.linalg.solve(gram + np.diag(raised), onward)) < 1 - (1 - gamma) / 2:
                 break
         except np.linalg.LinAlgError:
             pass
-        added = max(4 * added, 1.0)
     return raised, added
 
 
@@ -82,11 +85,11 @@ def _growth(matrix: Floats) -> float:
 class LinearQ:
     """The fixed point of weighted fitted Q evaluation with ridge regression, found in one solve."""
 
-    def __init__(self, moments: Moments, penalty: Floats, gamma: float) -> None:
+    def __init__(self, moments: Moments, penalty: Penalty, gamma: float) -> None:
         k, size = moments.reward.shape
         self._moments, gram = moments, block_diagonal(moments.gram)
         onward = moments.onward.reshape(k * size, k * size)
-        self._penalty, self.added_penalty = stable_penalty(gram, onward, np.tile(penalty, k), gamma)
+        self._penalty, self.added_penalty = stable_penalty(gram, onward, penalty, gamma)
         self._gram = gram + np.diag(self._penalty)
         self._system = self._gram - gamma * onward
         self.coefficients = np.linalg.solve(self._system, moments.known_return.ravel()).reshape(k, size)
@@ -115,11 +118,23 @@ class StateRatio:
     ρ is the weighted π/b, and ω(s, a) = w(s)·π(a | s)/b(a | s). Its mean is below one where episodes end.
     """
 
-    def __init__(self, steps: Steps, action_ratio: Floats, penalty: Floats, gamma: float) -> None:
+    def __init__(
+        self, steps: Steps, action_ratio: Floats, moments: Moments, penalty: Penalty, gamma: float
+    ) -> None:
         gram = cross_product(steps.now, action_ratio, steps.now)
         onward = cross_product(steps.following, action_ratio, steps.now)
-        penalty, self.added_penalty = stable_penalty(gram, onward, penalty, gamma)
-        self._system = (gram + np.diag(penalty) - gamma * onward) / (len(action_ratio) * (1 - gamma))
+        if penalty.noise > 1:
+            # A signed ρ is wild, but its mean given the state is one. Use that as a control variate.
+            k, size = moments.reward.shape
+            plain_gram, plain_onward = (
+                moments.gram.sum(axis=0),
+                moments.onward.reshape(k, size, k, size).sum((0, 2)),
+            )
+            excess = (1 - penalty.noise**-4) * (gram - plain_gram)
+            onward -= np.linalg.solve(plain_gram + np.diag(penalty.values), plain_onward).T @ excess
+            gram -= excess
+        raised, self.added_penalty = stable_penalty(gram, onward, penalty, gamma)
+        self._system = (gram + np.diag(raised) - gamma * onward) / (len(action_ratio) * (1 - gamma))
 
     def coefficients(self, start: Floats) -> Floats:
         """For the mean features of the initial states."""

@@ -42,6 +42,8 @@ class Flawed(World):
     selectivity: float = 1.0
     """How strongly the behaviour policy follows the state."""
     heavy_tails: bool = False
+    skew: float = 0.0
+    """The skewness of all noise."""
     proxy: bool = False
 
     def start(self, count: int, rng: Rng) -> Floats:
@@ -56,6 +58,9 @@ class Flawed(World):
         noise = (
             rng.standard_t(4, (count, 5)) / np.sqrt(2) if self.heavy_tails else rng.normal(size=(count, 5))
         )
+        if self.skew:
+            shape = 4 / self.skew**2
+            noise = (rng.gamma(shape, size=noise.shape) - shape) / np.sqrt(shape)
         push = _PUSH * np.column_stack([state[:, 8], np.ones((count, 3))])
         following = true / 2 + effect * (action - 0.5)[:, None] * push + noise[:, :4]
         own = np.sqrt(1 - self.shared_noise**2 - self.parallel_noise**2) * noise[:, 4]

@@ -10,11 +10,12 @@ from unseen.evaluation.checks.independence import P_LIMITS, Evidence
 from unseen.evaluation.checks.verdict import ALL_CORRECTING, USE_KNOWN_RATES, Check, judge
 from unseen.evaluation.form import residuals
 from unseen.evaluation.persistence import Persistence
-from unseen.evaluation.regression import inverse_root, one_hot
+from unseen.evaluation.regression import inverse_root, one_hot, total_by
 from unseen.evaluation.views import NEXT, PROXY, carried_forward, recorded, uses_proxies, view_values
 from unseen.transitions import Transitions
 
 NEGLIGIBLE_PERSISTENCE = 0.01
+_BANDS = (0.015, 0.08, 0.25, 0.5, 0.75, 0.92, 0.985)
 
 
 def structure_checks(evidence: Evidence) -> list[Check]:
@@ -92,6 +93,35 @@ def record_quality_check(errors: Floats) -> Check:
         failed="The hidden classes hardly agree with the record. EM has probably found something else, "
         "such as who got better, or the record is nearly useless.",
         advice=USE_KNOWN_RATES,
+    )
+
+
+def calibration_check(evidence: Evidence) -> Check:
+    """`posterior` needs EM's probabilities to be right, and the record can tell: set it aside, predict it
+    from everything else, and compare within bands of that prediction and of the trace."""
+    sample, k = evidence.sample, evidence.log.n_actions
+    errors = evidence.run.model.errors.probabilities(sample.error_inputs)
+    record = one_hot(sample.record, k)
+    without = evidence.run.posterior.weights.sum(axis=0) / (errors * record).sum(axis=1) + 1e-300
+    predicted = (errors * (without / without.sum(axis=0))[:, None]).sum(axis=0)
+    statistic, degrees = 0.0, 0
+    for a in range(1 if k == 2 else 0, k):
+        for score in (np.log(without[a] / np.delete(without, a, axis=0).sum(axis=0)), *evidence.left[1][:1]):
+            band = np.searchsorted(np.quantile(score[:20_000], _BANDS), score)
+            variance = total_by(band, predicted[a] * (1 - predicted[a]), len(_BANDS) + 1)
+            statistic += (total_by(band, record[a] - predicted[a], len(variance)) ** 2 / (variance + 1)).sum()
+            degrees += int((variance > 1).sum())
+    return judge(
+        "stability",
+        "p-value of EM's probabilities predicting the record as they should",
+        chdtrc(degrees, statistic) if degrees else 1.0,
+        P_LIMITS,
+        passed="EM's probabilities are well calibrated against the record.",
+        failed="EM's probabilities are miscalibrated, as skewed noise makes them, and posterior rests on "
+        "them.",
+        advice="Prefer lure, or transform skewed columns, for example by a logarithm.",
+        estimators=("posterior",),
+        worst="weak" if statistic - degrees > 3e-4 * len(sample.record) else "supported",
     )
 
 
