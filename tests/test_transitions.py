@@ -86,7 +86,11 @@ def test_text_is_discrete_with_the_same_levels_before_and_after():
 
 @pytest.mark.parametrize(
     ("words", "labels", "ordered"),
-    [(("no", "Yes"), ("no", "Yes"), True), (("placebo", "drug"), ("drug", "placebo"), False)],
+    [
+        (("no", "Yes"), ("no", "Yes"), True),
+        (("placebo", "drug"), ("placebo", "drug"), True),
+        (("b", "a"), ("a", "b"), False),
+    ],
 )
 def test_actions_may_be_words(words, labels, ordered):
     log = build(visits(a=[words[a] for a in visits()["a"]]))

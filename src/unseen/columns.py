@@ -14,6 +14,7 @@ from unseen.errors import InputError, suggest
 MAX_STATE_COLUMNS = 2_000
 MAX_LEVELS = 1_000
 MAX_ACTIONS = 50
+NO_TREATMENT = frozenset({"none", "placebo", "control", "untreated", "no treatment", "nothing", "sham", "-"})
 _NO_AND_YES = ({"no": 0, "yes": 1}, {"n": 0, "y": 1}, {"false": 0, "true": 1}, {"0": 0, "1": 1})
 
 
@@ -104,7 +105,10 @@ class Cells:
 
 
 def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tuple[tuple[Any, ...], bool]:
-    """The actions in order, and whether that order means something (alphabetical order does not)."""
+    """The actions in order, and whether that order means something (alphabetical order does not).
+
+    A name for no treatment comes first, which settles the order of two actions.
+    """
     if given is not None:
         if len(set(given)) != len(given):
             raise InputError(f"The list of actions, {list(given)}, names one twice. Name each once.")
@@ -123,5 +127,8 @@ def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tupl
             return tuple(sorted(found, key=lambda label: words[str(label).lower()])), True
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels = [label for label in column.cat.categories if label in found]
-        return tuple(levels), bool(column.cat.ordered) or levels != sorted(levels, key=str)
-    return tuple(sorted(found, key=str)), False
+        if column.cat.ordered or levels != sorted(levels, key=str):
+            return tuple(levels), True
+    untreated = [label for label in found if str(label).lower() in NO_TREATMENT]
+    labels = sorted(found, key=lambda label: (label not in untreated, str(label)))
+    return tuple(labels), len(found) == 2 and len(untreated) == 1

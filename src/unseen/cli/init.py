@@ -23,6 +23,12 @@ if workflow.is_main_process and not workflow.configfiles:
 
 
 include: installed_snakefile()
+
+
+# Snakemake takes no default target from an included file.
+rule whole_study:
+    input:
+        rules.all.input,
 """
 HEADING = """\
 # Check this study with `unseen check`, and run it with `snakemake --cores 2`.

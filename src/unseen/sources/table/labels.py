@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.columns import MAX_ACTIONS
+from unseen.columns import MAX_ACTIONS, NO_TREATMENT
 from unseen.errors import InputError, suggest
 from unseen.sources.table.column import DASHES, MISSING_AMONG_NUMBERS, Cells, Column
 from unseen.sources.table.numbers import NumberReader, looks_numeric
@@ -15,7 +15,6 @@ from unseen.sources.table.numbers import NumberReader, looks_numeric
 TRUTH = {"false": 0, "true": 1, "falsch": 0, "wahr": 1, "faux": 0, "vrai": 1, "falso": 0, "verdadero": 1}
 NO_AND_YES = TRUTH | {"no": 0, "yes": 1, "n": 0, "y": 1, "f": 0, "t": 1, "0": 0, "1": 1, "off": 0, "on": 1}
 NO_AND_YES |= {"nein": 0, "ja": 1, "non": 0, "oui": 1, "sí": 1, "si": 1}
-NO_TREATMENT = {"none", "placebo", "control", "untreated", "no treatment", "nothing", "sham", "-"}
 FEW_LEVELS = 12
 """A text column with more levels than this, most of which begin like numbers, holds measurements."""
 
@@ -128,8 +127,6 @@ def _action_labels(
             column.cells.str.lower().isin(MISSING_AMONG_NUMBERS if len(untreated) > 1 else DASHES),
             "it may be an action or a missing value. List it in `columns.actions` or in `table.missing`.",
         )
-    if len(found) == 2 and len(untreated) == 1:
-        return cells, [*untreated, *(label for label in found if label not in untreated)]
     return cells, None
 
 
