@@ -106,6 +106,12 @@ def test_a_gpu_finds_the_same_types(case1):
     )
 
 
+def test_types_forced_on_a_world_without_any_are_called_noise(quick, ward_model):
+    model = quick(TypeWorld("none").sample(60, 15).log, 2, updates=120)
+    assert "may be noise" in model.notes[0]
+    assert ward_model.notes == ()
+
+
 def test_short_trajectories_and_unstable_types_are_warned_of():
     with pytest.warns(UserWarning) as caught:
         model = fit_types(TypeWorld("none").sample(60, 3).log, 4, updates=30)

@@ -81,8 +81,8 @@ def run_batch(batch: str, updates: int | None = None) -> pd.DataFrame:
 def summarise(rows: pd.DataFrame, folder: Path) -> None:
     """One table per part: means over seeds, each with its Monte Carlo standard error."""
     write_csv(rows, folder / "runs.csv")
-    for part, runs in rows.groupby("part", sort=False):
-        runs = runs.dropna(axis=1, how="all")
+    for part in rows["part"].unique():
+        runs = rows[rows["part"] == part].dropna(axis=1, how="all")
         keys = ["world", "individuals", "steps", "method"]
         cells = runs.drop(columns=["part", "seed"]).groupby(keys, sort=False)
         table = cells.mean().join(cells.sem().add_suffix("_se"))
@@ -91,7 +91,7 @@ def summarise(rows: pd.DataFrame, folder: Path) -> None:
         write_csv(table, folder / f"{part}.csv")
         if part in _PLOTS:
             with atomic(folder / f"{part}.svg") as scratch:
-                _PLOTS[str(part)](table).savefig(scratch, format="svg", metadata={"Date": None})
+                _PLOTS[part](table).savefig(scratch, format="svg", metadata={"Date": None})
 
 
 def _measure(world: object) -> tuple[str, str]:
@@ -127,8 +127,10 @@ def _plot_sizes(table: pd.DataFrame) -> Figure:
             )
         panel.set_xticks(range(len(sizes)), sizes)
         panel.set(title=world, xlabel="Training individuals × steps", ylabel=label, ylim=(-0.1, 1.05))
-    handles = {line.get_label(): line for panel in figure.axes for line in panel.containers}
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=3)
+    handles, labels = max(
+        (panel.get_legend_handles_labels() for panel in figure.axes), key=lambda x: len(x[0])
+    )
+    figure.legend(handles, labels, loc="outside lower center", ncols=3)
     figure.suptitle("New individuals in simulated worlds: mean and standard error over seeds")
     return figure
 

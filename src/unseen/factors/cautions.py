@@ -19,6 +19,13 @@ def cautions(model: TypeModel, posterior: Floats, lengths: Ints) -> tuple[str, .
             "Types are known to be identifiable only with more steps than types. "
             "Use fewer types or longer trajectories."
         )
+    if n_types > 1 and model.held_out_gain is not None:
+        gain, error = model.held_out_gain
+        if gain <= 2 * error:
+            notes.append(
+                "The types may be noise: knowing a subject's type does not clearly help to predict its "
+                f"held-out steps (log-likelihood gain {gain:.1f}, standard error {error:.1f})."
+            )
     if len(set(model.n_types_by_start)) > 1:
         notes.append(f"Different seeds chose different numbers of types: {list(model.n_types_by_start)}.")
     if model.stability is not None and model.stability < MIN_STABILITY:

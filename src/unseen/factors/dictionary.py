@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unseen.arrays import Floats
 from unseen.factors.network import Network
-from unseen.factors.refinement import Mixture, fit_codes, held_out_likelihood, locate
+from unseen.factors.refinement import Mixture, fit_codes, held_out_likelihood, locate, sum_with_error
 from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import Steps
 from unseen.factors.training import Split
@@ -97,10 +97,9 @@ def _choose(network: Network, split: Split, settings: TypeSettings) -> tuple[Ten
         best, candidates = 0, []
         for k in range(1, len(mixtures)):
             gain = mixtures[k].log_likelihood - mixtures[best].log_likelihood - (k - best) * price
-            paired = held_out[k] - held_out[best]
-            error = float((paired - paired.mean()).square().sum().sqrt())
-            accepted = gain > 0 and float(paired.sum()) > min(max(0.1 * gain, 0.5 * error), 2 * error)
-            candidates.append(Candidate(k + 1, best + 1, gain, float(paired.sum()), error, accepted))
+            held, error = sum_with_error(held_out[k] - held_out[best])
+            accepted = gain > 0 and held > min(max(0.1 * gain, 0.5 * error), 2 * error)
+            candidates.append(Candidate(k + 1, best + 1, gain, held, error, accepted))
             best = k if accepted else best
         return best, tuple(candidates)
 

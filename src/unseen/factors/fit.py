@@ -20,7 +20,7 @@ from unseen.factors.encoder import Quantiser
 from unseen.factors.layout import Layout
 from unseen.factors.model import TypeModel, require_log
 from unseen.factors.network import Network, choose_device, one_thread, seeded
-from unseen.factors.refinement import PSEUDO_COUNT, fit_codes, refine
+from unseen.factors.refinement import PSEUDO_COUNT, fit_codes, held_out_gain, refine
 from unseen.factors.settings import TypeSettings
 from unseen.factors.training import CHOICE_SHARE, HELD_OUT_SHARE, Split, train_quantised, train_unquantised
 from unseen.transitions import Transitions
@@ -96,6 +96,7 @@ def _fit_once(
 ) -> TypeModel:
     steps = split.everything
     candidates: tuple[Candidate, ...] = ()
+    gain = None
     with seeded(seed, steps.view.device):
         network = unquantised = Network(layout, steps.view.shape[1], settings).to(steps.view.device)
         if settings.warm_start:
@@ -108,6 +109,7 @@ def _fit_once(
         score = train_quantised(network, split, settings)
         if settings.refine:
             score = refine(network, split, settings)
+            gain = held_out_gain(network, split)
             mixture = fit_codes(network, steps, network.quantiser.codes.detach(), rounds=2)
             codes, shares = mixture.codes, mixture.log_shares.exp()
         else:
@@ -115,4 +117,4 @@ def _fit_once(
     order = shares.argsort(descending=True, stable=True)
     network.quantiser = Quantiser(codes[order])
     network.quantiser.log_shares.copy_((shares[order] / shares.sum()).log())
-    return TypeModel(settings, layout, network.cpu(), unquantised.cpu(), score, candidates=candidates)
+    return TypeModel(settings, layout, network.cpu(), unquantised.cpu(), score, gain, candidates=candidates)

@@ -33,6 +33,8 @@ class TypeModel:
     """The network after its warm start, which gives `embedding`; without one, ``network`` itself."""
     held_out_log_likelihood: float
     """Per held-out step, on the standardised scale. Compare it only between fits to one log with one seed."""
+    held_out_gain: tuple[float, float] | None = None
+    """What knowing the types adds to the held-out steps' log-likelihood, and its standard error."""
     stability: float | None = None
     """The mean adjusted Rand index between the types found from different seeds; None with one start."""
     n_types_by_start: tuple[int, ...] = ()

@@ -15,7 +15,7 @@ from unseen.factors.model import TypeModel
 from unseen.factors.network import Network, seeded
 from unseen.factors.settings import TypeSettings
 
-_FINDINGS = ("held_out_log_likelihood", "stability", "n_types_by_start", "notes")
+_FINDINGS = ("held_out_log_likelihood", "held_out_gain", "stability", "n_types_by_start", "notes")
 
 
 @dataclass(frozen=True, eq=False)
