@@ -54,7 +54,7 @@ def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame |
         *identification.strength_checks(evidence),
         *identification.artefact_checks(evidence),
         identification.record_quality_check(run.model.errors.probabilities(sample.error_inputs)),
-        identification.calibration_check(evidence),
+        *identification.calibration_checks(evidence),
         identification.heterogeneity_check(chosen.persistence, form.n_types),
     ]
     if form.n_types > 1:  # every estimator now rests on the types, and so on the model that found them

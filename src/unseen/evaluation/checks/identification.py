@@ -96,7 +96,7 @@ def record_quality_check(errors: Floats) -> Check:
     )
 
 
-def calibration_check(evidence: Evidence) -> Check:
+def calibration_checks(evidence: Evidence) -> list[Check]:
     """`posterior` needs EM's probabilities to be right, and the record can tell: set it aside, predict it
     from everything else, and compare within bands of that prediction and of the trace."""
     sample, k = evidence.sample, evidence.log.n_actions
@@ -111,7 +111,17 @@ def calibration_check(evidence: Evidence) -> Check:
             variance = total_by(band, predicted[a] * (1 - predicted[a]), len(_BANDS) + 1)
             statistic += (total_by(band, record[a] - predicted[a], len(variance)) ** 2 / (variance + 1)).sum()
             degrees += int((variance > 1).sum())
-    return judge(
+    advice = "Transform skewed columns, for example by a logarithm."
+    gross = judge(
+        "stability",
+        "size of EM's miscalibration against the record, beyond chance",
+        np.sqrt(max(statistic - degrees - 3 * np.sqrt(2 * degrees), 0) / len(sample.record)),
+        (0.1, 0.3),
+        passed="EM's model is close enough to the log for lure to correct what is left.",
+        failed="EM's model fits the log badly, which biases the error rates and the bridges together.",
+        advice=f"{advice} {USE_KNOWN_RATES}",
+    )
+    slight = judge(
         "stability",
         "p-value of EM's probabilities predicting the record as they should",
         chdtrc(degrees, statistic) if degrees else 1.0,
@@ -119,10 +129,11 @@ def calibration_check(evidence: Evidence) -> Check:
         passed="EM's probabilities are well calibrated against the record.",
         failed="EM's probabilities are miscalibrated, as skewed noise makes them, and posterior rests on "
         "them.",
-        advice="Prefer lure, or transform skewed columns, for example by a logarithm.",
+        advice=f"Prefer lure. {advice}",
         estimators=("posterior",),
         worst="weak" if statistic - degrees > 3e-4 * len(sample.record) else "supported",
     )
+    return [gross, slight]
 
 
 def artefact_checks(evidence: Evidence) -> list[Check]:
