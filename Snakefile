@@ -26,10 +26,18 @@ if study.source == "table":
     include: "workflow/rules/table.smk"
 
 
-include: "workflow/rules/factors.smk"
-include: "workflow/rules/evaluate.smk"
-include: "workflow/rules/analyses.smk"
-include: "workflow/rules/report.smk"
+if study.source == "persuasion":
+
+    include: "workflow/rules/persuasion.smk"
+
+else:
+
+    include: "workflow/rules/factors.smk"
+    include: "workflow/rules/evaluate.smk"
+    include: "workflow/rules/analyses.smk"
+    include: "workflow/rules/report.smk"
+
+
 include: "workflow/rules/track.smk"
 include: "workflow/rules/benchmarks.smk"
 

@@ -21,6 +21,7 @@ from unseen.evaluation.settings import (
 from unseen.expression import TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
 from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.persuasion.settings import PersuasionSettings
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 
@@ -29,6 +30,7 @@ SOURCE_SECTIONS = {
     "simulated": ("hospital", "truth", "cohort", "surrogate"),
     "mimic3": ("cohort", "surrogate"),
     "table": ("columns", "table"),
+    "persuasion": ("persuasion",),
 }
 """The sections that only some sources read."""
 INHERITED = {
@@ -68,7 +70,7 @@ class StudyConfig(Question):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    source: Literal["simulated", "mimic3", "table"] = Field(
+    source: Literal["simulated", "mimic3", "table", "persuasion"] = Field(
         default="simulated", description="Where the log comes from."
     )
     study: str = Field(
@@ -113,6 +115,7 @@ class StudyConfig(Question):
     truth: RolloutSettings = Field(description="The rollouts that give the simulated hospital's true values.")
     cohort: CohortSettings = Field(description="The Sepsis-3 cohort and its grid of steps.")
     surrogate: SurrogateSettings = Field(description="The sepsis study's state, action, record and reward.")
+    persuasion: PersuasionSettings = Field(description="The Persuasion for Good study.")
     factors: TypeSettings = Field(description="The trajectory encoder, whose types are one start of EM.")
     model: ModelSettings = Field(description="EM over hidden actions and types.")
     sensitivity: SensitivitySettings = Field(description="The assumed error rates of the sensitivity map.")
@@ -165,6 +168,11 @@ class StudyConfig(Question):
             self._check_sepsis()
         if self.source == "table":
             self._check_table()
+        unread = self.model_fields_set & {*Question.model_fields, "analyses", "n_repeats"}
+        if self.source == "persuasion" and unread:
+            raise ValueError(
+                f"source 'persuasion' learns its own policies, and takes no {min(unread)}. Remove it."
+            )
         return self
 
     def _check_table(self) -> None:

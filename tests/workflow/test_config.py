@@ -62,6 +62,7 @@ def policy(**keys):
         (TABLE, "needs policies"),
         (TABLE | policy(action="spb < 100"), "is not a state column. The nearest valid choice is 'sbp'."),
         (TABLE | {"columns": {"subjct": "id"}}, "The nearest valid choice is 'columns.subject'."),
+        ({"source": "persuasion", "data": "corpus", "gamma": 0.5}, "takes no gamma"),
         ({"higher_is_better": True}, "SOFA is a cost"),
     ],
 )

@@ -16,6 +16,7 @@ from unseen.config import StudyConfig, read_config
 from unseen.errors import InputError
 from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
 from unseen.sources.mimic.tables import find_tables
+from unseen.sources.persuasion.files import find_files
 from unseen.storage import read_json, write_json
 from unseen.tracking.receipts import Receipt, hash_file, hash_value
 from unseen.tracking.store import is_up_to_date, status_file
@@ -167,6 +168,8 @@ def source_files(config: StudyConfig, data: Path) -> list[Path]:
         if not data.is_file():
             raise InputError(f"data is the folder {data}, but source 'table' reads one file. Name the file.")
         return [data]
+    if config.source == "persuasion":
+        return find_files(data)
     return list(find_tables(data).values())
 
 

@@ -9,9 +9,10 @@ from pydantic import TypeAdapter
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.report.description import StudyDescription
 from unseen.report.page import write_report
-from unseen.report.study import Provenance, Study
+from unseen.report.study import Study
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
+from unseen.stages.provenance import provenance
 from unseen.stages.question import read_question
 from unseen.storage import load, read_json, read_table
 from unseen.tracking.receipts import Receipt
@@ -25,6 +26,8 @@ def run(job: Job) -> None:
     notes = [receipt.labels["note"] for receipt in receipts if "note" in receipt.labels]
     truth = job.optional_input("truth.json")
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
+    settings = {key: value for key, value in job.settings.items() if key != "question"}
+    settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
     study = Study(
         description=replace(description, notes=(*description.notes, *notes)),
         log=read_log(job),
@@ -32,7 +35,7 @@ def run(job: Job) -> None:
         question=read_question(job.settings),
         types=read_table(job.input("encoder_types.parquet")),
         truth=pd.DataFrame(read_json(truth)) if truth else None,
-        provenance=_provenance(job, receipts),
+        provenance=provenance(settings, receipts),
         sensitivity=_load_if_made(Sensitivity, job, "sensitivity"),
         rehearsal=rehearsals[0] if rehearsals else None,
         reference=_load_if_made(Evaluation, job, "reference"),
@@ -43,18 +46,3 @@ def run(job: Job) -> None:
 def _load_if_made(kind: type[T], job: Job, stage: str) -> T | None:
     path = job.optional_input(f"{stage}.safetensors")
     return load(kind, path) if path else None
-
-
-def _provenance(job: Job, receipts: list[Receipt]) -> Provenance:
-    settings = {key: value for key, value in job.settings.items() if key != "question"}
-    settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
-    return Provenance(
-        settings=settings,
-        versions={name: version for receipt in receipts for name, version in receipt.versions.items()},
-        inputs={
-            name.removeprefix("source/"): sha
-            for receipt in receipts
-            for name, sha in receipt.inputs.items()
-            if name == "raw" or name.startswith("source/")
-        },
-    )

@@ -1,0 +1,19 @@
+"""What a report says about how it was made, from the receipts of the jobs before it."""
+
+from typing import Any
+
+from unseen.report.study import Provenance
+from unseen.tracking.receipts import Receipt
+
+
+def provenance(settings: dict[str, Any], receipts: list[Receipt]) -> Provenance:
+    return Provenance(
+        settings=settings,
+        versions={name: version for receipt in receipts for name, version in receipt.versions.items()},
+        inputs={
+            name.removeprefix("source/"): sha
+            for receipt in receipts
+            for name, sha in receipt.inputs.items()
+            if name == "raw" or name.startswith("source/")
+        },
+    )
