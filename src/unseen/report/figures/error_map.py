@@ -41,23 +41,19 @@ def error_map(
 
     everywhere = 0 * _surface(grid, "difference") + 1
     above, below = _surface(grid, "lower"), -_surface(grid, "upper")
-    # 1 at a violated point and 0 elsewhere, so that the red reaches halfway to the next point.
-    failed = _surface(grid.assign(failed=grid.get("verdict") == "violated"), "failed") * everywhere
-    above, below = (np.ma.where(failed > 0, np.ma.minimum(side, 0), side) for side in (above, below))
     first, second = (below, above) if lower_is_better else (above, below)
     regions = [
         (everywhere, NEITHER, "No clear difference"),
         (first, FIRST, f"{short(policy, 24)} is ahead"),
         (second, SECOND, f"{short(versus, 24)} is ahead"),
-        (failed - 0.5, VIOLATED, "Violated: not ranked"),
     ]
-    for margin, colour, label in regions if ranked else [(everywhere, *regions[-1][1:])]:
+    for margin, colour, label in regions if ranked else [(everywhere, VIOLATED, "Violated: not ranked")]:
         if np.ma.filled(margin > 0, False).any():
             axes.contourf(x, y, margin, levels=[0, 2 * float(margin.max())], colors=[colour])
             keys.append(Patch(color=colour, label=label))
     if not grid["feasible"].all():
         axes.fill_between(x[[0, -1]], y[0], y[-1], zorder=0, **_RULED_OUT)
-        keys.append(Patch(label="At or near rates ruled out", **_RULED_OUT))
+        keys.append(Patch(label="No usable estimate", **_RULED_OUT))
 
     points = [(tipping[0], y[0], "^"), (x[0], tipping[1], ">")] if ranked else []
     keys += [
