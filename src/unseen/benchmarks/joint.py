@@ -1,6 +1,7 @@
 """The joint model of latent types and hidden actions: coverage, error, and the cost of choosing the types."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -47,7 +48,7 @@ def run_batch(batch: str) -> pd.DataFrame:
                     personalise=False,
                 )
                 found = result.types.n_types == len(world.shares)
-                labels = {
+                labels: dict[str, Any] = {
                     "world": name,
                     "tau": float(tau),
                     "n_types": setting,

@@ -61,4 +61,4 @@ def performance(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
             figures |= {name: flags.mean(), f"{name}_se": flags.std() / np.sqrt(count)}
         return pd.Series(figures)
 
-    return rows.groupby(list(by), sort=True).apply(summary).astype({"runs": int}).reset_index()
+    return rows.groupby(list(by), sort=True).apply(summary).reset_index().astype({"runs": int})

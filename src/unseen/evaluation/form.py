@@ -38,7 +38,7 @@ class Form:
     state_errors: bool = False
 
     @property
-    def views(self) -> tuple[ViewForm, carried_forward, ViewForm]:
+    def views(self) -> tuple[ViewForm, ViewForm]:
         return self.outcome, self.trace
 
 

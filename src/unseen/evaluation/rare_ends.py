@@ -48,7 +48,7 @@ class EndRisk:
     def spread(self, value: Floats, gamma: float) -> Floats:
         """(2, rows): the expected and the realised size of the jump from the state's ``value`` to an end."""
         jumps = ((self.reward + gamma / (1 - gamma) * self.terminal_reward)[:, None] - value) ** 2
-        return np.sqrt(np.array([(self.chances * jumps).sum(axis=0), (self.happened * jumps).sum(axis=0)]))
+        return np.array([np.sqrt((weights * jumps).sum(axis=0)) for weights in (self.chances, self.happened)])
 
 
 def shortfall(ends: Floats) -> float:
