@@ -14,7 +14,7 @@ from unseen.errors import InputError, suggest
 MAX_STATE_COLUMNS = 2_000
 MAX_LEVELS = 1_000
 MAX_ACTIONS = 50
-NO_TREATMENT = frozenset({"none", "placebo", "control", "untreated", "no treatment", "nothing", "sham", "-"})
+NO_TREATMENT = frozenset({"none", "placebo", "control", "untreated", "no treatment", "sham", "-"})
 _NO_AND_YES = ({"no": 0, "yes": 1}, {"n": 0, "y": 1}, {"false": 0, "true": 1}, {"0": 0, "1": 1})
 
 
@@ -91,7 +91,7 @@ class Cells:
         if len(values.categories) > MAX_LEVELS:
             raise InputError(
                 f"State column {name!r} is text with {len(values.categories):,} levels; the limit is "
-                f"{MAX_LEVELS:,}. If it holds numbers, convert it; otherwise group its levels or leave it out."
+                f"{MAX_LEVELS:,}. If it holds numbers, convert it; if not, group its levels or leave it out."
             )
         return values
 

@@ -1,44 +1,76 @@
-"""The simulated hospital over 20 seeds, through the real extraction, against its true values."""
+"""The simulated hospital over 20 seeds, through the real extraction, against its true values.
 
-from functools import cache
+With one type it tests LURE. With two it tests the joint model, and rolls out the policies that are learned
+from each seed's log. The estimators are told the number of types, and nothing else about the simulator.
+"""
+
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-import unseen
-from unseen.policy import parse_policy
+from unseen.evaluation.api import evaluate, learn_policy
+from unseen.evaluation.personalise import PersonalisedPolicy
+from unseen.evaluation.results import LEARNED_SINGLE, USABLE
+from unseen.policy import PolicySpec, parse_policy
 from unseen.storage import write_csv
+from unseen.transitions import Transitions
 from unseen.worlds.hospital.sample import hospital_log
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
-from unseen.worlds.hospital.truth import true_values
+from unseen.worlds.hospital.truth import Rule, controlled_value, policy_value, true_values
 
-POLICIES = {"Always IV": 1, "No IV": 0, "SOFA-tailored": "sofa >= 3"}
+POLICIES: dict[str, PolicySpec] = {"Always IV": 1, "No IV": 0, "SOFA-tailored": "sofa >= 3"}
 GAMMA = 0.9
-ROLLOUTS = RolloutSettings(n_rollouts=20_000)
-BATCHES = [f"types={n_types},seed={seed}" for n_types in (1,) for seed in range(20)]
+BATCHES = [f"types={n_types},seed={seed}" for n_types in (2, 1) for seed in range(20)]
+
+
+def run_batch(batch: str) -> pd.DataFrame:
+    n_types, seed = (int(part.partition("=")[2]) for part in batch.split(","))
+    hospital = HospitalSettings(n_types=n_types, seed=seed)
+    log, truth = hospital_log(hospital), _truth(n_types)
+    estimators = ["lure", "drl"] if n_types == 1 else ["posterior"]
+    result = evaluate(log, POLICIES, GAMMA, estimators, seed=seed, n_types=n_types, higher_is_better=False)
+    rows = [result.estimates]
+    if n_types > 1:
+        policy = learn_policy(log, GAMMA, n_types, seed, higher_is_better=False)
+        truth = pd.concat([truth, _roll_out(policy, hospital, log)])
+        rows += [result.types.personalised, result.types.estimates]
+    table = pd.concat(rows).reindex(columns=[*result.estimates, "type"]).astype({"type": "Int64"})
+    truth = truth.rename(columns={"value": "truth", "se": "truth_se"}).drop(columns=["share", "type"])
+    names = dict(_truth(n_types)[["type", "type_name"]].dropna().to_numpy())
+    table["type_name"] = [names.get(kind, "all") for kind in table.pop("type")]
+    return table.merge(truth).assign(n_types=n_types, seed=seed)
 
 
 @cache
 def _truth(n_types: int) -> pd.DataFrame:
     policies = [parse_policy(name, spec) for name, spec in POLICIES.items()]
-    table = true_values(HospitalSettings(n_types=n_types), policies, GAMMA, rollouts=ROLLOUTS)
-    overall = table[table["type"].isna()]
-    return overall[["policy", "value", "se"]].rename(columns={"value": "truth", "se": "truth_se"})
+    rollouts = RolloutSettings(n_rollouts=10_000)
+    return true_values(HospitalSettings(n_types=n_types), policies, GAMMA, rollouts=rollouts)
 
 
-def run_batch(batch: str) -> pd.DataFrame:
-    n_types, seed = (int(part.partition("=")[2]) for part in batch.split(","))
-    log = hospital_log(HospitalSettings(n_types=n_types, seed=seed))
-    result = unseen.evaluate(log, policies=POLICIES, gamma=GAMMA, estimators=["lure", "drl"], seed=seed)
-    return result.estimates.merge(_truth(n_types)).assign(n_types=n_types, seed=seed)
+def _roll_out(policy: PersonalisedPolicy, hospital: HospitalSettings, log: Transitions) -> pd.DataFrame:
+    """The learned policies on new patients. The usable one is never told a type."""
+
+    def controller(first_steps: Transitions) -> Rule:
+        return partial(policy.probabilities, types=policy.infer_types(first_steps))
+
+    rollouts = RolloutSettings(n_rollouts=1500, seed=1 + hospital.seed)
+    blind = parse_policy(LEARNED_SINGLE, lambda states: policy.rule(-1)(states[list(log.state)]).T)
+    return pd.concat(
+        [
+            controlled_value(hospital, USABLE, controller, policy.warm_up, GAMMA, rollouts=rollouts),
+            policy_value(hospital, blind, GAMMA, rollouts=rollouts),
+        ]
+    )
 
 
 def summarise(rows: pd.DataFrame, folder: Path) -> None:
     rows = rows.assign(
         error=rows["value"] - rows["truth"], covered=rows["truth"].between(rows["lower"], rows["upper"])
     )
-    table = rows.groupby(["n_types", "estimator", "policy"]).agg(
+    table = rows.groupby(["n_types", "type_name", "estimator", "policy"]).agg(
         seeds=("seed", "size"),
         truth=("truth", "mean"),
         truth_se=("truth_se", "max"),
@@ -52,3 +84,13 @@ def summarise(rows: pd.DataFrame, folder: Path) -> None:
     write_csv(rows, folder / "estimates.csv")
     write_csv(table.reset_index(), folder / "summary.csv")
     print(table.round(2).to_string())
+    if (rows["policy"] == USABLE).any():
+        write_csv(gains := _gains(rows), folder / "gains.csv")
+        print(gains.drop(columns="seed").agg(["mean", "sem", "min", "max"]).round(2).to_string())
+
+
+def _gains(rows: pd.DataFrame) -> pd.DataFrame:
+    """Per seed, the rolled-out cost of the usable policy and of the best one that is blind to the type."""
+    costs = rows.query("n_types == 2 and type_name == 'all'").pivot_table("truth", "seed", "policy")
+    table = pd.DataFrame({"usable": costs.pop(USABLE), "best_single": costs.min(axis=1)})
+    return table.assign(gain=table["best_single"] - table["usable"]).reset_index()

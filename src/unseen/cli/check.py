@@ -52,7 +52,8 @@ def _check_table(path: Path, settings: dict[str, Any]) -> None:
 
     table = read_log(path, ColumnSettings(**settings["columns"]), TableSettings(**settings["table"]))
     log, question, n_types = table.log, read_question(settings), settings["model"]["n_types"]
-    counts = np.bincount(log.action.astype(int), minlength=log.n_actions)
+    recorded = log.action.astype(int)
+    counts = np.bincount(recorded, minlength=log.n_actions)
     actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
     missing = {name: count for name, count in log.state.isna().sum().items() if count}
     lines = [
@@ -66,7 +67,7 @@ def _check_table(path: Path, settings: dict[str, Any]) -> None:
     assign_folds(log, settings["n_folds"])
     plan = Plan.make(log, question, 2 if n_types == "auto" else n_types)
     for name, rules in plan.rules.items():
-        agreement = np.mean([rule(log.state)[log.action, np.arange(len(log))] for rule in rules])
+        agreement = np.mean([rule(log.state)[recorded, np.arange(len(log))] for rule in rules])
         print(f"  Policy {name!r} agrees with the record in {agreement:.0%} of steps.")
     for note in plan.notes:
         print(f"  {note}")

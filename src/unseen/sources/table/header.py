@@ -42,7 +42,7 @@ def locate(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     positions: dict[str, list[int]] = {}
     for position, cell in enumerate(header):
         positions.setdefault(plain(cell), []).append(position)
-    found = {}
+    found: dict[str, int] = {}
     for name in wanted or filter(None, header):
         alike = positions.get(plain(name), [])
         exact = [position for position in alike if header[position] == name.strip()] or alike

@@ -100,10 +100,10 @@ def _assign(cells: dict[str, Cells], numeric: set[str]) -> tuple[dict[str, str],
             guessed.extend([role] * (found not in named))
 
     names = list(cells)
-    choose("subject", lambda name: cells[name].notna().all() and not is_key(name), names)
+    choose("subject", lambda name: not cells[name].hasnans and not is_key(name), names)
     choose("time", lambda name: is_key(roles.get("subject"), name), [])
     if "time" not in roles:
-        choose("episode", lambda name: cells[name].notna().all(), [])
+        choose("episode", lambda name: not cells[name].hasnans, [])
         choose("time", lambda name: is_key(roles.get("subject"), roles.get("episode"), name), names)
     if "time" not in roles:  # a repeated time is for the reader to point out
         choose("time", lambda name: True, [])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
         sheet = read_columns(Path(path), columns.names, table)
         frame, actions = _convert(sheet, columns, table)
         _refuse_repeats(frame, sheet.columns[columns.time], columns)
-        arguments = columns.model_dump() | {"actions": actions}
+        arguments: dict[str, Any] = columns.model_dump() | {"actions": actions}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Rows left out")  # the report and `unseen check` count them
             log = Transitions.from_frame(frame, **arguments)

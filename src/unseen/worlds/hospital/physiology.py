@@ -125,7 +125,7 @@ def usual_care(values: Floats) -> Floats:
 
 
 def expected_next(values: Floats, types: Ints, bolus: Flags) -> Floats:
-    return _MEAN + (values - _MEAN) @ _CARRY_OVER.T + (bolus - 0.5)[:, None] * _RESPONSE[types]
+    return np.asarray(_MEAN + (values - _MEAN) @ _CARRY_OVER.T + (bolus - 0.5)[:, None] * _RESPONSE[types])
 
 
 def end_chances(expected: Floats, age: Floats) -> tuple[Floats, Floats]:

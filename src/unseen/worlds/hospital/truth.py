@@ -53,17 +53,30 @@ def true_values(
     The overall rows have no ``type``. A policy that names a type is told the simulator's own. What the
     simulator cannot value, such as steps of another length, is left out with a warning that says why.
     """
-    surrogate, rollouts = surrogate or SurrogateSettings(), rollouts or RolloutSettings()
     tables = []
-    for name, policy in [*((policy.name, policy) for policy in policies), (USUAL_CARE, None)]:
-        ward = _new_patients(hospital, rollouts)
+    for policy in [*policies, None]:
         try:
             _check_cohort(cohort or CohortSettings())
-            rule = None if policy is None else partial(_follow, policy, ward, surrogate.actions)
-            tables.append(_summarise(name, ward, _returns(ward, rule, gamma, surrogate)))
+            tables.append(policy_value(hospital, policy, gamma, surrogate=surrogate, rollouts=rollouts))
         except NoTruthError as reason:
+            name = policy.name if policy else USUAL_CARE
             warnings.warn(f"No true value for {name!r}: {reason}", stacklevel=2)
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
+
+
+def policy_value(
+    hospital: HospitalSettings,
+    policy: Policy | None,
+    gamma: float,
+    *,
+    surrogate: SurrogateSettings | None = None,
+    rollouts: RolloutSettings | None = None,
+) -> pd.DataFrame:
+    """One policy's rows of `true_values`. None stands for usual care."""
+    surrogate = surrogate or SurrogateSettings()
+    ward = _new_patients(hospital, rollouts or RolloutSettings())
+    rule = None if policy is None else partial(_follow, policy, ward, surrogate.actions)
+    return _summarise(policy.name if policy else USUAL_CARE, ward, _returns(ward, rule, gamma, surrogate))
 
 
 def controlled_value(
@@ -91,7 +104,8 @@ def controlled_value(
     costs = gamma**log.step * (log.reward + gamma * log.terminal_reward / (1 - gamma))
     so_far = np.bincount(log.subject, costs, log.n_subjects)
     present = np.bincount(log.subject, log.terminal, log.n_subjects) == 0
-    later = _returns(ward, controller(log), gamma, surrogate)
+    rule = controller(log)
+    later = _returns(ward, lambda states: rule(states.reindex(columns=surrogate.state)), gamma, surrogate)
     return _summarise(name, ward, so_far + present * gamma**warm_up * later)
 
 
