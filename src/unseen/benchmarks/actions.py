@@ -44,11 +44,11 @@ def run_batch(batch: str) -> pd.DataFrame:
                 "initial_states": world.initial_states() if isinstance(world, Tabular | Continuous) else None,
             }
             rows = _run(world, table, ESTIMATORS, options)
-            if position == 0 and batch.endswith("first=0"):  # together they share work, so time each alone
+            if position < 3 and batch.endswith("0.2,first=0"):  # together they share work, so time each alone
                 rows["seconds"] = [_run(world, table, [by], options)["seconds"][0] for by in ESTIMATORS]
             else:
                 rows["seconds"] = float("nan")
-            parts.append(rows.assign(world=name, tau=float(tau), seed=seed, **truth(world)))
+            parts.append(rows.assign(world=name, tau=float(tau), seed=seed, **truth(world, 500_000)))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -33,7 +33,7 @@ WORLDS = {
     "sound,proxy": Flawed(proxy=True, reward_from_next=1.0),
     **{f"{name},{x}": Flawed(**{name: x}) for name, strengths in FAILURES.items() for x in strengths},  # type: ignore[arg-type]
 }
-BATCHES = batch_names(dict.fromkeys(WORLDS, 60))
+BATCHES = batch_names({cell: 100 if cell.startswith("sound") else 40 for cell in WORLDS})
 
 
 def run_batch(batch: str) -> pd.DataFrame:
@@ -56,7 +56,7 @@ def run_batch(batch: str) -> pd.DataFrame:
                 result = evaluate(log, policies, world.gamma, ["corrected"], 2, seed)
                 runs.append(result.estimates.assign(estimator="corrected, validated"))
             parts.append(
-                pd.concat(runs).assign(failure=failure, strength=strength, seed=seed, **truth(world))
+                pd.concat(runs).assign(failure=failure, strength=strength, seed=seed, **truth(world, 30_000))
             )
     return pd.concat(parts, ignore_index=True)
 

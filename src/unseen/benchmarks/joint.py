@@ -1,7 +1,7 @@
 """The joint model of latent types and hidden actions: coverage, error, and the cost of choosing the types."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -30,32 +30,26 @@ def run_batch(batch: str) -> pd.DataFrame:
             name, tau = cell.split(",")
             world = WORLDS[name]
             log, rates = world.log(world.simulate(float(tau), seed)), flip_rates(float(tau))
+            estimators = ["posterior", *(["lure", "corrected", "drl"] if tau == "0.2" else [])]
+            run = partial(
+                evaluate,
+                log,
+                {"target": Typed.target},
+                world.gamma,
+                estimators,
+                2,
+                seed,
+                rates,
+                personalise=False,
+            )
             # The number of types is never given, except to price `auto` where there is only one.
-            runs: dict[str, int | str] = {"auto": "auto", "one": 1} if name == "1 type" else {"auto": "auto"}
-            for setting, n_types in runs.items():
-                everything = "differently" in name or "fixed" in name
-                estimators = ["posterior", "lure", *(["corrected", "drl"] if everything else [])]
-                result = evaluate(
-                    log,
-                    {"target": Typed.target},
-                    world.gamma,
-                    estimators,
-                    2,
-                    seed,
-                    rates,
-                    None,
-                    n_types,
-                    personalise=False,
-                )
-                found = result.types.n_types == len(world.shares)
-                labels: dict[str, Any] = {
-                    "world": name,
-                    "tau": float(tau),
-                    "n_types": setting,
-                    "right_count": found,
-                    "seed": seed,
-                }
-                parts.append(result.estimates.assign(**labels, **truth(world)))
+            results = {"auto": run(n_types="auto")}
+            right = results["auto"].types.n_types == len(world.shares)
+            if len(world.shares) == 1:  # when auto answers one, it is the same fit
+                results["one"] = results["auto"] if right else run(n_types=1)
+            for setting, result in results.items():
+                rows = result.estimates.assign(world=name, tau=float(tau), n_types=setting, right_count=right)
+                parts.append(rows.assign(seed=seed, **truth(world)))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -30,8 +30,8 @@ def seeds(batch: str) -> Iterator[tuple[str, int]]:
 
 
 @cache
-def truth(world: World) -> dict[str, float]:
-    value, se = world.true_value(n_rollouts=400_000)
+def truth(world: World, n_rollouts: int = 100_000) -> dict[str, float]:
+    value, se = world.true_value(n_rollouts=n_rollouts)
     return {"truth": value, "truth_se": se}
 
 

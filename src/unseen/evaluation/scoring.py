@@ -63,7 +63,7 @@ def score_fold(
                 scorer.solve(targets[i % len(targets)], weighting, i, question.q_learner)
                 for i in range(survey.n_types)
             ]
-            scores += [scorer.score(name, estimator, solutions) for estimator in estimators]
+            scores += [scorer.score(name, by, solutions, by in question.estimators) for by in estimators]
             overlaps.append(measure_overlap(name, estimators, solutions))
         if record is not None and len(rules) == 1:  # the record-trusting estimators know no types
             solutions = [scorer.solve(targets[0], record, 0, question.q_learner)]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.encoding import Encoder
+from unseen.evaluation.encoding import Encoder, StateForm
 from unseen.evaluation.regression import chunks, total_by
 from unseen.evaluation.views import rewards
 from unseen.transitions import Transitions
@@ -17,7 +17,8 @@ Rule: TypeAlias = Callable[[pd.DataFrame], Floats]
 """A policy, from states to an (actions, rows) array of probabilities."""
 
 SMOOTH_RIDGE = 3.0
-ROWS_PER_FEATURE = 60
+ROWS_PER_FEATURE = 35
+MOST_COLUMNS_CROSSED = 6
 _PILOT_ROWS = 2_000
 _MOST_DOUBLE_PRECISION = 30_000_000
 
@@ -50,14 +51,15 @@ class Penalty:
 
 @dataclass(frozen=True, eq=False)
 class Sieve:
-    """The design, a saturating square of each continuous column, radial bumps, and the policy itself.
+    """The design, saturating squares and products of its columns, radial bumps, and the policy itself.
 
     A threshold policy bends Q near its threshold, so in many dimensions the bumps go on the few columns
-    that the policy follows most.
+    that the policy follows most, and on those in which the model of the log is curved.
     """
 
     encoder: Encoder
-    n_squares: int
+    pairs: Ints
+    """(2, products): the design's features that are multiplied."""
     bump_columns: Ints
     centres: Floats
     sharpness: float
@@ -75,19 +77,15 @@ class Sieve:
         d, room = len(form.continuous), n_rows // ROWS_PER_FEATURE - form.size
         varies = np.flatnonzero(policy[1:].std(axis=1) > 1e-6) + 1
         varies = varies[:0] if form.cells else varies
-        columns = np.arange(1, 1 + d)
-        if d > 4:
-            centred = policy[varies] - policy[varies].mean(axis=1, keepdims=True)
-            ties = np.abs(design[columns] @ centred.T).sum(axis=1) / (np.linalg.norm(centred) + 1e-9)
-            leading = np.argsort(-ties, kind="stable")[:3]
-            columns = columns[leading[ties[leading] > max(0.5 * ties.max(), 4.0)]]
-        n_squares = d if room >= d else 0
+        columns = _bump_columns(form, design, policy[varies])
+        pairs = np.array(np.triu_indices(d)) + 1
+        if d > MOST_COLUMNS_CROSSED or room < pairs.shape[1]:
+            pairs = np.tile(np.arange(1, 1 + d * (room >= d)), (2, 1))
+        n_squares = pairs.shape[1]
+        wanted = n_rows ** (1 / 3) * (2 if form.terms and d <= MOST_COLUMNS_CROSSED else 1)
         count = (
-            int(min(n_rows ** (1 / 3), 6 ** len(columns), 40, max(room - n_squares, 0)))
-            if len(columns)
-            else 0
+            int(min(wanted, 6 ** len(columns), 40, max(room - n_squares, 0))) if bumps and len(columns) else 0
         )
-        count *= bumps
         centres = _spread_out(design[columns], count)
         sharpness = 0.5 * max(count, 1) ** (2 / max(len(columns), 1)) / (6.0 * max(len(columns), 1))
         extra = n_squares + count + len(varies)
@@ -96,7 +94,7 @@ class Sieve:
         penalty[0] = 1e-6
         dtype = np.float64 if n_rows * len(penalty) < _MOST_DOUBLE_PRECISION else np.float32
         shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
-        sieve = cls(encoder, n_squares, columns, centres, sharpness, varies, shift, scale, penalty, dtype)
+        sieve = cls(encoder, pairs, columns, centres, sharpness, varies, shift, scale, penalty, dtype)
         raw = sieve.features(pilot, policy)[form.size :]
         shift[:], scale[:] = raw.mean(axis=1, keepdims=True), np.maximum(raw.std(axis=1, keepdims=True), 0.05)
         return sieve
@@ -110,12 +108,13 @@ class Sieve:
         )
 
     def features(self, states: pd.DataFrame, policy: Floats) -> Floats:
-        size, squares, count = self.encoder.form.size, self.n_squares, len(self.centres)
+        size, squares, count = self.encoder.form.size, self.pairs.shape[1], len(self.centres)
         features = self.encoder.design(states, spare=len(self.shift), dtype=self.dtype)
         for rows in chunks(len(states) if len(self.shift) else 0):
             part = features[:, rows]
-            extra, squared = part[size:], part[1 : 1 + squares] ** 2
-            extra[:squares] = squared / (1 + squared / 9)
+            extra, columns = part[size:], part[: 1 + len(self.encoder.form.continuous)]
+            saturated = columns / np.sqrt(1 + columns * columns / 9)
+            extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
             if count:
                 points = part[self.bump_columns]
                 distances = (points**2).sum(axis=0) - 2 * self.centres @ points
@@ -137,6 +136,22 @@ class Sieve:
         following[:, log.terminal] = 0
         now = self.features(log.state, policy_now)
         return Steps(now, following, policy_now, policy_next, rewards(log), log.terminal_reward)
+
+
+def _bump_columns(form: StateForm, design: Floats, policy: Floats) -> Ints:
+    """The features in which Q is likeliest to bend. Bumps in many dimensions are too thin to help."""
+    columns = np.arange(1, 1 + len(form.continuous))
+    if len(columns) <= 2:
+        return columns
+    centred = policy - policy.mean(axis=1, keepdims=True)
+    ties = np.abs(design[columns] @ centred.T).sum(axis=1) / (np.linalg.norm(centred) + 1e-9)
+    leading = np.argsort(-ties, kind="stable")[:3]
+    followed = columns[leading[ties[leading] > max(0.5 * ties.max(), 4.0)]].tolist()
+    if len(columns) > MOST_COLUMNS_CROSSED:
+        return np.array(followed, dtype=int)
+    curved = [term.i for term in form.terms if term.i in columns]
+    chosen = list(dict.fromkeys([*followed[:2], *curved, *followed]))[:3]
+    return np.array(chosen, dtype=int) if chosen or len(columns) > 4 else columns
 
 
 def _spread_out(points: Floats, count: int) -> Floats:
