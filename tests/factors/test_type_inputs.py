@@ -1,5 +1,7 @@
 """What the model reads from a log, and what it leaves out."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import torch
 from unseen import InputError, Transitions
 from unseen.factors.layout import Layout
 from unseen.factors.settings import TypeSettings
+from unseen.factors.steps import MAX_BATCH_ROWS, Steps
 
 
 def test_only_informative_columns_are_targets(ward, ward_model):
@@ -52,6 +55,28 @@ def test_a_new_level_is_reported(ward, ward_model):
     with pytest.warns(UserWarning, match="'unit' has a level"):
         posterior = ward_model.posterior(ward.log(ward.frame(5).assign(unit="burns")))
     assert np.isfinite(posterior.to_numpy()).all()
+
+
+def test_a_column_that_never_varied_in_training_changes_nothing(ward, ward_model):
+    frame = ward.frame(10, seed=1)
+    plain, taken = (ward_model.posterior(ward.log(f)) for f in (frame, frame.assign(never_taken=50.0)))
+    pd.testing.assert_frame_equal(plain, taken, check_exact=True)
+
+
+def test_a_log_with_no_step_gives_the_prior(ward, ward_model):
+    frame = ward.frame(3).assign(died=False)
+    log = ward.log(frame[(frame["id"] != "0000") | (frame["t"] == 0)]).select_subjects(np.arange(3) == 0)
+    assert ward_model.posterior(log).to_numpy()[0] == pytest.approx(ward_model.shares)
+    assert ward_model.posterior_by_step(log).empty
+
+
+def test_long_trajectories_are_trained_on_in_unbroken_stretches():
+    clock = torch.arange(3000).repeat(4)
+    steps = Steps(4, torch.arange(4).repeat_interleave(3000), *[clock] * 5)
+    stretches = torch.cat([batch.view.view(4, -1) for _, batch in islice(steps.batches(), 20)])
+    assert stretches.shape[1] == MAX_BATCH_ROWS // 4
+    assert (stretches.diff() == 1).all()
+    assert stretches.min() < 200 < 2800 < stretches.max()
 
 
 def test_new_individuals_need_no_reward(ward, ward_model):

@@ -120,6 +120,15 @@ def test_a_saved_model_gives_the_same_numbers(ward, model, tmp_path):
     assert (loaded.settings, loaded.notes, loaded.metrics) == (model.settings, model.notes, model.metrics)
 
 
+def test_unusual_discrete_columns_survive_saving(ward, quick, tmp_path):
+    frame = ward.frame(20)
+    frame = frame.assign(score=pd.cut(frame["score"], 3), unit=[f"bed {i % 60}" for i in range(len(frame))])
+    log = ward.log(frame.assign(ventilated=frame["ventilated"] > 0, drug="none"))
+    model = quick(log)
+    save_types(model, tmp_path / "types.safetensors")
+    pd.testing.assert_frame_equal(load_types(tmp_path / "types.safetensors").table(log), model.table(log))
+
+
 def test_a_newer_or_damaged_file_is_refused(case1_model, tmp_path):
     path = tmp_path / "types.safetensors"
     save_types(case1_model, path)

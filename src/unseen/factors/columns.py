@@ -18,6 +18,12 @@ LINEAR_RANGE = 4.0
 """Beyond this many standard deviations the scale turns logarithmic, so one typing error cannot rule a fit."""
 
 
+def _label(level: Any) -> Any:
+    """A level as something that JSON can hold: an interval or a date becomes its text."""
+    plain = level.item() if isinstance(level, np.number | np.bool_) else level
+    return plain if isinstance(plain, str | int | float) else str(plain)
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     """What was learned about some columns. Their *values* are standard scores, level positions or NaN."""
@@ -38,17 +44,17 @@ class Columns:
             known = column.dropna()
             if isinstance(column.dtype, pd.CategoricalDtype) or known.nunique() == 2:
                 counts = known.value_counts()
-                common = counts.index[counts > 0].tolist() or [None]
+                common = [_label(level) for level in counts.index[counts > 0]] or [None]
                 levels.append(tuple(common if len(common) <= MAX_LEVELS else [*common[:MAX_LEVELS], None]))
                 continue
             levels.append(())
             if known.nunique() > 1:
                 trimmed = known.clip(known.quantile(0.01, "higher"), known.quantile(0.99, "lower"))
                 centre[j], scale[j] = trimmed.mean(), (trimmed if trimmed.nunique() > 1 else known).std()
-            elif len(known):
-                centre[j] = known.iloc[0]
+            else:
+                scale[j] = np.inf  # nothing was learned about it, so new values must change nothing
         flags = frame.isna().any().to_numpy(dtype=bool) if gappy is None else gappy
-        return cls(tuple(frame.columns), tuple(levels), centre, scale, flags)
+        return cls(tuple(frame.columns), tuple(levels), centre, scale, flags & frame.notna().any().to_numpy())
 
     @cached_property
     def n_levels(self) -> Ints:
@@ -107,7 +113,7 @@ class Columns:
     def _position(self, j: int, level: Any) -> float:
         if pd.isna(level):
             return np.nan
-        for candidate in (level, None):
+        for candidate in (_label(level), None):
             if candidate in self.levels[j]:
                 return self.levels[j].index(candidate)
         message = (

@@ -146,7 +146,8 @@ class Layout:
             view = [condition, result]
             for cause in (condition, action):  # how an individual responds shows in these products
                 if result.shape[1] * cause.shape[1] <= MAX_PRODUCTS:
-                    view.append((result[:, :, None] * cause[:, None, :]).reshape(len(result), -1))
+                    products = result[:, :, None] * cause[:, None, :]
+                    view.append(products.reshape(len(result), result.shape[1] * cause.shape[1]))
                     break
         else:
             view = [state, self.variables.state.features(values.outcome[:, : len(self.carried)])]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 BATCH_ROWS = 768
 MIN_BATCH_INDIVIDUALS = 8
+MAX_BATCH_ROWS = 6144
 CHUNK_ROWS = 16_384
 
 
@@ -56,11 +57,11 @@ class Steps:
         joined = (torch.cat([getattr(self, name), getattr(later, name)]) for name in _TENSORS)
         return Steps(self.n_individuals, *joined)
 
-    def of(self, chosen: Tensor, lengths: Tensor | None = None) -> "Steps":
-        """The chosen individuals, numbered afresh, and cut to ``lengths`` if given."""
+    def of(self, chosen: Tensor, lengths: Tensor | None = None, skip: Tensor | int = 0) -> "Steps":
+        """The chosen individuals, numbered afresh, with ``lengths`` rows each after ``skip`` if given."""
         lengths = self.lengths[chosen] if lengths is None else lengths
         individual = torch.repeat_interleave(lengths)
-        shift = self.starts[chosen] - (lengths.cumsum(0) - lengths)
+        shift = self.starts[chosen] + skip - (lengths.cumsum(0) - lengths)
         picked = self.rows(torch.arange(len(individual), device=chosen.device) + shift[individual])
         return replace(picked, n_individuals=len(chosen), individual=individual)
 
@@ -80,12 +81,18 @@ class Steps:
             yield chosen, self.of(chosen)
 
     def batches(self) -> Iterator[tuple[Tensor, "Steps"]]:
-        """Random batches of whole individuals, without end."""
+        """Random batches of individuals, without end. Very long trajectories give a random stretch each."""
         present = self.lengths.nonzero()[:, 0]
         n_batches = max(1, min(-(-len(self) // BATCH_ROWS), len(present) // MIN_BATCH_INDIVIDUALS))
         while True:
             for chosen in present[torch.randperm(len(present))].tensor_split(n_batches):
-                yield chosen, self.of(chosen)
+                lengths = self.lengths[chosen]
+                if lengths.sum() <= MAX_BATCH_ROWS:
+                    yield chosen, self.of(chosen)
+                else:
+                    kept = lengths.clamp(max=max(1, MAX_BATCH_ROWS // len(chosen)))
+                    skip = torch.rand(len(chosen), device=chosen.device) * (lengths - kept + 1)
+                    yield chosen, self.of(chosen, kept, skip.long().minimum(lengths - kept))
 
 
 _TENSORS = [field.name for field in fields(Steps)][1:]
