@@ -1,6 +1,6 @@
 """Target policies π(a | s): a fixed action, a rule, fixed probabilities, or any function of the state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -34,6 +34,11 @@ class Policy:
     def expression(self, labels: Sequence[Any]) -> Expression | None:
         """The rule, unless the policy is something else, such as the name of an action."""
         return Expression(self.spec) if isinstance(self.spec, str) and self.spec not in labels else None
+
+    def names_type(self, labels: Sequence[Any], columns: Iterable[str]) -> bool:
+        """Whether this is a rule that reads the latent type, and not a state column of the same name."""
+        rule = self.expression(labels)
+        return rule is not None and TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in columns
 
     def probabilities(
         self,

@@ -137,7 +137,7 @@ def test_the_sensitivity_map_is_corrected_at_each_point_and_names_the_tipping_po
 def test_the_tipping_point_is_where_the_interval_reaches_zero():
     lower = np.array([3.0, 1.0, -3.0])
     grid = pd.DataFrame({"miss_rate": [0, 0.1, 0.2], "false_rate": 0.0, "lower": lower, "feasible": True})
-    grid = grid.assign(difference=4.0, upper=8 - lower)
+    grid = grid.assign(verdict="weak", difference=4.0, upper=8 - lower)
     assert _tipping_point(grid, "A", "B", True, "weak")[1] == pytest.approx(0.125)
     assert _tipping_point(grid, "A", "B", True, "violated")[0] == ""
 

@@ -116,8 +116,8 @@ class Sensitivity:
     """Each contrast by the `corrected` estimator, over a grid of assumed error rates."""
 
     grid: pd.DataFrame
-    """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible``. Rates that the
-    record rules out, or at which the estimate would be violated, are not ``feasible`` and are blank."""
+    """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible, verdict``. Rates
+    that the record itself rules out are not ``feasible``, and have no numbers."""
     tipping: pd.DataFrame
     """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason``; the verdict is
     that of `corrected` with an exact record. ``ahead`` is empty when that is violated or shows no clear

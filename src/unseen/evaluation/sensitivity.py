@@ -20,7 +20,6 @@ from unseen.evaluation.settings import ModelSettings, Question, SensitivitySetti
 from unseen.evaluation.split import Split
 from unseen.evaluation.survey import Survey
 from unseen.evaluation.target import Start, Target
-from unseen.expression import TYPE_VARIABLE
 from unseen.policy import parse_policy
 from unseen.transitions import Transitions
 
@@ -29,7 +28,18 @@ Rates = tuple[float, float]
 
 EXACT = (0.0, 0.0)
 LEAST_SHARE = 0.02
-_GRID = ["policy", "versus", "miss_rate", "false_rate", "difference", "se", "lower", "upper", "feasible"]
+_GRID = [
+    "policy",
+    "versus",
+    "miss_rate",
+    "false_rate",
+    "difference",
+    "se",
+    "lower",
+    "upper",
+    "feasible",
+    "verdict",
+]
 _TIPPING = ["policy", "versus", "ahead", "miss_rate", "false_rate", "sentence", "verdict", "reason"]
 
 
@@ -53,7 +63,11 @@ def sensitivity(
     Policies that read the type are left out. Q and the behaviour policy use the built-in learners.
     """
     settings = settings or SensitivitySettings()
-    policies = {name: spec for name, spec in question.policies.items() if not _reads_type(log, name, spec)}
+    policies = {
+        name: spec
+        for name, spec in question.policies.items()
+        if not parse_policy(name, spec).names_type(log.action_labels, log.state.columns)
+    }
     if len(policies) < 2:
         return Sensitivity(pd.DataFrame(columns=_GRID), pd.DataFrame(columns=_TIPPING))
     plan = Plan.make(log, question.model_copy(update={"policies": policies, "estimators": ("drl",)}), 1)
@@ -68,34 +82,24 @@ def sensitivity(
         checks[point].append(range_check(log, name, "corrected", estimate, question.gamma))
     grids, tipping = [], []
     for a, b in combinations(policies, 2):
-        feasible = [
-            p for p in possible if p == EXACT or verdict(checks[p], "corrected", (a, b))[0] != "violated"
-        ]
-        rows = [
-            {
+        rows = []
+        for point in points:
+            row = {
                 "policy": a,
                 "versus": b,
                 "miss_rate": point[0],
                 "false_rate": point[1],
-                "feasible": point in feasible,
+                "feasible": point in possible,
             }
-            | (
-                (estimates[a, point] - estimates[b, point]).summary(question.level, "difference")
-                if point in feasible
-                else {}
-            )
-            for point in points
-        ]
+            if point in possible:
+                row |= (estimates[a, point] - estimates[b, point]).summary(question.level, "difference")
+                row["verdict"] = verdict(general + checks[point], "corrected", (a, b))[0]
+            rows.append(row)
         grids.append(pd.DataFrame(rows, columns=_GRID))
         status, reason = verdict(general + checks[EXACT], "corrected", (a, b))
         found = _tipping_point(grids[-1], a, b, question.higher_is_better, status)
         tipping.append((a, b, *found, status, reason))
     return Sensitivity(pd.concat(grids, ignore_index=True), pd.DataFrame(tipping, columns=_TIPPING))
-
-
-def _reads_type(log: Transitions, name: str, spec: str) -> bool:
-    expression = parse_policy(name, spec).expression(log.action_labels)
-    return expression is not None and TYPE_VARIABLE in expression.columns and TYPE_VARIABLE not in log.state
 
 
 def _is_feasible(log: Transitions, point: Rates) -> bool:
@@ -139,7 +143,8 @@ def _tipping_point(
         return "", np.nan, np.nan, f"Neither {a} nor {b} is clearly ahead, even if the record is exact."
     positive = exact["difference"] > 0
     ahead, behind = (a, b) if positive == higher_is_better else (b, a)
-    grid = grid[grid["feasible"]].assign(margin=grid["lower"] if positive else -grid["upper"])
+    grid = grid.assign(margin=grid["lower"] if positive else -grid["upper"])
+    grid = grid[grid["feasible"] & (grid["verdict"] != "violated")]
     miss, widest = _first_zero(grid[grid["false_rate"] == 0], "miss_rate")
     false, _ = _first_zero(grid[grid["miss_rate"] == 0], "false_rate")
     if np.isnan(miss):

@@ -11,7 +11,6 @@ from unseen.arrays import Ints
 from unseen.errors import InputError
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
-from unseen.expression import TYPE_VARIABLE
 from unseen.policy import parse_policy
 from unseen.report.aggregates import shown_groups, types_of
 from unseen.report.description import StudyDescription
@@ -118,8 +117,8 @@ class Study:
         return ESTIMATOR_NAMES.get(estimator, estimator)
 
     def reads_type(self, policy: str) -> bool:
-        rule = parse_policy(policy, self.question.policies[policy]).expression(self.log.action_labels)
-        return rule is not None and TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in self.log.state
+        parsed = parse_policy(policy, self.question.policies[policy])
+        return parsed.names_type(self.log.action_labels, self.log.state.columns)
 
     def variable_name(self, column: str) -> str:
         return self.description.variable_names.get(column, column)

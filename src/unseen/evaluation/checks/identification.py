@@ -11,7 +11,7 @@ from unseen.evaluation.checks.verdict import ALL_CORRECTING, USE_KNOWN_RATES, Ch
 from unseen.evaluation.form import residuals
 from unseen.evaluation.persistence import Persistence
 from unseen.evaluation.regression import inverse_root, one_hot, total_by
-from unseen.evaluation.views import NEXT, PROXY, carried_forward, recorded, uses_proxies, view_values
+from unseen.evaluation.views import NEXT, PROXY, carried_forward, recorded, rewards, uses_proxies, view_values
 from unseen.transitions import Transitions
 
 NEGLIGIBLE_PERSISTENCE = 0.01
@@ -34,6 +34,21 @@ def structure_checks(evidence: Evidence) -> list[Check]:
                 failed=f"The {name} is constant, missing or fixed by the state, so it cannot show the "
                 "action.",
                 advice=f"{remedy} {USE_KNOWN_RATES}",
+            )
+        )
+    if uses_proxies(evidence.log) and not evidence.log.terminal.all():
+        reward = rewards(evidence.log)[~evidence.log.terminal]
+        left = residuals(evidence.sample.design[:, ~evidence.log.terminal], reward[None] - reward.mean())
+        checks.append(
+            judge(
+                "structure",
+                "share of the reward's variance that the state leaves",
+                left.var() / reward.var() if np.ptp(reward) else 1.0,
+                (1e-4, 0.0),
+                passed="The reward is not a copy of the state.",
+                failed="The reward is a copy of the current state, so a step's action cannot change it.",
+                advice="Use the value after the action as the reward.",
+                worst="weak",
             )
         )
     return checks
