@@ -112,11 +112,11 @@ def _ablation() -> dict[str, TypeSettings]:
     """From plain VQ-VAE upward. Each row adds one thing to the row before, and all have one start."""
     additions: dict[str, dict[str, Any]] = {
         "plain VQ-VAE": {"encoder": "mlp", "conditional": False, "noise": "none", "n_starts": 1},
-        "+ Conv1D encoder": {"encoder": "conv"},
-        "+ conditional decoder": {"conditional": True},
+        "add Conv1D encoder": {"encoder": "conv"},
+        "add conditional decoder": {"conditional": True},
         PAPER: {"noise": "input"},
-        "+ actions": {"see_actions": True},
-        "+ warm dictionary": {"warm_start": True},
+        "add actions": {"see_actions": True},
+        "add warm dictionary": {"warm_start": True},
         ONE_START: {"noise": "likelihood", "refine": True},
     }
     ladder, so_far = {}, dict[str, Any]()
@@ -126,7 +126,7 @@ def _ablation() -> dict[str, TypeSettings]:
     return ladder
 
 
-PAPER, ONE_START = "+ noise estimator (the paper)", "+ likelihood and EM (ours, one start)"
+PAPER, ONE_START = "add noise estimator (the paper)", "add likelihood and EM (ours, one start)"
 DEFAULT, AUTO, EMBEDDING = "ours (default)", "ours, auto", "ours, continuous embedding"
 SUMMARIES, RIDGE = "k-means on state mean and sd", "k-means on ridge coefficients"
 
