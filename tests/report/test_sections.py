@@ -84,7 +84,7 @@ def test_the_correction_stands_beside_the_finished_record(full_page, full_study)
 
 def test_the_map_has_its_marks_and_the_studys_own_noun(full_page):
     text = full_page.text("sensitivity")
-    assert all(part in text for part in ("Audit", "No usable estimate", "of visits go unrecorded"))
+    assert all(part in text for part in ("Audit", "Ruled out by the record", "of visits go unrecorded"))
     assert "dose" not in full_page.text()
 
 
@@ -109,10 +109,14 @@ def test_the_maps_shade_follows_the_direction(lower_is_better, ahead, behind):
     grid = pd.DataFrame(
         {"miss_rate": [0, 0.4], "difference": [3.0, 0.5], "lower": [2, -0.5], "upper": [4, 1.5]}
     )
-    grid = grid.assign(policy="a", versus="b", false_rate=0.0, feasible=True)
+    grid = grid.assign(policy="a", versus="b", false_rate=0.0, feasible=True, verdict="weak")
     svg = error_map(grid, (0.32, float("nan")), (), str, lower_is_better=lower_is_better, ranked=True)
     assert ahead in svg and behind not in svg
     assert f"{'b' if lower_is_better else 'a'} is ahead" in svg
+
+    grid["verdict"] = ["violated", "weak"]
+    svg = error_map(grid, (float("nan"),) * 2, (), str, lower_is_better=lower_is_better, ranked=True)
+    assert "is ahead" not in svg and "Violated" in svg
 
 
 def test_the_manuals_example_runs(make_study, tmp_path, monkeypatch):

@@ -32,28 +32,30 @@ def error_map(
     lower_is_better: bool,
     ranked: bool,
 ) -> Figure:
-    """One contrast's grid, shaded by interpolating its bounds. Unless ``ranked``, no side is shaded."""
+    """One contrast's grid, shaded by interpolating its bounds. A violated point favours no side."""
     policy, versus = grid["policy"].iloc[0], grid["versus"].iloc[0]
-    x, y = _padded(grid["miss_rate"], 0.09), _padded(grid["false_rate"], 0.14)
+    x, y = _nodes(grid["miss_rate"], 0.09), _nodes(grid["false_rate"], 0.14)
     figure = canvas(3.3)
     axes = figure.subplots()
     keys: list[Artist] = []
 
-    everywhere = 0 * _surface(grid, "difference") + 1
-    above, below = _surface(grid, "lower"), -_surface(grid, "upper")
+    failed = grid["feasible"] & ((grid["verdict"] == "violated") | (not ranked))
+    usable = grid["feasible"] & ~failed
+    above, below = grid["lower"].where(usable), -grid["upper"].where(usable)
     first, second = (below, above) if lower_is_better else (above, below)
-    regions = [
-        (everywhere, NEITHER, "No clear difference"),
+    for values, colour, label in (
+        (usable.where(usable), NEITHER, "No clear difference"),
         (first, FIRST, f"{short(policy, 24)} is ahead"),
         (second, SECOND, f"{short(versus, 24)} is ahead"),
-    ]
-    for margin, colour, label in regions if ranked else [(everywhere, VIOLATED, "Violated: not ranked")]:
-        if np.ma.filled(margin > 0, False).any():
-            axes.contourf(x, y, margin, levels=[0, 2 * float(margin.max())], colors=[colour])
+        (failed.where(failed), VIOLATED, "Violated: not ranked"),
+    ):
+        if (margin := values.astype(float)).max() > 0:
+            surface = _surface(grid.assign(margin=margin))
+            axes.contourf(x, y, surface, levels=[0, 2 * margin.max()], colors=[colour], corner_mask=False)
             keys.append(Patch(color=colour, label=label))
     if not grid["feasible"].all():
         axes.fill_between(x[[0, -1]], y[0], y[-1], zorder=0, **_RULED_OUT)
-        keys.append(Patch(label="No usable estimate", **_RULED_OUT))
+        keys.append(Patch(label="Ruled out by the record", **_RULED_OUT))
 
     points = [(tipping[0], y[0], "^"), (x[0], tipping[1], ">")] if ranked else []
     keys += [
@@ -91,15 +93,21 @@ def _label(axes: Axes, grid: pd.DataFrame, written: Callable[[float], str]) -> N
         )
 
 
-def _padded(column: "pd.Series[float]", share: float) -> Floats:
-    """The rates with a margin at each end, so that labels fit and a single rate still has an area."""
+def _nodes(column: "pd.Series[float]", share: float) -> Floats:
+    """The rates and their midpoints, with a margin at each end so that labels fit."""
     rates = np.unique(column)
     margin = share * (float(np.ptp(rates)) or 0.1)
-    return np.concatenate([[rates[0] - margin], rates, [rates[-1] + margin]])
+    return np.concatenate([[rates[0] - margin], _refined(rates), [rates[-1] + margin]])
 
 
-def _surface(grid: pd.DataFrame, column: str) -> Floats:
-    """(false rates, miss rates), carried out to the margins and masked where there is no number."""
-    table = grid.pivot(index="false_rate", columns="miss_rate", values=column).to_numpy(dtype=float)
-    surface: Floats = np.ma.masked_invalid(np.pad(table, 1, mode="edge"))
+def _refined(values: Floats) -> Floats:
+    """Add a row between each two rows: their mean, or the one that has a number."""
+    between = (np.fmin(values[:-1], values[1:]) + np.fmax(values[:-1], values[1:])) / 2
+    return np.insert(values, np.arange(1, len(values)), between, axis=0)
+
+
+def _surface(grid: pd.DataFrame) -> Floats:
+    """``margin`` at the nodes. A point next to one without a number is shaded halfway to it."""
+    table = grid.pivot(index="false_rate", columns="miss_rate", values="margin").to_numpy(dtype=float)
+    surface: Floats = np.ma.masked_invalid(np.pad(_refined(_refined(table).T).T, 1, mode="edge"))
     return surface

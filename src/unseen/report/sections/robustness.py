@@ -31,8 +31,8 @@ def sensitivity(study: Study) -> Section | None:
     )
     first = quoted(study.actions[0])
     text += f" A miss is any other action recorded as {first}; a false record is the reverse."
-    if not grid["feasible"].all():
-        text += " There is no usable estimate at rates that the record rules out, or at which a check fails."
+    if (grid["verdict"] == "violated").any():
+        text += " Where a check fails, the number is shown on red and ranks nothing."
     if not study.log.actions_ordered:
         text += (
             " The actions were given no order. If another one means no treatment, list it first in actions."
@@ -59,8 +59,9 @@ def sensitivity(study: Study) -> Section | None:
         numbers("False-record rate", (percent(row["false_rate"], exact=True) for row in rows)),
         numbers(
             f"Difference ({study.interval_name})",
-            (written(study, row) if row["feasible"] else "no usable estimate" for row in rows),
+            (written(study, row) if row["feasible"] else "ruled out by the record" for row in rows),
         ),
+        verdicts("Verdict", (row["verdict"] if row["feasible"] else "" for row in rows)),
     ]
     blocks.append(Table("sensitivity", "Every point of the maps.", columns, grid, folded=True))
     return Section("sensitivity", heading, blocks)
