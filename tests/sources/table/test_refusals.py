@@ -73,6 +73,7 @@ CASES = {
     ),
     "Columns 3 and 8 are both named 'sbp'": lambda t: pd.concat([t, t["sbp"]], axis=1),
     "Row 3 has 8 cells": lambda t: t.to_csv(index=False).replace("\n1,2,", "\n1,2,3,"),
+    "Row 62 has fewer cells": lambda t: t.to_csv(index=False) + "13;1;90;1;2;3;New York\n",
     "Row 61 has fewer cells": lambda t: t.to_csv(index=False)[:-28],
     "Row 2 cannot be read.*quotation": lambda t: (
         t.assign(site="a").to_csv(index=False).replace(",a", ',"a', 1)

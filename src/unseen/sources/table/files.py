@@ -96,7 +96,7 @@ def _records(
         if row == header:
             repeats += 1
             continue
-        if len(filled) == 1 and isinstance(filled[0], str) and _is_remark(filled[0]):
+        if len(filled) == 1 and isinstance(filled[0], str) and _is_remark(filled[0], width):
             remarks.append((number, row))
             continue
         if not ragged and any(map(_is_filled, row[max(width, len(header)) :])):
@@ -126,8 +126,10 @@ def _records(
         )
 
 
-def _is_remark(cell: str) -> bool:
-    return cell.lstrip().startswith("#") or len(cell.split()) > 1
+def _is_remark(cell: str, width: int) -> bool:
+    """Several words, unless they are a row of data with another delimiter."""
+    is_data = any(cell.count(delimiter) >= width - 1 for delimiter in DELIMITERS)
+    return cell.lstrip().startswith("#") or (len(cell.split()) > 1 and not is_data)
 
 
 def _parquet(path: Path, wanted: Sequence[str]) -> Sheet:
