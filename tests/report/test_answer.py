@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from unseen.errors import InputError
+from unseen.evaluation.results import Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.report.answer import answer
 from unseen.report.glance import pointers, statuses
@@ -102,6 +103,12 @@ def test_a_winner_that_reads_the_type_is_called_an_upper_bound(make_study):
 def test_a_handful_of_subjects_does_not_even_support_usual_care(make_study, make_log):
     found = answer(make_study(verdicts={"lure": "violated"}, log=make_log(subjects=6)))
     assert "is unreliable" in found.details[1]
+
+
+def test_a_lead_that_the_sensitivity_analysis_does_not_confirm_is_said(make_study):
+    tipping = pd.DataFrame([{"policy": "always", "versus": "rule", "ahead": "", "verdict": "supported"}])
+    study = replace(make_study(), sensitivity=Sensitivity(pd.DataFrame(), tipping))
+    assert "The sensitivity analysis does not confirm the lead over “rule”." in answer(study).details
 
 
 def test_one_policy_gets_a_value_and_no_rank(make_study):

@@ -110,7 +110,7 @@ def _compare(study: Study) -> Answer:
         )
     details += _harmed(study, estimator, best["policy"]) + _personalising(study)
     if others:
-        details += _tipping(study, best["policy"], others[0]["policy"])
+        details += _tipping(study, against[0])
     details += _disagreement(study, estimator)
 
     doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
@@ -212,12 +212,17 @@ def _assumed(study: Study, pair: Row) -> str:
     return f"With assumed error rates{doubt}: {tipping_sentence(study, pair)}"
 
 
-def _tipping(study: Study, best: str, second: str) -> list[str]:
-    return [
-        _assumed(study, row)
-        for row in _tipping_points(study)
-        if {row["policy"], row["versus"]} == {best, second} and row["ahead"]
-    ]
+def _tipping(study: Study, lead: Row) -> list[str]:
+    """What the sensitivity analysis says of the narrowest lead, whether or not it agrees."""
+    pairs = [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
+    for row in pairs:
+        if {row["policy"], row["versus"]} != {lead["policy"], lead["versus"]}:
+            continue
+        if row["ahead"] and row["verdict"] != "violated":
+            return [_assumed(study, row)]
+        if clear(lead):
+            return [f"The sensitivity analysis does not confirm the lead over {quoted(lead['versus'])}."]
+    return []
 
 
 def _harmed(study: Study, estimator: str, best: str) -> list[str]:

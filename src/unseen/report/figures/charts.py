@@ -71,24 +71,11 @@ def clarity(table: pd.DataFrame) -> Figure:
     """How the type's certainty grows with the steps seen."""
     figure = canvas(2.5)
     axes = figure.subplots()
-    axes.plot(
-        table["steps"],
-        table["agreement"],
-        "o-",
-        color=BLUE,
-        label="Same type as at the end",
-        ms=4,
-        clip_on=False,
-    )
-    axes.plot(
-        table["steps"],
-        table["share_clear"],
-        "s--",
-        color=ORANGE,
-        label="Type at least 90% certain",
-        ms=4,
-        clip_on=False,
-    )
+    for column, line, colour, label in (
+        ("agreement", "o-", BLUE, "Same type as at the end"),
+        ("share_clear", "s--", ORANGE, "Type at least 90% certain"),
+    ):
+        axes.plot(table["steps"], table[column], line, color=colour, label=label, ms=4, clip_on=False)
     axes.set(xlabel="Steps seen", ylim=(0, 1))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -156,7 +156,7 @@ def _convergence(study: Study) -> list[Block]:
     ]
     text = (
         f"EM converged in {int(folds['converged'].sum())} of {len(folds)} fits. The learned error rate "
-        f"ranges from {percent(folds['error_rate'].min())} to {percent(folds['error_rate'].max())} over them."
+        f"ranges from {folds['error_rate'].min():.1%} to {folds['error_rate'].max():.1%} over them."
     )
     blocks: list[Block] = [Heading("EM convergence"), Paragraph(text)]
     if len(paths):
