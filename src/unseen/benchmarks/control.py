@@ -24,7 +24,7 @@ from unseen.worlds.pendulum import PendulumWorld
 
 BATCHES = [f"hidden={hidden},seed={seed}" for hidden in ("torque_sign", "gravity") for seed in range(3)]
 LEARNERS = ("inferred", "told", "blind", "scratch")
-N_TRAINING, N_NEW, N_EPISODES = 48, 36, 12
+N_TRAINING, N_NEW, N_EPISODES = 48, 24, 10
 NEW_SEEDS = 1_000_000
 """Keeps the new individuals' seeds apart from those of training."""
 
@@ -78,9 +78,13 @@ def summarise(rows: pd.DataFrame, folder: Path) -> None:
     keys = ["hidden", "learner", "seed"]
     curves = rows[rows["episode"] > 0].groupby([*keys, "episode"])["return"].mean()
     first = rows[rows["episode"] == 0].groupby(keys)["return"].mean()
-    scratch = first.xs("scratch", level="learner").reindex(first.index.droplevel("learner")).to_numpy()
+    scratch = first.where(first.index.get_level_values("learner") == "scratch")
     by_seed = pd.DataFrame(
-        {"first_return": first, "jump_start": first - scratch, "accumulated": curves.groupby(keys).sum()}
+        {
+            "first_return": first,
+            "jump_start": first - scratch.groupby(["hidden", "seed"]).transform("mean"),
+            "accumulated": curves.groupby(keys).sum(),
+        }
     )
     summary = by_seed.groupby(keys[:2]).agg(["mean", "sem"])
     summary.columns = pd.Index(name + suffix for name in by_seed.columns for suffix in ("", "_se"))

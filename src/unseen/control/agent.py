@@ -89,7 +89,7 @@ class Agent:
             totals, going = np.zeros(len(seen)), np.ones(len(seen), dtype=bool)
             for _ in range(MAX_EPISODE_STEPS):
                 actions = learner.predict(seen, deterministic=True)[0]
-                for number in np.flatnonzero(going):
+                for number in np.flatnonzero(going).tolist():
                     seen[number], reward, terminal, truncated, _ = individuals[number].step(actions[number])
                     totals[number] += float(reward)
                     going[number] = not (terminal or truncated)

@@ -21,7 +21,7 @@ class ControlSettings(BaseModel):
     training_steps: int = Field(
         default=1000, ge=1, description="Further steps of each training individual, all side by side."
     )
-    training_updates: int = Field(default=6, ge=1, description="Gradient steps after each of those.")
+    training_updates: int = Field(default=4, ge=1, description="Gradient steps after each of those.")
     tuning_interval: int = Field(default=50, ge=1, description="A new individual's steps between updates.")
     tuning_updates: int = Field(default=25, ge=0, description="Gradient steps each time; 0 only infers.")
     hidden_sizes: tuple[PositiveInt, ...] = Field(default=(64, 64), description="Of actor and critic.")
