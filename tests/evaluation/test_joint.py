@@ -8,6 +8,8 @@ import pytest
 
 import unseen
 from unseen.evaluation.results import TYPE_KNOWN, USABLE
+from unseen.evaluation.settings import ModelSettings
+from unseen.evaluation.survey import survey
 from unseen.worlds.hidden_actions import Typed, draw, flip_rates
 
 WORLD = Typed()
@@ -134,3 +136,10 @@ def test_auto_answers_one_for_alike_subjects_and_says_when_there_are_too_few():
         log = world.log(world.simulate(0.1, 0, count))
         types = unseen.evaluate(log, {"p": 1}, 0.9, ["drl"], 2, n_types="auto").types
         assert types.n_types == 1 and note in types.note
+
+
+def test_a_large_log_chooses_its_types_on_a_subsample_and_types_everybody(log, monkeypatch):
+    monkeypatch.setattr("unseen.evaluation.selection.SEARCH_ROWS", 2_500)
+    types = survey(log, ModelSettings(n_types="auto")).types
+    assert types.n_types == 2 and "random subjects" in types.note
+    assert len(types.posterior) == log.n_subjects and types.shares["certainty"].min() > 0.95

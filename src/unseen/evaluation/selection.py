@@ -22,6 +22,8 @@ from unseen.transitions import Transitions
 
 LEAST_SUBJECTS_PER_TYPE = 30
 ROWS_PER_FREE_SLOPE = 40
+SEARCH_ROWS = 30_000
+"""Each number of types that `auto` tries costs a fit, so a large log lends only this many rows to it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +84,25 @@ def select_model(
                 f" {log.n_subjects:,} subjects cannot support them: one has about {chosen.smallest_type:.0f}."
             )
     else:
-        tried, chosen, note = _search(log, layout, sample, settings, type_start)
+        part, kept = subsample(log, SEARCH_ROWS, settings.seed)
+        start = None if type_start is None else type_start[:, kept]
+        tried, chosen, note = _search(
+            part, layout, sample if part is log else layout.sample(part), settings, start
+        )
     table = pd.DataFrame(
         {
             "n_types": candidate.form.n_types,
             "log_likelihood": candidate.run.log_likelihood,
             "aic": 2 * (candidate.n_parameters - candidate.run.log_likelihood),
             "heterogeneity": candidate.persistence.correlation,
-            "smallest_share": candidate.smallest_type / log.n_subjects,
+            "smallest_share": candidate.smallest_type / candidate.sample.n_subjects,
             "chosen": candidate is chosen,
         }
         for candidate in tried
     )
+    if chosen.sample.n_subjects < log.n_subjects:
+        note += f" The number was chosen on {chosen.sample.n_subjects:,} random subjects."
+        chosen = _fit(log, layout, sample, settings, chosen.form.n_types, type_start)
     return chosen, table, note
 
 
