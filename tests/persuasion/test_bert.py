@@ -21,11 +21,13 @@ def test_a_vector_is_the_mean_over_tokens_and_is_cached(tmp_path):
     expected = [np.mean(tokens[0], axis=0) for tokens in pipeline("feature-extraction", BERT)(texts[:4])]
     np.testing.assert_allclose(found.of(texts[:4]), expected, atol=1e-4)
 
-    lost, *kept = sorted(tmp_path.iterdir())
+    lost, *kept = sorted(tmp_path.glob("*/*"))
     lost.unlink()
     written = [path.stat().st_mtime_ns for path in kept]
     np.testing.assert_array_equal(embed(texts, BERT, cache=tmp_path).vectors, found.vectors)
     assert lost.exists() and [path.stat().st_mtime_ns for path in kept] == written
+    np.testing.assert_array_equal(embed(texts[:1], BERT, cache=tmp_path).vectors, found.of(texts[:1]))
+    assert len(list(tmp_path.glob("*/*"))) == len(kept) + 1
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):

@@ -43,28 +43,32 @@ def embed(
 
     Args:
         model: A name on the Hugging Face hub, or a folder.
-        cache: Keeps each finished batch under the hash of the weights and the tokens, so that an
-            interrupted run resumes.
+        cache: Keeps each vector under the hash of the weights and of its tokens, so that an interrupted
+            run resumes, and a larger slice embeds only what is new.
     """
     distinct = sorted(set(texts))
     tokenizer, encoder = _load(model)
     longest = min(tokenizer.model_max_length, encoder.config.max_position_embeddings)
     lengths = np.array([len(ids) for ids in tokenizer(distinct, verbose=False)["input_ids"]])
     tokens = tokenizer(distinct, truncation=True, max_length=longest)["input_ids"]
-    weights = _hash_weights(encoder)
-    vectors = np.empty((len(distinct), encoder.config.hidden_size), dtype=np.float32)
-    batches = list(_batches(np.minimum(lengths, longest)))
+    keys = [_digest(ids) for ids in tokens]
+    folder = cache / _digest([_hash_weights(encoder), POOLING]) if cache else None
+    known: dict[str, np.ndarray] = {}
+    for path in sorted(folder.glob("*.safetensors")) if folder else ():
+        known |= load(dict[str, np.ndarray], path)
+    missing = np.flatnonzero([key not in known for key in keys])
+    batches = [missing[rows] for rows in _batches(np.minimum(lengths, longest)[missing])]
     for rows in tqdm(batches, desc="Embedding turns", unit="batch", disable=not progress):
-        batch = [tokens[row] for row in rows]
-        key = hashlib.sha256(json.dumps([weights, POOLING, batch]).encode()).hexdigest()
-        path = cache / f"{key[:32]}.safetensors" if cache else None
-        if path and path.exists():
-            vectors[rows] = load(np.ndarray, path)
-            continue
-        vectors[rows] = _encode(encoder, batch)
-        if path:
-            save(vectors[rows], path)
-    return Embeddings(distinct, vectors, int((lengths > longest).sum()))
+        found = _encode(encoder, [tokens[row] for row in rows])
+        batch = {keys[row]: vector for row, vector in zip(rows, found, strict=True)}
+        known |= batch
+        if folder:
+            save(batch, folder / f"{_digest(list(batch))}.safetensors")
+    return Embeddings(distinct, np.stack([known[key] for key in keys]), int((lengths > longest).sum()))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
 def _load(model: str) -> tuple[Any, Any]:
