@@ -155,3 +155,10 @@ def test_a_rehearsal_shows_who_recovers_a_planted_effect_and_a_null():
     assert rows.loc["effect", "truth"].iloc[0] > 10 and (rows.loc["null", "truth"] == 0).all()
     assert rows.loc[("null", "corrected"), "recovers"]
     assert rehearsal.description.startswith("Simulated")
+
+
+def test_skewed_noise_weakens_posterior_alone():
+    found = verdicts(run(Flawed(skew=0.7)).estimates)
+    assert (found["lure"], found["corrected"]) == ("supported", "supported") and found[
+        "posterior"
+    ] != "supported"

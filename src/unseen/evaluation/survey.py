@@ -55,6 +55,7 @@ def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame |
         *identification.artefact_checks(evidence),
         identification.record_quality_check(run.model.errors.probabilities(sample.error_inputs)),
         *identification.calibration_checks(evidence),
+        identification.symmetry_check(evidence),
         identification.heterogeneity_check(chosen.persistence, form.n_types),
     ]
     if form.n_types > 1:  # every estimator now rests on the types, and so on the model that found them

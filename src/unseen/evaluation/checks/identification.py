@@ -151,6 +151,36 @@ def calibration_checks(evidence: Evidence) -> list[Check]:
     return [gross, slight]
 
 
+def symmetry_check(evidence: Evidence) -> Check:
+    """Skewed noise along the action's effect shifts EM's probabilities, well before the record shows it."""
+    weights, skews = evidence.run.posterior.weights, [(0.0, 0.0)]
+    for model, view in zip(evidence.run.model.vectors, evidence.sample.views, strict=True):
+        if model is None or view.vector is None:
+            continue
+        design, targets = np.split(view.vector.block.values, [view.vector.size])
+        for i, of_type in enumerate(weights * view.vector.complete):
+            first, k = i * len(of_type), len(of_type)
+            means = model.coefficients[first : first + k]
+            direction = np.linalg.solve(
+                model.covariances[first], (means[-1] - means[0]) @ design.mean(axis=1)
+            )
+            noise, total = direction @ targets - direction @ means @ design, of_type.sum() + 1e-9
+            noise = np.clip(noise / np.sqrt(np.vdot(of_type, noise**2) / total + 1e-300), -3, 3)
+            terms = (of_type * (noise**3 - 3 * np.vdot(of_type, noise**2) / total * noise)).sum(axis=0)
+            skews.append((abs(terms.sum()) / total, abs(terms.sum()) / (np.linalg.norm(terms) + 1e-9)))
+    return judge(
+        "stability",
+        "skewness of the noise along the action's effect, where it is beyond chance",
+        max(skew * (z > 3.3) for skew, z in skews),
+        (0.08, 1.0),
+        passed="The noise is about symmetric, as EM's model assumes.",
+        failed="The noise is skewed, which shifts the probabilities that posterior rests on.",
+        advice="Prefer lure, or transform skewed columns, for example by a logarithm.",
+        estimators=("posterior",),
+        worst="weak",
+    )
+
+
 def artefact_checks(evidence: Evidence) -> list[Check]:
     log, design = evidence.log, evidence.sample.design
     flags = {f"'{name}'": np.nan_to_num(column.to_numpy()) for name, column in log.measured.items()}
