@@ -124,7 +124,7 @@ def _one_hot(chosen: Any, labels: tuple[Any, ...], ordered: bool) -> Floats:
                 "A log says nothing about an action that it lacks: choose among these."
             )
         positions.append(labels.index(value))
-    return np.eye(len(labels))[np.array(positions, dtype=int)[codes]]
+    return np.asarray(np.eye(len(labels))[np.array(positions, dtype=int)[codes]])
 
 
 def _checked(table: Any, shape: tuple[int, int]) -> Floats:

@@ -164,7 +164,7 @@ class Transitions:
             no_action = recorded < 0
         else:
             recorded, ordered = np.column_stack([cells.numbers(name) for name in action]), True
-            no_action = np.isnan(recorded).any(axis=1)
+            no_action = np.asarray(np.isnan(recorded).any(axis=1))
         rewards = cells.numbers(reward) if reward else None
         reasons = {} if following else {NO_NEXT_ROW: last & ~ends, GAP: gap}
         reasons[NO_ACTION] = no_action
@@ -174,8 +174,8 @@ class Transitions:
         rows = np.flatnonzero(keep)
 
         breaks = ~keep | gap
-        breaks_before = np.cumsum(breaks) - breaks
-        unbroken = breaks_before == breaks_before[first][episode_of]
+        breaks_before: Ints = np.cumsum(breaks) - breaks
+        unbroken: Flags = breaks_before == breaks_before[first][episode_of]
         now, then, initial = _states(cells, state, following, rows, ends, first)
         checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
         index = pd.RangeIndex(len(rows))

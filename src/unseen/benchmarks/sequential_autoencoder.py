@@ -48,7 +48,8 @@ class SequentialAutoencoder(nn.Module):
         dynamic = _normal(self.dynamic(torch.cat([read, f], dim=2)))
         z = dynamic.rsample()
         prior = _normal(self.prior(self.memory(nn.functional.pad(z[:, :-1], (0, 0, 1, 0)))[0]))
-        fit: Tensor = _normal(self.decoder(torch.cat([f, z], dim=2))).log_prob(states).sum()
+        decoded = _normal(self.decoder(torch.cat([f, z], dim=2)))
+        fit: Tensor = decoded.log_prob(states).sum()  # type: ignore[no-untyped-call]
         divergence = (
             weight * kl_divergence(static, Normal(0.0, 1.0)).sum() + kl_divergence(dynamic, prior).sum()
         )
