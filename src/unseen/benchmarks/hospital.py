@@ -22,7 +22,7 @@ from unseen.worlds.hospital.truth import Rule, controlled_value, policy_value, t
 
 POLICIES: dict[str, PolicySpec] = {"Always IV": 1, "No IV": 0, "SOFA-tailored": "sofa >= 3"}
 GAMMA = 0.9
-BATCHES = [f"types={n_types},seed={seed}" for n_types in (2, 1) for seed in range(20)]
+BATCHES = [f"types={n_types},seed={seed}" for n_types in (1, 2) for seed in range(20)]
 
 
 def run_batch(batch: str) -> pd.DataFrame:
