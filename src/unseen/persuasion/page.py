@@ -79,6 +79,8 @@ def _details(findings: Findings) -> list[str]:
             f"{outcome}: the types' correlation is {interval(types, 'correlation')}, {judged} shuffled "
             f"labels give. Word counts (TF-IDF) reach {interval(words, 'correlation')}."
         )
+    if findings.notes:
+        lines.append("The type model doubts its own types: see Types before you interpret them.")
     return lines
 
 
