@@ -8,6 +8,7 @@ dependencies:
       - duckdb==2.0.1
       - filelock==4.7.0
       - gymnasium==1.4.0
+      - isal==1.9.1
       - Jinja2==3.1.6
       - matplotlib==3.11.2
       - mlflow==3.18.2
