@@ -127,7 +127,7 @@ class Expression:
             return np.asarray(value, dtype=float)
 
         def truth(child: ast.expr) -> Any:
-            return np.nan_to_num(number(child)) != 0
+            return np.abs(number(child)) > 0  # a missing value is false
 
         def compare(op: type, left: Any, right: Any) -> Any:
             if _is_text(left) != _is_text(right) or (_is_text(left) and op not in (ast.Eq, ast.NotEq)):

@@ -109,7 +109,10 @@ def _require_order(labels: tuple[Any, ...], ordered: bool) -> None:
 
 
 def _one_hot(chosen: Any, labels: tuple[Any, ...], ordered: bool) -> Floats:
-    codes, values = pd.factorize(chosen, use_na_sentinel=False)
+    if chosen.dtype == bool and 0 < chosen.sum() < len(chosen):  # most rules; hashing would take longer
+        codes, values = chosen.view(np.int8), np.array([False, True])
+    else:
+        codes, values = pd.factorize(chosen, use_na_sentinel=False)
     positions = []
     for value in values.tolist():
         positional = isinstance(value, bool) or (isinstance(labels[0], str) and value in range(len(labels)))
@@ -124,7 +127,7 @@ def _one_hot(chosen: Any, labels: tuple[Any, ...], ordered: bool) -> Floats:
                 "A log says nothing about an action that it lacks: choose among these."
             )
         positions.append(labels.index(value))
-    return np.asarray(np.eye(len(labels))[np.array(positions, dtype=int)[codes]])
+    return np.asarray(np.eye(len(labels))[np.array(positions, dtype=int)].take(codes, axis=0))
 
 
 def _checked(table: Any, shape: tuple[int, int]) -> Floats:

@@ -18,7 +18,7 @@ from unseen.worlds.hidden_actions import CartPole, Continuous, Tabular, ThreeAct
 
 WORLDS = {"tabular": Tabular(), "continuous": Continuous(), "cartpole": CartPole(), "three": ThreeActions()}
 PAPER = ("tabular", "continuous")
-N_FOLDS = 2
+N_FOLDS = 5
 TAUS = (0.0, 0.05, 0.1, 0.2, 0.3)
 AUTHORS_RMSE = {
     ("tabular", "lure"): (0.101, 0.114, 0.174, 0.260),

@@ -89,10 +89,14 @@ class _Pooled:
 
 
 def aggregate(
-    log: Transitions, survey: Survey, scores: Sequence[Sequence[FoldScores]], question: Question
+    log: Transitions,
+    survey: Survey,
+    scores: Sequence[Sequence[FoldScores]],
+    question: Question,
+    plan: Plan | None = None,
 ) -> Evaluation:
     """``scores[repeat][fold]`` must cover every subject once in each repeat."""
-    plan = Plan.make(log, question, survey.n_types)
+    plan = plan or Plan.make(log, question, survey.n_types)
     pooled = _Pooled(log, scores, plan)
     computed = pooled(lambda fold: fold.scores)
     (usual_care,) = pooled(lambda fold: [fold.usual_care]).values()
@@ -247,6 +251,11 @@ def _bounded_notes(overlap: pd.DataFrame) -> Iterable[str]:
 def _notes(survey: Survey, question: Question, plan: Plan) -> Iterable[str]:
     for name in survey.form.record_copies:
         yield f"State column '{name}' gives the record away, so it is no evidence of the action."
+    if survey.em_subjects is not None:
+        yield (
+            f"EM was fitted on {survey.em_subjects.sum():,} random subjects of {len(survey.em_subjects):,}, "
+            "which the intervals allow for. Q and the estimates use all. Raise max_rows to lend EM more."
+        )
     if survey.form.state_errors:
         yield "The error rates depend on the state; the matrix shown is their average."
     if plan.given is not None and "sis" in question.estimators:

@@ -63,9 +63,12 @@ def evaluate(
         n_types=n_types,
         **options,
     )
-    Plan.make(log, question, 2 if settings.n_types == "auto" else settings.n_types)  # refuse before fitting
+    expected = 2 if settings.n_types == "auto" else settings.n_types
+    plan = Plan.make(log, question, expected)  # refuse before fitting
     splits = assign_folds(log, n_folds, n_repeats, seed)
     surveyed = survey(log, settings, type_start)
+    if surveyed.n_types != expected:
+        plan = Plan.make(log, question, surveyed.n_types)
     with_em = needs_em(surveyed, question)
     scores = [
         [
@@ -75,12 +78,13 @@ def evaluate(
                 fit_fold(log, surveyed, held, settings) if with_em else held,
                 question,
                 settings,
+                plan,
             )
             for held in (split == fold for fold in range(n_folds))
         ]
         for split in splits
     ]
-    return aggregate(log, surveyed, scores, question)
+    return aggregate(log, surveyed, scores, question, plan)
 
 
 def learn_policy(

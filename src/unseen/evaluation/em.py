@@ -19,6 +19,12 @@ from unseen.evaluation.settings import ModelSettings
 
 TOLERANCE = 2e-3
 """EM stops when it is about the square root of this, in standard errors, from its optimum."""
+MOST_SLACK = 50.0
+
+
+def slack(form: Form, n_actions: int) -> float:
+    """By how much a large model's tolerance is widened: the distance is a sum over all its parameters."""
+    return min(max(form.n_parameters(n_actions) / 100, 1.0), MOST_SLACK)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,13 +154,15 @@ def run_em(
         updated, log_likelihood = fitted.infer(sample, tilt)
         return fitted, updated, float(log_likelihood.sum())
 
+    tolerance *= slack(form, sample.n_actions)
     model, first, value = step(start, model)
     path, steps, longest, length = [value], 1, 4.0, 2.0
     while steps < max_iterations:
         model, second, value = step(first, model)
         steps += 1
         path.append(value)
-        moved = 4 * float(np.sum((np.sqrt(second.weights) - np.sqrt(first.weights)) ** 2))
+        gaps = np.sqrt(second.weights) - np.sqrt(first.weights)
+        moved = 4 * float(np.vdot(gaps, gaps))
         if moved * length < tolerance and abs(path[-1] - path[-2]) < 0.05 + 10 * tolerance:
             return Run(model, second, path, True)
         change = first.weights - start.weights
@@ -165,7 +173,8 @@ def run_em(
         leap = _extrapolate(start, first, second, length)
         leapt, landed, reached = step(leap, model)
         steps += 1
-        if reached >= value - 0.01:
+        # Penalties can make the likelihood fall on the way to the fixed point.
+        if reached >= value - 0.01 + 3 * length * min(path[-1] - path[-2], 0):
             model, start, first, longest = leapt, leap, landed, longest * (3 if length == longest else 1)
             path.append(reached)
         else:

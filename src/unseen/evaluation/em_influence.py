@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from unseen.arrays import Floats
-from unseen.evaluation.em import Posterior, Run, run_em
+from unseen.evaluation.em import Posterior, Run, run_em, slack
 from unseen.evaluation.split import Split
 
 TILT_TOLERANCE = 1e-3
@@ -26,9 +26,8 @@ class EMInfluence:
     @cached_property
     def _optimum(self) -> tuple[Run, Floats]:
         model, posterior = self._split.built_in
-        train, test = self._split.samples
-        run = run_em(train, self._split.form, posterior, MOST_STEPS, model, TILT_TOLERANCE)
-        return run, run.model.infer(test)[1]
+        run = run_em(self._split.em_sample, self._split.form, posterior, MOST_STEPS, model, TILT_TOLERANCE)
+        return run, run.model.infer(self._split.samples.test)[1]
 
     def __call__(self, by_class: Floats, by_type: Floats, beside: float = 0.0) -> Floats:
         """Each held-out subject's influence, through EM, on the training mean of the values.
@@ -37,8 +36,13 @@ class EMInfluence:
         result is in the units of one row's value. It is zero when the classes leave so little doubt that it
         would be negligible ``beside`` the given sum of squares.
         """
-        train, test = self._split.samples
-        posterior = self._split.built_in[1]
+        split = self._split
+        train, test, posterior = split.em_sample, split.samples.test, split.built_in[1]
+        counts: Floats | float = 1.0
+        if (lent := split.em_subjects) is not None:  # only these subjects move EM, and so each moves it more
+            by_class, by_type = by_class[:, :, lent.train[split.logs.train.subject]], by_type[:, lent.train]
+            factor = len(split.logs.train) / len(train.record)
+            counts, beside = factor * lent.test, beside / factor**2
         of_type = posterior.weights.sum(axis=1)
         step_mean = (posterior.weights * by_class).sum(axis=1) / (of_type + 1e-300)
         doubt = float(np.vdot(posterior.weights, (by_class - step_mean[:, None]) ** 2))
@@ -47,12 +51,14 @@ class EMInfluence:
         doubt += float(np.vdot(posterior.types, totals**2))
         if doubt <= NEGLIGIBLE_VARIANCE * beside + 1e-12:
             return np.zeros(test.n_subjects)
-        size = 0.7 / np.sqrt(doubt)  # moves the optimum by about one standard error
+        # It moves the optimum by about one standard error, or by more where EM stops further from it.
+        reach = 0.5 * slack(split.form, train.n_actions)
+        size = np.sqrt(reach / doubt)
         spread = np.ptp(by_class, axis=1).max() + np.ptp(totals, axis=0).max()
         size = min(size, 3 / spread)
         base, before = self._optimum
         tilt = Posterior(size * by_class, size * by_type)
         start = base.model.infer(train, tilt)[0]
-        tolerance = TILT_TOLERANCE * max(size**2 * doubt / 0.5, 0.01)
-        tilted = run_em(train, self._split.form, start, MOST_STEPS, base.model, tolerance, tilt)
-        return np.asarray((tilted.model.infer(test)[1] - before) / size)
+        tolerance = TILT_TOLERANCE * max(size**2 * doubt / reach, 0.01)
+        tilted = run_em(train, split.form, start, MOST_STEPS, base.model, tolerance, tilt)
+        return np.asarray(counts * (tilted.model.infer(test)[1] - before) / size)

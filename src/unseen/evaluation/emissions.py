@@ -120,16 +120,45 @@ class Gaussian:
         tails: float | None = None,
         previous: "Gaussian | None" = None,
     ) -> "Gaussian":
-        """With heavy tails, rows count less the further they lie from the previous fit."""
-        weights, size = weights * vector.complete, len(vector.block.values) - vector.size
+        """An EM step from ``previous``, or several from scratch.
+
+        With heavy tails, rows count less the further they lie from the last fit. Where some targets are
+        missing, that fit gives their expected values and spread.
+        """
+        size, df = len(vector.block.values) - vector.size, tails or 0.0
         model = previous if previous is not None and vector.block in previous._distances else None
-        for _ in range(8 if tails and model is None else 1):
-            trust = (tails + size) / (tails + model.distances(vector)) if tails and model else 1.0
-            grams = vector.block.grams(weights * trust)
-            coefficients, scatter = solve_linear(grams, vector.size, varying)
-            model = cls(coefficients, _covariances(scatter, grams[:, 0, 0], class_variance), tails=tails)
+        n_rounds, n_fillings = (8 if tails else 1, 12 // (8 if tails else 1)) if model is None else (1, 1)
+        for _ in range(n_rounds):
+            trust = weights / (tails + model.distances(vector)) if tails and model else None
+            whole = vector.block.grams(vector.complete * (weights if trust is None else trust * (df + size)))
+            parts = [
+                block.grams(weights[:, rows] if trust is None else trust[:, rows] * (df + len(present)))
+                for (present, rows), block in zip(vector.patterns, vector.partial_blocks, strict=True)
+            ]
+            for _ in range(n_fillings if parts else 1):
+                grams = whole.copy()
+                if model is not None:
+                    for (present, rows), part in zip(vector.patterns, parts, strict=True):
+                        grams += model.filled(part, present, weights[:, rows].sum(axis=1))
+                coefficients, scatter = solve_linear(grams, vector.size, varying)
+                model = cls(coefficients, _covariances(scatter, grams[:, 0, 0], class_variance), tails=tails)
         assert model is not None
         return model
+
+    def filled(self, grams: Floats, present: Ints, totals: Floats) -> Floats:
+        """The expected Grams of [design; targets], from those in which the absent targets are zero."""
+        classes, size, start = self.coefficients.shape
+        absent = np.setdiff1d(np.arange(size), present, assume_unique=True)
+        across = self.covariances[:, present[:, None], absent]
+        slopes = np.linalg.solve(self.covariances[:, present[:, None], present], across).transpose(0, 2, 1)
+        predictor = np.zeros((classes, len(absent), start + size))
+        predictor[:, :, :start] = self.coefficients[:, absent] - slopes @ self.coefficients[:, present]
+        predictor[:, :, start + present] = slopes
+        spread = self.covariances[:, absent[:, None], absent] - slopes @ across
+        result, at, mixed = grams.copy(), start + absent, predictor @ grams
+        result[:, at], result[:, :, at] = mixed, mixed.transpose(0, 2, 1)
+        result[:, at[:, None], at] = mixed @ predictor.transpose(0, 2, 1) + totals[:, None, None] * spread
+        return result
 
     @classmethod
     def learn(
@@ -168,16 +197,18 @@ class Gaussian:
                 values = np.vstack([values[vector.size :] - self.mean(vector, c) for c in range(classes)])
                 to_residual = np.eye(classes * size).reshape(classes, size, -1)
             result = _distances(values, to_residual, self.covariances)
-            for present, rows in vector.patterns:
+            for (present, rows), block in zip(vector.patterns, vector.partial_blocks, strict=True):
                 marginal = self.covariances[:, present[:, None], present]
-                result[:, rows] = _distances(values[:, rows], to_residual[:, present], marginal)
+                part = block.values if self.learned is None else values[:, rows]
+                result[:, rows] = _distances(part, to_residual[:, present], marginal)
             self._distances[vector.block] = result
         return self._distances[vector.block]
 
     def log_likelihood(self, vector: Vector) -> Floats:
         """The log density of the targets that are present, up to a constant, as (classes, rows)."""
         distances = self.distances(vector)
-        result = log_density(distances, self.covariances, self.tails) * vector.complete
+        result = log_density(distances, self.covariances, self.tails)
+        result *= vector.complete
         for present, rows in vector.patterns:
             marginal = self.covariances[:, present[:, None], present]
             result[:, rows] = log_density(distances[:, rows], marginal, self.tails)
@@ -190,7 +221,7 @@ def _covariances(scatter: Floats, totals: Floats, class_variance: bool) -> Float
     if class_variance:
         covariances = (scatter + (size + 5) * pooled) / (totals[:, None, None] + size + 5)
     else:
-        covariances = np.broadcast_to(pooled, scatter.shape)
+        covariances = pooled[None].repeat(len(scatter), axis=0)
     return np.asarray(covariances + VARIANCE_FLOOR * np.eye(size))
 
 
@@ -208,6 +239,8 @@ def log_density(distances: Floats, covariances: Floats, tails: float | None) -> 
     """Normal or Student's, without the powers of 2π that they share."""
     size, constant = covariances.shape[1], -0.5 * np.linalg.slogdet(covariances)[1][:, None]
     if tails is None:
-        return np.asarray(constant - 0.5 * distances)
+        result = -0.5 * distances
+        result += constant
+        return result
     constant += lgamma((tails + size) / 2) - lgamma(tails / 2) - size / 2 * np.log(tails / 2)
     return np.asarray(constant - (tails + size) / 2 * np.log1p(distances / tails))

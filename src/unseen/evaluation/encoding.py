@@ -41,7 +41,10 @@ class Column:
     def codes(self, values: "pd.Series[Any]") -> Ints:
         """Positions in ``levels``; -1 for a level that the log never had."""
         position = {level: i for i, level in enumerate(self.levels or ())}
-        codes, found = pd.factorize(values)
+        if isinstance(array := values.array, pd.Categorical):
+            codes, found = array.codes, array.categories
+        else:
+            codes, found = pd.factorize(values.to_numpy())  # type: ignore[assignment]
         return np.array([position.get(level, -1) for level in (*found.tolist(), None)])[codes]
 
 
@@ -61,7 +64,10 @@ def commonest_first(keys: Ints) -> tuple[Ints, Ints]:
 
 def cell_codes(keys: Ints, cells: Sequence[int]) -> Ints:
     """Positions in ``cells``; -1 for any other key."""
-    return np.asarray(pd.Index(cells).get_indexer(pd.Index(keys)))
+    known = np.asarray(cells, dtype=np.int64)
+    order = np.argsort(known)
+    nearest = order.take(np.searchsorted(known[order], keys), mode="clip")
+    return np.where(known[nearest] == keys, nearest, -1)
 
 
 @dataclass(frozen=True)
@@ -159,10 +165,11 @@ class Encoder:
             return design
         at = 1 + len(form.continuous)
         for i, column in enumerate(form.continuous):
-            values = (states[column.name].to_numpy(dtype=float) - self.centre[i]) / self.scale[i]
+            values = states[column.name].to_numpy(dtype=float) - self.centre[i]
+            values *= 1 / self.scale[i]
             missing = np.isnan(values)
             values[missing] = 0
-            design[1 + i] = values.clip(*self.limits[i])
+            values.clip(*self.limits[i], out=design[1 + i])
             if column.has_missing:
                 design[at], at = missing, at + 1
         for column in form.discrete:
@@ -184,8 +191,9 @@ class Encoder:
 
 def centre_and_scale(values: Floats) -> tuple[float, float]:
     """Mean and standard deviation of the values present; a scale of one where there is no spread."""
-    present = values[~np.isnan(values)]
+    present = values[~missing] if (missing := np.isnan(values)).any() else values
     if not len(present):
         return 0.0, 1.0
-    centre, spread = float(present.mean()), float(present.std())
+    deviations = present - (centre := float(present.mean()))
+    spread = float(np.sqrt(deviations @ deviations / len(present)))
     return centre, spread if spread > 1e-12 * abs(centre) else 1.0

@@ -29,6 +29,8 @@ class FoldFit:
     """The log-likelihood per transition after each step."""
     converged: bool
     start_agreement: float
+    em_subjects: Flags | None = None
+    """Per subject, where EM saw only some of the training ones. The posteriors are then of those alone."""
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -43,11 +45,15 @@ class FoldFit:
 def fit_fold(log: Transitions, survey: Survey, held_out: Flags, settings: ModelSettings) -> FoldFit:
     training, form = log.select_subjects(~held_out), survey.form
     layout = Layout.fit(form, training)
+    used = ~held_out
+    if survey.em_subjects is not None:
+        used = used & survey.em_subjects
+        training = log.select_subjects(used)
     sample = layout.sample(training)
-    reference = survey.posterior.types[:, ~held_out]
+    reference = survey.posterior.types[:, used]
     type_starts = [reference] if form.n_types > 1 else []
     if type_starts and survey.type_start is not None:
-        type_starts.append(survey.type_start[:, ~held_out])
+        type_starts.append(survey.type_start[:, used])
     best = fit_from_starts(training, layout, sample, settings, type_starts, reference)
     run, learned = best.run, None
     if settings.behaviour_learner is not None or settings.outcome_learner is not None:
@@ -57,4 +63,6 @@ def fit_fold(log: Transitions, survey: Survey, held_out: Flags, settings: ModelS
             learned = model.infer(sample)[0]
     rates = error_matrix(learned or run.posterior, sample.record)
     path = np.array(run.path) / len(training)
-    return FoldFit(held_out, run.posterior, learned, rates, path, run.converged, best.start_agreement)
+    return FoldFit(
+        held_out, run.posterior, learned, rates, path, run.converged, best.start_agreement, survey.em_subjects
+    )

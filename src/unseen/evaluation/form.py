@@ -41,6 +41,21 @@ class Form:
     def views(self) -> tuple[ViewForm, ViewForm]:
         return self.outcome, self.trace
 
+    @property
+    def n_targets(self) -> int:
+        return sum(len(view.continuous) + max(len(view.cells) - 1, 0) for view in self.views)
+
+    def n_parameters(self, n_actions: int) -> int:
+        size, types = self.state.size, self.n_types
+        slopes = size + (types * n_actions - 1) * (size if self.varying is None else len(self.varying))
+        return self.n_targets * slopes + types * (n_actions - 1) * size + (types - 1) * self.state.n_linear
+
+    def work(self, n_actions: int) -> int:
+        """What one row adds to the time of an EM step, in arbitrary units."""
+        categories = sum(len(view.cells) for view in self.views)
+        width = 5 if self.state.cells else self.state.size + self.n_targets + 10 * categories
+        return self.n_types * n_actions * width
+
 
 def check_log(log: Transitions) -> None:
     """Refuse a log that no estimator can use."""
@@ -206,10 +221,13 @@ def _joint_category(
     return ViewForm((), tuple(chosen), tuple(cells)) if len(cells) > 1 else ViewForm()
 
 
-def choose_terms(state: StateForm, design: Floats, targets: Floats, record: Floats) -> tuple[Term, ...]:
+def choose_terms(
+    state: StateForm, design: Floats, targets: Floats, record: Floats, types: Floats | None = None
+) -> tuple[Term, ...]:
     """Forward selection of the terms that clearly help to predict a view within classes.
 
-    ``record`` flags each row's class: its recorded action at first, and later its likeliest hidden one.
+    ``record`` flags each row's action: the recorded one at first, and later its likeliest hidden one.
+    ``types`` flags its likeliest type.
     """
     size, n_rows = design.shape
     if state.cells or size == 1 or n_rows < 20 * size:
@@ -227,18 +245,21 @@ def choose_terms(state: StateForm, design: Floats, targets: Floats, record: Floa
     if not candidates:
         return ()
     stacked = np.vstack([design, [term(design) for term in candidates], left])
-    by_record = [stacked[:, flags > 0] for flags in record]
-    grams = np.stack([rows @ rows.T for rows in by_record])
-    scatter = solve_linear(np.concatenate([grams, grams.sum(axis=0)[None]]), size, ridge=1e-5)[1]
+    types = design[:1] if types is None else types
+    classes = (types[:, None] * record).reshape(-1, n_rows)
+    grams = np.stack([cross_product(stacked, flags, stacked) for flags in classes])
+    by_type = grams.reshape(len(types), len(record), *grams.shape[1:]).sum(axis=1)
+    scatter = solve_linear(np.concatenate([grams, by_type]), size, ridge=1e-5)[1]
     count, n_views = len(candidates), len(targets)
-    degrees = np.maximum(np.append(record.sum(axis=1), n_rows) - size, 0)[:, None, None]
-    threshold = np.log(n_rows) + 2 * np.log(count * len(left)) + 2 * len(record)
+    degrees = np.maximum(np.append(classes.sum(axis=1), types.sum(axis=1)) - size, 0)[:, None, None]
+    threshold = np.log(n_rows) + 2 * np.log(count * len(left)) + 2 * len(classes)
     chosen: list[Term] = []
     while len(chosen) < min(24, n_rows // 100):
         spread = np.maximum(np.einsum("gii->gi", scatter), 0) + 1e-6 * n_rows
         gain = degrees * scatter[:, :count, count:] ** 2 / (spread[:, :count, None] * spread[:, None, count:])
-        # The views are judged within recorded actions, and the record itself on all rows.
-        score = np.hstack([gain[:-1, :, :n_views].sum(axis=0), gain[-1, :, n_views:]]).max(axis=1)
+        # The views are judged within classes, and the action itself within types.
+        of_views, of_action = gain[: len(classes), :, :n_views], gain[len(classes) :, :, n_views:]
+        score = np.hstack([of_views.sum(axis=0), of_action.sum(axis=0)]).max(axis=1)
         if score.max() < threshold:
             break
         chosen.append(candidates[int(score.argmax())])

@@ -12,8 +12,11 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
 
-CHUNK = 8_192
+CHUNK = 4_000
 LINEAR_RIDGE = 0.1
+VANISHING = 1e-10
+"""A weight below this share of the largest adds nothing to a sum."""
+_FEW_FEATURES = 12
 _MOST_CACHED_PRODUCTS = 3_000_000
 
 
@@ -21,11 +24,35 @@ def chunks(n_rows: int) -> Iterator[slice]:
     return (slice(start, start + CHUNK) for start in range(0, n_rows, CHUNK))
 
 
+def weighty_chunks(weights: Floats, sparse: bool = True) -> Iterator[slice | Ints]:
+    """The rows in pieces that fit the cache. Where most weights vanish, only the other rows.
+
+    With several types most rows belong to another, so this keeps the work from growing with their number.
+    """
+    if sparse:
+        sizes = np.abs(weights)
+        kept = np.flatnonzero(~(sizes <= VANISHING * sizes.max(initial=0)))
+        if len(kept) < 0.65 * len(weights):
+            return (kept[rows] for rows in chunks(len(kept)))
+    return chunks(len(weights))
+
+
+def pick(values: Floats, rows: slice | Ints) -> Floats:
+    """``values[..., rows]``, kept feature-major."""
+    return values[..., rows] if isinstance(rows, slice) else values.take(rows, axis=-1)
+
+
 def cross_product(left: Floats, weights: Floats, right: Floats) -> Floats:
-    """Σᵢ wᵢ leftᵢ rightᵢᵀ, in pieces that fit the cache."""
-    total = np.zeros((len(left), len(right)))
-    for rows in chunks(len(weights)):
-        total += (left[:, rows] * weights[rows].astype(left.dtype, copy=False)) @ right[:, rows].T
+    """Σᵢ wᵢ leftᵢ rightᵢᵀ."""
+    total, wide = np.zeros((len(left), len(right))), min(len(left), len(right)) > _FEW_FEATURES
+    symmetric = wide and left is right and weights.min(initial=0) >= 0
+    for rows in weighty_chunks(weights, wide):
+        part, scale = pick(left, rows), weights[rows].astype(left.dtype, copy=False)
+        if symmetric:  # BLAS then computes only one triangle
+            part = part * np.sqrt(scale)
+            total += part @ part.T
+        else:
+            total += (part * scale) @ (part if left is right else pick(right, rows)).T
     return total
 
 
@@ -43,11 +70,16 @@ def normalise(log_weights: Floats, axis: int) -> tuple[Floats, Floats]:
     if log_weights.shape[axis] == 1:
         return np.ones_like(log_weights), np.squeeze(log_weights, axis=axis)
     if log_weights.shape[axis] == 2:  # one exponential serves both, and this is EM's hottest line
-        first, second = np.moveaxis(log_weights, axis, 0)
+        first, second = np.rollaxis(log_weights, axis)
+        weights = np.empty_like(log_weights)
+        low, high = np.rollaxis(weights, axis)
         gap = second - first
-        odds = np.exp(gap.clip(-300, 300))
-        low = 1 / (1 + odds)
-        return np.stack([low, odds * low], axis=axis), np.where(gap > 300, second, first - np.log(low))
+        extreme = gap.size and not -300 < gap.min() <= gap.max() < 300
+        odds = np.exp(gap.clip(-300, 300) if extreme else gap)
+        np.reciprocal(odds + 1, out=low)
+        np.multiply(odds, low, out=high)
+        log_total = first - np.log(low)
+        return weights, np.where(gap > 300, second, log_total) if extreme else log_total
     top = log_weights.max(axis=axis, keepdims=True)
     weights = log_weights - top
     np.exp(weights, out=weights)
@@ -80,20 +112,23 @@ class Block:
     def grams(self, weights: Floats) -> Floats:
         """Σᵢ wᵢ xᵢ xᵢᵀ for each row of ``weights``."""
         size, n_rows = self.values.shape
-        if size > 12 or size * size * n_rows > 2 * _MOST_CACHED_PRODUCTS:
+        if size > _FEW_FEATURES or size * size * n_rows > 2 * _MOST_CACHED_PRODUCTS:
             return np.stack([cross_product(self.values, w, self.values) for w in weights])
-        first, second, position = _triangle(size)
+        position = _triangle(size)
         if self._products is None:
-            self._products = self.values[first] * self.values[second]
+            self._products = np.empty((size * (size + 1) // 2, n_rows))
+            for i, start in enumerate(position.diagonal()):
+                np.multiply(self.values[i], self.values[i:], out=self._products[start : start + size - i])
         return np.asarray((weights @ self._products.T)[:, position])
 
 
 @cache
-def _triangle(size: int) -> tuple[Ints, Ints, Ints]:
+def _triangle(size: int) -> Ints:
+    """Where each entry of a symmetric matrix stands in its upper triangle, read row by row."""
     first, second = np.triu_indices(size)
     position = np.empty((size, size), dtype=np.intp)
     position[first, second] = position[second, first] = np.arange(len(first))
-    return first, second, position
+    return position
 
 
 @cache
@@ -106,6 +141,7 @@ def tied_positions(n_groups: int, size: int, varying: tuple[int, ...] | None) ->
     return np.unique(positions, return_inverse=True)[1].reshape(n_groups, size)
 
 
+@cache
 def _penalty(size: int, ridge: float) -> Floats:
     return np.array([1e-3 * ridge] + [ridge] * (size - 1))
 
@@ -150,7 +186,7 @@ class Softmax:
     """The design that it was fitted on, for which ``fitted`` holds probabilities and their logarithms."""
     fitted: tuple[Floats, Floats]
     inverse_information: Floats | None = None
-    """Kept while Newton's steps are small, since it then hardly changes."""
+    """Kept while it predicts the gain of Newton's steps, since it is the costly part."""
 
     def predict(self, block: Block) -> tuple[Floats, Floats]:
         """Probabilities (groups, categories, rows) and their logarithms."""
@@ -159,8 +195,8 @@ class Softmax:
 
 def _softmax(coefficients: Floats, block: Block) -> tuple[Floats, Floats]:
     groups, free, _ = coefficients.shape
-    logits = np.zeros((groups, free + 1, block.values.shape[1]))
-    logits[:, 1:] = (coefficients.reshape(groups * free, -1) @ block.values).reshape(groups, free, -1)
+    padded = np.concatenate([np.zeros_like(coefficients[:, :1]), coefficients], axis=1)
+    logits = (padded.reshape(groups * (free + 1), -1) @ block.values).reshape(groups, free + 1, -1)
     probabilities, log_total = normalise(logits, axis=1)
     logits -= log_total[:, None]
     return probabilities, logits
@@ -189,9 +225,12 @@ def fit_softmax(
         return float(np.vdot(counts, logs) - 0.5 * (penalty * coefficients**2).sum())
 
     coefficients = np.zeros((groups, free, size)) if previous is None else previous.coefficients
+    if previous is None and mixing is None:
+        shares = np.log(counts.sum(axis=2) + 1)
+        coefficients[:, :, 0] = shares[:, 1:] - shares[:, :1]
     fitted = _softmax(coefficients, block) if previous is None else previous.predict(block)
     inverse = previous.inverse_information if previous is not None and previous.block is block else None
-    for _ in range(50):
+    for _ in range(50 if previous is None else 2):
         p = fitted[0]
         expected = counts if mixing is None else p * (mixing @ (counts / (mixing.T @ p + 1e-300)))
         residual = expected[:, 1:] - totals[:, None] * p[:, 1:]
@@ -204,11 +243,11 @@ def fit_softmax(
         current = objective(coefficients, fitted)
         for _ in range(20):
             fitted = _softmax(coefficients + step, block)
-            if objective(coefficients + step, fitted) >= current - 1e-6:
+            if (gain := objective(coefficients + step, fitted) - current) >= -1e-6:
                 break
             step, inverse = step / 2, None
         coefficients = coefficients + step
-        if decrement > 2:
+        if abs(2 * gain - decrement) > 0.2 * decrement + 1e-4:
             inverse = None
         if decrement < (1e-3 if previous is None else 50):
             break
@@ -223,11 +262,12 @@ def _information(
     information = np.zeros((positions.max() + 1,) * 2)
     for i, j in pairs:
         if mixing is None:
-            weights = p[:, i + 1] * ((i == j) - p[:, j + 1])
+            weights = p[:, i + 1] * (1 - p[:, j + 1] if i == j else p[:, j + 1])
         else:
             overlap = (mixing[i + 1] * mixing[j + 1]) @ (1 / (mixing.T @ p + 1e-300))
             weights = p[:, i + 1] * p[:, j + 1] * (overlap - 1)
-        for at, gram in zip(positions, block.grams(totals * weights), strict=True):
+        sign = -1 if mixing is None and i != j else 1
+        for at, gram in zip(positions, sign * block.grams(totals * weights), strict=True):
             information[at[i][:, None], at[j]] += gram + (np.diag(penalty) if i == j else 0)
             if i != j:
                 information[at[j][:, None], at[i]] += gram

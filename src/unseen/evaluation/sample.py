@@ -1,6 +1,7 @@
 """A log as the arrays that EM works on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.encoding import Encoder, centre_and_scale
 from unseen.evaluation.form import Form
 from unseen.evaluation.regression import Block, chunks, cross_product, solve_linear, total_by
-from unseen.evaluation.views import END, ViewForm, recorded
+from unseen.evaluation.views import END, ViewForm, recorded, view_values
 from unseen.transitions import Transitions
 
 MOST_PATTERNS = 30
@@ -39,6 +40,11 @@ class Vector:
     """One where every target is present."""
     patterns: list[tuple[Ints, Ints]]
     """The common ways of being partly present: (targets present, rows)."""
+
+    @cached_property
+    def partial_blocks(self) -> list[Block]:
+        """The rows of each pattern."""
+        return [Block(self.block.values.take(rows, axis=1)) for _, rows in self.patterns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +147,7 @@ def _stack(encoder: Encoder, view: ViewForm, scale: Floats, log: Transitions) ->
     stacked[encoder.form.size : size] = indicators
     present = np.empty((len(scale), len(log)), dtype=bool)
     for i, (name, (centre, spread)) in enumerate(zip(view.continuous, scale, strict=True)):
-        values = ViewForm((name,)).targets(log)[0]
+        values = view_values(log, name).to_numpy(dtype=float)
         present[i] = ~np.isnan(values)
         stacked[size + i] = np.where(present[i], (values - centre) / spread, 0.0)
     return stacked, size, present

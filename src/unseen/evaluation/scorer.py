@@ -227,9 +227,11 @@ class Scorer:
             [self.start_sums(types, i, lambda which: np.ones(sizes[which])) for i in range(len(types))]
         )
 
-    def baseline(self, policy: str, estimator: str, solution: Solution, whole: Transitions) -> Score:
+    def baseline(
+        self, policy: str, estimator: str, solution: Solution, whole: Transitions, drl: Score | None = None
+    ) -> Score:
         """The record-trusting estimators. Those that are not sums over held-out rows carry an offset."""
-        score, (train, test) = self.score(policy, "drl", [solution]), self.split.logs
+        score, (train, test) = drl or self.score(policy, "drl", [solution]), self.split.logs
         record = solution.weighting.weights
         if estimator == "sis":
             ratio = (record.test[0] * solution.action_ratio(TEST)).sum(axis=0)

@@ -39,10 +39,15 @@ def needs_em(survey: Survey, question: Question) -> bool:
 
 
 def score_fold(
-    log: Transitions, survey: Survey, fit: FoldFit | Flags, question: Question, settings: ModelSettings
+    log: Transitions,
+    survey: Survey,
+    fit: FoldFit | Flags,
+    question: Question,
+    settings: ModelSettings,
+    plan: Plan | None = None,
 ) -> FoldScores:
     """``fit`` may be just the flags of the held-out subjects, unless `needs_em`."""
-    plan, gamma = Plan.make(log, question, survey.n_types), question.gamma
+    plan, gamma = plan or Plan.make(log, question, survey.n_types), question.gamma
     held_out, fitted = (fit.held_out, fit) if isinstance(fit, FoldFit) else (fit, None)
     split = Split(log, survey.form, held_out, settings, fitted)
     scorer, start = Scorer(split, gamma, plan.given), Start.initial(split, plan.given)
@@ -67,7 +72,8 @@ def score_fold(
             overlaps.append(measure_overlap(name, estimators, solutions))
         if record is not None and len(rules) == 1:  # the record-trusting estimators know no types
             solutions = [scorer.solve(targets[0], record, 0, question.q_learner)]
-            scores += [scorer.baseline(name, estimator, solutions[0], log) for estimator in naive]
+            drl = scorer.score(name, "drl", solutions)
+            scores += [scorer.baseline(name, estimator, solutions[0], log, drl) for estimator in naive]
             overlaps.append(measure_overlap(name, naive, solutions))
         targets, solutions = [], []  # free one policy's basis before the next is built
 

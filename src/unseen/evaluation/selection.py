@@ -9,9 +9,11 @@ from scipy.special import chdtrc
 
 from unseen.arrays import Floats
 from unseen.errors import InputError
+from unseen.evaluation.budget import SEARCH_ROWS, SURVEY_ROWS, em_rows, trial_steps
 from unseen.evaluation.checks.identification import NEGLIGIBLE_PERSISTENCE
 from unseen.evaluation.em import Run, run_em
 from unseen.evaluation.emissions import Gaussian, log_density
+from unseen.evaluation.encoding import Term
 from unseen.evaluation.form import SELECTION_ROWS, Form, choose_terms, choose_varying, subsample
 from unseen.evaluation.persistence import Persistence, earlier_sums, measure_persistence, surprises
 from unseen.evaluation.regression import normalise, one_hot
@@ -22,16 +24,20 @@ from unseen.transitions import Transitions
 
 LEAST_SUBJECTS_PER_TYPE = 30
 ROWS_PER_FREE_SLOPE = 40
-SEARCH_ROWS = 30_000
-"""Each number of types that `auto` tries costs a fit, so a large log lends only this many rows to it."""
+MOST_TERMS = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    form: Form
+    log: Transitions
+    layout: Layout
     sample: Sample
     run: Run
     persistence: Persistence
+
+    @property
+    def form(self) -> Form:
+        return self.layout.form
 
     @property
     def smallest_type(self) -> float:
@@ -39,18 +45,11 @@ class Candidate:
 
     @property
     def n_parameters(self) -> int:
-        form, k = self.form, self.sample.n_actions
-        size, types = form.state.size, form.n_types
-        slopes = size + (types * k - 1) * (size if form.varying is None else len(form.varying))
-        return _n_targets(form) * slopes + types * (k - 1) * size + (types - 1) * form.state.n_linear
+        return self.form.n_parameters(self.sample.n_actions)
 
     @property
     def is_heterogeneous(self) -> bool:
         return self.persistence.p_value < 0.01 and self.persistence.correlation > NEGLIGIBLE_PERSISTENCE
-
-
-def _n_targets(form: Form) -> int:
-    return sum(len(view.continuous) + max(len(view.cells) - 1, 0) for view in form.views)
 
 
 def refine_terms(log: Transitions, layout: Layout, settings: ModelSettings) -> Layout:
@@ -60,35 +59,59 @@ def refine_terms(log: Transitions, layout: Layout, settings: ModelSettings) -> L
         return layout
     part = subsample(log, SELECTION_ROWS)[0]
     sample, once = layout.sample(part), settings.model_copy(update={"n_starts": 1, "max_iterations": 12})
-    classes = fit_from_starts(part, layout, sample, once, []).run.posterior.weights[0].argmax(axis=0)
-    targets, linear = np.vstack([view.features(part) for view in form.views]), replace(form.state, terms=())
-    found = choose_terms(linear, sample.design[: linear.size], targets, one_hot(classes, log.n_actions))
-    terms = tuple(dict.fromkeys((*found, *form.state.terms)))[:30]
-    return Layout.fit(replace(form, state=replace(linear, terms=terms)), log)
+    found = _terms_within(
+        part, form, sample, fit_from_starts(part, layout, sample, once, []).run, hidden=True
+    )
+    return _with_terms(log, form, (*found, *form.state.terms))
+
+
+def _terms_within(log: Transitions, form: Form, sample: Sample, run: Run, hidden: bool) -> tuple[Term, ...]:
+    """The terms that help within each row's likeliest type, and its likeliest or its recorded action."""
+    rows, weights, linear = slice(SELECTION_ROWS), run.posterior.weights, replace(form.state, terms=())
+    actions = weights.sum(axis=0).argmax(axis=0) if hidden else sample.record
+    return choose_terms(
+        linear,
+        sample.design[: linear.size, rows],
+        np.vstack([view.features(log)[:, rows] for view in form.views]),
+        one_hot(actions[rows], log.n_actions),
+        one_hot(weights.sum(axis=1).argmax(axis=0)[rows], form.n_types),
+    )
+
+
+def _with_terms(log: Transitions, form: Form, terms: tuple[Term, ...]) -> Layout:
+    """A layout with these terms, and with none of the extensions that `_fit` tries."""
+    state = replace(form.state, terms=tuple(dict.fromkeys(terms))[:MOST_TERMS])
+    return Layout.fit(Form(state, form.outcome, form.trace, form.record_copies, form.stale), log)
 
 
 def select_model(
     log: Transitions, layout: Layout, settings: ModelSettings, type_start: Floats | None
 ) -> tuple[Candidate, pd.DataFrame, str]:
     """The chosen fit, the table of the numbers of types tried, and a sentence on the choice."""
-    sample = layout.sample(log)
+
+    def lend(rows: int) -> tuple[Transitions, Floats | None]:
+        part, kept = subsample(log, rows, settings.seed)
+        return part, None if type_start is None else type_start[:, kept]
+
+    def affordable(n_types: int) -> int:
+        return min(SURVEY_ROWS, em_rows(replace(layout.form, n_types=n_types), log.n_actions, settings))
+
     if settings.n_types != "auto":
         if log.n_subjects < 2 * settings.n_types and settings.n_types > 1:
             raise InputError(
                 f"{log.n_subjects} subjects cannot have {settings.n_types} types. Lower n_types."
             )
-        tried = [_fit(log, layout, sample, settings, settings.n_types, type_start)]
+        part, start = lend(affordable(settings.n_types))
+        tried = [_fit(part, layout, layout.sample(part), settings, settings.n_types, start)]
         chosen, note = tried[0], f"The number of types was set to {settings.n_types}."
-        if settings.n_types > 1 and chosen.smallest_type < LEAST_SUBJECTS_PER_TYPE:
-            note += (
-                f" {log.n_subjects:,} subjects cannot support them: one has about {chosen.smallest_type:.0f}."
-            )
+        if settings.n_types > 1 and (size := chosen.smallest_type) < LEAST_SUBJECTS_PER_TYPE:
+            note += f" {part.n_subjects:,} subjects cannot support them: one has about {size:.0f}."
     else:
-        part, kept = subsample(log, SEARCH_ROWS, settings.seed)
-        start = None if type_start is None else type_start[:, kept]
-        tried, chosen, note = _search(
-            part, layout, sample if part is log else layout.sample(part), settings, start
-        )
+        part, start = lend(min(SEARCH_ROWS, affordable(2)))
+        tried, chosen, note = _search(part, layout, layout.sample(part), settings, start)
+        if part is not log:
+            note += f" The number was chosen on {part.n_subjects:,} random subjects."
+            part = lend(affordable(chosen.form.n_types))[0]
     table = pd.DataFrame(
         {
             "n_types": candidate.form.n_types,
@@ -100,10 +123,30 @@ def select_model(
         }
         for candidate in tried
     )
-    if chosen.sample.n_subjects < log.n_subjects:
-        note += f" The number was chosen on {chosen.sample.n_subjects:,} random subjects."
-        chosen = _fit(log, layout, sample, settings, chosen.form.n_types, type_start)
-    return chosen, table, note
+    return _finish(part, layout, chosen, settings), table, note
+
+
+def _finish(log: Transitions, layout: Layout, chosen: Candidate, settings: ModelSettings) -> Candidate:
+    """The chosen number of types on all of ``log``, run to convergence.
+
+    A mixture of linear types looks curved, and needless curves make Q wild in a small type's rare states. So
+    the terms are chosen again within the types.
+    """
+    form, terms = chosen.form, chosen.form.state.terms
+    if form.n_types > 1 and terms:
+        found = [
+            _terms_within(chosen.log, form, chosen.sample, chosen.run, hidden) for hidden in (True, False)
+        ]
+        terms = (*found[0], *found[1])
+    if len(log) != len(chosen.log) or set(terms) != set(form.state.terms):
+        types = chosen.run.model.infer(chosen.layout.sample(log))[0].types
+        layout, once = _with_terms(log, form, terms), settings.model_copy(update={"n_starts": 0})
+        chosen = _fit(log, layout, layout.sample(log), once, form.n_types, types)
+    form, sample, run = chosen.form, chosen.sample, chosen.run
+    if run.converged or trial_steps(form, sample, settings) == settings.max_iterations:
+        return chosen
+    run = relabel(run_em(sample, form, run.posterior, settings.max_iterations, run.model), sample, form)
+    return replace(chosen, run=run, persistence=_persistence(chosen.log, form, sample, run))
 
 
 def _search(
@@ -148,7 +191,8 @@ def _fit(
     type_start: Floats | None,
 ) -> Candidate:
     form = replace(layout.form, n_types=n_types)
-    free_slopes = (form.state.size - 1) * _n_targets(form) * (n_types * log.n_actions - 1)
+    settings = settings.model_copy(update={"max_iterations": trial_steps(form, sample, settings)})
+    free_slopes = (form.state.size - 1) * form.n_targets * (n_types * log.n_actions - 1)
     sparse = not form.state.cells and free_slopes > max(24, min(len(log), 8_000) / ROWS_PER_FREE_SLOPE)
     form = replace(form, varying=(0,) if sparse else None)
     starts = [type_start] if type_start is not None and len(type_start) == n_types else []
@@ -161,11 +205,12 @@ def _fit(
         rows = slice(targets.shape[1])
         weights = run.posterior.weights.reshape(-1, len(log))[:, rows]
         if (varying := choose_varying(sample.design[:, rows], targets, weights)) != form.varying:
-            form = replace(form, varying=varying)
-            run = run_em(sample, form, run.posterior, settings.max_iterations)
+            freer = run_em(sample, replace(form, varying=varying), run.posterior, settings.max_iterations)
+            if freer.log_likelihood > run.log_likelihood:
+                form, run = replace(form, varying=varying), freer
     form, sample, run = _extend(form, sample, run, settings)
     run = relabel(run, sample, form)
-    return Candidate(form, sample, run, _persistence(log, form, sample, run))
+    return Candidate(log, replace(layout, form=form), sample, run, _persistence(log, form, sample, run))
 
 
 def _extend(form: Form, sample: Sample, run: Run, settings: ModelSettings) -> tuple[Form, Sample, Run]:

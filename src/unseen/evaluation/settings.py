@@ -45,6 +45,11 @@ class ModelSettings(_WithLearners):
     max_types: int = Field(default=5, ge=1, le=12, description="The most types that auto tries.")
     n_starts: int = Field(default=3, ge=1, le=100, description="EM starts in each fold.")
     max_iterations: int = Field(default=300, ge=3, description="EM steps before it is called unconverged.")
+    max_rows: Annotated[int, Field(ge=1_000)] | Literal["auto"] = Field(
+        default="auto",
+        description="EM is fitted on random subjects with about this many transitions; auto takes fewer "
+        "for a larger model.",
+    )
     error_model: Literal["auto", "constant", "state"] = Field(
         default="auto", description="Whether error rates depend on the state; auto tests it."
     )

@@ -48,6 +48,9 @@ class Penalty:
     noise: float
     """Σw² / Σw of the weights that it is for, and at least one: above one only for signed weights."""
 
+    def smoother(self, factor: float) -> "Penalty":
+        return Penalty(self.values * np.where(self.smooth, factor, 1), self.smooth, self.noise)
+
 
 @dataclass(frozen=True, eq=False)
 class Sieve:
@@ -103,13 +106,15 @@ class Sieve:
         """Signed weights make the Gram matrix noisy, above all in the smooth features' small directions."""
         noise = max(1.0, float(np.vdot(weights, weights) / (weights.sum() + 1e-9)))
         smooth = np.arange(len(self.penalty)) >= self.encoder.form.size
-        return Penalty(
-            scale * self.penalty * np.where(smooth, min(noise**4, 300 * noise), noise), smooth, noise
-        )
+        return Penalty(scale * self.penalty * np.where(smooth, noise * min(noise, 300), noise), smooth, noise)
 
     def features(self, states: pd.DataFrame, policy: Floats) -> Floats:
         size, squares, count = self.encoder.form.size, self.pairs.shape[1], len(self.centres)
         features = self.encoder.design(states, spare=len(self.shift), dtype=self.dtype)
+        # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
+        to_distance = self.sharpness * np.column_stack(
+            [-2 * self.centres, (self.centres**2).sum(axis=1) + 1 / self.sharpness, np.ones(count)]
+        )
         for rows in chunks(len(states) if len(self.shift) else 0):
             part = features[:, rows]
             extra, columns = part[size:], part[: 1 + len(self.encoder.form.continuous)]
@@ -117,14 +122,12 @@ class Sieve:
             extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
             if count:
                 points = part[self.bump_columns]
-                distances = (points**2).sum(axis=0) - 2 * self.centres @ points
-                distances += (self.centres**2).sum(axis=1)[:, None]
-                distances *= self.sharpness
-                distances += 1
-                np.divide(1, distances * distances, out=extra[squares : squares + count])
+                distances = to_distance @ np.vstack([points, part[0], (points * points).sum(axis=0)])
+                distances *= distances
+                np.reciprocal(distances, out=extra[squares : squares + count])
             extra[squares + count :] = policy[self.policy_rows, rows]
             extra -= self.shift
-            extra /= self.scale
+            extra *= 1 / self.scale
         return features
 
     def steps(self, log: Transitions, rule: Rule) -> Steps:

@@ -18,7 +18,7 @@ from unseen.evaluation.form import Form
 from unseen.evaluation.learned_q import Unmixing
 from unseen.evaluation.learners import LEAST_PROBABILITY, prototype
 from unseen.evaluation.rare_ends import EndRisk
-from unseen.evaluation.regression import Block, fit_softmax, one_hot
+from unseen.evaluation.regression import VANISHING, Block, fit_softmax, one_hot, pick
 from unseen.evaluation.sample import Inputs, Layout, Sample
 from unseen.evaluation.settings import ModelSettings
 from unseen.evaluation.views import recorded
@@ -66,6 +66,8 @@ class Split:
         if not len(self.logs.train) or not len(self.logs.test):
             raise InputError("A fold has no transitions on one side. Lower n_folds.")
         self.encoder = Encoder.fit(form.state, self.logs.train.state)
+        lent = None if fit is None else fit.em_subjects
+        self.em_subjects = None if lent is None else Sides(lent[~held_out], lent[held_out])
         self._bridges: dict[tuple[int, int, int], Bridge] = {}
 
     @cached_property
@@ -75,6 +77,13 @@ class Split:
     @cached_property
     def samples(self) -> Sides[Sample]:
         return Sides(*map(self.layout.sample, self.logs))
+
+    @cached_property
+    def em_sample(self) -> Sample:
+        """The training rows that EM was fitted on."""
+        if self.em_subjects is None:
+            return self.samples.train
+        return self.layout.sample(self.logs.train.select_subjects(self.em_subjects.train))
 
     @cached_property
     def blocks(self) -> Sides[Block]:
@@ -90,7 +99,7 @@ class Split:
     def built_in(self) -> tuple[Mixture, Posterior]:
         """The model without users' learners, and its posterior on the training rows."""
         assert self._fit is not None
-        run = run_em(self.samples.train, self.form, self._fit.posterior, 1)
+        run = run_em(self.em_sample, self.form, self._fit.posterior, 1)
         return run.model, run.posterior
 
     @cached_property
@@ -98,13 +107,15 @@ class Split:
         assert self._fit is not None
         if (learned := self._fit.learner_posterior) is None:
             return self.built_in[0]
-        sample = self.samples.train
+        sample = self.em_sample
         return with_learners(maximise(sample, self.form, learned), sample, self.form, learned, self.settings)
 
     @cached_property
     def hidden(self) -> Weighting:
         """EM's posterior."""
-        posteriors = [self.model.infer(sample)[0] for sample in self.samples]
+        known = self.model is self.built_in[0] and self.em_subjects is None
+        training = self.built_in[1] if known else self.model.infer(self.samples.train)[0]
+        posteriors = [training, self.model.infer(self.samples.test)[0]]
         behaviour = (self.model.behaviour.probabilities(sample.inputs) for sample in self.samples)
         weights, types = Sides(*(p.weights for p in posteriors)), Sides(*(p.types for p in posteriors))
         return Weighting(weights, Sides(*behaviour), types, weights.test)
@@ -120,7 +131,7 @@ class Split:
         if not any(self.form.tails) or self.settings.outcome_learner is not None:
             return self.model
         normal = replace(self.form, tails=(None, None))
-        return maximise(self.samples.train, normal, self.built_in[1], self.built_in[0])
+        return maximise(self.em_sample, normal, self.built_in[1], self.built_in[0])
 
     def bridge(self, side: int, view: int, latent_type: int) -> Bridge:
         if (key := (side, view, latent_type)) not in self._bridges:
@@ -156,7 +167,10 @@ class Split:
     def _behaviour(self, counts: Floats, errors: Floats) -> Callable[[Block], Floats]:
         if self.settings.behaviour_learner is None:
             exact = np.array_equal(errors, np.eye(len(errors)))
-            softmax = fit_softmax(self.blocks.train, counts[None], mixing=None if exact else errors)
+            block, rows = self.blocks.train, np.flatnonzero(counts.sum(axis=0) > VANISHING)
+            if len(rows) < 0.65 * counts.shape[1]:  # the others are of other types
+                block, counts = Block(pick(block.values, rows)), pick(counts, rows)
+            softmax = fit_softmax(block, counts[None], mixing=None if exact else errors)
             return lambda block: np.maximum(softmax.predict(block)[0][0], 1e-100)
         learner = prototype(self.settings.behaviour_learner, "behaviour_learner", "predict_proba")
         choice = Choice.learn(learner, Inputs(self.blocks.train), counts[None], self.settings.seed)

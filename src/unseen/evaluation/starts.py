@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unseen.arrays import Floats, Ints
+from unseen.evaluation.budget import trial_steps
 from unseen.evaluation.em import Posterior, Run, run_em
 from unseen.evaluation.form import Form, subsample
 from unseen.evaluation.persistence import subject_traits
@@ -75,7 +76,7 @@ def fit_from_starts(
     small = sample if part is log else layout.sample(part)
     rng = np.random.default_rng(settings.seed)
     traits = subject_traits(part, form, small.design) if form.n_types > 1 else None
-    runs = []
+    runs, most_steps = [], min(trial_steps(form, small, settings), 60)
     for i in range(max(settings.n_starts, len(type_starts))):
         if traits is None:
             types: Floats = np.ones((1, small.n_subjects))
@@ -85,7 +86,7 @@ def fit_from_starts(
             types = _cluster(traits, form.n_types, i - len(type_starts), rng)
         actions = _near_record(small, 0 if traits is not None else i, rng)
         start = Posterior(types.take(small.subject, axis=1)[:, None, :] * actions, types)
-        runs.append(run_em(small, form, start, min(settings.max_iterations, 60), tolerance=0.2))
+        runs.append(run_em(small, form, start, most_steps, tolerance=0.2))
     best = max(runs, key=lambda run: run.log_likelihood)
     winner = align(best.posterior, small.record)
     rivals = [run.posterior for run in runs if run.log_likelihood > best.log_likelihood - RIVAL_MARGIN]

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
+from unseen.evaluation.budget import SURVEY_ROWS, em_rows
 from unseen.evaluation.checks import identification
 from unseen.evaluation.checks.independence import Evidence, independence_checks
 from unseen.evaluation.checks.verdict import ALL_CORRECTING, Check, judge
-from unseen.evaluation.em import Posterior, run_em
+from unseen.evaluation.em import Posterior
 from unseen.evaluation.form import Form, choose_form, subsample
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.sample import Layout
@@ -20,20 +21,19 @@ from unseen.evaluation.starts import error_matrix
 from unseen.evaluation.type_summary import summarise_types
 from unseen.transitions import Transitions
 
-SURVEY_ROWS = 150_000
-"""A larger log is surveyed on a random set of its subjects, with about this many transitions."""
-
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     form: Form
     posterior: Posterior
-    """From the fit to all rows. It labels the types and is compared with the folds; no estimate uses it."""
+    """From the fit without folds. It labels the types and is compared with the folds; no estimate uses it."""
     error_rates: Floats
     types: TypeResults
     checks: tuple[Check, ...]
     type_start: Floats | None
     """The encoder's posterior, if it has as many types as the form."""
+    em_subjects: Flags | None = None
+    """Per subject, whether EM is fitted on it; None if it is fitted on all."""
 
     @property
     def n_types(self) -> int:
@@ -43,11 +43,11 @@ class Survey:
 def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame | None = None) -> Survey:
     """``type_start`` is a frame of type probabilities indexed by subject, such as the encoder's posterior."""
     start = None if type_start is None else _as_start(log, type_start)
-    part, kept = subsample(log, SURVEY_ROWS, settings.seed)
+    part = subsample(log, SURVEY_ROWS, settings.seed)[0]
     layout = refine_terms(part, Layout.fit(choose_form(log), part), settings)
-    chosen, selection, note = select_model(part, layout, settings, None if start is None else start[:, kept])
+    chosen, selection, note = select_model(log, layout, settings, start)
     form, sample, run = chosen.form, chosen.sample, chosen.run
-    evidence = Evidence.gather(part, form, sample, run)
+    evidence = Evidence.gather(chosen.log, form, sample, run)
     checks = [
         *identification.structure_checks(evidence),
         *independence_checks(evidence),
@@ -61,14 +61,22 @@ def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame |
     if form.n_types > 1:  # every estimator now rests on the types, and so on the model that found them
         checks = [replace(c, estimators=ALL_CORRECTING) if "lure" in c.estimators else c for c in checks]
         checks.append(_type_size_check(chosen.smallest_type))
-    if part is not log:
+    if chosen.log is not log:
+        layout = chosen.layout
         del evidence, chosen
-        sample = replace(layout, form=form).sample(log)
-        run = run_em(sample, form, run.model.infer(sample)[0], 1, run.model)
+        sample = layout.sample(log)
+        run = replace(run, posterior=run.model.infer(sample)[0])
+    lent = subsample(log, em_rows(form, log.n_actions, settings), settings.seed)[1]
     types = summarise_types(log, form, sample, run, selection, note)
     usable_start = start if start is not None and len(start) == form.n_types else None
     return Survey(
-        form, run.posterior, error_matrix(run.posterior, sample.record), types, tuple(checks), usable_start
+        form,
+        run.posterior,
+        error_matrix(run.posterior, sample.record),
+        types,
+        tuple(checks),
+        usable_start,
+        None if lent.all() else lent,
     )
 
 

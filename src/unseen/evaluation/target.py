@@ -105,13 +105,6 @@ class Solution:
         weights = weighting.weights.train[latent_type]
         penalty = target.sieve.penalty_for(weights)
         self.moments = target.moments(weighting, latent_type)
-        self.linear_q = LinearQ(self.moments, penalty, gamma)
-        self.q: Callable[[Floats], Floats] = self.linear_q
-        if learner is not None:
-            unmixing = weighting.unmixing[latent_type] if weighting.unmixing else None
-            sample_weights = target.record(weighting, latent_type) if unmixing else weights
-            size, seed = split.form.state.size, split.settings.seed
-            self.q = LearnedQ(learner, steps, size, sample_weights, self.linear_q, gamma, seed, unmixing)
         if given_shares is None:
             shares = weighting.types.train[latent_type, split.logs.train.initial_subject]
             self._start, self._start_weights = TRAIN, shares * target.start.weights.train / len(shares)
@@ -120,7 +113,14 @@ class Solution:
         ratio = StateRatio(
             steps, (weights * self.action_ratio(TRAIN)).sum(axis=0), self.moments, penalty, gamma
         )
-        self._ratio = ratio.coefficients(target.start_features[self._start] @ self._start_weights)
+        self._ratio, smoothing = ratio.steadied(target.start_features[self._start] @ self._start_weights)
+        self.linear_q = LinearQ(self.moments, penalty.smoother(smoothing), gamma)
+        self.q: Callable[[Floats], Floats] = self.linear_q
+        if learner is not None:
+            unmixing = weighting.unmixing[latent_type] if weighting.unmixing else None
+            sample_weights = target.record(weighting, latent_type) if unmixing else weights
+            size, seed = split.form.state.size, split.settings.seed
+            self.q = LearnedQ(learner, steps, size, sample_weights, self.linear_q, gamma, seed, unmixing)
         self.added_penalty = max(ratio.added_penalty, self.linear_q.added_penalty) / len(steps.reward)
         self._nuisances: dict[int, Nuisances] = {}
 

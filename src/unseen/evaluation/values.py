@@ -9,8 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from unseen.arrays import Floats
-from unseen.evaluation.regression import chunks, cross_product
+from unseen.evaluation.regression import cross_product, pick, weighty_chunks
 from unseen.evaluation.sieve import Penalty, Steps
+
+STEADY = 1.2
+_STEADYING = (8.0, 64.0, 512.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +30,12 @@ class Moments:
         k, size = len(weights), len(steps.now)
         taken = [b for b in range(k) if steps.policy_next[b].any()]
         sums, known = np.zeros((k, size, (len(taken) + 1) * size + 2)), steps.known_return(gamma)
-        for rows in chunks(len(known)):
-            now = steps.now[:, rows]
-            onward = [steps.following[:, rows] * steps.policy_next[b, rows].astype(now.dtype) for b in taken]
-            right = np.vstack([now, *onward, known[rows], steps.reward[rows]], dtype=now.dtype)
+        for rows in weighty_chunks(np.abs(weights).sum(axis=0)):
+            now, following = pick(steps.now, rows), pick(steps.following, rows)
+            right = np.empty((sums.shape[2], now.shape[1]), dtype=now.dtype)
+            right[:size], right[-2], right[-1] = now, known[rows], steps.reward[rows]
+            for place, b in zip(right[size:-2].reshape(len(taken), *now.shape), taken, strict=True):
+                np.multiply(following, steps.policy_next[b, rows].astype(now.dtype), out=place)
             for a in range(k):
                 sums[a] += cross_product(now, weights[a, rows], right)
         full = np.zeros((k, size, k, size))
@@ -134,8 +139,25 @@ class StateRatio:
             onward -= np.linalg.solve(plain_gram + np.diag(penalty.values), plain_onward).T @ excess
             gram -= excess
         raised, self.added_penalty = stable_penalty(gram, onward, penalty, gamma)
-        self._system = (gram + np.diag(raised) - gamma * onward) / (len(action_ratio) * (1 - gamma))
+        scale = len(action_ratio) * (1 - gamma)
+        self._system = (gram + np.diag(raised) - gamma * onward) / scale
+        self._gram, self._smooth_penalty = gram, np.diag(raised * penalty.smooth) / scale
 
     def coefficients(self, start: Floats) -> Floats:
         """For the mean features of the initial states."""
         return np.linalg.solve(self._system, start)
+
+    def steadied(self, start: Floats) -> tuple[Floats, float]:
+        """The coefficients under the first penalty that they do not hang on, and the factor on that penalty.
+
+        A few rows that lead from a rare region back into it make the equations nearly singular there, and w
+        wild. A slightly larger penalty on the smooth features then cuts its second moment sharply, which it
+        never does where the log has data.
+        """
+        found, factor = self.coefficients(start), 1.0
+        for larger in _STEADYING if self._smooth_penalty.any() else ():
+            other = np.linalg.solve(self._system + (larger - 1) * self._smooth_penalty, start)
+            if found @ self._gram @ found <= STEADY * (other @ self._gram @ other):
+                break
+            found, factor = other, larger
+        return found, factor

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.encoding import Column, cell_codes, cell_keys
+from unseen.evaluation.encoding import Column, cell_codes, cell_keys, centre_and_scale
 from unseen.evaluation.regression import one_hot
 from unseen.transitions import Transitions
 
@@ -43,9 +43,9 @@ def view_names(log: Transitions) -> tuple[list[str], list[str]]:
 
 def view_values(log: Transitions, name: str) -> "pd.Series[Any]":
     if name == END:
-        return pd.Series(np.where(log.terminal, log.terminal_reward, np.nan))
+        return pd.Series(np.where(log.terminal, log.terminal_reward, np.nan), copy=False)
     if name == REWARD:  # in the outcome, the end category speaks for a terminal step
-        return pd.Series(np.where(log.terminal & uses_proxies(log), np.nan, rewards(log)))
+        return pd.Series(np.where(log.terminal & uses_proxies(log), np.nan, rewards(log)), copy=False)
     frame, prefix = (log.next_state, NEXT) if name.startswith(NEXT) else (log.proxies, PROXY)
     return frame[name.removeprefix(prefix)]
 
@@ -93,6 +93,6 @@ class ViewForm:
         """The view as plain numbers for the checks: standardised, with missing values left as NaN."""
         targets = self.targets(log)
         for row in targets:
-            if np.isfinite(row).any():
-                row[:] = (row - np.nanmean(row)) / (np.nanstd(row) or 1.0)
+            centre, scale = centre_and_scale(row)
+            row[:] = (row - centre) / scale
         return np.vstack([targets, self.indicators(log)])

@@ -166,7 +166,9 @@ def symmetry_check(evidence: Evidence) -> Check:
             )
             noise, total = direction @ targets - direction @ means @ design, of_type.sum() + 1e-9
             noise = np.clip(noise / np.sqrt(np.vdot(of_type, noise**2) / total + 1e-300), -3, 3)
-            terms = (of_type * (noise**3 - 3 * np.vdot(of_type, noise**2) / total * noise)).sum(axis=0)
+            terms = (of_type * (noise * noise * noise - 3 * np.vdot(of_type, noise**2) / total * noise)).sum(
+                axis=0
+            )
             skews.append((abs(terms.sum()) / total, abs(terms.sum()) / (np.linalg.norm(terms) + 1e-9)))
     return judge(
         "stability",

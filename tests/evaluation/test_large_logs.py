@@ -1,0 +1,106 @@
+"""What keeps EM and the ratio sound and quick on large, gappy or thin logs."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.stats import multivariate_normal, norm
+
+import unseen
+from unseen.evaluation.em_influence import EMInfluence
+from unseen.evaluation.emissions import Gaussian
+from unseen.evaluation.fold_fit import fit_fold
+from unseen.evaluation.regression import Block, cross_product
+from unseen.evaluation.sample import Vector
+from unseen.evaluation.settings import ModelSettings
+from unseen.evaluation.sieve import Penalty, Steps
+from unseen.evaluation.split import Split
+from unseen.evaluation.survey import survey
+from unseen.evaluation.values import Moments, StateRatio
+from unseen.folds import assign_folds
+from unseen.worlds.hidden_actions import Continuous, Typed
+
+
+@pytest.mark.parametrize("size", [3, 20])
+@pytest.mark.parametrize("share", [0.0, 0.2, 1.0])
+@pytest.mark.parametrize("lowest", [0, -1])
+def test_skipping_vanished_weights_leaves_the_cross_product_alone(size, share, lowest):
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(2, size, 9_001))
+    weights = rng.uniform(lowest, 1, 9_001) * np.where(rng.random(9_001) < share, 1, 1e-30)
+    for other in (left, right):
+        assert cross_product(left, weights, other) == pytest.approx((left * weights) @ other.T, abs=1e-8)
+
+
+def test_partly_missing_targets_give_the_maximum_likelihood_fit():
+    rng = np.random.default_rng(0)
+    design = np.vstack([np.ones(2_000), rng.normal(size=2_000)])
+    noise = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 2_000).T
+    targets = np.array([[1.0, 2.0], [-1.0, 0.5]]) @ design + noise
+    seen = noise[0] < 0.5  # the complete rows alone are a biased sample
+    stacked = np.vstack([design, targets[0], targets[1] * seen])
+    vector = Vector(Block(stacked), 2, seen * 1.0, [(np.array([0]), np.flatnonzero(~seen))])
+
+    def deviance(theta):
+        left = targets - theta[:4].reshape(2, 2) @ design
+        root = np.array([[theta[4], 0], theta[5:]])
+        whole = multivariate_normal.logpdf(left[:, seen].T, cov=root @ root.T).sum()
+        return -whole - norm.logpdf(left[0, ~seen], scale=abs(theta[4])).sum()
+
+    best = minimize(deviance, [1, 2, -1, 0.5, 1, 0.7, 0.7]).x
+    root, model = np.array([[best[4], 0], best[5:]]), None
+    for _ in range(30):
+        model = Gaussian.fit(vector, np.ones((1, 2_000)), None, False, previous=model)
+        model.log_likelihood(vector)
+    assert model.coefficients.ravel() == pytest.approx(best[:4], abs=2e-3)
+    assert model.covariances[0] == pytest.approx(root @ root.T, abs=5e-3)
+
+
+def test_em_on_some_subjects_says_so_and_widens_only_the_interval_that_rests_on_it():
+    world = Typed((1.0,), (1.0,))  # its action's marks are faint, so EM matters
+    log = world.log(world.simulate(0.3, 0, n_subjects=1_000))
+    whole, lent = (
+        unseen.evaluate(log, {"rule": world.target}, 0.9, ["lure", "posterior"], 2, max_rows=rows)
+        for rows in ("auto", 3_600)
+    )
+    assert any("200 random subjects of 1,000" in note for note in lent.notes) and not whole.notes
+    assert ((lent.estimates["value"] - world.true_value(n_rollouts=20_000)[0]).abs() < 3 * lent.estimates["se"]).all()
+    lure, posterior = lent.estimates["se"] / whole.estimates["se"]
+    assert lure < 1.25 and posterior > 1.25
+
+
+def test_ems_share_of_the_variance_follows_the_rows_that_it_was_lent():
+    world = Continuous()
+    log = world.log(world.simulate(0.2, 1, n_subjects=3_000, n_steps=10))
+    held_out, variances = assign_folds(log, 2)[0] == 0, []
+    for rows in (30_000, 10_000):
+        settings = ModelSettings(max_rows=rows)
+        surveyed = survey(log, settings)
+        split = Split(log, surveyed.form, held_out, settings, fit_fold(log, surveyed, held_out, settings))
+        treated = np.zeros_like(split.hidden.weights.train)
+        treated[:, 1] = 1
+        influence = EMInfluence(split)(treated, np.zeros_like(split.hidden.types.train))
+        variances.append(influence @ influence)
+    assert not influence[~surveyed.em_subjects[held_out]].any()
+    assert variances[1] / variances[0] == pytest.approx(3, rel=0.3)
+
+
+def test_linear_types_lose_the_curves_that_their_mixture_seemed_to_have():
+    world = Typed(shift=0.6)
+    log = world.log(world.simulate(0.2, seed=0))
+    one, two = (survey(log, ModelSettings(n_types=count)).form.state.terms for count in (1, 2))
+    assert len(two) < len(one) and not {term.kind for term in two} & {"product", "cube"}
+
+
+@pytest.mark.parametrize(("loop", "is_steadied"), [(0.0, False), (1.04, True)])
+def test_a_rare_region_that_leads_back_into_itself_cannot_make_the_ratio_wild(loop, is_steadied):
+    rare = np.arange(2_000) < 4
+    now = np.vstack([np.ones(2_000), 10.0 * rare])
+    ones = np.ones((1, 2_000))
+    steps = Steps(now, now * [[1], [loop]], ones, ones, ones[0], 0 * ones[0])
+    penalty = Penalty(np.array([1e-6, 0.03 if not loop else 3.0]), np.array([False, True]), 1.0)
+    ratio = StateRatio(steps, ones[0], Moments.of(steps, ones, 0.9), penalty, 0.9)
+    start = np.array([1, 0.5])
+    coefficients, factor = ratio.steadied(start)
+    plain, steadied = (np.abs(c @ now).max() for c in (ratio.coefficients(start), coefficients))
+    assert (factor > 1) == is_steadied
+    assert steadied < plain / 2 if is_steadied else steadied == plain
