@@ -1,9 +1,11 @@
 """What keeps EM and the ratio sound and quick on large, gappy or thin logs."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal, norm
+from sklearn.tree import DecisionTreeClassifier
 
 import unseen
 from unseen.evaluation.em_influence import EMInfluence
@@ -63,7 +65,9 @@ def test_em_on_some_subjects_says_so_and_widens_only_the_interval_that_rests_on_
         for rows in ("auto", 3_600)
     )
     assert any("200 random subjects of 1,000" in note for note in lent.notes) and not whole.notes
-    assert ((lent.estimates["value"] - world.true_value(n_rollouts=20_000)[0]).abs() < 3 * lent.estimates["se"]).all()
+    assert (
+        (lent.estimates["value"] - world.true_value(n_rollouts=20_000)[0]).abs() < 3 * lent.estimates["se"]
+    ).all()
     lure, posterior = lent.estimates["se"] / whole.estimates["se"]
     assert lure < 1.25 and posterior > 1.25
 
@@ -104,3 +108,42 @@ def test_a_rare_region_that_leads_back_into_itself_cannot_make_the_ratio_wild(lo
     plain, steadied = (np.abs(c @ now).max() for c in (ratio.coefficients(start), coefficients))
     assert (factor > 1) == is_steadied
     assert steadied < plain / 2 if is_steadied else steadied == plain
+
+
+def test_lures_interval_allows_for_an_error_matrix_from_few_subjects_where_the_proxy_is_missing():
+    world, rng = Continuous(), np.random.default_rng(0)
+    table = world.simulate(0.25, 0, n_subjects=2_000, n_steps=10)
+    proxy = 2 * table["true_action"] + rng.normal(size=len(table))
+    log = world.log(table.assign(z=proxy.where(rng.random(len(table)) < 0.2)))
+    whole, lent = (
+        unseen.evaluate(log, {"always": 1}, 0.7, ["lure"], 2, max_rows=rows).estimates["se"][0]
+        for rows in ("auto", 2_000)
+    )
+    assert lent > 1.4 * whole
+
+
+def test_long_trajectories_keep_enough_subjects_for_their_types():
+    world = Typed()
+    log = world.log(world.simulate(0.2, 0, n_subjects=100, n_steps=60))
+    found = survey(log, ModelSettings(n_types="auto", max_rows=1_000))
+    assert found.n_types == 2 and found.em_subjects is None
+
+
+def test_a_learner_never_weighs_its_own_training_rows_in_sample():
+    world = Continuous()
+    log = world.log(world.simulate(0.2, 0, n_subjects=600, n_steps=10))
+    settings = ModelSettings(max_rows=2_000, behaviour_learner=DecisionTreeClassifier())
+    surveyed, held_out = survey(log, settings), assign_folds(log, 2)[0] == 0
+    split = Split(log, surveyed.form, held_out, settings, fit_fold(log, surveyed, held_out, settings))
+    lent = split.em_subjects.train[split.logs.train.subject]
+    hits = (split.hidden.behaviour.train[0].argmax(axis=0) == split.logs.train.action)[lent]
+    assert hits.mean() == pytest.approx(0.5, abs=0.06)  # the behaviour is a fair coin
+
+
+def test_a_type_without_a_training_subject_is_no_crash():
+    alike, odd = Typed((1.0,), (1.0,)), Typed((-3.0,), (1.0,))
+    table = pd.concat([alike.simulate(0.1, 0, 11, 150), odd.simulate(0.1, 1, 1, 150).assign(id=11)])
+    found = unseen.sensitivity_analysis(
+        alike.log(table), {"always": 1, "never": 0}, n_folds=2, n_types=2, miss_rates=[0.1], false_rates=[0]
+    )
+    assert np.isfinite(found.grid["difference"]).all()

@@ -16,7 +16,7 @@ from unseen.evaluation.inference import Estimate, Pool
 from unseen.evaluation.question import Plan
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE, USUAL_CARE, Evaluation, TypeResults
 from unseen.evaluation.scorer import Score
-from unseen.evaluation.scoring import FoldScores
+from unseen.evaluation.scoring import FoldScores, needs_em
 from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, Question
 from unseen.evaluation.survey import Survey
 from unseen.evaluation.views import uses_proxies
@@ -251,7 +251,7 @@ def _bounded_notes(overlap: pd.DataFrame) -> Iterable[str]:
 def _notes(survey: Survey, question: Question, plan: Plan) -> Iterable[str]:
     for name in survey.form.record_copies:
         yield f"State column '{name}' gives the record away, so it is no evidence of the action."
-    if survey.em_subjects is not None:
+    if survey.em_subjects is not None and needs_em(survey, question):
         yield (
             f"EM was fitted on {survey.em_subjects.sum():,} random subjects of {len(survey.em_subjects):,}, "
             "which the intervals allow for. Q and the estimates use all. Raise max_rows to lend EM more."

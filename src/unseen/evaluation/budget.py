@@ -8,6 +8,8 @@ SURVEY_ROWS = 150_000
 """A larger log is surveyed on a random set of its subjects, with about this many transitions."""
 SEARCH_ROWS = 20_000
 """Each number of types that `auto` tries costs a fit, so a large log lends only this many rows to it."""
+SUBJECTS_PER_TYPE = 100
+"""However long the trajectories, a subsample has this many subjects for each type that it may hold."""
 LEAST_EM_ROWS = 20_000
 STEP_WORK = 25_000_000
 TRIAL_WORK = 200_000_000

@@ -38,11 +38,9 @@ class EMInfluence:
         """
         split = self._split
         train, test, posterior = split.em_sample, split.samples.test, split.built_in[1]
-        counts: Floats | float = 1.0
-        if (lent := split.em_subjects) is not None:  # only these subjects move EM, and so each moves it more
+        if (lent := split.em_subjects) is not None:
             by_class, by_type = by_class[:, :, lent.train[split.logs.train.subject]], by_type[:, lent.train]
-            factor = len(split.logs.train) / len(train.record)
-            counts, beside = factor * lent.test, beside / factor**2
+            beside *= (len(train.record) / len(split.logs.train)) ** 2
         of_type = posterior.weights.sum(axis=1)
         step_mean = (posterior.weights * by_class).sum(axis=1) / (of_type + 1e-300)
         doubt = float(np.vdot(posterior.weights, (by_class - step_mean[:, None]) ** 2))
@@ -61,4 +59,4 @@ class EMInfluence:
         start = base.model.infer(train, tilt)[0]
         tolerance = TILT_TOLERANCE * max(size**2 * doubt / reach, 0.01)
         tilted = run_em(train, split.form, start, MOST_STEPS, base.model, tolerance, tilt)
-        return np.asarray(counts * (tilted.model.infer(test)[1] - before) / size)
+        return np.asarray(split.em_weight * (tilted.model.infer(test)[1] - before) / size)

@@ -45,7 +45,7 @@ class Column:
             codes, found = array.codes, array.categories
         else:
             codes, found = pd.factorize(values.to_numpy())  # type: ignore[assignment]
-        return np.array([position.get(level, -1) for level in (*found.tolist(), None)])[codes]
+        return np.array([position.get(level, -1) for level in (*found.tolist(), None)]).take(codes)
 
 
 def cell_keys(columns: Sequence[Column], values: Sequence["pd.Series[Any]"]) -> Ints:
@@ -64,7 +64,8 @@ def commonest_first(keys: Ints) -> tuple[Ints, Ints]:
 
 def cell_codes(keys: Ints, cells: Sequence[int]) -> Ints:
     """Positions in ``cells``; -1 for any other key."""
-    known = np.asarray(cells, dtype=np.int64)
+    if not len(known := np.asarray(cells, dtype=np.int64)):
+        return np.full(len(keys), -1)
     order = np.argsort(known)
     nearest = order.take(np.searchsorted(known[order], keys), mode="clip")
     return np.where(known[nearest] == keys, nearest, -1)

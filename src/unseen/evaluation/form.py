@@ -75,12 +75,18 @@ def check_log(log: Transitions) -> None:
         )
 
 
-def subsample(log: Transitions, n_rows: int, seed: int = 0) -> tuple[Transitions, Flags]:
-    """Random whole subjects with about ``n_rows`` transitions, and which they are. All, if not many more."""
-    if len(log) <= 1.5 * n_rows:
-        return log, np.ones(log.n_subjects, dtype=bool)
+def subsample(
+    log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0
+) -> tuple[Transitions, Flags]:
+    """Random whole subjects with about ``n_rows`` transitions, and which they are. All, if not many more.
+
+    More are taken if needed for ``least_subjects`` of them to have a transition.
+    """
     order = np.random.default_rng(seed).permutation(log.n_subjects)
     sizes = np.bincount(log.subject, minlength=log.n_subjects)[order]
+    n_rows = max(n_rows, int(sizes[sizes > 0][:least_subjects].sum()))
+    if len(log) <= 1.5 * n_rows:
+        return log, np.ones(log.n_subjects, dtype=bool)
     keep = np.zeros(log.n_subjects, dtype=bool)
     keep[order[np.cumsum(sizes) - sizes < n_rows]] = True
     return log.select_subjects(keep), keep

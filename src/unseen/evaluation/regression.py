@@ -69,7 +69,7 @@ def normalise(log_weights: Floats, axis: int) -> tuple[Floats, Floats]:
     """The softmax along ``axis``, and the logarithm of the sum that it divided by."""
     if log_weights.shape[axis] == 1:
         return np.ones_like(log_weights), np.squeeze(log_weights, axis=axis)
-    if log_weights.shape[axis] == 2:  # one exponential serves both, and this is EM's hottest line
+    if log_weights.shape[axis] == 2 and log_weights.ndim > 1:  # EM's hottest line; one exponential will do
         first, second = np.rollaxis(log_weights, axis)
         weights = np.empty_like(log_weights)
         low, high = np.rollaxis(weights, axis)

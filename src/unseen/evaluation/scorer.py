@@ -175,7 +175,8 @@ class Scorer:
             if estimator == "lure":
                 leak = self._leak(solution)
                 by_class += leak[TRAIN]
-                through_em[slot] += self._row_sums((weighting.weights.test * leak[TEST]).sum(axis=(0, 1)))
+                direct = self._row_sums((weighting.weights.test * leak[TEST]).sum(axis=(0, 1)))
+                through_em[slot] += self.split.em_weight * direct
         for slot, (by_class, at_start) in tilts.items():
             if separately:  # a type's value is a ratio, so its share's influence is kept apart
                 episodes, share = (

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from unseen.arrays import Floats
 from unseen.errors import InputError
-from unseen.evaluation.budget import SEARCH_ROWS, SURVEY_ROWS, em_rows, trial_steps
+from unseen.evaluation.budget import SEARCH_ROWS, SUBJECTS_PER_TYPE, SURVEY_ROWS, em_rows, trial_steps
 from unseen.evaluation.checks.identification import NEGLIGIBLE_PERSISTENCE
 from unseen.evaluation.em import Run, run_em
 from unseen.evaluation.emissions import Gaussian, log_density
@@ -29,15 +29,10 @@ MOST_TERMS = 30
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    log: Transitions
-    layout: Layout
+    form: Form
     sample: Sample
     run: Run
     persistence: Persistence
-
-    @property
-    def form(self) -> Form:
-        return self.layout.form
 
     @property
     def smallest_type(self) -> float:
@@ -50,6 +45,13 @@ class Candidate:
     @property
     def is_heterogeneous(self) -> bool:
         return self.persistence.p_value < 0.01 and self.persistence.correlation > NEGLIGIBLE_PERSISTENCE
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen(Candidate):
+    log: Transitions
+    """The subjects that it was fitted on."""
+    layout: Layout
 
 
 def refine_terms(log: Transitions, layout: Layout, settings: ModelSettings) -> Layout:
@@ -86,11 +88,11 @@ def _with_terms(log: Transitions, form: Form, terms: tuple[Term, ...]) -> Layout
 
 def select_model(
     log: Transitions, layout: Layout, settings: ModelSettings, type_start: Floats | None
-) -> tuple[Candidate, pd.DataFrame, str]:
+) -> tuple[Chosen, pd.DataFrame, str]:
     """The chosen fit, the table of the numbers of types tried, and a sentence on the choice."""
 
-    def lend(rows: int) -> tuple[Transitions, Floats | None]:
-        part, kept = subsample(log, rows, settings.seed)
+    def lend(rows: int, n_types: int) -> tuple[Transitions, Floats | None]:
+        part, kept = subsample(log, rows, settings.seed, SUBJECTS_PER_TYPE * n_types)
         return part, None if type_start is None else type_start[:, kept]
 
     def affordable(n_types: int) -> int:
@@ -101,17 +103,16 @@ def select_model(
             raise InputError(
                 f"{log.n_subjects} subjects cannot have {settings.n_types} types. Lower n_types."
             )
-        part, start = lend(affordable(settings.n_types))
+        part, start = lend(affordable(settings.n_types), settings.n_types)
         tried = [_fit(part, layout, layout.sample(part), settings, settings.n_types, start)]
         chosen, note = tried[0], f"The number of types was set to {settings.n_types}."
         if settings.n_types > 1 and (size := chosen.smallest_type) < LEAST_SUBJECTS_PER_TYPE:
             note += f" {part.n_subjects:,} subjects cannot support them: one has about {size:.0f}."
     else:
-        part, start = lend(min(SEARCH_ROWS, affordable(2)))
+        part, start = lend(min(SEARCH_ROWS, affordable(2)), min(settings.max_types, 3))
         tried, chosen, note = _search(part, layout, layout.sample(part), settings, start)
         if part is not log:
             note += f" The number was chosen on {part.n_subjects:,} random subjects."
-            part = lend(affordable(chosen.form.n_types))[0]
     table = pd.DataFrame(
         {
             "n_types": candidate.form.n_types,
@@ -123,30 +124,31 @@ def select_model(
         }
         for candidate in tried
     )
-    return _finish(part, layout, chosen, settings), table, note
+    final = lend(affordable(chosen.form.n_types), chosen.form.n_types)[0]
+    return _finish(part, final if len(final) > len(part) else part, layout, chosen, settings), table, note
 
 
-def _finish(log: Transitions, layout: Layout, chosen: Candidate, settings: ModelSettings) -> Candidate:
-    """The chosen number of types on all of ``log``, run to convergence.
+def _finish(
+    searched: Transitions, log: Transitions, layout: Layout, chosen: Candidate, settings: ModelSettings
+) -> Chosen:
+    """The candidate that was chosen on ``searched``, fitted to all of ``log`` and run to convergence.
 
     A mixture of linear types looks curved, and needless curves make Q wild in a small type's rare states. So
     the terms are chosen again within the types.
     """
     form, terms = chosen.form, chosen.form.state.terms
     if form.n_types > 1 and terms:
-        found = [
-            _terms_within(chosen.log, form, chosen.sample, chosen.run, hidden) for hidden in (True, False)
-        ]
+        found = [_terms_within(searched, form, chosen.sample, chosen.run, hidden) for hidden in (True, False)]
         terms = (*found[0], *found[1])
-    if len(log) != len(chosen.log) or set(terms) != set(form.state.terms):
-        types = chosen.run.model.infer(chosen.layout.sample(log))[0].types
+    if log is not searched or set(terms) != set(form.state.terms):
+        types = chosen.run.model.infer(replace(layout, form=form).sample(log))[0].types
         layout, once = _with_terms(log, form, terms), settings.model_copy(update={"n_starts": 0})
         chosen = _fit(log, layout, layout.sample(log), once, form.n_types, types)
-    form, sample, run = chosen.form, chosen.sample, chosen.run
-    if run.converged or trial_steps(form, sample, settings) == settings.max_iterations:
-        return chosen
-    run = relabel(run_em(sample, form, run.posterior, settings.max_iterations, run.model), sample, form)
-    return replace(chosen, run=run, persistence=_persistence(chosen.log, form, sample, run))
+    form, sample, run, persistence = chosen.form, chosen.sample, chosen.run, chosen.persistence
+    if not run.converged and trial_steps(form, sample, settings) < settings.max_iterations:
+        run = relabel(run_em(sample, form, run.posterior, settings.max_iterations, run.model), sample, form)
+        persistence = _persistence(log, form, sample, run)
+    return Chosen(form, sample, run, persistence, log, replace(layout, form=form))
 
 
 def _search(
@@ -210,7 +212,7 @@ def _fit(
                 form, run = replace(form, varying=varying), freer
     form, sample, run = _extend(form, sample, run, settings)
     run = relabel(run, sample, form)
-    return Candidate(log, replace(layout, form=form), sample, run, _persistence(log, form, sample, run))
+    return Candidate(form, sample, run, _persistence(log, form, sample, run))
 
 
 def _extend(form: Form, sample: Sample, run: Run, settings: ModelSettings) -> tuple[Form, Sample, Run]:

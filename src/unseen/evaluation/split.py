@@ -86,6 +86,13 @@ class Split:
         return self.layout.sample(self.logs.train.select_subjects(self.em_subjects.train))
 
     @cached_property
+    def em_weight(self) -> Floats:
+        """Per held-out subject, how far it moves EM, against a subject of a log that lends EM all of them."""
+        if self.em_subjects is None:
+            return np.ones(self.logs.test.n_subjects)
+        return np.asarray(self.em_subjects.test * len(self.logs.train) / len(self.em_sample.record))
+
+    @cached_property
     def blocks(self) -> Sides[Block]:
         if "samples" in self.__dict__:
             return Sides(*(sample.inputs.block for sample in self.samples))
@@ -116,7 +123,13 @@ class Split:
         known = self.model is self.built_in[0] and self.em_subjects is None
         training = self.built_in[1] if known else self.model.infer(self.samples.train)[0]
         posteriors = [training, self.model.infer(self.samples.test)[0]]
-        behaviour = (self.model.behaviour.probabilities(sample.inputs) for sample in self.samples)
+        behaviour = [self.model.behaviour.probabilities(sample.inputs) for sample in self.samples]
+        if self.em_subjects is not None and self.model is not self.built_in[0]:
+            # A user's learners predict out of sample only on the very block that they were fitted to.
+            lent, own = self.em_subjects.train, self.model.infer(self.em_sample)[0]
+            rows = lent[self.logs.train.subject]
+            training.weights[:, :, rows], training.types[:, lent] = own.weights, own.types
+            behaviour[TRAIN][:, :, rows] = self.model.behaviour.probabilities(self.em_sample.inputs)
         weights, types = Sides(*(p.weights for p in posteriors)), Sides(*(p.types for p in posteriors))
         return Weighting(weights, Sides(*behaviour), types, weights.test)
 
@@ -131,7 +144,9 @@ class Split:
         if not any(self.form.tails) or self.settings.outcome_learner is not None:
             return self.model
         normal = replace(self.form, tails=(None, None))
-        return maximise(self.em_sample, normal, self.built_in[1], self.built_in[0])
+        return maximise(
+            self.em_sample, normal, self.built_in[1], replace(self.built_in[0], vectors=(None, None))
+        )
 
     def bridge(self, side: int, view: int, latent_type: int) -> Bridge:
         if (key := (side, view, latent_type)) not in self._bridges:
@@ -168,7 +183,7 @@ class Split:
         if self.settings.behaviour_learner is None:
             exact = np.array_equal(errors, np.eye(len(errors)))
             block, rows = self.blocks.train, np.flatnonzero(counts.sum(axis=0) > VANISHING)
-            if len(rows) < 0.65 * counts.shape[1]:  # the others are of other types
+            if 0 < len(rows) < 0.65 * counts.shape[1]:  # the others are of other types
                 block, counts = Block(pick(block.values, rows)), pick(counts, rows)
             softmax = fit_softmax(block, counts[None], mixing=None if exact else errors)
             return lambda block: np.maximum(softmax.predict(block)[0][0], 1e-100)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
-from unseen.evaluation.budget import SURVEY_ROWS, em_rows
+from unseen.evaluation.budget import SUBJECTS_PER_TYPE, SURVEY_ROWS, em_rows
 from unseen.evaluation.checks import identification
 from unseen.evaluation.checks.independence import Evidence, independence_checks
 from unseen.evaluation.checks.verdict import ALL_CORRECTING, Check, judge
@@ -66,7 +66,8 @@ def survey(log: Transitions, settings: ModelSettings, type_start: pd.DataFrame |
         del evidence, chosen
         sample = layout.sample(log)
         run = replace(run, posterior=run.model.infer(sample)[0])
-    lent = subsample(log, em_rows(form, log.n_actions, settings), settings.seed)[1]
+    rows = em_rows(form, log.n_actions, settings)
+    lent = subsample(log, rows, settings.seed, SUBJECTS_PER_TYPE * form.n_types)[1]
     types = summarise_types(log, form, sample, run, selection, note)
     usable_start = start if start is not None and len(start) == form.n_types else None
     return Survey(

@@ -23,7 +23,7 @@ from unseen.sources.mimic.database import file_literal, literal
 CHUNK = 1 << 20
 BUFFER_CHUNKS = 8
 LONGEST_HEADER = 1 << 16
-GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error, isal_zlib.error)
+GZIP_ERRORS: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error, isal_zlib.error)
 
 Progress = Callable[[int], object]
 
@@ -150,7 +150,8 @@ def _pump(path: Path, inlet: int, progress: Progress, chunks_ahead: int) -> None
         path.open("rb") as file,
         ThreadPoolExecutor(1) as unzipper,
     ):
-        plain, done = igzip.IGzipFile(fileobj=file), 0  # four times as fast as zlib
+        # ISA-L is four times as fast as zlib.
+        plain, done = igzip.IGzipFile(fileobj=file), 0  # type: ignore[no-untyped-call]
         chunks = deque(unzipper.submit(plain.read, CHUNK) for _ in range(chunks_ahead))
         while chunk := chunks.popleft().result():
             chunks.append(unzipper.submit(plain.read, CHUNK))
