@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import duckdb
 from isal import igzip, isal_zlib
@@ -23,7 +24,7 @@ from unseen.sources.mimic.database import file_literal, literal
 CHUNK = 1 << 20
 BUFFER_CHUNKS = 8
 LONGEST_HEADER = 1 << 16
-GZIP_ERRORS: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error, isal_zlib.error)
+GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error, cast(type[Exception], isal_zlib.error))
 
 Progress = Callable[[int], object]
 
