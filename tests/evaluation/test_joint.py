@@ -143,3 +143,11 @@ def test_a_large_log_chooses_its_types_on_a_subsample_and_types_everybody(log, m
     types = survey(log, ModelSettings(n_types="auto")).types
     assert types.n_types == 2 and "random subjects" in types.note
     assert len(types.posterior) == log.n_subjects and types.shares["certainty"].min() > 0.95
+
+
+def test_a_wild_ratio_in_one_small_type_is_not_supported():
+    world, seed = Typed((1.0, -0.6, 2.2), (0.45, 0.3, 0.25)), 2109532066  # the benchmark's worst run
+    log = world.log(world.simulate(0.3, seed))
+    found = unseen.evaluate(log, {"target": Typed.target}, 0.9, ["posterior"], 2, seed, n_types="auto")
+    row = found.estimates.iloc[0]
+    assert row["verdict"] != "supported" or abs(row["value"] - 24.22) < 3

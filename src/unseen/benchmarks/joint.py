@@ -30,14 +30,16 @@ def run_batch(batch: str) -> pd.DataFrame:
             name, tau = cell.split(",")
             world = WORLDS[name]
             log, rates = world.log(world.simulate(float(tau), seed)), flip_rates(float(tau))
-            estimators = ["posterior", *(["lure", "corrected", "drl"] if tau == "0.2" else [])]
+            # The grid takes two folds, to save time. The other worlds take the default, and all estimators.
+            in_grid = tau != "0.2"
+            estimators = ["posterior", *([] if in_grid else ["lure", "corrected", "drl"])]
             run = partial(
                 evaluate,
                 log,
                 {"target": Typed.target},
                 world.gamma,
                 estimators,
-                2,
+                2 if in_grid else 5,
                 seed,
                 rates,
                 personalise=False,

@@ -54,6 +54,8 @@ class Overlap:
     unsupported: tuple[float, float]
     added_penalty: float
     bounded_rows: float
+    by_type: Floats | None = None
+    """(types, 2): each type's sum of squared weights, and its rows. None with a single type."""
 
 
 class Scorer:
@@ -265,12 +267,22 @@ class Scorer:
 
 
 def measure_overlap(policy: str, estimators: Sequence[str], solutions: Sequence[Solution]) -> Overlap:
-    weights = sum(
-        (s.weighting.chances[s.latent_type] * s.nuisances(TEST).density_ratio).sum(axis=0) for s in solutions
-    )
+    by_type = np.zeros_like(solutions[0].weighting.chances[:, 0])
+    for s in solutions:
+        by_type[s.latent_type] += (s.weighting.chances[s.latent_type] * s.nuisances(TEST).density_ratio).sum(
+            0
+        )
+    sums = np.column_stack([(by_type**2).sum(axis=1), solutions[0].weighting.chances.sum(axis=(1, 2))])
+    weights = by_type.sum(axis=0)
     outside, total = np.sum([solution.unsupported() for solution in solutions], axis=0)
     bounded = sum(solution.bounded_rows() for solution in solutions)
     added = max(solution.added_penalty for solution in solutions)
     return Overlap(
-        policy, tuple(estimators), np.asarray(weights, dtype=np.float32), (outside, total), added, bounded
+        policy,
+        tuple(estimators),
+        np.asarray(weights, dtype=np.float32),
+        (outside, total),
+        added,
+        bounded,
+        sums if len(sums) > 1 else None,
     )

@@ -23,7 +23,15 @@ def pool_overlap(
     figures["unsupported_share"] = min(1.0, outside / total) if total > 0 else 1.0
     figures["bounded_rows"] = sum(part.bounded_rows for part in parts) / repeats
     added = float(np.mean([part.added_penalty for part in parts]))
-    return figures, _checks(parts[0].policy, parts[0].estimators, figures, added)
+    by_type = [part.by_type for part in parts if part.by_type is not None]
+    worst = _wildest_fold(np.array(by_type)) if by_type else None
+    return figures, _checks(parts[0].policy, parts[0].estimators, figures, added, worst)
+
+
+def _wildest_fold(sums: Floats) -> float:
+    """From (folds, types, 2) sums, the largest ratio of a fold's root mean square weight to the others'."""
+    own, others = ((part[..., 0] + 1) / (part[..., 1] + 1) for part in (sums, sums.sum(axis=0) - sums))
+    return float(np.sqrt((own / others).max()))
 
 
 def _describe(log: Transitions, weights: Floats) -> dict[str, float]:
@@ -42,7 +50,9 @@ def _describe(log: Transitions, weights: Floats) -> dict[str, float]:
     }
 
 
-def _checks(policy: str, estimators: tuple[str, ...], figures: dict[str, float], added: float) -> list[Check]:
+def _checks(
+    policy: str, estimators: tuple[str, ...], figures: dict[str, float], added: float, worst: float | None
+) -> list[Check]:
     if estimators[0] in NAIVE:
         return []
     advice = "Evaluate a policy closer to usual care, lower the discount, or collect more subjects."
@@ -83,6 +93,16 @@ def _checks(policy: str, estimators: tuple[str, ...], figures: dict[str, float],
             f"Q or the density ratio of '{policy}' diverged until heavily shrunk, which biases the value.",
         ),
     ]
+    if worst is not None:  # one small type's wild ratio hides among the others' in the pooled figures
+        rows.append(
+            (
+                "size of a type's weights in its wildest fold, over that in the others",
+                worst,
+                (4.0, 8.0),
+                "The density ratio is steady within every type.",
+                f"In one fold a type's weights for '{policy}' are wild, and they decide its value.",
+            )
+        )
     return [
         judge(
             "overlap",
