@@ -26,6 +26,22 @@ def test_formats_agree(ward, tmp_path, extraction_of):
         pd.testing.assert_frame_equal(extraction_of(data).steps, plain)
 
 
+@pytest.mark.parametrize("threads", [2, 4])
+def test_tables_read_side_by_side_are_those_read_in_turn(ward, tmp_path, threads):
+    data, alone, together = ward.write(tmp_path / "raw", ".csv.gz"), tmp_path / "alone", tmp_path / "together"
+    scan(data, alone)
+    scan(data, together, threads=threads)
+    assert (together / "scan.json").read_text() == (alone / "scan.json").read_text()
+    tables = list(alone.glob("*.parquet"))
+    assert len(tables) == 10
+    for path in tables:
+        rows = [
+            sorted(pd.read_parquet(folder / path.name).to_csv(index=False).splitlines())
+            for folder in (alone, together)
+        ]
+        assert rows[0] == rows[1]
+
+
 def test_a_late_quote_a_byte_order_mark_and_crlf(ward, tmp_path, extraction_of):
     quoted = ward.rows["CHARTEVENTS"].pop()
     ward.rows["CHARTEVENTS"] += [quoted | {"itemid": 1, "value": "x"}] * 30_000 + [quoted | {"value": "a,b"}]
@@ -60,10 +76,11 @@ def spoil_checksum(path):
         ("ICUSTAYS", rewrite(lambda text: text + text.splitlines(True)[-1]), "repeated icustay_id"),
     ],
 )
-def test_a_broken_table_is_named_and_leaves_nothing(ward, tmp_path, table, damage, message):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_broken_table_is_named_and_leaves_nothing(ward, tmp_path, table, damage, message, threads):
     damage(ward.write(tmp_path / "raw", ".csv.gz") / f"{table}.csv.gz")
     with pytest.raises(InputError, match=message) as error:
-        scan(tmp_path / "raw", tmp_path / "results" / "scan")
+        scan(tmp_path / "raw", tmp_path / "results" / "scan", threads=threads)
     assert f"{table}.csv.gz" in str(error.value)
     assert "ignore_errors" not in str(error.value) and "\n" not in str(error.value)
     assert not list((tmp_path / "results").glob("*"))

@@ -7,6 +7,9 @@ import logging
 import re
 import shutil
 import tomllib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +19,7 @@ from tqdm import tqdm
 
 from unseen.errors import InputError
 from unseen.sources.mimic.database import SQL, connect, file_literal, literal
-from unseen.sources.mimic.reading import Progress, header, raw_view
+from unseen.sources.mimic.reading import Progress, header, is_gzip, raw_view
 from unseen.sources.mimic.tables import COLUMNS, find_tables
 from unseen.storage import PARTIAL_SUFFIX, write_json
 
@@ -36,6 +39,8 @@ SCRIPTS = {
 READINGS = ("OUTPUTEVENTS", "LABEVENTS", "CHARTEVENTS")
 KEYS = {"PATIENTS": "subject_id", "ADMISSIONS": "hadm_id", "ICUSTAYS": "icustay_id"}
 
+Counts = dict[str, int]
+
 logger = logging.getLogger(__name__)
 
 
@@ -48,24 +53,51 @@ def scan(data: Path, folder: Path, *, threads: int = 1, memory_mb: int = 4000) -
     size = sum(path.stat().st_size for path in files.values())
     with (
         TemporaryDirectory(prefix=f".{folder.name}.", suffix=PARTIAL_SUFFIX, dir=folder.parent) as scratch,
-        connect(Path(scratch), threads, memory_mb) as database,
         tqdm(total=size, desc="Scanning", unit="B", unit_scale=True, delay=2, mininterval=2) as bar,
     ):
-        for table, path in files.items():
-            header(database, path, COLUMNS[table])
-        # DuckDB cannot tell a pipe's size, and would hold the raw table in memory in place of the item lists.
-        database.execute("SET disabled_optimizers = 'join_order, build_side_probe_side'")
-        _load_items(database)
-        database.execute(_script("macros.sql"))
         written = Path(scratch) / "tables"
         written.mkdir()
-        counts = {
-            table: _scan_table(database, table, path, written, bar.update) for table, path in files.items()
-        }
+        counts = _scan_tables(files, written, threads, memory_mb, bar.update)
         write_json({"source": str(files["ICUSTAYS"]), "rows": counts}, written / "scan.json")
         if folder.exists():
             shutil.rmtree(folder)
         written.rename(folder)
+
+
+def _scan_tables(
+    files: dict[str, Path], folder: Path, threads: int, memory_mb: int, progress: Progress
+) -> dict[str, Counts]:
+    """DuckDB parses a zipped table on one thread, so the largest is read beside the others."""
+    largest = max(files, key=lambda table: files[table].stat().st_size)
+    own_threads = min(2, threads - 1) if is_gzip(files[largest]) else 0  # a second one unzips ahead
+    share = memory_mb // 2 if own_threads else memory_mb
+
+    def read(database: duckdb.DuckDBPyConnection, tables: list[str]) -> dict[str, Counts]:
+        return {table: _scan_table(database, table, files[table], folder, progress) for table in tables}
+
+    with _prepared(folder.parent, threads - own_threads, share) as database:
+        for table, path in files.items():
+            header(database, path, COLUMNS[table])
+        if not own_threads:
+            return read(database, list(files))
+        with _prepared(folder.parent, own_threads, share) as other, ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(read, other, [largest])
+            try:
+                counts = read(database, [table for table in files if table != largest]) | reading.result()
+            finally:
+                while not wait([reading], 0.05).done:  # an error or Ctrl-C need not wait for the table's end
+                    other.interrupt()
+    return {table: counts[table] for table in files}
+
+
+@contextmanager
+def _prepared(beside: Path, threads: int, memory_mb: int) -> Iterator[duckdb.DuckDBPyConnection]:
+    with connect(beside, threads, memory_mb) as database:
+        # DuckDB cannot tell a pipe's size, and would hold the raw table in memory in place of the item lists.
+        database.execute("SET disabled_optimizers = 'join_order, build_side_probe_side'")
+        _load_items(database)
+        database.execute(_script("macros.sql"))
+        yield database
 
 
 def _script(name: str) -> str:
@@ -74,7 +106,7 @@ def _script(name: str) -> str:
 
 def _scan_table(
     database: duckdb.DuckDBPyConnection, table: str, path: Path, folder: Path, progress: Progress
-) -> dict[str, int]:
+) -> Counts:
     target = folder / f"{table.lower()}.parquet"
     *steps, rows = (part.query for part in database.extract_statements(_script(SCRIPTS[table])))
     where = "itemid::BIGINT IN (SELECT itemid FROM readings)" if table in READINGS else "true"
