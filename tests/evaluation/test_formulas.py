@@ -229,3 +229,20 @@ def test_the_behaviour_policy_is_recovered_through_a_noisy_record(seed):
     record = (rng.random(30_000) > (errors.T @ odds / odds.sum(axis=0)).cumsum(axis=0)).sum(axis=0)
     fitted = fit_softmax(Block(design), one_hot(record, 3)[None], mixing=errors)
     assert fitted.coefficients[0] == pytest.approx(slopes, abs=0.12)
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_the_fit_through_rates_that_do_not_suit_the_record_reaches_an_optimum(k):
+    rng = np.random.default_rng(k)
+    block = Block(np.vstack([np.ones(4_000), rng.normal(size=(3, 4_000))]))
+    scores = rng.normal(0, 1.5, (k, 4)) @ block.values + rng.gumbel(size=(k, 4_000))
+    counts, errors = one_hot(scores.argmax(axis=0), k), 0.4 * np.eye(k) + 0.6 / k
+    penalty = block.logistic_ridge * np.array([1e-3, 1, 1, 1])
+
+    def loss(flat):
+        logits = np.vstack([np.zeros(4), flat.reshape(-1, 4)]) @ block.values
+        chances = errors.T @ np.exp(logits - logsumexp(logits, axis=0))
+        return 0.5 * (penalty * flat.reshape(-1, 4) ** 2).sum() - np.vdot(counts, np.log(chances))
+
+    found = fit_softmax(block, counts[None], mixing=errors).coefficients.ravel()
+    assert loss(found) - minimize(loss, found).fun < 1e-4

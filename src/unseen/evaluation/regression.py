@@ -237,7 +237,8 @@ def fit_softmax(
         slope = residual @ block.values.T - penalty * coefficients
         gradient = np.bincount(positions.ravel(), slope.ravel())
         if inverse is None:
-            inverse = np.linalg.inv(_information(block, p, totals, mixing, positions, penalty))
+            information = _information(block, p, counts, mixing, positions, penalty)
+            inverse = np.linalg.inv(information) if mixing is None else _uphill_inverse(information)
         direction = inverse @ gradient
         decrement, step = float(gradient @ direction), direction[positions]
         current = objective(coefficients, fitted)
@@ -255,20 +256,26 @@ def fit_softmax(
 
 
 def _information(
-    block: Block, p: Floats, totals: Floats, mixing: Floats | None, positions: Ints, penalty: Floats
+    block: Block, p: Floats, counts: Floats, mixing: Floats | None, positions: Ints, penalty: Floats
 ) -> Floats:
-    free = p.shape[1] - 1
+    """The observed information. Steps by the expected one crawl where ``mixing`` does not suit the counts."""
+    free, totals = p.shape[1] - 1, counts.sum(axis=1)
     pairs: Sequence[tuple[int, int]] = [(i, j) for i in range(free) for j in range(i, free)]
     information = np.zeros((positions.max() + 1,) * 2)
+    seen = p if mixing is None else mixing.T @ p + 1e-150
     for i, j in pairs:
-        if mixing is None:
-            weights = p[:, i + 1] * (1 - p[:, j + 1] if i == j else p[:, j + 1])
-        else:
-            overlap = (mixing[i + 1] * mixing[j + 1]) @ (1 / (mixing.T @ p + 1e-300))
-            weights = p[:, i + 1] * p[:, j + 1] * (overlap - 1)
-        sign = -1 if mixing is None and i != j else 1
-        for at, gram in zip(positions, sign * block.grams(totals * weights), strict=True):
+        weights = totals * (p[:, i + 1] * (1 - p[:, j + 1] if i == j else p[:, j + 1]))
+        if mixing is not None:  # less what is lost by not seeing the true category
+            first, second = (p[:, a + 1, None] * mixing[a + 1, :, None] / seen for a in (i, j))
+            weights -= (counts * first * (1 - second if i == j else second)).sum(axis=1)
+        for at, gram in zip(positions, (1 if i == j else -1) * block.grams(weights), strict=True):
             information[at[i][:, None], at[j]] += gram + (np.diag(penalty) if i == j else 0)
             if i != j:
                 information[at[j][:, None], at[i]] += gram
     return information
+
+
+def _uphill_inverse(information: Floats) -> Floats:
+    """The inverse with every curvature made positive, so that a step climbs where the objective is convex."""
+    values, vectors = np.linalg.eigh(information)
+    return np.asarray((vectors / np.maximum(np.abs(values), 1e-3)) @ vectors.T)
