@@ -16,6 +16,8 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
+from unseen.benchmarks.study import outages
+
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
 
@@ -60,6 +62,11 @@ class Relay(socketserver.ThreadingTCPServer):
                 record.extend(chunk)
                 target.sendall(chunk)
             target.shutdown(socket.SHUT_WR)
+
+
+def test_a_server_that_refuses_or_hangs_only_gives_a_warning(study):
+    impatient = replace(study, environment=study.environment | {"MLFLOW_HTTP_REQUEST_TIMEOUT": "1"})
+    assert [row["warned"] for row in outages(impatient)] == [True, True]
 
 
 def test_a_server_that_was_down_gets_every_run_and_no_patient(study, server):

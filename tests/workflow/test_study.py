@@ -49,6 +49,7 @@ def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):
     study = workspace(tmp_path, {"study": "mimic3"})
     study.run("--config", "source=mimic3", f"data={shared / 'mimic-iii-demo'}")
     assert_complete(study)
+    assert "cannot support latent types" in (study.results / "report.html").read_text()
 
 
 def test_one_core_and_two_give_the_same_numbers(finished, on_one_core):

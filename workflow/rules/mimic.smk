@@ -54,7 +54,7 @@ rule surrogate:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=grows(1000, 60),
+        mem_mb=grows(1000, 100),
         runtime=grows(10, 0.1),
     shell:
         RUN_STAGE
@@ -77,7 +77,7 @@ rule describe:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=grows(1000, 60),
+        mem_mb=grows(1000, 100),
         runtime=grows(10, 0.1),
     shell:
         RUN_STAGE
@@ -100,7 +100,7 @@ if study.settings["surrogate"]["mode"] != "final":
             ENVIRONMENT
         threads: 1
         resources:
-            mem_mb=grows(1000, 100),
+            mem_mb=grows(2000, 150),
             runtime=grows(20, 2),
         shell:
             RUN_STAGE
