@@ -17,7 +17,7 @@ if "sensitivity" in study.settings["analyses"]:
             ENVIRONMENT
         threads: 1
         resources:
-            mem_mb=grows(1000, 20),
+            mem_mb=grows(1000, 25),
             runtime=grows(20, 0.5),
         shell:
             RUN_STAGE
