@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -65,14 +64,14 @@ class Relay(socketserver.ThreadingTCPServer):
 
 
 def test_a_server_that_refuses_or_hangs_only_gives_a_warning(study):
-    impatient = replace(study, environment=study.environment | {"MLFLOW_HTTP_REQUEST_TIMEOUT": "1"})
+    impatient = study.with_environment(MLFLOW_HTTP_REQUEST_TIMEOUT="1")
     assert [row["warned"] for row in outages(impatient)] == [True, True]
 
 
 def test_a_server_that_was_down_gets_every_run_and_no_patient(study, server):
     with Relay(server) as relay:
         uri = f"http://127.0.0.1:{relay.server_address[1]}"
-        remote = replace(study, environment=study.environment | {"MLFLOW_TRACKING_URI": uri})
+        remote = study.with_environment(MLFLOW_TRACKING_URI=uri)
         assert "Warning: the MLflow store" in remote.run()
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         assert "Warning" not in remote.run()

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -51,7 +50,7 @@ def test_slurm_gives_the_local_estimates_despite_a_cancelled_job_and_an_edited_c
         return subprocess.check_output([*enter, *command], env=os.environ | environment, text=True)
 
     study = workspace(tmp_path / "study")
-    study = replace(study, environment=study.environment | environment)
+    study = study.with_environment(**environment)
     profile = str(checkout / "workflow" / "profiles" / "slurm")
     printed, factor_jobs = "", []
     with study.start("--profile", profile, *QUICK_AND_WITHOUT_ACCOUNTING, prefix=enter) as snakemake:

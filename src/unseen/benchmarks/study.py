@@ -2,7 +2,6 @@
 
 import socket
 import time
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,8 +28,7 @@ def outages(study: Workspace) -> list[dict[str, object]]:
     """
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
-        uri = f"http://127.0.0.1:{server.getsockname()[1]}"
-        remote = replace(study, environment=study.environment | {"MLFLOW_TRACKING_URI": uri})
+        remote = study.with_environment(MLFLOW_TRACKING_URI=f"http://127.0.0.1:{server.getsockname()[1]}")
         refused = timed("server refuses", remote)
         server.listen()
         return [refused, timed("server never answers", remote)]

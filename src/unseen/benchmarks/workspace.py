@@ -55,6 +55,9 @@ class Workspace:
                 changes[key] = self.config.get(key, {}) | value
         return replace(self, config=self.config | changes)
 
+    def with_environment(self, **variables: str) -> Self:
+        return replace(self, environment=self.environment | variables)
+
     def copy(self, folder: Path) -> Self:
         shutil.copytree(self.folder, folder)
         return replace(self, folder=folder)
