@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from unseen import InputError, Transitions
-from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD
+from unseen.storage import read_transitions, write_transitions
+from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD, REASONS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
 ROLES = {"subject": "id", "time": "t", "state": ["s"], "action": "a", "reward": "r"}
@@ -70,6 +71,28 @@ def test_a_broken_step_is_counted_and_never_bridged(changes, reason):
         log = build(visits(**changes))
     assert log.state["s"].tolist() == [11, 20, 21] and log.next_state["s"].tolist() == [12, 21, 22]
     assert log.left_out == {NO_NEXT_ROW: 2, reason: 1} and log.unbroken.tolist() == [False, True, True]
+
+
+def test_a_step_counts_the_incomplete_rows_and_the_gaps_before_it():
+    with pytest.warns(UserWarning):
+        log = build(visits(t=[0, 5, 6, 0, 1, 2], a=[1, 1, 0, None, 0, 0]))
+    assert log.step.tolist() == [5, 1]
+    assert log.select_rows(np.array([False, True])).step.tolist() == [1]
+
+
+def test_incomplete_rows_keep_what_they_hold_and_follow_their_subjects(tmp_path):
+    frame = visits(t=[0, 5, 6, 0, 1, 2], a=[1, 1, 0, None, 0, None], end=[0, 0, 1, 0, 0, 1])
+    with pytest.warns(UserWarning):
+        log = build(frame, terminal="end", terminal_reward=-3.0)
+    write_transitions(log, tmp_path / "log")
+    for rows in (log.incomplete, read_transitions(tmp_path / "log").incomplete):
+        assert [REASONS[i] for i in rows.reason] == [GAP, NO_ACTION, NO_ACTION]
+        assert (rows.step.tolist(), rows.action.tolist()) == ([0, 0, 2], [1, -1, -1])
+        assert (rows.reward.tolist(), rows.terminal_reward.tolist()) == ([1, 4, 6], [0, 0, -3])
+        assert rows.state["s"].tolist() == [10, 20, 22]
+        assert rows.next_state["s"].fillna(-1).tolist() == [-1, 21, -1]  # nothing is bridged
+    second = log.select_subjects(np.array([False, True])).incomplete
+    assert second.state["s"].tolist() == [20, 22] and not second.subject.any() and not second.episode.any()
 
 
 def test_calendar_months_are_even_steps_and_max_gap_is_in_days():

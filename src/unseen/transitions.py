@@ -16,6 +16,38 @@ NO_NEXT_ROW = "last row of an episode, used only as a next state"
 GAP = "followed by a gap in time"
 NO_ACTION = "missing action"
 NO_REWARD = "missing reward"
+REASONS = (NO_NEXT_ROW, GAP, NO_ACTION, NO_REWARD)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IncompleteRows:
+    """The rows of the frame that make no transition, with all that they do hold.
+
+    The fields are those of `Transitions`. What a row lacks is missing: -1 for a discrete action, else NaN.
+    """
+
+    reason: Ints
+    """Per row, a position in `REASONS`: the first that applies."""
+    subject: Ints
+    episode: Ints
+    step: Ints
+    state: pd.DataFrame
+    next_state: pd.DataFrame
+    action: "Ints | Floats"
+    reward: Floats | None
+    terminal: Flags
+    terminal_reward: Floats
+    proxies: pd.DataFrame
+    validated_action: Ints
+    measured: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.subject)
+
+    def equals(self, other: "IncompleteRows") -> bool:
+        """As for frames: missing values in the same places are equal."""
+        pairs = ((getattr(self, name), getattr(other, name)) for name in (*_PER_ROW, "reason"))
+        return all(pd.DataFrame(mine).equals(pd.DataFrame(theirs)) for mine, theirs in pairs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +91,16 @@ class Transitions:
     """State columns computed from the record. They say nothing new about the true action."""
     left_out: dict[str, int] = field(default_factory=dict)
     """Rows that are not transitions, counted by reason."""
+    step: Ints = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    """Per row, the steps since its episode began, counting incomplete rows and those that a gap skips."""
+    incomplete: IncompleteRows | None = None
+    """None in a stored log that did not keep them, whose ``step`` is exact only where ``unbroken``."""
+
+    def __post_init__(self) -> None:
+        if len(self.step) != len(self):  # a file from before steps were stored
+            object.__setattr__(
+                self, "step", np.arange(len(self)) - np.searchsorted(self.episode, self.episode)
+            )
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -74,30 +116,27 @@ class Transitions:
     def n_actions(self) -> int:
         return len(self.action_labels)
 
-    @property
-    def step(self) -> Ints:
-        """Per row, how many transitions of its episode come before it."""
-        return np.asarray(np.arange(len(self)) - np.searchsorted(self.episode, self.episode))
-
     def select_rows(self, rows: Flags) -> "Transitions":
         """The flagged transitions, with every subject and initial state. Keep episodes' beginnings whole."""
-        at = np.flatnonzero(rows)
-        per_row: dict[str, Any] = {
-            name: _take(value, at) if isinstance(value, pd.DataFrame) else value[at]
-            for name in _PER_ROW
-            if (value := getattr(self, name)) is not None
-        }
-        return replace(self, **per_row)
+        return replace(self, **_take_rows(self, rows, "unbroken"))
 
     def select_subjects(self, keep: Flags) -> "Transitions":
         """The log of the subjects flagged in ``keep``, which follows ``subject_ids``."""
-        rows, episodes = keep[self.subject], keep[self.initial_subject]
+        episodes = keep[self.initial_subject]
         subject_position, episode_position = np.cumsum(keep) - 1, np.cumsum(episodes) - 1
+
+        def theirs(rows: Transitions | IncompleteRows, extra: str) -> dict[str, Any]:
+            taken = _take_rows(rows, keep[rows.subject], extra)
+            taken["subject"] = subject_position[taken["subject"]]
+            taken["episode"] = episode_position[taken["episode"]]
+            return taken
+
+        incomplete = self.incomplete
         return replace(
-            self.select_rows(rows),
+            self,
+            **theirs(self, "unbroken"),
+            incomplete=None if incomplete is None else IncompleteRows(**theirs(incomplete, "reason")),
             subject_ids=self.subject_ids[keep],
-            subject=subject_position[self.subject[rows]],
-            episode=episode_position[self.episode[rows]],
             initial_state=self.initial_state[episodes].reset_index(drop=True),
             initial_subject=subject_position[self.initial_subject[episodes]],
         )
@@ -170,47 +209,66 @@ class Transitions:
         reasons[NO_ACTION] = no_action
         if rewards is not None:
             reasons[NO_REWARD] = np.isnan(rewards)
-        keep, left_out = _leave_out(reasons, ends)
-        rows = np.flatnonzero(keep)
+        reason, left_out = _leave_out(reasons, ends)
+        keep = reason < 0
 
         breaks = ~keep | gap
         breaks_before: Ints = np.cumsum(breaks) - breaks
         unbroken: Flags = breaks_before == breaks_before[first][episode_of]
-        now, then, initial = _states(cells, state, following, rows, ends, first)
+        blank = ends if following else ends | last | gap
+        steps, end_rewards = _steps(times, first, gap), _terminal_rewards(cells, terminal_reward, ends)
         checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
-        index = pd.RangeIndex(len(rows))
+        kept, others = np.flatnonzero(keep), np.flatnonzero(~keep)
+        states, initial = _states(cells, state, following, (kept, others), blank, first)
+
+        def per_row(rows: Ints, now: pd.DataFrame, then: pd.DataFrame) -> dict[str, Any]:
+            index = pd.RangeIndex(len(rows))
+            return {
+                "subject": subject_of[rows],
+                "episode": episode_of[rows],
+                "step": steps[rows],
+                "state": now,
+                "next_state": then,
+                "action": recorded[rows],
+                "reward": None if rewards is None else rewards[rows],
+                "terminal": ends[rows],
+                "terminal_reward": end_rewards[rows],
+                "proxies": pd.DataFrame({name: cells.state(name)[rows] for name in proxies}, index=index),
+                "validated_action": checked[rows],
+                "measured": pd.DataFrame({name: cells.numbers(name)[rows] for name in measured}, index=index),
+            }
+
         return cls(
+            **per_row(kept, *states[0]),
+            unbroken=unbroken[keep],
+            incomplete=IncompleteRows(reason[~keep], **per_row(others, *states[1])),
+            left_out=left_out,
             subject_ids=subject_ids,
-            subject=subject_of[rows],
-            episode=episode_of[rows],
-            unbroken=unbroken[rows],
-            state=now,
-            next_state=then,
-            action=recorded[rows],
             action_labels=labels,
             actions_ordered=ordered,
-            reward=None if rewards is None else rewards[rows],
-            terminal=ends[rows],
-            terminal_reward=_terminal_rewards(cells, terminal_reward, ends)[rows],
-            proxies=pd.DataFrame({name: cells.state(name)[rows] for name in proxies}, index=index),
-            validated_action=checked[rows],
             initial_state=initial,
             initial_subject=subject_of[first],
-            measured=pd.DataFrame({name: cells.numbers(name)[rows] for name in measured}, index=index),
             record_derived=tuple(derived),
-            left_out=left_out,
         )
 
 
 _PER_ROW = (
-    *("subject", "episode", "unbroken", "state", "next_state", "action", "reward", "terminal"),
+    *("subject", "episode", "step", "state", "next_state", "action", "reward", "terminal"),
     *("terminal_reward", "proxies", "validated_action", "measured"),
 )
 
 
-def _take(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-    taken = frame.take(rows)
-    taken.index = pd.RangeIndex(len(rows))
+def _take_rows(source: Transitions | IncompleteRows, rows: Flags, extra: str) -> dict[str, Any]:
+    """The flagged rows of the per-row fields that both classes have, and of the ``extra`` one."""
+    at = np.flatnonzero(rows)
+    taken: dict[str, Any] = {}
+    for name in (*_PER_ROW, extra):
+        value = getattr(source, name)
+        if isinstance(value, pd.DataFrame):
+            taken[name] = value.take(at)
+            taken[name].index = pd.RangeIndex(len(at))
+        else:
+            taken[name] = None if value is None else value[at]
     return taken
 
 
@@ -297,12 +355,22 @@ def _gaps(times: Floats, last: Flags, max_gap: float | None) -> Flags:
     return ~last & (spacing > (max_gap or 0.0))
 
 
-def _leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Flags, dict[str, int]]:
-    keep, counts = np.ones(len(ends), dtype=bool), {}
-    for reason, rows in reasons.items():
-        if count := int((rows & keep).sum()):
-            counts[reason] = count
-        keep &= ~rows
+def _steps(times: Floats, first: Flags, gap: Flags) -> Ints:
+    """Each row's step in its episode. A gap is as many steps as fit into it, and at least two."""
+    spacing, lengths = np.append(np.diff(times), 0.0), np.ones(len(times), dtype=np.intp)
+    if gap.any():
+        single = ~gap & ~np.append(first[1:], True)
+        usual = np.median(spacing[single]) if single.any() else spacing[gap].min()
+        lengths[gap] = np.maximum(np.round(spacing[gap] / usual), 2)
+    before = np.cumsum(lengths) - lengths
+    return np.asarray(before - before[first][np.cumsum(first) - 1])
+
+
+def _leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Ints, dict[str, int]]:
+    """Per row, the first reason why it is no transition, or -1; and the count of each reason."""
+    why = np.select(list(reasons.values()), [REASONS.index(reason) for reason in reasons], -1)
+    keep = why < 0
+    counts = {REASONS[i]: int(count) for i, count in enumerate(np.bincount(why[~keep])) if count}
     if not keep.any():
         raise InputError(
             f"No row makes a transition ({counts}). Each needs an action, a reward and a next state: "
@@ -315,14 +383,15 @@ def _leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Flags, dict[str,
         )
     if lost := "; ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != NO_NEXT_ROW):
         warnings.warn(f"Rows left out of the transitions: {lost}. See `left_out`.", stacklevel=3)
-    return keep, counts
+    return why, counts
 
 
 def _states(
-    cells: Cells, state: list[str], following: list[str], rows: Ints, ends: Flags, first: Flags
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    now, then, initial = {}, {}, {}
-    source = rows if following else np.minimum(rows + 1, len(ends) - 1)
+    cells: Cells, state: list[str], following: list[str], groups: Sequence[Ints], blank: Flags, first: Flags
+) -> tuple[list[list[pd.DataFrame]], pd.DataFrame]:
+    """For each group of rows its states and next states, missing where ``blank``; and the initial states."""
+    pairs: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {}) for _ in groups]
+    initial = {}
     for i, name in enumerate(state):
         values = cells.state(name)
         later = cells.state(following[i]) if following else values
@@ -330,9 +399,13 @@ def _states(
             values, later = pd.Categorical(values), pd.Categorical(later)
             levels = values.categories.union(later.categories, sort=False)
             values, later = values.set_categories(levels), later.set_categories(levels)
-        now[name], then[name], initial[name] = values[rows], later[source], values[first]
-        then[name][ends[rows]] = np.nan
-    return pd.DataFrame(now, copy=False), pd.DataFrame(then, copy=False), pd.DataFrame(initial, copy=False)
+        initial[name] = values[first]
+        for rows, (now, then) in zip(groups, pairs, strict=True):
+            now[name] = values[rows]
+            then[name] = later[rows if following else np.minimum(rows + 1, len(blank) - 1)]
+            then[name][blank[rows]] = np.nan
+    frames = [[pd.DataFrame(columns, copy=False) for columns in pair] for pair in pairs]
+    return frames, pd.DataFrame(initial, copy=False)
 
 
 def _terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) -> Floats:

@@ -78,7 +78,7 @@ class Stage:
             )
         first = rng.normal(size=len(log.initial_state))
         mark = self.marks[0] * (action - 0.5) + rng.normal(size=n_rows)
-        before = np.where(log.step == 0, first[log.episode], np.roll(mark, 1))
+        before = np.where(np.diff(log.episode, prepend=-1) != 0, first[log.episode], np.roll(mark, 1))
         return replace(
             log,
             state=log.state.assign(**{MARK: before}),

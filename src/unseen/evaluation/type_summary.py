@@ -103,7 +103,7 @@ def _clarity(log: Transitions, sample: Sample, run: Run) -> list[tuple[object, .
     per_step, prior = normalise(run.model.log_joint(sample), axis=1)[1], run.model.log_prior(sample)
     final = run.posterior.types.argmax(axis=0)[log.initial_subject]
     rows: list[tuple[object, ...]] = []
-    for steps in range(min(MOST_STEPS, int(log.step.max()) + 1) + 1):
+    for steps in range(min(MOST_STEPS, int(log.step[log.unbroken].max(initial=0)) + 1) + 1):
         early = _after(prior, per_step, log, steps)
         rows.append((steps, (early.max(axis=0) >= 0.9).mean(), (early.argmax(axis=0) == final).mean()))
     return rows

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Ints
+from unseen.description import StudyDescription
 from unseen.errors import InputError
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.policy import parse_policy
 from unseen.report.aggregates import shown_groups, types_of
-from unseen.report.description import StudyDescription
 from unseen.report.wording import ESTIMATOR_NAMES, Scale, percent
 from unseen.transitions import Transitions
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 import pandas as pd
 from pydantic import TypeAdapter
 
+from unseen.description import StudyDescription
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
-from unseen.report.description import StudyDescription
 from unseen.report.page import write_report
 from unseen.report.study import Study
 from unseen.stages.files import read_log

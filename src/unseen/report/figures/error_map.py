@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from unseen.arrays import Floats
-from unseen.report.description import MeasuredErrors
+from unseen.description import MeasuredErrors
 from unseen.report.figures.canvas import FAINT, INK, MARKERS, MUTED, as_svg, canvas, short, wrapped
 from unseen.report.wording import percent
 

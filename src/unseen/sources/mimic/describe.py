@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from unseen.report.description import AttritionStep, LeftOut, MeasuredErrors, StudyDescription
+from unseen.description import AttritionStep, LeftOut, MeasuredErrors, StudyDescription
 from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
 from unseen.sources.mimic.surrogate import dose_level, select_steps
 from unseen.sources.mimic.variables import MEASUREMENTS, STATE_COLUMNS

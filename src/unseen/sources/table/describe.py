@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unseen.report.description import StudyDescription
+from unseen.description import StudyDescription
 from unseen.sources.table.settings import ColumnSettings
 from unseen.transitions import Transitions
 

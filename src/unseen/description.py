@@ -1,0 +1,74 @@
+"""What a source tells the report about its study. The report itself knows no disease and no treatment.
+
+All text is plain text, never HTML. The module is light, so any stage may import it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class AttritionStep:
+    """One eligibility rule, in the order applied. The first step is the whole source and removes nothing."""
+
+    rule: str
+    removed: int
+    remaining: int
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows of the source that did not become transitions, and why."""
+
+    reason: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class MeasuredErrors:
+    """Record errors counted in the source itself, such as late charting. Marked on the sensitivity map.
+
+    Of `treated` steps with the second action, `missed` were recorded as the first; of `untreated` steps
+    with the first action, `invented` were recorded as the second.
+    """
+
+    label: str
+    missed: int
+    treated: int
+    invented: int
+    untreated: int
+
+
+@dataclass(frozen=True)
+class StudyDescription:
+    """A study in its own words.
+
+    The report adds the strategies, the discount and the estimation method to `protocol`, and summarises
+    the baseline state from the log, so a source states only what it alone knows.
+    """
+
+    title: str
+    question: str
+    outcome: str
+    """The reward as a short noun phrase that reads well inside a sentence, such as "symptom score"."""
+    lower_is_better: bool = False
+    simulated: bool = False
+    subject_noun: str = "subject"
+    """Singular; the plural adds an s."""
+    episode_noun: str = "episode"
+    treatment_noun: str = "treatment"
+    """One instance of the second action, as in "unless 20% of doses go unrecorded". The plural adds an s."""
+    action_names: tuple[str, ...] = ()
+    """In the order of the log's actions; by default the log's own labels."""
+    protocol: dict[str, str] = field(default_factory=dict)
+    """Heading to sentences: Eligibility, Time zero, Steps, Action, Outcome, How episodes end, Record..."""
+    attrition: tuple[AttritionStep, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    cohort: dict[str, str] = field(default_factory=dict)
+    """Further aggregate rows for the cohort's table, label to formatted value."""
+    variable_names: dict[str, str] = field(default_factory=dict)
+    """State column to readable name with its unit. If given, only these columns are tabulated."""
+    measured_errors: tuple[MeasuredErrors, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Limits of this source that a reader must know, and credit for the data."""
