@@ -1,32 +1,171 @@
-"""Files that commit 0d063bc wrote, for a simulated log, still open and can be worked on."""
+"""What releases stored still opens, whole. The files are of simulated data."""
 
+import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from safetensors import safe_open
 
-from unseen.evaluation.aggregate import aggregate
-from unseen.evaluation.fold_fit import FoldFit
-from unseen.evaluation.results import Evaluation
-from unseen.evaluation.scoring import FoldScores, score_fold
-from unseen.evaluation.settings import ModelSettings, Question
-from unseen.evaluation.survey import Survey
-from unseen.storage import load, read_transitions
+import unseen
+from unseen.benchmarks.workspace import SMALL_STUDY, Workspace
+from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
+from unseen.evaluation.settings import Question
+from unseen.report.answer import answer
+from unseen.report.description import StudyDescription
+from unseen.report.page import write_report
+from unseen.report.study import Study
+from unseen.storage import load, read_transitions, save
 
-FOLDER = Path(__file__).parent / "stored" / "format-1"
-QUESTION = Question(policies={"always": 1, "never": 0}, gamma=0.7, estimators=("lure", "posterior", "drl"))
+REPOSITORY = Path(__file__).parents[1]
+STORED = REPOSITORY / "tests" / "stored"
+RELEASE = STORED / "8fadbbd"
+POLICIES = {"always": 1, "never": 0}
 
 
-def test_a_study_goes_on_from_the_files_of_format_1():
-    log, survey = (
-        read_transitions(FOLDER / "transitions.safetensors"),
-        load(Survey, FOLDER / "survey.safetensors"),
+def leaves(path):
+    """Everything that a stored file holds, by its place, read without the product."""
+    with safe_open(path, framework="np") as file:
+
+        def walk(node, place):
+            match node:
+                case {"array": key}:
+                    yield place, (file.get_tensor(key).shape, file.get_tensor(key).tobytes())
+                case {"frame": columns, "rows": 0}:  # an empty column has no type
+                    yield place, repr([name for name, _ in columns])
+                case {"frame": columns}:
+                    yield from walk(dict(columns), place)
+                case dict():
+                    for key, child in node.items():
+                        yield from walk(child, (*place, key))
+                case [dict(), *_]:
+                    yield from walk(dict(enumerate(node)), place)
+                case _:
+                    yield place, repr(node)
+
+        return dict(walk(json.loads(file.metadata()["unseen"])["value"], ()))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("format-1/transitions", unseen.Transitions),
+        ("format-1/evaluation", Evaluation),
+        ("8fadbbd/transitions", unseen.Transitions),
+        ("8fadbbd/evaluation", Evaluation),
+        ("8fadbbd/sensitivity", Sensitivity),
+        ("8fadbbd/rehearsal", list[Rehearsal]),
+    ],
+)
+def test_nothing_is_lost_or_changed_by_opening(name, kind, tmp_path):
+    path = STORED / f"{name}.safetensors"
+    save(load(kind, path), tmp_path / "again")
+    before = leaves(path)
+    assert len(before) > 10 and before.items() <= leaves(tmp_path / "again").items()
+
+
+def test_an_old_log_has_steps_and_gives_the_estimates_that_it_gave():
+    log = read_transitions(STORED / "format-1" / "transitions.safetensors")
+    stored = load(Evaluation, STORED / "format-1" / "evaluation.safetensors").estimates
+    assert (
+        log.incomplete is None and (log.step == pd.Series(log.episode).groupby(log.episode).cumcount()).all()
     )
-    stored = load(Evaluation, FOLDER / "evaluation.safetensors").estimates
-    pooled = aggregate(log, survey, [load(list[FoldScores], FOLDER / "values.safetensors")], QUESTION)
-    pd.testing.assert_frame_equal(pooled.estimates, stored)
+    found = unseen.evaluate(log, POLICIES, 0.7, ["lure", "posterior", "drl"], 2, n_repeats=1).estimates
+    assert ((found["value"] - stored["value"]) / stored["se"]).to_numpy() == pytest.approx(0, abs=0.5)
 
-    fits = load(list[FoldFit], FOLDER / "em.safetensors")
-    scores = [score_fold(log, survey, fit, QUESTION, ModelSettings()) for fit in fits]
-    gaps = aggregate(log, survey, [scores], QUESTION).estimates["value"] - stored["value"]
-    assert (gaps / stored["se"]).to_numpy() == pytest.approx(0, abs=0.5)
+
+def test_old_results_make_a_report_with_the_advice_of_the_check_that_objected(tmp_path):
+    result = load(Evaluation, RELEASE / "evaluation.safetensors")
+    study = Study(
+        StudyDescription(title="Old", question="Which?", outcome="score"),
+        read_transitions(RELEASE / "transitions.safetensors"),
+        result,
+        Question(policies=POLICIES),
+        sensitivity=load(Sensitivity, RELEASE / "sensitivity.safetensors"),
+        rehearsal=load(list[Rehearsal], RELEASE / "rehearsal.safetensors")[0],
+    )
+    write_report(study, tmp_path / "report.html", tmp_path / "report")
+    found = answer(study)
+    advice = result.diagnostics.loc[
+        [meaning in found.reason for meaning in result.diagnostics["meaning"]], "advice"
+    ]
+    assert found.verdict != "supported" and found.advice[:25] == advice.iloc[0][:25]
+    assert result.types.too_few_subjects
+    assert study.sensitivity.tipping["sentence"][0] in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_old_models_give_the_answers_that_they_gave():
+    from unseen.control.individualized import IndividualizedPolicy
+    from unseen.factors.saving import load_types
+    from unseen.worlds.pendulum import PendulumWorld
+
+    answers, log = (
+        json.loads((RELEASE / "answers.json").read_text()),
+        read_transitions(RELEASE / "transitions.safetensors"),
+    )
+    posterior = load_types(RELEASE / "types.safetensors").posterior(log)
+    assert posterior["type_0"].tolist() == pytest.approx(answers["posterior"], abs=1e-4)
+    controller = IndividualizedPolicy.load(RELEASE / "policy").controller(
+        PendulumWorld("torque_sign").individuals(1)[0]
+    )
+    assert controller.act(np.array([1.0, 0.0, 0.5])).tolist() == pytest.approx(answers["action"], abs=1e-4)
+
+
+@pytest.fixture
+def release(tmp_path):
+    """The release's own tree, from the repository's history."""
+    archive = subprocess.run(["git", "archive", "8fadbbd"], cwd=REPOSITORY, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
+    (tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", tmp_path / "release"], input=archive.stdout, check=True)
+    return tmp_path / "release"
+
+
+@pytest.mark.slow
+def test_a_releases_results_folder_rebuilds_its_work_files_and_keeps_its_runs(release, tmp_path):
+    old = Workspace(
+        tmp_path / "study", SMALL_STUDY, {"PYTHONPATH": str(release / "src")}, str(release / "Snakefile")
+    )
+    old.run()
+    receipts, runs, before = old.receipts(), old.tracked_runs(), pd.read_csv(old.results / "estimates.csv")
+    assert "check_id" not in before and len(runs) == len(receipts)
+
+    new = Workspace(old.folder, SMALL_STUDY)
+    new.run()
+    again = {job for job, receipt in new.receipts().items() if receipt.key != receipts[job].key}
+    assert again >= {"survey", "em-0", "values-0", "aggregate", "sensitivity", "report"}
+    assert new.tracked_runs() == sorted([*runs, *((job, "FINISHED") for job in again)])
+    after = pd.read_csv(new.results / "estimates.csv")
+    assert list(after)[: before.shape[1]] == list(before)
+    assert ((after["value"] - before["value"]).abs() < 0.1 * before["se"]).all()
+    assert new.due() == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "pages",
+    [
+        ("README.md",),
+        ("docs/api.md", "docs/report.md"),
+        ("docs/tutorial.md",),
+        ("docs/hospital.md",),
+        ("docs/types.md",),
+    ],
+    ids=lambda pages: pages[-1],
+)
+def test_the_python_of_a_releases_manual_runs_unchanged(release, pages, tmp_path):
+    """Without that of control.md, which trains for minutes; the stored policy stands for it."""
+    blocks = [
+        re.findall(r"^```python\n(.*?)^```", (release / page).read_text("utf-8"), re.M | re.S)
+        for page in pages
+    ]
+    assert all(blocks)
+    (tmp_path / "visits.csv").write_bytes((release / "config" / "visits.csv").read_bytes())
+    (tmp_path / "study").mkdir()
+    program = "\n".join(block for page in blocks for block in page)
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path / "study", check=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unseen.errors import InputError as InputError
+    from unseen.evaluation.analyses.rehearsal import rehearse as rehearse
     from unseen.evaluation.api import evaluate as evaluate
     from unseen.evaluation.api import learn_policy as learn_policy
     from unseen.evaluation.api import sensitivity_analysis as sensitivity_analysis
-    from unseen.evaluation.rehearsal import rehearse as rehearse
     from unseen.factors.fit import fit_types as fit_types
     from unseen.transitions import Transitions as Transitions
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Transitions": "unseen.transitions",
     "evaluate": "unseen.evaluation.api",
     "learn_policy": "unseen.evaluation.api",
-    "rehearse": "unseen.evaluation.rehearsal",
+    "rehearse": "unseen.evaluation.analyses.rehearsal",
     "sensitivity_analysis": "unseen.evaluation.api",
     "fit_types": "unseen.factors.fit",
 }

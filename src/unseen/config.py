@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from unseen.errors import InputError, suggest
 from unseen.evaluation.settings import (
-    Estimator,
+    EstimatorName,
     ModelSettings,
     Question,
     RehearsalSettings,
@@ -86,7 +86,7 @@ class StudyConfig(Question):
         default=(),
         description="The policies to evaluate. For sepsis, by default Always IV, No IV and SOFA-tailored.",
     )
-    estimators: Annotated[tuple[Estimator, ...], Field(min_length=1)] | None = Field(  # type: ignore[assignment]
+    estimators: Annotated[tuple[EstimatorName, ...], Field(min_length=1)] | None = Field(  # type: ignore[assignment]
         default=None,
         description="By default `lure`, `posterior` and `drl`, and `corrected` when there are error rates "
         "or a validated sample.",

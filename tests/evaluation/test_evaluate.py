@@ -15,13 +15,14 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import unseen
 from unseen import storage
-from unseen.evaluation.em import Posterior, run_em
-from unseen.evaluation.fold_fit import fit_fold
+from unseen.evaluation.actions.fold_em import fit_fold_em
+from unseen.evaluation.actions.pilot import run_pilot
+from unseen.evaluation.latent.em import run_em
+from unseen.evaluation.latent.model import Posterior
+from unseen.evaluation.latent.sample import SampleScaling
+from unseen.evaluation.latent.starts import relabel
 from unseen.evaluation.results import Evaluation
-from unseen.evaluation.sample import Layout
 from unseen.evaluation.settings import ESTIMATORS, ModelSettings
-from unseen.evaluation.starts import relabel
-from unseen.evaluation.survey import survey
 from unseen.worlds.hidden_actions import (
     CartPole,
     Continuous,
@@ -179,14 +180,14 @@ def test_units_change_nothing(table, plain):
 
 def test_swapped_em_labels_are_put_back(table):
     log, settings = Continuous().log(table), ModelSettings()
-    surveyed = survey(log, settings)
-    fit = fit_fold(log, surveyed, np.zeros(log.n_subjects, dtype=bool), settings)
-    sample = Layout.fit(surveyed.form, log).sample(log)
+    pilot = run_pilot(log, settings).mixture
+    fit = fit_fold_em(log, pilot, np.zeros(log.n_subjects, dtype=bool), settings)
+    sample = SampleScaling.fit(pilot.structure, log).sample(log)
     swapped = run_em(
-        sample, surveyed.form, Posterior(fit.posterior.weights[:, ::-1], fit.posterior.types), 50
+        sample, pilot.structure, Posterior(fit.posterior.weights[:, ::-1], fit.posterior.types), 50
     )
     assert np.abs(swapped.posterior.weights - fit.posterior.weights).mean() > 0.9
-    assert relabel(swapped, sample, surveyed.form).posterior.weights == pytest.approx(
+    assert relabel(swapped, sample, pilot.structure).posterior.weights == pytest.approx(
         fit.posterior.weights, abs=2e-3
     )
 

@@ -7,46 +7,40 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import unseen
-from unseen.evaluation.bridges import record_bridge
-from unseen.evaluation.em_influence import EMInfluence
-from unseen.evaluation.estimators import Nuisances, lure_correction, proxy_correction
-from unseen.evaluation.fold_fit import fit_fold
-from unseen.evaluation.question import Plan
-from unseen.evaluation.regression import Block, fit_softmax, one_hot
-from unseen.evaluation.scorer import Scorer
+from unseen.evaluation.actions.hidden import HiddenActions
+from unseen.evaluation.actions.protocol import FoldInputs
+from unseen.evaluation.estimators.hidden_action.lure import lure_correction, proxy_correction
+from unseen.evaluation.latent.bridges import record_bridge
+from unseen.evaluation.learners.logistic import fit_softmax, logistic_ridge
+from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.nuisances.fit import Nuisances
+from unseen.evaluation.numerics import FeatureMatrix, one_hot
+from unseen.evaluation.policy_fit import FoldContext
 from unseen.evaluation.settings import ModelSettings, Question
-from unseen.evaluation.split import TEST, Split
-from unseen.evaluation.survey import survey
-from unseen.evaluation.target import Start, Target
-from unseen.folds import assign_folds
+from unseen.evaluation.split import TEST
+from unseen.evaluation.task import EvaluationTask
 from unseen.worlds.hidden_actions import Continuous, Tabular, ThreeActions, flip_rates
 
-SETTINGS = ModelSettings()
+
+def hidden_evidence(split, classes):
+    return HiddenActions().fit(FoldInputs(split, classes.designs, classes.types, classes, None))
 
 
-def splits(log, n_folds=2):
-    surveyed = survey(log, SETTINGS)
-    for fold in range(n_folds):
-        held_out = assign_folds(log, n_folds)[0] == fold
-        yield Split(log, surveyed.form, held_out, SETTINGS, fit_fold(log, surveyed, held_out, SETTINGS))
-
-
-def test_lure_equals_a_plain_loop_over_the_papers_formula():
+def test_lure_equals_a_plain_loop_over_the_papers_formula(em_folds):
     world = Continuous()
     log, gamma = world.log(world.simulate(0.2, seed=1)), world.gamma
     policies = {"rule": world.target}
     starts, corrections = {}, {}
-    for split in splits(log):
-        rule = Plan.make(log, Question(policies=policies), 1).rules["rule"][0]
-        solution = Scorer(split, gamma).solve(
-            Target(split, rule, Start.initial(split, None), gamma), split.hidden, 0
-        )
-        at, test, sample = solution.nuisances(TEST), split.logs.test, split.samples.test
-        errors = split.model.errors.table[:, :, 0]
+    task = EvaluationTask.make(log, Question(policies=policies, gamma=gamma), ModelSettings())
+    for split, classes in em_folds(log):
+        basis = PolicyBasis.make(split, task.rules["rule"][0], task.estimand)
+        fit = FoldContext(split, task.estimand, None).fit_type(basis, hidden_evidence(split, classes), 0)
+        at, test, sample = fit.held_out, split.logs.test, classes.samples.test
+        errors = classes.model.errors.table[:, :, 0]
         views = []
-        for model, view in zip(split.model.vectors, sample.views, strict=True):
+        for model, view in zip(classes.model.vectors, sample.views, strict=True):
             means = [model.mean(view.vector, a) for a in (0, 1)]
-            views.append((view.vector.block.values[view.vector.size :], means, model.covariances[0]))
+            views.append((view.vector.targets, means, model.covariances[0]))
         for i in range(len(test)):
             total = 0.0
             for a in (0, 1):
@@ -65,7 +59,7 @@ def test_lure_equals_a_plain_loop_over_the_papers_formula():
                 )
                 total += at.density_ratio[a, i] * h * inner / (1 - gamma)
             corrections.setdefault(test.subject_ids[test.subject[i]], []).append(total)
-        starts |= dict(zip(test.subject_ids, solution.start_values(TEST), strict=True))
+        starts |= dict(zip(test.subject_ids, basis.starts.test.values(fit.models.q), strict=True))
     expected = np.mean(list(starts.values())) + np.mean(list(corrections.values()))
     row = unseen.evaluate(log, policies, gamma, ["lure"], n_folds=2).estimates.iloc[0]
     assert row["value"] == pytest.approx(expected, rel=1e-9)
@@ -160,24 +154,26 @@ def test_the_tabular_worlds_closed_form_is_the_papers_and_matches_rollouts():
     assert returns.mean() == pytest.approx(4.1173, abs=3.5 * returns.std() / np.sqrt(len(returns)))
 
 
-def test_bridges_of_three_actions_pick_out_the_true_action():
+def test_bridges_of_three_actions_pick_out_the_true_action(em_folds):
     world = ThreeActions()
     table = world.simulate(0.2, seed=0, n_subjects=800).sort_values(["id", "t"])
-    split = next(splits(world.log(table)))
+    split, classes = next(em_folds(world.log(table)))
+    evidence = hidden_evidence(split, classes)
     truth = one_hot(table.loc[table["id"].isin(split.logs.test.subject_ids), "true_action"].to_numpy(), 3)
     truth /= truth.sum(axis=1, keepdims=True)
-    assert split.record_bridges.test @ truth.T == pytest.approx(np.eye(3), abs=0.06)
+    assert evidence.bridge(TEST) @ truth.T == pytest.approx(np.eye(3), abs=0.06)
     for view in (0, 1):
-        bridge = split.bridge(TEST, view, 0)
+        bridge = evidence.view_bridges[TEST, view, 0]
         expected = np.eye(3) + np.einsum("abn,bn->ab", bridge.leak, truth)
         assert bridge.values @ truth.T == pytest.approx(expected, abs=0.08)
         assert np.abs(expected - np.eye(3)).max() < 0.2
 
 
-def test_em_and_its_influence_match_direct_maximisation_and_the_stacked_sandwich():
+def test_em_and_its_influence_match_direct_maximisation_and_the_stacked_sandwich(em_folds):
     world = Continuous()
-    split = next(splits(world.log(world.simulate(0.3, seed=2, n_subjects=400, n_steps=10))))
-    assert split.form.varying is None and not split.form.class_variance and not split.form.state.terms
+    split, classes = next(em_folds(world.log(world.simulate(0.3, seed=2, n_subjects=400, n_steps=10))))
+    structure = classes.built_in.structure
+    assert structure.varying is None and not structure.class_variance and not structure.state.terms
 
     def log_joint(parameters, log):
         x = np.column_stack([np.ones(len(log)), log.state])
@@ -210,13 +206,13 @@ def test_em_and_its_influence_match_direct_maximisation_and_the_stacked_sandwich
     start = np.zeros(27)
     start[3:5], start[5:8], start[14:17] = (-1, 1), (-0.5, 0.5, 1), (0.5, -0.5, 2)
     best = minimize(lambda p: -logsumexp(log_joint(p, train), axis=0).mean(), start, tol=1e-6).x
-    assert split.hidden.weights.train[0] == pytest.approx(posterior(best, train), abs=0.03)
+    assert classes.posterior.train[0] == pytest.approx(posterior(best, train), abs=0.03)
 
     values = np.array([0 * train.reward, train.reward - train.state["s1"]])
     slope = gradient(lambda p: (posterior(p, train) * values).sum(), best)
     information = -gradient(lambda p: scores(p, train).sum(axis=1), best, 1e-3)
     expected = np.bincount(test.subject, np.linalg.solve(information, slope) @ scores(best, test))
-    found = EMInfluence(split)(values[None], np.zeros((1, train.n_subjects)))
+    found = classes.types.through_em(values[None], np.zeros((1, train.n_subjects)))
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
 
 
@@ -227,17 +223,17 @@ def test_the_behaviour_policy_is_recovered_through_a_noisy_record(seed):
     odds = np.exp(np.vstack([np.zeros(30_000), slopes @ design]))
     errors = 0.7 * np.eye(3) + 0.3 * rng.dirichlet(np.ones(3), 3)
     record = (rng.random(30_000) > (errors.T @ odds / odds.sum(axis=0)).cumsum(axis=0)).sum(axis=0)
-    fitted = fit_softmax(Block(design), one_hot(record, 3)[None], mixing=errors)
+    fitted = fit_softmax(FeatureMatrix(design), one_hot(record, 3)[None], mixing=errors)
     assert fitted.coefficients[0] == pytest.approx(slopes, abs=0.12)
 
 
 @pytest.mark.parametrize("k", [2, 3])
 def test_the_fit_through_rates_that_do_not_suit_the_record_reaches_an_optimum(k):
     rng = np.random.default_rng(k)
-    block = Block(np.vstack([np.ones(4_000), rng.normal(size=(3, 4_000))]))
+    block = FeatureMatrix(np.vstack([np.ones(4_000), rng.normal(size=(3, 4_000))]))
     scores = rng.normal(0, 1.5, (k, 4)) @ block.values + rng.gumbel(size=(k, 4_000))
     counts, errors = one_hot(scores.argmax(axis=0), k), 0.4 * np.eye(k) + 0.6 / k
-    penalty = block.logistic_ridge * np.array([1e-3, 1, 1, 1])
+    penalty = logistic_ridge(block) * np.array([1e-3, 1, 1, 1])
 
     def loss(flat):
         logits = np.vstack([np.zeros(4), flat.reshape(-1, 4)]) @ block.values

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import unseen
+from unseen.evaluation.actions.pilot import run_pilot
 from unseen.evaluation.results import TYPE_KNOWN, USABLE
 from unseen.evaluation.settings import ModelSettings
-from unseen.evaluation.survey import survey
 from unseen.worlds.hidden_actions import Typed, draw, flip_rates
 
 WORLD = Typed()
@@ -139,13 +139,13 @@ def test_auto_answers_one_for_alike_subjects_and_says_when_there_are_too_few():
 
 
 def test_a_large_log_chooses_its_types_on_a_subsample_and_types_everybody(log, monkeypatch):
-    monkeypatch.setattr("unseen.evaluation.selection.SEARCH_ROWS", 2_500)
-    types = survey(log, ModelSettings(n_types="auto")).types
+    monkeypatch.setattr("unseen.evaluation.latent.selection.SEARCH_ROWS", 2_500)
+    types = run_pilot(log, ModelSettings(n_types="auto")).mixture.types
     assert types.n_types == 2 and "random subjects" in types.note
     assert len(types.posterior) == log.n_subjects and types.shares["certainty"].min() > 0.95
 
 
-def test_a_wild_ratio_in_one_small_type_is_not_supported():
+def test_an_extreme_ratio_in_one_small_type_is_not_supported():
     world, seed = Typed((1.0, -0.6, 2.2), (0.45, 0.3, 0.25)), 2109532066  # the benchmark's worst run
     log = world.log(world.simulate(0.3, seed))
     found = unseen.evaluate(log, {"target": Typed.target}, 0.9, ["posterior"], 2, seed, n_types="auto")

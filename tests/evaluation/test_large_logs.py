@@ -8,17 +8,15 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.tree import DecisionTreeClassifier
 
 import unseen
-from unseen.evaluation.em_influence import EMInfluence
-from unseen.evaluation.emissions import Gaussian
-from unseen.evaluation.fold_fit import fit_fold
-from unseen.evaluation.regression import Block, cross_product
-from unseen.evaluation.sample import Vector
+from unseen.evaluation.actions.pilot import run_pilot
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.sieve import BasisRows, Penalty
+from unseen.evaluation.latent.gaussian import Gaussian
+from unseen.evaluation.latent.sample import ContinuousPart
+from unseen.evaluation.nuisances.moments import Moments
+from unseen.evaluation.nuisances.ratio import RatioEquations
+from unseen.evaluation.numerics import FeatureMatrix, cross_product
 from unseen.evaluation.settings import ModelSettings
-from unseen.evaluation.sieve import Penalty, Steps
-from unseen.evaluation.split import Split
-from unseen.evaluation.survey import survey
-from unseen.evaluation.values import Moments, StateRatio
-from unseen.folds import assign_folds
 from unseen.worlds.hidden_actions import Continuous, Typed
 
 
@@ -40,7 +38,7 @@ def test_partly_missing_targets_give_the_maximum_likelihood_fit():
     targets = np.array([[1.0, 2.0], [-1.0, 0.5]]) @ design + noise
     seen = noise[0] < 0.5  # the complete rows alone are a biased sample
     stacked = np.vstack([design, targets[0], targets[1] * seen])
-    vector = Vector(Block(stacked), 2, seen * 1.0, [(np.array([0]), np.flatnonzero(~seen))])
+    vector = ContinuousPart(FeatureMatrix(stacked), 2, seen * 1.0, [(np.array([0]), np.flatnonzero(~seen))])
 
     def deviance(theta):
         left = targets - theta[:4].reshape(2, 2) @ design
@@ -60,54 +58,55 @@ def test_partly_missing_targets_give_the_maximum_likelihood_fit():
 def test_em_on_some_subjects_says_so_and_widens_only_the_interval_that_rests_on_it():
     world = Typed((1.0,), (1.0,))  # its action's marks are faint, so EM matters
     log = world.log(world.simulate(0.3, 0, n_subjects=1_000))
-    whole, lent = (
+    whole, part = (
         unseen.evaluate(log, {"rule": world.target}, 0.9, ["lure", "posterior"], 2, max_rows=rows)
         for rows in ("auto", 3_600)
     )
-    assert any("200 random subjects of 1,000" in note for note in lent.notes) and not whole.notes
+    assert any("200 random subjects of 1,000" in note for note in part.notes) and not whole.notes
     assert (
-        (lent.estimates["value"] - world.true_value(n_rollouts=20_000)[0]).abs() < 3 * lent.estimates["se"]
+        (part.estimates["value"] - world.true_value(n_rollouts=20_000)[0]).abs() < 3 * part.estimates["se"]
     ).all()
-    lure, posterior = lent.estimates["se"] / whole.estimates["se"]
+    lure, posterior = part.estimates["se"] / whole.estimates["se"]
     assert lure < 1.25 and posterior > 1.25
 
 
-def test_ems_share_of_the_variance_follows_the_rows_that_it_was_lent():
+def test_ems_share_of_the_variance_follows_the_rows_that_it_is_given(em_folds):
     world = Continuous()
     log = world.log(world.simulate(0.2, 1, n_subjects=3_000, n_steps=10))
-    held_out, variances = assign_folds(log, 2)[0] == 0, []
+    variances = []
     for rows in (30_000, 10_000):
-        settings = ModelSettings(max_rows=rows)
-        surveyed = survey(log, settings)
-        split = Split(log, surveyed.form, held_out, settings, fit_fold(log, surveyed, held_out, settings))
-        treated = np.zeros_like(split.hidden.weights.train)
+        split, classes = next(em_folds(log, max_rows=rows))
+        treated = np.zeros_like(classes.posterior.train)
         treated[:, 1] = 1
-        influence = EMInfluence(split)(treated, np.zeros_like(split.hidden.types.train))
+        influence = classes.types.through_em(treated, np.zeros_like(classes.types.posterior.train))
         variances.append(influence @ influence)
-    assert not influence[~surveyed.em_subjects[held_out]].any()
+    used = run_pilot(log, ModelSettings(max_rows=rows)).mixture.em_subjects
+    assert not influence[~used[split.held_out]].any()
     assert variances[1] / variances[0] == pytest.approx(3, rel=0.3)
 
 
 def test_linear_types_lose_the_curves_that_their_mixture_seemed_to_have():
     world = Typed(shift=0.6)
     log = world.log(world.simulate(0.2, seed=0))
-    one, two = (survey(log, ModelSettings(n_types=count)).form.state.terms for count in (1, 2))
+    one, two = (
+        run_pilot(log, ModelSettings(n_types=count)).mixture.structure.state.terms for count in (1, 2)
+    )
     assert len(two) < len(one) and not {term.kind for term in two} & {"product", "cube"}
 
 
-@pytest.mark.parametrize(("loop", "is_steadied"), [(0.0, False), (1.04, True)])
-def test_a_rare_region_that_leads_back_into_itself_cannot_make_the_ratio_wild(loop, is_steadied):
+@pytest.mark.parametrize(("loop", "is_regularised"), [(0.0, False), (1.04, True)])
+def test_a_rare_region_that_leads_back_into_itself_cannot_make_the_ratio_extreme(loop, is_regularised):
     rare = np.arange(2_000) < 4
     now = np.vstack([np.ones(2_000), 10.0 * rare])
     ones = np.ones((1, 2_000))
-    steps = Steps(now, now * [[1], [loop]], ones, ones, ones[0], 0 * ones[0])
+    steps = BasisRows(now, now * [[1], [loop]], ones, ones, ones[0], 0 * ones[0])
     penalty = Penalty(np.array([1e-6, 0.03 if not loop else 3.0]), np.array([False, True]), 1.0)
-    ratio = StateRatio(steps, ones[0], Moments.of(steps, ones, 0.9), penalty, 0.9)
+    ratio = RatioEquations.make(steps, ones[0], Moments.of(steps, ones), penalty, Estimand(0.9))
     start = np.array([1, 0.5])
-    coefficients, factor = ratio.steadied(start)
-    plain, steadied = (np.abs(c @ now).max() for c in (ratio.coefficients(start), coefficients))
-    assert (factor > 1) == is_steadied
-    assert steadied < plain / 2 if is_steadied else steadied == plain
+    coefficients, factor = ratio.solve_regularised(start)
+    plain, regularised = (np.abs(c @ now).max() for c in (ratio.solve(start), coefficients))
+    assert (factor > 1) == is_regularised
+    assert regularised < plain / 2 if is_regularised else regularised == plain
 
 
 def test_lures_interval_allows_for_an_error_matrix_from_few_subjects_where_the_proxy_is_missing():
@@ -115,28 +114,26 @@ def test_lures_interval_allows_for_an_error_matrix_from_few_subjects_where_the_p
     table = world.simulate(0.25, 0, n_subjects=2_000, n_steps=10)
     proxy = 2 * table["true_action"] + rng.normal(size=len(table))
     log = world.log(table.assign(z=proxy.where(rng.random(len(table)) < 0.2)))
-    whole, lent = (
+    whole, part = (
         unseen.evaluate(log, {"always": 1}, 0.7, ["lure"], 2, max_rows=rows).estimates["se"][0]
         for rows in ("auto", 2_000)
     )
-    assert lent > 1.4 * whole
+    assert part > 1.4 * whole
 
 
 def test_long_trajectories_keep_enough_subjects_for_their_types():
     world = Typed()
     log = world.log(world.simulate(0.2, 0, n_subjects=100, n_steps=60))
-    found = survey(log, ModelSettings(n_types="auto", max_rows=1_000))
-    assert found.n_types == 2 and found.em_subjects is None
+    found = run_pilot(log, ModelSettings(n_types="auto", max_rows=1_000))
+    assert found.n_types == 2 and found.mixture.em_subjects.all()
 
 
-def test_a_learner_never_weighs_its_own_training_rows_in_sample():
+def test_a_learner_never_weighs_its_own_training_rows_in_sample(em_folds):
     world = Continuous()
     log = world.log(world.simulate(0.2, 0, n_subjects=600, n_steps=10))
-    settings = ModelSettings(max_rows=2_000, behaviour_learner=DecisionTreeClassifier())
-    surveyed, held_out = survey(log, settings), assign_folds(log, 2)[0] == 0
-    split = Split(log, surveyed.form, held_out, settings, fit_fold(log, surveyed, held_out, settings))
-    lent = split.em_subjects.train[split.logs.train.subject]
-    hits = (split.hidden.behaviour.train[0].argmax(axis=0) == split.logs.train.action)[lent]
+    split, classes = next(em_folds(log, max_rows=2_000, behaviour_learner=DecisionTreeClassifier()))
+    used = classes.built_in.subjects.training_rows
+    hits = (classes.behaviour.train[0].argmax(axis=0) == split.logs.train.action)[used]
     assert hits.mean() == pytest.approx(0.5, abs=0.06)  # the behaviour is a fair coin
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import unseen
-from unseen.evaluation.checks.verdict import ORDER
-from unseen.evaluation.known_rates import ErrorRates
-from unseen.evaluation.sensitivity import _tipping_point
+from unseen.evaluation.actions.validated import ValidatedRates
+from unseen.evaluation.checks.thresholds import FAMILIES
 from unseen.evaluation.settings import RehearsalSettings
+from unseen.evaluation.tipping import TippingPoint
 from unseen.worlds.failures import Flawed
 from unseen.worlds.hidden_actions import Tabular, ThreeActions, flip_rates
 
@@ -35,7 +35,7 @@ def test_a_sound_log_is_supported_and_every_check_explains_itself(world):
     expected = {"lure": "supported", "posterior": "supported", "corrected": "supported", "drl": "naive"}
     assert verdicts(result.estimates) == verdicts(result.contrasts) == expected
     checks = result.diagnostics
-    assert set(checks["check"]) == set(ORDER)
+    assert set(checks["check"]) == set(FAMILIES.values())
     assert np.isfinite(checks[["value", "threshold"]]).all(axis=None)
     assert checks["meaning"].str.endswith(".").all() and checks["advice"].str.endswith(".").all()
 
@@ -96,10 +96,10 @@ def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out(
     weights = np.random.default_rng(0).normal(size=(3, 3))
 
     def functional(part):
-        return (np.linalg.inv(ErrorRates.find(part, None).matrix) * weights).sum()
+        return (np.linalg.inv(ValidatedRates.estimate(part).matrix) * weights).sum()
 
     changes = [functional(log) - functional(log.select_subjects(np.arange(400) != i)) for i in range(25)]
-    influence = ErrorRates.find(log, None).influence(log, weights)[:25]
+    influence = ValidatedRates.estimate(log).influence(log, weights)[:25]
     assert np.linalg.norm(influence - changes) < 0.05 * np.linalg.norm(changes)
 
 
@@ -137,9 +137,9 @@ def test_the_sensitivity_map_is_corrected_at_each_point_and_names_the_tipping_po
 def test_the_tipping_point_is_where_the_interval_reaches_zero():
     lower = np.array([3.0, 1.0, -3.0])
     grid = pd.DataFrame({"miss_rate": [0, 0.1, 0.2], "false_rate": 0.0, "lower": lower, "feasible": True})
-    grid = grid.assign(verdict="weak", difference=4.0, upper=8 - lower)
-    assert _tipping_point(grid, "A", "B", True, "weak")[1] == pytest.approx(0.125)
-    assert _tipping_point(grid, "A", "B", True, "violated")[0] == ""
+    grid = grid.assign(policy="A", versus="B", verdict="weak", difference=4.0, upper=8 - lower)
+    assert TippingPoint.find(grid, True).miss_rate == pytest.approx(0.125)
+    assert TippingPoint.find(grid.assign(verdict="violated"), True).ahead == ""
 
 
 def test_a_rehearsal_shows_who_recovers_a_planted_effect_and_a_null():

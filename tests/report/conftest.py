@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unseen.evaluation.api import evaluate
-from unseen.evaluation.rehearsal import rehearse
+from unseen.evaluation.analyses.rehearsal import rehearse
+from unseen.evaluation.api import evaluate, sensitivity_analysis
 from unseen.evaluation.results import USUAL_CARE, Evaluation, TypeResults
-from unseen.evaluation.sensitivity import sensitivity
-from unseen.evaluation.settings import Question, RehearsalSettings, SensitivitySettings
-from unseen.folds import assign_folds
+from unseen.evaluation.settings import Question, RehearsalSettings
 from unseen.report.description import AttritionStep, MeasuredErrors, StudyDescription
 from unseen.report.page import write_report
 from unseen.report.study import Provenance, Study
 from unseen.transitions import Transitions
 
 VALUES = {"always": 10.0, "never": 14.0, "rule": 12.0}
+CHECK_IDS = {"weak": "overlap.effective_transitions", "violated": "structure.reward_variance"}
 
 
 def _log(subjects=60, steps=6, column="x"):
@@ -40,7 +39,14 @@ def _interval(name, value, se, verdict):
         verdict, ""
     )
     bounds = {"lower": value - 2 * se, "upper": value + 2 * se}
-    return {name: value, "se": se, **bounds, "verdict": verdict, "reason": reason}
+    return {
+        name: value,
+        "se": se,
+        **bounds,
+        "verdict": verdict,
+        "reason": reason,
+        "check_id": CHECK_IDS.get(verdict, "none"),
+    }
 
 
 def _study(values=VALUES, se=0.25, verdicts=None, log=None, lower_is_better=True):
@@ -75,6 +81,7 @@ def _study(values=VALUES, se=0.25, verdicts=None, log=None, lower_is_better=True
     }
     check = {"check": "structure", "measure": "R² of the reward", "policy": "", "estimators": "lure"}
     check |= {"value": 0.31, "threshold": 0.95, "status": "supported", "meaning": "Fine.", "advice": "None."}
+    check |= {"id": "structure.trace_explained", "weak_limit": 0.95, "violated_limit": 0.99}
     fit = {"repeat": 0, "fold": 0, "converged": True, "iterations": 3}
     empty = pd.DataFrame()
     evaluation = Evaluation(
@@ -175,14 +182,14 @@ def full_study():
         treatment_noun="visit",
         measured_errors=(MeasuredErrors("Audit", 20, 100, 5, 100),),
     )
-    grid = SensitivitySettings(miss_rates=(0.2, 0.4, 0.7), false_rates=(0.1,))
+    grid = {"miss_rates": (0.2, 0.4, 0.7), "false_rates": (0.1,)}
     return Study(
         description,
         log,
         evaluate(log, policies, 0.5, estimators, n_folds=2, error_rates=rates, n_types=2, n_repeats=1),
         question,
         provenance=Provenance(inputs={"visits.csv": "ab12" * 16}),
-        sensitivity=sensitivity(log, question, assign_folds(log, 2, 1, 0), grid),
+        sensitivity=sensitivity_analysis(log, policies, 0.5, 2, n_types=2, n_repeats=1, **grid),
         rehearsal=rehearse(log, 0.5, RehearsalSettings(replications=2)),
         reference=evaluate(finished, policies, 0.5, ["drl"], n_folds=2, n_repeats=1),
     )

@@ -87,8 +87,9 @@ def test_the_glance_and_the_advice_come_from_the_checks_that_bind(make_study, wi
     passed = study.evaluation.diagnostics
     doubt = passed.assign(check="overlap", policy="never", status="weak", advice="Lower `gamma`.")
     other = passed.assign(status="violated", estimators="posterior")
-    doubt["meaning"] = "steps carry the weight."
-    study = with_results(study, diagnostics=pd.concat([passed, other, doubt], ignore_index=True))
+    doubt["id"] = "overlap.effective_transitions"
+    alike = doubt.assign(id="overlap.negative_weight", meaning="few steps carry the weight.", advice="No.")
+    study = with_results(study, diagnostics=pd.concat([passed, other, alike, doubt], ignore_index=True))
     assert statuses(study) == [("structure ✓", "supported"), ("overlap: weak for never", "weak")]
     assert answer(study).advice == "Lower “gamma”."
 

@@ -57,7 +57,9 @@ def test_too_few_subjects_for_types_is_said_and_the_encoders_are_not_shown(make_
     study = make_study()
     study = replace(study, types=pd.DataFrame({"subject": study.log.subject_ids, "type": [0, 1] * 30}))
     selection = pd.DataFrame({"n_types": [1], "chosen": [True]})
-    study = with_types(study, note="60 subjects cannot support types.", selection=selection)
+    study = with_types(
+        study, note="60 subjects cannot support types.", selection=selection, too_few_subjects=True
+    )
     (said,) = types.types(study).blocks
     assert said.text.startswith("60 subjects cannot support types.")
     assert ("types", "60 subjects cannot support types.") in pointers(study)

@@ -32,6 +32,12 @@ def test_a_stage_depends_on_its_imports_and_their_data_files(package):
     assert set(code_fingerprints("toy.stage", package)) == set(FILES) - unused
 
 
+def test_a_name_completed_at_run_time_stands_for_every_module_that_it_could_name(package):
+    (package / "registry.py").write_text('FOUND = import_module(f"toy.source.{name}")\n')
+    found = set(code_fingerprints("toy.registry", package))
+    assert {"source/first.py", "source/second.py"} <= found and "heavy.py" not in found
+
+
 def test_code_counts_and_prose_does_not(package):
     before = code_fingerprints("toy.stage", package)
     (package / "stage.py").write_text(

@@ -55,6 +55,11 @@ def test_a_setting_reruns_the_stages_that_read_it(study, change, expected):
     assert study.with_settings(**change).due() == expected
 
 
+def test_one_type_and_no_hidden_action_need_no_em_job(study):
+    assert "em" not in study.with_settings(n_types=1, estimators=["drl"]).due()
+    assert "em" in study.with_settings(n_types=1, estimators=["drl", "lure"]).due()
+
+
 def test_an_analysis_that_is_switched_off_leaves_no_stale_table(study):
     study.with_settings(analyses=["rehearsal"]).run("report")
     assert (study.results / "rehearsal.csv").exists()

@@ -3,10 +3,11 @@ if "sensitivity" in study.settings["analyses"]:
     rule sensitivity:
         """Estimate each contrast over a grid of assumed error rates."""
         input:
-            study.plan("sensitivity", "question", "sensitivity"),
+            study.plan("sensitivity", "question", "model", "sensitivity"),
             "<results>/transitions.safetensors",
             "<results>/folds.parquet",
             "<results>/models/survey.safetensors",
+            expand(EM_FITS, fold=study.folds),
         output:
             study.receipt("sensitivity"),
             report("<results>/sensitivity.csv", category="Results"),

@@ -1,3 +1,11 @@
+from unseen.evaluation.settings import needs_fold_em
+
+# With one type, and no estimator of hidden actions, there are no em jobs.
+EM_FITS = []
+if needs_fold_em(study.settings["question"]["estimators"], study.settings["model"]["n_types"]):
+    EM_FITS = ["<results>/models/em-{fold}.safetensors"]
+
+
 rule folds:
     """Split the subjects into folds."""
     input:
@@ -20,7 +28,7 @@ rule folds:
 
 
 rule survey:
-    """Choose the model's form and the number of types, and run the checks that need no policy."""
+    """The pilot fit: choose the model's structure and the number of types, and check it."""
     input:
         study.plan("survey", "model"),
         "<results>/transitions.safetensors",
@@ -41,26 +49,28 @@ rule survey:
         RUN_STAGE
 
 
-rule em:
-    """Fit the hidden classes without one fold. No policy enters here."""
-    input:
-        study.plan("em", "model", per_fold=True),
-        "<results>/transitions.safetensors",
-        "<results>/folds.parquet",
-        "<results>/models/survey.safetensors",
-    output:
-        study.receipt("em-{fold}"),
-        "<results>/models/em-{fold}.safetensors",
-    log:
-        "<logs>/em-{fold}.log",
-    conda:
-        ENVIRONMENT
-    threads: 1
-    resources:
-        mem_mb=grows(1000, 10),
-        runtime=grows(15, 0.2),
-    shell:
-        RUN_STAGE
+if EM_FITS:
+
+    rule em:
+        """Fit the hidden classes without one fold. No policy enters here."""
+        input:
+            study.plan("em", "model", per_fold=True),
+            "<results>/transitions.safetensors",
+            "<results>/folds.parquet",
+            "<results>/models/survey.safetensors",
+        output:
+            study.receipt("em-{fold}"),
+            "<results>/models/em-{fold}.safetensors",
+        log:
+            "<logs>/em-{fold}.log",
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            mem_mb=grows(1000, 10),
+            runtime=grows(15, 0.2),
+        shell:
+            RUN_STAGE
 
 
 rule values:
@@ -68,8 +78,9 @@ rule values:
     input:
         study.plan("values", "question", "model", per_fold=True),
         "<results>/transitions.safetensors",
+        "<results>/folds.parquet",
         "<results>/models/survey.safetensors",
-        "<results>/models/em-{fold}.safetensors",
+        EM_FITS,
     output:
         study.receipt("values-{fold}"),
         "<results>/models/values-{fold}.safetensors",
@@ -88,7 +99,7 @@ rule values:
 rule aggregate:
     """Pool the folds into estimates, contrasts and verdicts."""
     input:
-        study.plan("aggregate", "question"),
+        study.plan("aggregate", "question", "model"),
         "<results>/transitions.safetensors",
         "<results>/models/survey.safetensors",
         expand("<results>/models/values-{fold}.safetensors", fold=study.folds),

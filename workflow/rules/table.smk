@@ -22,7 +22,7 @@ rule table:
 rule check:
     """Refuse a policy that does not fit the table's actions, before anything is fitted."""
     input:
-        study.plan("check", "question", "model.n_types"),
+        study.plan("check", "question", "model"),
         "<results>/transitions.safetensors",
     output:
         study.receipt("check"),

@@ -63,7 +63,7 @@ def run_batch(batch: str) -> pd.DataFrame:
 
 def summarise(rows: pd.DataFrame, folder: Path) -> None:
     table = performance(rows, ["failure", "strength", "estimator"])
-    objections = rows[rows["verdict"] != "supported"].assign(check=rows["reason"].str.partition(":")[0])
+    objections = rows[rows["verdict"] != "supported"].assign(check=rows["check_id"])
     reasons = objections.groupby(["failure", "strength", "estimator"])["check"].agg(
         lambda c: c.mode().iloc[0]
     )

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.api import evaluate, learn_policy
-from unseen.evaluation.personalise import PersonalisedPolicy
 from unseen.evaluation.results import LEARNED_SINGLE, USABLE
 from unseen.policy import PolicySpec, parse_policy
 from unseen.storage import write_csv

@@ -44,14 +44,14 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 def _check_table(path: Path, settings: dict[str, Any]) -> None:
     import numpy as np
 
-    from unseen.evaluation.question import Plan
+    from unseen.evaluation.task import EvaluationTask
     from unseen.folds import assign_folds
     from unseen.sources.table.read import read_log
     from unseen.sources.table.settings import ColumnSettings, TableSettings
-    from unseen.stages.question import read_question
+    from unseen.stages.question import read_model, read_question
 
     table = read_log(path, ColumnSettings(**settings["columns"]), TableSettings(**settings["table"]))
-    log, question, n_types = table.log, read_question(settings), settings["model"]["n_types"]
+    log, question = table.log, read_question(settings)
     recorded = log.action.astype(int)
     counts = np.bincount(recorded, minlength=log.n_actions)
     actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
@@ -65,11 +65,11 @@ def _check_table(path: Path, settings: dict[str, Any]) -> None:
     ]
     print(f"{path}: {len(log):,} steps of {log.n_subjects:,} subjects.", *lines, sep="\n  ")
     assign_folds(log, settings["n_folds"])
-    plan = Plan.make(log, question, 2 if n_types == "auto" else n_types)
-    for name, rules in plan.rules.items():
+    task = EvaluationTask.make(log, question, read_model(settings))
+    for name, rules in task.rules.items():
         agreement = np.mean([rule(log.state)[recorded, np.arange(len(log))] for rule in rules])
         print(f"  Policy {name!r} agrees with the record in {agreement:.0%} of steps.")
-    for note in plan.notes:
+    for note in task.notes:
         print(f"  {note}")
 
 

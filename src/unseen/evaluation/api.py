@@ -1,29 +1,36 @@
 """The library's entry points. They run the same steps as the workflow, in one process."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError
 
 from unseen.errors import InputError, suggest
-from unseen.evaluation.aggregate import aggregate
-from unseen.evaluation.em import maximise
-from unseen.evaluation.fold_fit import fit_fold
-from unseen.evaluation.personalise import PersonalisedPolicy
-from unseen.evaluation.question import Plan
+from unseen.evaluation.actions.pilot import fit_pilot_mixture, run_pilot
+from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
+from unseen.evaluation.analyses.notes import unused_options
+from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
+from unseen.evaluation.analyses.values import estimate_values
+from unseen.evaluation.features.selection import choose_features
 from unseen.evaluation.results import Evaluation, Sensitivity
-from unseen.evaluation.sample import Layout
-from unseen.evaluation.scoring import needs_em, score_fold
-from unseen.evaluation.sensitivity import sensitivity
-from unseen.evaluation.settings import ESTIMATORS, ModelSettings, Question, SensitivitySettings
-from unseen.evaluation.survey import survey
+from unseen.evaluation.settings import ESTIMATORS, ModelSettings, Question, SensitivitySettings, checked
+from unseen.evaluation.task import EvaluationTask
 from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
 
-S = TypeVar("S", bound=BaseModel)
+_NOT_FOR_THE_MAP = ("estimators", "error_rates", "personalise", "warm_up", "min_support")
+_NOT_FOR_LEARNING = (
+    "policies",
+    "estimators",
+    "error_rates",
+    "level",
+    "initial_states",
+    "q_learner",
+    "personalise",
+)
 
 
 def evaluate(
@@ -63,39 +70,46 @@ def evaluate(
         n_types=n_types,
         **options,
     )
-    expected = 2 if settings.n_types == "auto" else settings.n_types
-    plan = Plan.make(log, question, expected)  # refuse before fitting
-    splits = assign_folds(log, n_folds, n_repeats, seed)
-    surveyed = survey(log, settings, type_start)
-    if surveyed.n_types != expected:
-        plan = Plan.make(log, question, surveyed.n_types)
-    with_em = needs_em(surveyed, question)
-    scores = [
-        [
-            score_fold(
-                log,
-                surveyed,
-                fit_fold(log, surveyed, held, settings) if with_em else held,
-                question,
-                settings,
-                plan,
-            )
-            for held in (split == fold for fold in range(n_folds))
-        ]
-        for split in splits
-    ]
-    return aggregate(log, surveyed, scores, question, plan)
+    return estimate_values(log, question, settings, assign_folds(log, n_folds, n_repeats, seed), type_start)
 
 
 def learn_policy(
     log: Transitions, gamma: float = 0.9, n_types: int | str = "auto", seed: int = 0, **options: Any
 ) -> PersonalisedPolicy:
     """Learn the personalised policy from the whole log. `evaluate` gives its value, on held-out subjects."""
+    _refuse(options, _NOT_FOR_LEARNING, "learn_policy, which learns a policy and values none")
     settings, question = _settings(policies={"": 0}, gamma=gamma, n_types=n_types, seed=seed, **options)
-    surveyed = survey(log, settings)
-    layout = Layout.fit(surveyed.form, log)
-    model = maximise(layout.sample(log), surveyed.form, surveyed.posterior)
-    return PersonalisedPolicy.learn(log, layout, model, surveyed.posterior.weights, question)
+    task = EvaluationTask.make(log, question, settings)
+    return PersonalisedPolicy.from_pilot(log, fit_pilot_mixture(log, choose_features(log), settings), task)
+
+
+def sensitivity_analysis(
+    log: Transitions,
+    policies: Mapping[str, PolicySpec],
+    gamma: float = 0.9,
+    n_folds: int = 5,
+    seed: int = 0,
+    n_types: int | str = 1,
+    *,
+    n_repeats: int | str = "auto",
+    **options: Any,
+) -> Sensitivity:
+    """Every contrast over a grid of ``miss_rates`` and ``false_rates``, with its tipping point."""
+    _refuse(options, _NOT_FOR_THE_MAP, "sensitivity_analysis, which is `corrected` at each point of its grid")
+    grid = checked(SensitivitySettings, options)
+    options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
+    settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
+    task, assignments = map_task(log, question, settings), assign_folds(log, n_folds, n_repeats, seed)
+    pilot = run_pilot(log, settings, with_em=task is not None)
+    for note in unused_options(task.with_types(log, pilot.n_types)) if task else ():
+        warnings.warn(note, stacklevel=2)
+    return sensitivity(log, task, pilot, assignments, grid)
+
+
+def _refuse(options: Collection[str], useless: Collection[str], function: str) -> None:
+    for name in options:
+        if name in useless:
+            raise InputError(f"The option {name!r} has no meaning for {function}. Leave it out.")
 
 
 def _settings(**values: Any) -> tuple[ModelSettings, Question]:
@@ -111,32 +125,3 @@ def _settings(**values: Any) -> tuple[ModelSettings, Question]:
     if isinstance(values.get("error_rates"), np.ndarray | pd.DataFrame):
         values["error_rates"] = np.asarray(values["error_rates"]).tolist()
     return checked(ModelSettings, values), checked(Question, values)
-
-
-def checked(kind: type[S], values: Mapping[str, Any]) -> S:
-    """Settings from the values that are their fields, with a one-line error."""
-    try:
-        return kind(**{name: value for name, value in values.items() if name in kind.model_fields})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{first['loc'][0]} is {first['input']!r}. {first['msg']}.") from None
-
-
-def sensitivity_analysis(
-    log: Transitions,
-    policies: Mapping[str, PolicySpec],
-    gamma: float = 0.9,
-    n_folds: int = 5,
-    seed: int = 0,
-    n_types: int | str = 1,
-    *,
-    n_repeats: int | str = "auto",
-    **options: Any,
-) -> Sensitivity:
-    """Every contrast over a grid of ``miss_rates`` and ``false_rates``, with its tipping point."""
-    grid = checked(SensitivitySettings, options)
-    options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
-    settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
-    return sensitivity(
-        log, question, assign_folds(log, n_folds, n_repeats, seed), grid, survey(log, settings)
-    )

@@ -1,10 +1,16 @@
 """What an evaluation returns. `Evaluation` and its parts hold aggregates only, except ``types.posterior``."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pandas as pd
 
 from unseen.arrays import Floats
+from unseen.errors import InputError, suggest
+from unseen.evaluation.upgrade import add_check_ids, lacks_subjects
+
+T = TypeVar("T")
 
 USUAL_CARE = "usual care"
 TYPE_KNOWN = "personalised, type known (upper bound)"
@@ -13,6 +19,8 @@ LEARNED_SINGLE = "learned, one policy for all"
 
 VERDICTS = ("supported", "weak", "violated")
 """From best to worst. The estimators that trust the record are always ``naive``."""
+NO_CHECK = "none"
+"""The ``check_id`` of a verdict that no check objected to."""
 
 UNSEEN_BY_CHECKS = (
     "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
@@ -22,6 +30,21 @@ UNSEEN_BY_CHECKS = (
     "Whether the world will keep behaving as it did while the log was written.",
 )
 """What `supported` does not rule out."""
+
+DIAGNOSTIC_COLUMNS = (
+    *("check", "measure", "policy", "estimators", "value", "threshold", "status", "meaning", "advice"),
+    *("id", "weak_limit", "violated_limit"),
+)
+
+
+@dataclass(frozen=True)
+class _Deferred:
+    compute: Callable[[], Any]
+
+
+def on_first_read(compute: Callable[[], T]) -> T:
+    """For a field of `Evaluation` that is costly, and that few will read."""
+    return cast(T, _Deferred(compute))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +77,12 @@ class TypeResults:
     """As `Evaluation.contrasts`: `TYPE_KNOWN` and `USABLE` versus the best single policy. May be empty."""
     learned_actions: pd.DataFrame
     """What the personalised policy does in logged states: ``type, action, share``. May be empty."""
+    too_few_subjects: bool | None = None
+    """Whether the subjects cannot support the types that were asked for or sought."""
+
+    def __post_init__(self) -> None:
+        if self.too_few_subjects is None:
+            object.__setattr__(self, "too_few_subjects", lacks_subjects(self.note))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +90,17 @@ class Evaluation:
     """Values, contrasts, and the evidence on whether to believe them."""
 
     estimates: pd.DataFrame
-    """``policy, estimator, value, se, lower, upper, verdict, reason``."""
+    """``policy, estimator, value, se, lower, upper, verdict, reason, check_id``. The last is the ``id`` in
+    ``diagnostics`` of the check that gave the verdict, or `NO_CHECK`."""
     contrasts: pd.DataFrame
-    """``policy, versus, estimator, difference, se, lower, upper, verdict, reason``: policy minus versus."""
+    """``policy, versus, estimator, difference, se, lower, upper, verdict, reason, check_id``: policy minus
+    versus."""
     error_rates: pd.DataFrame
     """The learned P(recorded | true): one row per true action, one column per recorded action."""
     diagnostics: pd.DataFrame
-    """``check, measure, policy, estimators, value, threshold, status, meaning, advice``. ``status`` is one
-    of `VERDICTS`; ``estimators`` lists those that the row binds; ``policy`` is empty if it binds all."""
+    """`DIAGNOSTIC_COLUMNS`. ``status`` is one of `VERDICTS`; ``estimators`` lists those that the row binds;
+    ``policy`` is empty if it binds all. ``threshold`` equals ``weak_limit``, and ``violated_limit`` is
+    missing for a check that is at worst weak."""
     usual_care: pd.DataFrame
     """One row, ``value, se, lower, upper``: the value of the logged behaviour, which needs no record."""
     versus_usual_care: pd.DataFrame
@@ -96,13 +128,28 @@ class Evaluation:
     influence: dict[str, Floats] = field(default_factory=dict, repr=False)
     """Subject-level: per estimator, a (policies, subjects) array whose rows' norms are about the ``se``."""
 
+    def __post_init__(self) -> None:
+        if "check_id" not in self.estimates:
+            for name, table in add_check_ids(vars(self), NO_CHECK).items():
+                object.__setattr__(self, name, table)
+
+    if not TYPE_CHECKING:  # a type checker would take every name for an attribute
+
+        def __getattribute__(self, name: str) -> Any:
+            value = super().__getattribute__(name)
+            if isinstance(value, _Deferred):
+                object.__setattr__(self, name, value := value.compute())
+            return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds the values, and never the log from which one would be computed."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def __repr__(self) -> str:
-        return self.estimates.drop(columns="reason").to_string(index=False)
+        return self.estimates.drop(columns=["reason", "check_id"]).to_string(index=False)
 
     def ranking(self, estimator: str) -> list[str]:
         """Policies from best to worst. Refused when any estimate is `violated`."""
-        from unseen.errors import InputError, suggest
-
         rows = self.estimates[self.estimates["estimator"] == estimator]
         if rows.empty:
             raise InputError(f"{estimator!r} was not run. {suggest(estimator, self.estimates['estimator'])}")
@@ -119,8 +166,8 @@ class Sensitivity:
     """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible, verdict``. Rates
     that the record itself rules out are not ``feasible``, and have no numbers."""
     tipping: pd.DataFrame
-    """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason``; the verdict is
-    that of `corrected` with an exact record. ``ahead`` is empty when that is violated or shows no clear
+    """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason, check_id``; the verdict
+    is that of `corrected` with an exact record. ``ahead`` is empty when that is violated or shows no clear
     difference. Each rate is where the interval first reaches zero, the other being 0, and is missing if that
     never happens on the grid."""
 

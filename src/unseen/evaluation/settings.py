@@ -1,15 +1,33 @@
 """What a user chooses. EM sees `ModelSettings` only, so a new question never repeats it."""
 
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-Estimator = Literal["lure", "posterior", "corrected", "drl", "fqe", "mis", "sis", "lstd"]
-ESTIMATORS: tuple[str, ...] = get_args(Estimator)
-HIDDEN_ACTION = ("lure", "posterior")
+from unseen.errors import InputError
+
+S = TypeVar("S", bound=BaseModel)
+
+ESTIMATOR_FOLDERS = {
+    folder: tuple(sorted(file.stem for file in Path(__file__).parent.glob(f"estimators/{folder}/[a-z]*.py")))
+    for folder in ("hidden_action", "error_rates", "naive")
+}
+"""An estimator is a file. Only their names are read here, since planning must load no numerical library."""
+HIDDEN_ACTION = ESTIMATOR_FOLDERS["hidden_action"]
 """The estimators that rest on EM's hidden classes."""
-NAIVE = ("drl", "fqe", "mis", "sis", "lstd")
+WITH_ERROR_RATES = ESTIMATOR_FOLDERS["error_rates"]
+"""The estimators that rest on known or validated error rates."""
+NAIVE = ESTIMATOR_FOLDERS["naive"]
 """The estimators that trust the record."""
+CORRECTING = (*HIDDEN_ACTION, *WITH_ERROR_RATES)
+ESTIMATORS = (*CORRECTING, *NAIVE)
+
+if TYPE_CHECKING:
+    EstimatorName = str
+else:
+    EstimatorName = Literal[ESTIMATORS]
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
@@ -63,7 +81,7 @@ class Question(_WithLearners):
 
     policies: dict[str, Any] = Field(min_length=1, description="Name to action, rule or probabilities.")
     gamma: Rate = Field(default=0.9, description="Discount per step.")
-    estimators: tuple[Estimator, ...] = Field(
+    estimators: tuple[EstimatorName, ...] = Field(
         default=("lure", "drl"), min_length=1, description="Which to run."
     )
     level: float = Field(default=0.95, gt=0, lt=1, description="Confidence level of the intervals.")
@@ -104,3 +122,16 @@ class RehearsalSettings(Settings):
         default="auto", description="Per scenario; auto takes 12 for a small log and fewer for a large one."
     )
     seed: int = Field(default=0, ge=0, description="Seeds what is planted.")
+
+
+def needs_fold_em(estimators: Iterable[str], n_types: int | str) -> bool:
+    return n_types != 1 or any(name in HIDDEN_ACTION for name in estimators)
+
+
+def checked(kind: type[S], values: Mapping[str, Any]) -> S:
+    """Settings from the values that are their fields, with a one-line error."""
+    try:
+        return kind(**{name: value for name, value in values.items() if name in kind.model_fields})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{first['loc'][0]} is {first['input']!r}. {first['msg']}.") from None

@@ -56,6 +56,8 @@ def _files_run_by_import(name: str, package: Path) -> Iterator[Path]:
     for depth in range(len(parts) + 1):
         stem = package.joinpath(*parts[:depth])
         yield from (path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file())
+    if parts[-1:] == ["*"]:  # a name that is completed at run time may be that of any module below
+        yield from stem.parent.rglob("*.py")
 
 
 def _data_files(modules: set[Path], package: Path) -> Iterator[Path]:
@@ -97,6 +99,8 @@ def _parse(source: bytes, parent: tuple[str, ...], filename: str) -> _Module:
             case ast.ImportFrom(module, names, level):
                 base = [*parent[: len(parent) - level + 1]] if level else []
                 imports.update(".".join(filter(None, [*base, module, alias.name])) for alias in names)
+            case ast.Call(ast.Name("import_module"), [ast.JoinedStr([ast.Constant(str(prefix)), *_])]):
+                imports.add(f"{prefix}*")
             case ast.Constant(str(text)):
                 strings.add(text.rpartition("/")[2])
             case ast.If(test=ast.Name("TYPE_CHECKING")):

@@ -4,12 +4,13 @@ Policies are compared only on estimates that allow for a wrong record and are no
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from unseen.evaluation.results import USABLE, USUAL_CARE, VERDICTS
+from unseen.evaluation.tipping import NOT_EXACT, TippingPoint
 from unseen.report.study import Study
 from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, plain, quoted, type_name
 
@@ -59,16 +60,6 @@ def leading_estimator(study: Study) -> str | None:
 
 
 def answer(study: Study) -> Answer:
-    """The answer, with the advice of the check that gave its verdict."""
-    found = _compare(study)
-    if found.verdict not in ("weak", "violated"):
-        return found
-    checks = study.evaluation.diagnostics.to_dict("records")
-    advice = (c["advice"] for c in checks if c["status"] == found.verdict and c["meaning"] in found.reason)
-    return replace(found, advice=plain(next(advice, "")))
-
-
-def _compare(study: Study) -> Answer:
     estimator = leading_estimator(study)
     if estimator is None:
         reason = (
@@ -85,7 +76,7 @@ def _compare(study: Study) -> Answer:
             "which policy is best." if len(rows) > 1 else f"what {quoted(rows[0]['policy'])} would achieve."
         )
         details = ["No policy is ranked, because no estimate passed its checks.", *_what_remains(study)]
-        return Answer(headline, tuple(details), "violated", main_reason(rows), estimator)
+        return _doubted(study, headline, details, rows, "violated")
 
     sign = 1 if study.description.lower_is_better else -1
     best, *others = sorted(usable, key=lambda row: sign * row["value"])
@@ -95,7 +86,7 @@ def _compare(study: Study) -> Answer:
     if doubted := [row for row in against if not believable(row)]:
         headline = "These data cannot say which policy is best."
         details = ["No policy is ranked, because a comparison failed its checks.", *_what_remains(study)]
-        return Answer(headline, tuple(details), "violated", main_reason(doubted), estimator)
+        return _doubted(study, headline, details, doubted, "violated")
 
     usual = [r for r in _rows(study.evaluation.versus_usual_care, estimator) if r["policy"] == best["policy"]]
     shown = [*against[:MOST_DETAILS], *filter(believable, usual)]
@@ -118,8 +109,17 @@ def _compare(study: Study) -> Answer:
         study, best, against, partial=bool(refused), hedge="On weak evidence, " if doubts else ""
     )
     if doubts:
-        return Answer(headline, tuple(details), "weak", main_reason(doubts), estimator)
+        return _doubted(study, headline, details, doubts, "weak")
     return Answer(headline, tuple(details), "supported", VERDICT_MEANINGS["supported"], estimator)
+
+
+def _doubted(study: Study, headline: str, details: list[str], rows: list[Row], verdict: str) -> Answer:
+    """With the reason and the advice of the check that decided most of these rows."""
+    row, checks = _most_objected(rows), study.evaluation.diagnostics
+    advice = checks.loc[(checks["id"] == row["check_id"]) & (checks["status"] == verdict), "advice"]
+    return Answer(
+        headline, tuple(details), verdict, main_reason(rows), row["estimator"], plain(next(iter(advice), ""))
+    )
 
 
 def named(policy: str) -> str:
@@ -167,11 +167,21 @@ def _against(contrasts: pd.DataFrame, estimator: str, policy: str) -> dict[str, 
     return {row["versus"]: row for row in [*rows, *map(turned, rows)] if row["policy"] == policy}
 
 
-def main_reason(rows: list[Row]) -> str:
-    """The commonest reason among the rows with the worst verdict."""
+def _most_objected(rows: list[Row]) -> Row:
+    """Among the rows with the worst verdict, the first that the commonest check decided."""
     worst = max((row["verdict"] for row in rows), key=VERDICTS.index)
-    reasons = [row["reason"] for row in rows if row["verdict"] == worst and row["reason"]]
-    return capitalised(max(reasons, key=reasons.count, default="The estimate has no finite interval."))
+    rows = [row for row in rows if row["verdict"] == worst]
+    ids = [row["check_id"] for row in rows]
+    return max(rows, key=lambda row: ids.count(row["check_id"]))
+
+
+def main_reason(rows: list[Row]) -> str:
+    row = _most_objected(rows)
+    return (
+        capitalised(row["reason"])
+        if row["verdict"] != "supported"
+        else "The estimate has no finite interval."
+    )
 
 
 def _what_remains(study: Study) -> list[str]:
@@ -186,19 +196,22 @@ def _what_remains(study: Study) -> list[str]:
         lines = [f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."]
     pairs = _tipping_points(study)
     lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
-    if study.sensitivity is not None and len(study.sensitivity.tipping) and len(lines) == 1:
+    tried = [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
+    if len(lines) == 1 and any(row.get("check_id") != NOT_EXACT for row in tried):
         lines.append("Taking the record as exact does not separate any two policies either.")
     return lines
 
 
 def tipping_sentence(study: Study, pair: Row) -> str:
     """In the study's words. Where the actions have no order, the first need not mean "no treatment"."""
-    sentence, first = str(pair["sentence"]), quoted(study.actions[0])
+    assert study.sensitivity is not None
+    grid = study.sensitivity.grid
+    grid = grid[(grid["policy"] == pair["policy"]) & (grid["versus"] == pair["versus"])]
+    point, first = TippingPoint.find(grid, study.evaluation.higher_is_better), quoted(study.actions[0])
     if study.log.actions_ordered:
-        return sentence.replace("% of doses go", f"% of {study.description.treatment_noun}s go")
-    sentence = sentence.replace("doses go unrecorded", f"the other actions are recorded as {first}")
-    return sentence.replace(
-        "untreated steps are recorded as treated", f"{first} steps are recorded otherwise"
+        return point.sentence(missed=f"{study.description.treatment_noun}s go unrecorded")
+    return point.sentence(
+        f"the other actions are recorded as {first}", f"{first} steps are recorded otherwise"
     )
 
 
@@ -220,7 +233,7 @@ def _tipping(study: Study, lead: Row) -> list[str]:
             continue
         if row["ahead"] and row["verdict"] != "violated":
             return [_assumed(study, row)]
-        if clear(lead):
+        if clear(lead) and row.get("check_id") != NOT_EXACT:
             return [f"The sensitivity analysis does not confirm the lead over {quoted(lead['versus'])}."]
     return []
 

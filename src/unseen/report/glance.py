@@ -37,7 +37,7 @@ def pointers(study: Study) -> list[tuple[str, str]]:
         if not recovers.all():
             text = "did not recover a truth planted on these same states."
             lines.append(("rehearsal", f"{study.estimator_name(leading)} {text}"))
-    if "cannot support" in study.evaluation.types.note:
+    if study.evaluation.types.too_few_subjects:
         lines.append(("types", study.evaluation.types.note))
     if study.reference is not None:
         lines.append(("correction", "Uncorrected and corrected estimates, beside the finished record's."))

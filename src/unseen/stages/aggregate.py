@@ -2,20 +2,22 @@
 
 import pandas as pd
 
-from unseen.evaluation.aggregate import aggregate
-from unseen.evaluation.scoring import FoldScores
-from unseen.evaluation.survey import Survey
+from unseen.evaluation.analyses.values import summarise
+from unseen.evaluation.inference.scores import FoldScores
+from unseen.evaluation.task import EvaluationTask
 from unseen.stages.files import read_log
+from unseen.stages.fits import read_pilot
 from unseen.stages.job import Job
-from unseen.stages.question import read_question
+from unseen.stages.question import read_model, read_question
 from unseen.storage import load, save, write_csv
 
 
 def run(job: Job) -> None:
-    log, survey = read_log(job), load(Survey, job.input("survey.safetensors"))
+    log, pilot = read_log(job), read_pilot(job)
+    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot.n_types)
     by_fold = [load(list[FoldScores], path) for path in job.inputs if path.name.startswith("values-")]
     by_repeat = [list(scores) for scores in zip(*by_fold, strict=True)]
-    result = aggregate(log, survey, by_repeat, read_question(job.settings))
+    result = summarise(log, task, pilot, by_repeat)
     save(result, job.output("evaluation.safetensors"))
     error_rates = result.error_rates.set_axis([f"recorded {label}" for label in result.action_labels], axis=1)
     error_rates.insert(0, "true action", list(result.action_labels))

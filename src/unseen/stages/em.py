@@ -2,17 +2,17 @@
 
 from statistics import fmean
 
-from unseen.evaluation.fold_fit import fit_fold
-from unseen.evaluation.settings import ModelSettings
-from unseen.evaluation.survey import Survey
+from unseen.evaluation.actions.fold_em import fit_fold_em
 from unseen.stages.files import read_folds, read_log
+from unseen.stages.fits import read_pilot
 from unseen.stages.job import Job
-from unseen.storage import load, save
+from unseen.stages.question import read_model
+from unseen.storage import save
 
 
 def run(job: Job) -> None:
-    log, survey = read_log(job), load(Survey, job.input("survey.safetensors"))
-    settings = ModelSettings(**job.settings["model"])
-    fits = [fit_fold(log, survey, split == job.fold, settings) for split in read_folds(job)]
+    log, mixture, settings = read_log(job), read_pilot(job).mixture, read_model(job.settings)
+    assert mixture is not None
+    fits = [fit_fold_em(log, mixture, split == job.fold, settings) for split in read_folds(job)]
     save(fits, job.output(f"em-{job.fold}.safetensors"))
-    job.metrics.update({name: fmean(fit.metrics[name] for fit in fits) for name in fits[0].metrics})
+    job.metrics.update({name: fmean(fit.figures[name] for fit in fits) for name in fits[0].figures})

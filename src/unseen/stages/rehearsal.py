@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 
 from unseen.errors import InputError
-from unseen.evaluation.rehearsal import rehearse
+from unseen.evaluation.analyses.rehearsal import rehearse
 from unseen.evaluation.settings import RehearsalSettings
 from unseen.stages.files import read_log
 from unseen.stages.job import Job

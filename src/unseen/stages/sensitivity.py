@@ -1,18 +1,18 @@
 """Estimate each contrast over a grid of assumed error rates."""
 
-from unseen.evaluation.sensitivity import sensitivity
+from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
 from unseen.evaluation.settings import SensitivitySettings
-from unseen.evaluation.survey import Survey
 from unseen.stages.files import read_folds, read_log
+from unseen.stages.fits import read_em, read_pilot
 from unseen.stages.job import Job
-from unseen.stages.question import read_question
-from unseen.storage import load, save, write_csv
+from unseen.stages.question import read_model, read_question
+from unseen.storage import save, write_csv
 
 
 def run(job: Job) -> None:
-    settings = SensitivitySettings(**job.settings["sensitivity"])
-    survey = load(Survey, job.input("survey.safetensors"))
-    result = sensitivity(read_log(job), read_question(job.settings), read_folds(job), settings, survey)
+    log, grid = read_log(job), SensitivitySettings(**job.settings["sensitivity"])
+    task = map_task(log, read_question(job.settings), read_model(job.settings))
+    result = sensitivity(log, task, read_pilot(job), read_folds(job), grid, read_em(job))
     save(result, job.output("sensitivity.safetensors"))
     write_csv(result.grid, job.output("sensitivity.csv", shareable=True))
     for row in result.tipping.to_dict("records"):

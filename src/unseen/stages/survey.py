@@ -1,16 +1,17 @@
-"""Choose the model's form and the number of types, starting among others from the encoder's types."""
+"""The pilot fit: choose the model's structure and the number of types, with the encoder's as one start."""
 
-from unseen.evaluation.settings import ModelSettings
-from unseen.evaluation.survey import survey
+from unseen.evaluation.actions.pilot import run_pilot
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
+from unseen.stages.question import read_model
 from unseen.storage import read_table, save, write_table
 
 
 def run(job: Job) -> None:
     log = read_log(job)
     codes = read_table(job.input("encoder_types.parquet")).set_index("subject").drop(columns="type")
-    found = survey(log, ModelSettings(**job.settings["model"]), codes)
-    save(found, job.output("survey.safetensors"))
-    write_table(found.types.posterior, job.output("types.parquet"))
-    job.metrics.update(n_types=found.n_types)
+    pilot = run_pilot(log, read_model(job.settings), codes)
+    assert pilot.mixture is not None
+    save(pilot, job.output("survey.safetensors"))
+    write_table(pilot.mixture.types.posterior, job.output("types.parquet"))
+    job.metrics.update(n_types=pilot.n_types)

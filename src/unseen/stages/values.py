@@ -1,18 +1,16 @@
 """Score one held-out fold under each policy, once for each repeat."""
 
-from unseen.evaluation.fold_fit import FoldFit
-from unseen.evaluation.scoring import score_fold
-from unseen.evaluation.settings import ModelSettings
-from unseen.evaluation.survey import Survey
-from unseen.stages.files import read_log
+from unseen.evaluation.analyses.values import score_folds
+from unseen.evaluation.task import EvaluationTask
+from unseen.stages.files import read_folds, read_log
+from unseen.stages.fits import read_em, read_pilot
 from unseen.stages.job import Job
-from unseen.stages.question import read_question
-from unseen.storage import load, save
+from unseen.stages.question import read_model, read_question
+from unseen.storage import save
 
 
 def run(job: Job) -> None:
-    log, survey = read_log(job), load(Survey, job.input("survey.safetensors"))
-    question, settings = read_question(job.settings), ModelSettings(**job.settings["model"])
-    fits = load(list[FoldFit], job.input(f"em-{job.fold}.safetensors"))
-    scores = [score_fold(log, survey, fit, question, settings) for fit in fits]
-    save(scores, job.output(f"values-{job.fold}.safetensors"))
+    log, pilot = read_log(job), read_pilot(job)
+    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot.n_types)
+    by_repeat = score_folds(log, task, pilot, read_folds(job), only_fold=job.fold, stored_em=read_em(job))
+    save([scores for (scores,) in by_repeat], job.output(f"values-{job.fold}.safetensors"))

@@ -1,83 +1,118 @@
-"""A check's result, and how the results that bind an estimate become its verdict."""
+"""From a figure to a check's status, and from the checks that bind an estimate to its verdict."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from unseen.evaluation.results import VERDICTS
-from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE
+from unseen.evaluation.checks.thresholds import FAMILIES, THRESHOLDS
+from unseen.evaluation.results import DIAGNOSTIC_COLUMNS, NO_CHECK, VERDICTS
+from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE
 
-ALL_CORRECTING = (*HIDDEN_ACTION, "corrected")
 USE_KNOWN_RATES = "Use `corrected` with known rates or a validated sample, or read the sensitivity map."
-ORDER = (
-    *("structure", "artefacts", "heterogeneity", "independence"),
-    *("proxy strength", "record quality", "overlap", "stability"),
-)
-"""Causes before symptoms: the first failure is given as the reason."""
 
 
 @dataclass(frozen=True)
-class Check:
-    check: str
+class CheckResult:
+    id: str
     measure: str
     value: float
-    threshold: float
-    """Where the status stops being `supported`."""
     status: str
     meaning: str
     advice: str
-    estimators: tuple[str, ...] = HIDDEN_ACTION
+    estimators: tuple[str, ...]
     policy: str = ""
     """Empty when the check binds every policy."""
 
+    @property
+    def family(self) -> str:
+        return FAMILIES[self.id.partition(".")[0]]
+
+    @property
+    def place(self) -> int:
+        return list(FAMILIES.values()).index(self.family)
+
+    def only_for(self, policy: str, estimators: Sequence[str]) -> "CheckResult":
+        """For a figure that was measured on one policy, under these estimators' weights."""
+        return replace(self, policy=policy, estimators=tuple(estimators))
+
 
 def judge(
-    check: str,
-    measure: str,
-    value: float,
-    limits: tuple[float, float],
-    *,
-    passed: str,
-    failed: str,
-    advice: str,
-    estimators: tuple[str, ...] = HIDDEN_ACTION,
-    policy: str = "",
-    worst: str = "violated",
-) -> Check:
-    """``limits`` are where the status becomes `weak` and `violated`; their order gives the direction."""
-    weak, violated = limits
-    sign = 1 if violated > weak else -1
-    grade = 0 if sign * value <= sign * weak else 1 if sign * value <= sign * violated else 2
-    status = VERDICTS[min(grade, VERDICTS.index(worst))]
-    meaning, action = (passed, "Nothing to do.") if status == "supported" else (failed, advice)
-    return Check(check, measure, float(value), weak, status, meaning, action, estimators, policy)
-
-
-def verdict(checks: Iterable[Check], estimator: str, policies: Sequence[str]) -> tuple[str, str]:
-    """The worst status among the checks that bind this estimator and these policies, and its reason."""
-    if estimator in NAIVE:
-        return "naive", "This estimator trusts the record, so errors in the record bias it."
-    binding = [c for c in checks if estimator in c.estimators and c.policy in ("", *policies)]
-    worst = max(binding, key=lambda c: (VERDICTS.index(c.status), -ORDER.index(c.check)), default=None)
-    if worst is None or worst.status == "supported":
-        return "supported", "No check objected."
-    return worst.status, f"{worst.check.capitalize()}: {worst.meaning}"
-
-
-def check_table(checks: Iterable[Check]) -> pd.DataFrame:
-    columns = [
-        "check",
-        "measure",
-        "policy",
-        "estimators",
-        "value",
-        "threshold",
-        "status",
-        "meaning",
-        "advice",
-    ]
-    ordered = sorted(checks, key=lambda c: ORDER.index(c.check))
-    return pd.DataFrame(
-        [asdict(c) | {"estimators": ", ".join(c.estimators)} for c in ordered], columns=columns
+    check_id: str, measure: str, value: float, *, passed: str, failed: str, advice: str, size: float = np.inf
+) -> CheckResult:
+    """Hold ``value`` against the check's limits. ``size`` is the flaw's, where there is a ``slight``."""
+    limits = THRESHOLDS[check_id]
+    bounds = [limits.weak] if limits.violated is None else [limits.weak, limits.violated]
+    sign = 1 if limits.worse == "above" else -1
+    grade = sum(not sign * value <= sign * bound for bound in bounds)  # a figure that is NaN passes none
+    excuse = ""
+    if grade == len(bounds) and limits.slight is not None and size <= limits.slight:
+        grade, excuse = (
+            grade - 1,
+            f" The figure is past the limit for {VERDICTS[grade]}, but the flaw is slight.",
+        )
+    meaning, advice = (failed, advice) if grade else (passed, "Nothing to do.")
+    return CheckResult(
+        check_id, measure, float(value), VERDICTS[grade], meaning + excuse, advice, limits.binds
     )
+
+
+class Verdict(NamedTuple):
+    verdict: str
+    reason: str
+    check_id: str
+    """Of the check that decided it."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """All the checks of one analysis."""
+
+    checks: tuple[CheckResult, ...]
+
+    @classmethod
+    def gather(cls, checks: Iterable[CheckResult], n_types: int) -> "Verdicts":
+        """With several types every estimator rests on them, and so on the model that found them."""
+        return cls(
+            tuple(
+                replace(c, estimators=CORRECTING)
+                if n_types > 1 and THRESHOLDS[c.id].binds == HIDDEN_ACTION
+                else c
+                for c in checks
+            )
+        )
+
+    def of(self, estimator: str, *policies: str) -> Verdict:
+        """The worst status among the checks that bind this estimator and these policies."""
+        if estimator in NAIVE:
+            return Verdict(
+                "naive", "This estimator trusts the record, so errors in the record bias it.", NO_CHECK
+            )
+        binding = [c for c in self.checks if estimator in c.estimators and c.policy in ("", *policies)]
+        worst = max(binding, key=lambda c: (VERDICTS.index(c.status), -c.place), default=None)
+        if worst is None or worst.status == "supported":
+            return Verdict("supported", "No check objected.", NO_CHECK)
+        return Verdict(worst.status, f"{worst.family.capitalize()}: {worst.meaning}", worst.id)
+
+    def inheriting(self, check_id: str) -> "Verdicts":
+        """With what this check found for any one policy binding all of them."""
+        return Verdicts((*self.checks, *(replace(c, policy="") for c in self.checks if c.id == check_id)))
+
+
+def diagnostics_table(checks: Iterable[CheckResult]) -> pd.DataFrame:
+    rows = []
+    for check in sorted(checks, key=lambda check: check.place):
+        limits = THRESHOLDS[check.id]
+        rows.append(
+            vars(check)
+            | {
+                "check": check.family,
+                "estimators": ", ".join(check.estimators),
+                "threshold": limits.weak,
+                "weak_limit": limits.weak,
+                "violated_limit": np.nan if limits.violated is None else limits.violated,
+            }
+        )
+    return pd.DataFrame(rows, columns=DIAGNOSTIC_COLUMNS)

@@ -53,7 +53,7 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
     """One line per check and policy, with the policies that a check treats alike on one line."""
     alike: dict[tuple[str, ...], list[Row]] = {}
     for row in table.to_dict("records"):
-        key = tuple(str(row[k]) for k in ("check", "measure", "status", "threshold", "estimators", "meaning"))
+        key = tuple(str(row[k]) for k in ("id", "status", "estimators", "meaning"))
         alike.setdefault(key, []).append(row)
     rows = [group[0] for group in alike.values()]
     figures = (
@@ -66,7 +66,11 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
     columns = [
         words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
         words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),
-        words("Threshold", (figure(r["threshold"]) for r in rows)),
+        words("Weak past", (figure(r["weak_limit"]) for r in rows)),
+        words(
+            "Violated past",
+            ("–" if pd.isna(r["violated_limit"]) else figure(r["violated_limit"]) for r in rows),
+        ),
         words("Binds", (", ".join(names) or "none that ran" for names in binds)),
         words(
             "What it means, and what to do",

@@ -1,0 +1,110 @@
+"""The pilot fit, on all subjects: the model's structure, the types, and the checks that need no policy.
+
+The workflow's stage for it is `survey`. Only its discrete choices, and its types as one start for EM, pass
+to the folds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats
+from unseen.errors import InputError
+from unseen.evaluation.checks import artefacts, calibration, heterogeneity, identification, independence
+from unseen.evaluation.checks.fitted_views import FittedViews
+from unseen.evaluation.checks.verdict import CheckResult
+from unseen.evaluation.features.selection import LogFeatures, choose_features
+from unseen.evaluation.latent.budget import SUBJECTS_PER_TYPE, em_rows
+from unseen.evaluation.latent.model import Posterior
+from unseen.evaluation.latent.selection import CandidateModel, select_model
+from unseen.evaluation.latent.structure import ModelStructure
+from unseen.evaluation.latent.summary import summarise_types
+from unseen.evaluation.logs import subsample
+from unseen.evaluation.results import TypeResults
+from unseen.evaluation.settings import ModelSettings
+from unseen.transitions import Transitions
+
+ROUNDING = 1e-3
+"""By which a subject's probabilities may miss 1, as they do once saved as text."""
+
+
+@dataclass(frozen=True, eq=False)
+class PilotMixture:
+    structure: ModelStructure
+    posterior: Posterior
+    """It labels the types and is compared with the folds; no estimate uses it."""
+    error_rates: Floats
+    types: TypeResults
+    checks: tuple[CheckResult, ...]
+    type_start: Floats | None
+    """The encoder's posterior, if it has as many types as the structure."""
+    em_subjects: Flags
+    """Per subject, whether EM uses it in the folds. All, unless the log is large."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    features: LogFeatures
+    """As chosen without EM."""
+    mixture: PilotMixture | None
+
+    @property
+    def n_types(self) -> int:
+        return 1 if self.mixture is None else self.mixture.structure.n_types
+
+
+def run_pilot(
+    log: Transitions, settings: ModelSettings, type_start: pd.DataFrame | None = None, with_em: bool = True
+) -> Pilot:
+    """``type_start`` is a frame of type probabilities indexed by subject, such as the encoder's posterior."""
+    start = None if type_start is None else _as_start(log, type_start)
+    features = choose_features(log)
+    return Pilot(features, fit_pilot_mixture(log, features, settings, start) if with_em else None)
+
+
+def fit_pilot_mixture(
+    log: Transitions, features: LogFeatures, settings: ModelSettings, start: Floats | None = None
+) -> PilotMixture:
+    chosen, search = select_model(log, features, settings, start)
+    checks, fit = tuple(_checks(chosen)), chosen.fit
+    structure, sample, run = fit.structure, fit.sample, fit.run
+    if fit.log is not log:
+        sample = fit.scaling.sample(log, structure.state_errors)
+        run = replace(run, posterior=run.model.infer(sample)[0])
+    rows, least_subjects = em_rows(structure, log.n_actions, settings), SUBJECTS_PER_TYPE * structure.n_types
+    return PilotMixture(
+        structure,
+        run.posterior,
+        run.posterior.error_matrix(sample.record),
+        summarise_types(log, structure, sample, run, search),
+        checks,
+        start if start is not None and len(start) == structure.n_types else None,
+        subsample(log, rows, settings.seed, least_subjects)[1],
+    )
+
+
+def _checks(chosen: CandidateModel) -> Iterator[CheckResult]:
+    fit, views = chosen.fit, FittedViews.of(chosen.fit)
+    yield from identification.structure_checks(views)
+    yield from independence.independence_checks(views)
+    yield from identification.strength_checks(views)
+    yield from artefacts.artefact_checks(fit)
+    yield identification.learned_matrix_check(fit.run.model.error_matrices(fit.sample))
+    yield from calibration.calibration_checks(views)
+    yield calibration.skewness_check(fit)
+    yield heterogeneity.heterogeneity_check(chosen.persistence, fit.structure.n_types)
+    if fit.structure.n_types > 1:
+        yield heterogeneity.smallest_type_check(fit.smallest_type)
+
+
+def _as_start(log: Transitions, frame: pd.DataFrame) -> Floats:
+    table = frame.reindex(log.subject_ids).to_numpy(dtype=float)
+    if (
+        not np.isfinite(table).all()
+        or (table < 0).any()
+        or not np.allclose(table.sum(axis=1), 1, atol=ROUNDING)
+    ):
+        raise InputError("type_start must be indexed by subject, with probabilities that sum to 1 for each.")
+    return np.ascontiguousarray(table.T)

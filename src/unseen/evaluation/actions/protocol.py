@@ -1,0 +1,67 @@
+"""What a row says of its true action. Each way of reading the record gives the same four things:
+
+a posterior and a bridge, fold by fold, and an influence term and checks of its own, for the whole log.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from unseen.arrays import Floats
+from unseen.evaluation.actions.classes import FoldClasses, SubjectTypes
+from unseen.evaluation.checks.verdict import CheckResult
+from unseen.evaluation.features.selection import LogFeatures
+from unseen.evaluation.learners.protocol import Learner
+from unseen.evaluation.nuisances.weights import ActionWeights
+from unseen.evaluation.numerics import FeatureMatrix
+from unseen.evaluation.split import FoldSplit, Sides
+from unseen.transitions import Transitions
+
+
+@dataclass(frozen=True, eq=False)
+class FoldInputs:
+    """What an `ActionModel` may use on one fold."""
+
+    split: FoldSplit
+    designs: Sides[FeatureMatrix]
+    types: SubjectTypes
+    classes: FoldClasses | None
+    """EM's fit, if there are several types or an estimator needs hidden actions."""
+    behaviour_learner: Learner | None
+
+
+class ActionEvidence(Protocol):
+    """An `ActionModel`, fitted on one fold's training side."""
+
+    @property
+    def types(self) -> SubjectTypes: ...
+
+    @property
+    def posterior(self) -> Floats:
+        """P(type, true action | the row and its subject), as (types, actions, held-out rows)."""
+
+    @property
+    def observed_key(self) -> Hashable:
+        """Equal where `ActionWeights.observed` is, so that such fits can share their sums."""
+
+    def bridge(self, side: int) -> Floats:
+        """(actions, rows), with mean 1{A = a} given the state and the true action A."""
+
+    def weights(self, latent_type: int) -> ActionWeights: ...
+
+
+class ActionModel(Protocol):
+    def fit(self, fold: FoldInputs) -> ActionEvidence: ...
+
+    def influence(self, log: Transitions, by_record: Floats) -> Floats:
+        """Per subject, through any error rates that were estimated outside the folds; see `Score.by_record`.
+
+        Influence through a fold's own EM comes with `SubjectTypes`.
+        """
+        return np.zeros(log.n_subjects)
+
+    def checks(self, log: Transitions, features: LogFeatures) -> Iterable[CheckResult]:
+        """What the log can say against this reading. The checks of EM's model come with the pilot fit."""
+        return ()

@@ -1,0 +1,159 @@
+"""A policy for each latent type, learned offline by posterior-weighted fitted Q-iteration (ours)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from unseen.arrays import Floats, Ints
+from unseen.errors import InputError
+from unseen.evaluation.actions.pilot import PilotMixture
+from unseen.evaluation.actions.usual_care import only_action
+from unseen.evaluation.features.sieve import BasisRows, PolicyRule, Sieve
+from unseen.evaluation.latent.model import (
+    ClassMixture,
+    maximise,
+    maximise_with_learners,
+    refine_with_learners,
+)
+from unseen.evaluation.latent.sample import EMSample, SampleScaling
+from unseen.evaluation.latent.summary import early_posterior
+from unseen.evaluation.numerics import combine, cross_product, one_hot
+from unseen.evaluation.task import EvaluationTask
+from unseen.transitions import Transitions
+
+TIES = (1e1, 1e2, 1e3, 1e4, 1e6)
+"""Penalties on the differences between the actions' slopes, in rows' worth: from nearly free to equal."""
+MOST_ROUNDS = 300
+"""Of Q-iteration, before the tie is chosen and again after it: enough for γ up to 0.985."""
+
+
+@dataclass(frozen=True, eq=False)
+class PersonalisedPolicy:
+    """Give usual care for ``warm_up`` steps, infer the type from them, then follow that type's rule."""
+
+    scaling: SampleScaling
+    model: ClassMixture
+    state_errors: bool
+    sieve: Sieve
+    coefficients: Floats
+    """Of Q, with rewards signed so that more is better: one (actions, features) table per type, then one
+    that is blind to the type."""
+    shares: Floats
+    min_support: float
+    warm_up: int
+    action_labels: tuple[object, ...]
+
+    @classmethod
+    def from_pilot(cls, log: Transitions, pilot: PilotMixture, task: EvaluationTask) -> "PersonalisedPolicy":
+        """Learned from the whole log."""
+        structure, posterior = pilot.structure, pilot.posterior
+        scaling = SampleScaling.fit(structure, log)
+        sample = scaling.sample(log, structure.state_errors)
+        model = maximise(sample, structure, posterior)
+        if task.learners.enter_em:
+            posterior = refine_with_learners(sample, structure, posterior, task.learners, model)
+            model = maximise_with_learners(sample, structure, posterior, task.learners)
+        return cls.learn(log, scaling, sample, model, posterior.weights, task)
+
+    @classmethod
+    def learn(
+        cls,
+        log: Transitions,
+        scaling: SampleScaling,
+        sample: EMSample,
+        model: ClassMixture,
+        weights: Floats,
+        task: EvaluationTask,
+    ) -> "PersonalisedPolicy":
+        sieve = Sieve.fit(scaling.encoder, log.state, only_action)
+        untrained = cls(
+            scaling,
+            model,
+            sample.error_covariates is not None,
+            sieve,
+            np.empty(0),
+            weights.sum(axis=(1, 2)) / len(log),
+            task.question.min_support,
+            task.question.warm_up,
+            log.action_labels,
+        )
+        rows = sieve.rows(log, only_action, task.estimand)
+        allowed = untrained._allowed(log.next_state, rows.following)
+        tables = [
+            _fitted_q_iteration(log, rows, of_class, its_actions, sieve.penalty, task)
+            for of_class, its_actions in zip([*weights, weights.sum(axis=0)], allowed, strict=True)
+        ]
+        return replace(untrained, coefficients=np.stack(tables))
+
+    def _allowed(self, states: pd.DataFrame, features: Floats) -> Floats:
+        """Per table, the actions that are common enough in each state; always at least the commonest."""
+        design = features[: self.scaling.features.state.size].astype(float)
+        behaviour = self.model.behaviour.probabilities(self.scaling.covariates(states, design))
+        behaviour = np.concatenate([behaviour, np.tensordot(self.shares, behaviour, axes=1)[None]])
+        return np.asarray(behaviour >= np.minimum(self.min_support, behaviour.max(axis=1, keepdims=True)))
+
+    def _choices(self, states: pd.DataFrame) -> Ints:
+        features = self.sieve.features(states, only_action(states))
+        q = np.stack([combine(table, features) for table in self.coefficients])
+        return np.asarray(np.where(self._allowed(states, features), q, -np.inf).argmax(axis=1))
+
+    def rule(self, table: int) -> PolicyRule:
+        return lambda states: one_hot(self._choices(states)[table], len(self.action_labels))
+
+    def infer_types(self, log: Transitions) -> Ints:
+        """Each episode's most probable type, from its first ``warm_up`` steps and nothing later."""
+        if log.action_labels != self.action_labels:
+            raise InputError(
+                f"Build the log with actions={list(self.action_labels)}, as the policy was learned."
+            )
+        return self.early_types(log, self.scaling.sample(log, self.state_errors))
+
+    def early_types(self, log: Transitions, sample: EMSample) -> Ints:
+        return np.asarray(early_posterior(self.model, log, sample, self.warm_up).argmax(axis=0))
+
+    def probabilities(self, states: pd.DataFrame, types: Ints | int) -> Floats:
+        """π(a | s, type), as (rows, actions), for one type per row or one for all."""
+        chosen = self._choices(states)[types, np.arange(len(states))]
+        return one_hot(chosen, len(self.action_labels)).T
+
+
+def _fitted_q_iteration(
+    log: Transitions, rows: BasisRows, weights: Floats, allowed: Floats, penalty: Floats, task: EvaluationTask
+) -> Floats:
+    """Q for the greedy policy among the allowed actions.
+
+    The actions' slopes are tied together by a penalty chosen by Mallows' Cp, so that the policy varies with
+    the state only where the log shows that it should.
+    """
+    estimand, sign, k, size = (
+        task.estimand,
+        1 if task.question.higher_is_better else -1,
+        len(weights),
+        len(penalty),
+    )
+    known, ends = sign * rows.known_return, [sign * end for end in estimand.value_range(log)]
+    low, high = min(*ends, 0.0), max(*ends, 0.0)  # the possible values, and the iteration's start
+    gram = block_diag(*(cross_product(rows.now, w, rows.now) for w in weights))
+    differences = np.kron(np.eye(k) - 1 / k, np.diag(np.arange(size) > 0))
+    solvers = [np.linalg.inv(gram + np.diag(np.tile(penalty, k)) + tie * differences) for tie in TIES]
+
+    def targets(table: Floats) -> tuple[Floats, Floats]:
+        """R + γ·max Q(S′), and its weighted sums with the features."""
+        best = np.where(allowed, combine(table, rows.following), -np.inf).max(axis=0)
+        target = known + estimand.gamma * ~log.terminal * np.clip(best, low, high)
+        return target, combine(weights * target, rows.now.T).ravel()
+
+    def iterate(table: Floats, solver: Floats) -> Floats:
+        for _ in range(estimand.iterations(MOST_ROUNDS)):
+            table = (solver @ targets(table)[1]).reshape(k, size)
+        return table
+
+    tied = iterate(np.zeros((k, size)), solvers[-1])
+    target, sums = targets(tied)
+    squares = weights.sum(axis=0) @ target**2
+    errors = np.array([squares + (b := solver @ sums) @ (gram @ b - 2 * sums) for solver in solvers])
+    noise = errors[0] / max(weights.sum() - k * size, 1)
+    mallows = errors + 2 * noise * np.array([np.vdot(solver, gram) for solver in solvers])
+    return iterate(tied, solvers[int(mallows.argmin())])

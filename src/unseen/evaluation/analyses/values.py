@@ -1,0 +1,183 @@
+"""The main analysis: each policy's value, the contrasts, and the evidence on whether to believe them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats, Ints
+from unseen.evaluation.actions.known_rates import KnownRates
+from unseen.evaluation.actions.pilot import Pilot, PilotMixture, fit_pilot_mixture, run_pilot
+from unseen.evaluation.analyses.notes import notes
+from unseen.evaluation.analyses.personalise import score_personalised
+from unseen.evaluation.analyses.tables import ResultTables
+from unseen.evaluation.checks.verdict import Verdicts, diagnostics_table
+from unseen.evaluation.conclusions import Conclusions, Estimates, conclude, pool_estimates
+from unseen.evaluation.crossfit import cross_fit
+from unseen.evaluation.inference.estimate import Estimate
+from unseen.evaluation.inference.pooling import Pool
+from unseen.evaluation.inference.scores import FoldScores
+from unseen.evaluation.logs import uses_proxies
+from unseen.evaluation.numerics import NO_SPREAD
+from unseen.evaluation.results import (
+    LEARNED_SINGLE,
+    TYPE_KNOWN,
+    USABLE,
+    USUAL_CARE,
+    Evaluation,
+    TypeResults,
+    on_first_read,
+)
+from unseen.evaluation.settings import ModelSettings, Question
+from unseen.evaluation.task import EvaluationTask
+from unseen.transitions import Transitions
+
+score_folds = partial(cross_fit, learn=score_personalised)
+"""The fold loop, with all that `summarise` reports."""
+
+
+def estimate_values(
+    log: Transitions,
+    question: Question,
+    settings: ModelSettings,
+    assignments: Ints,
+    type_start: pd.DataFrame | None = None,
+) -> Evaluation:
+    """The workflow's stages from `survey` to `aggregate`, in one process."""
+    task = EvaluationTask.make(log, question, settings)  # refuses a bad question before anything is fitted
+    pilot = run_pilot(log, settings, type_start, with_em=not task.trusts_record)
+    task = task.with_types(log, pilot.n_types)
+    if type_start is not None and (task.n_types == 1 or type_start.shape[1] != task.n_types):
+        note = "type_start had no effect in the folds: it needs two or more types, as many as are fitted."
+        task = replace(task, notes=(*task.notes, note))
+    return summarise(log, task, pilot, score_folds(log, task, pilot, assignments))
+
+
+def summarise(
+    log: Transitions, task: EvaluationTask, pilot: Pilot, scores: Sequence[Sequence[FoldScores]]
+) -> Evaluation:
+    found, question = conclude(log, task, pilot, scores), task.question
+    tables = ResultTables(found.verdicts, question)
+    estimates = tables.asked_for(found.estimates)
+    usual_care = Pool(log, scores).estimate(
+        [[f.usual_care for f in folds if f.usual_care] for folds in scores]
+    )
+    overlap = found.overlap[found.overlap["estimator"].isin(question.estimators)].reset_index(drop=True)
+    paths = [
+        (repeat, number, step, value)
+        for repeat, folds in enumerate(scores)
+        for number, fold in enumerate(folds)
+        for step, value in enumerate(fold.em.path if fold.em else (), start=1)
+    ]
+    rates = [reading.model.matrix for reading in task.readings if isinstance(reading.model, KnownRates)]
+    if pilot.mixture is None:  # no estimate needed EM, so it runs only for one who reads what it finds
+        mixture = cache(partial(fit_pilot_mixture, log, pilot.features, task.settings))
+        error_rates = on_first_read(lambda: _matrix(log, mixture().error_rates))
+        diagnostics = on_first_read(lambda: diagnostics_table(mixture().checks))
+        types = on_first_read(lambda: mixture().types)
+    else:
+        error_rates = _matrix(log, pilot.mixture.error_rates)
+        diagnostics = _diagnostics(found.verdicts, pilot.mixture, question)
+        types = _type_results(log, task, pilot.mixture.types, scores, found)
+    return Evaluation(
+        estimates=tables.values(estimates),
+        contrasts=tables.contrasts(estimates),
+        error_rates=error_rates,
+        diagnostics=diagnostics,
+        usual_care=pd.DataFrame([usual_care.summary(question.level)]),
+        versus_usual_care=tables.differences(
+            (policy, USUAL_CARE, name, estimate - usual_care)
+            for (policy, name), estimate in estimates.items()
+        ),
+        overlap=overlap,
+        convergence=pd.DataFrame(paths, columns=["repeat", "fold", "iteration", "log_likelihood"]),
+        folds=found.em_folds,
+        corrected_rates=_matrix(log, rates[0]) if rates else pd.DataFrame(),
+        types=types,
+        gamma=question.gamma,
+        level=question.level,
+        higher_is_better=question.higher_is_better,
+        route="proxy" if uses_proxies(log) else "next state",
+        action_labels=tuple(map(str, log.action_labels)),
+        counts={
+            "subjects": log.n_subjects,
+            "episodes": len(log.initial_state),
+            "transitions": len(log),
+            "terminal": int(log.terminal.sum()),
+            "validated": int((log.validated_action >= 0).sum()),
+            "folds": len(scores[0]),
+            "repeats": len(scores),
+        },
+        notes=tuple(notes(task, pilot, overlap)),
+        influence={
+            name: np.array([estimate.influence for (_, by), estimate in estimates.items() if by == name])
+            for name in question.estimators
+        },
+    )
+
+
+def _matrix(log: Transitions, rates: Floats) -> pd.DataFrame:
+    labels = list(log.action_labels)
+    return pd.DataFrame(rates, index=pd.Index(labels, name="true"), columns=pd.Index(labels, name="recorded"))
+
+
+def _diagnostics(verdicts: Verdicts, mixture: PilotMixture, question: Question) -> pd.DataFrame:
+    """The checks that bind an estimator that was asked for, and those of the learned error rates."""
+    asked, of_pilot = set(question.estimators), {check.id for check in mixture.checks}
+    return diagnostics_table(c for c in verdicts.checks if asked & set(c.estimators) or c.id in of_pilot)
+
+
+def _type_results(
+    log: Transitions,
+    task: EvaluationTask,
+    described: TypeResults,
+    scores: Sequence[Sequence[FoldScores]],
+    found: Conclusions,
+) -> TypeResults:
+    if task.n_types == 1:
+        return described
+    tables = ResultTables(found.verdicts, task.question)
+    by_type = [
+        tables.asked_for(pool_estimates(log, task, scores, lambda fold: fold.policies, i))
+        for i in range(task.n_types)
+    ]
+
+    def stacked(table: Callable[[Estimates], pd.DataFrame]) -> pd.DataFrame:
+        whole = pd.concat([table(own).assign(type=i) for i, own in enumerate(by_type)], ignore_index=True)
+        return whole[["type", *whole.columns[:-1]]]
+
+    results = replace(described, estimates=stacked(tables.values), contrasts=stacked(tables.contrasts))
+    if not found.learned:
+        return results
+    # Learned policies have no lure beside them, so they inherit every doubt about EM's model.
+    tables = ResultTables(found.verdicts.inheriting("stability.against_lure"), task.question)
+    best, single = _best_single_policy(task, found, tables.verdicts)
+    gains = (
+        (name, best, "posterior", found.learned[name, "posterior"] - single) for name in (TYPE_KNOWN, USABLE)
+    )
+    taken = np.sum([fold.learned.actions for folds in scores for fold in folds if fold.learned], axis=0)
+    actions = [
+        (i, str(label), count / max(row.sum(), NO_SPREAD))
+        for i, row in enumerate(taken)
+        for label, count in zip(log.action_labels, row, strict=True)
+    ]
+    return replace(
+        results,
+        personalised=tables.values(found.learned),
+        gains=tables.differences(gains),
+        learned_actions=pd.DataFrame(actions, columns=["type", "action", "share"]),
+    )
+
+
+def _best_single_policy(task: EvaluationTask, found: Conclusions, verdicts: Verdicts) -> tuple[str, Estimate]:
+    """Among the user's policies that are blind to the type and not violated, and the one learned so."""
+    rivals = {
+        name: found.estimates[name, "posterior"]
+        for name, rules in task.rules.items()
+        if len(rules) == 1 and verdicts.of("posterior", name).verdict != "violated"
+    }
+    rivals[LEARNED_SINGLE] = found.learned[LEARNED_SINGLE, "posterior"]
+    sign = 1 if task.question.higher_is_better else -1
+    return max(rivals.items(), key=lambda rival: sign * rival[1].value)

@@ -1,0 +1,30 @@
+"""Do the state and the fitted types hold all that lasts about a subject?"""
+
+from unseen.evaluation.checks.verdict import CheckResult, judge
+from unseen.evaluation.latent.persistence import Persistence
+
+
+def heterogeneity_check(persistence: Persistence, n_types: int) -> CheckResult:
+    beyond = "the state" if n_types == 1 else f"the state and the {n_types} fitted types"
+    return judge(
+        "heterogeneity.residuals",
+        "p-value of a subject's residuals being correlated over time",
+        persistence.p_value,
+        passed=f"Subjects show no lasting differences beyond {beyond}.",
+        failed=f"A subject's residuals are correlated over time ({persistence.correlation:.2f}), so "
+        f"something beyond {beyond} shapes what happens next.",
+        advice="Set n_types to auto or raise it, or add what is missing, such as earlier values, "
+        "to the state.",
+        size=persistence.correlation,
+    )
+
+
+def smallest_type_check(subjects: float) -> CheckResult:
+    return judge(
+        "stability.smallest_type",
+        "subjects in the smallest type",
+        subjects,
+        passed="Every type has enough subjects to be fitted.",
+        failed=f"The smallest type has about {subjects:.0f} subjects, too few to support it.",
+        advice="Lower n_types, or set it to auto.",
+    )

@@ -1,0 +1,180 @@
+"""Every check's id and limits, with the reason for them. No limit stands anywhere else.
+
+An id is ``family.name``. It is stable, so programs and the report select by it, and never by a sentence.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, WITH_ERROR_RATES
+
+FAMILIES = {
+    "structure": "structure",
+    "artefacts": "artefacts",
+    "heterogeneity": "heterogeneity",
+    "independence": "independence",
+    "strength": "proxy strength",
+    "record": "record quality",
+    "overlap": "overlap",
+    "stability": "stability",
+}
+"""Their names in the diagnostics. Causes stand before symptoms: the first failure is given as the reason."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    worse: Literal["above", "below"]
+    weak: float
+    violated: float | None
+    """None for a check that is at worst `weak`."""
+    binds: tuple[str, ...]
+    """The estimators that rest on it. With several types, what binds `HIDDEN_ACTION` binds `CORRECTING`."""
+    reason: str
+    slight: float | None = None
+    """A large log makes any flaw certain. One of at most this size stops a grade short of the worst."""
+
+
+_P_VALUE = "A sound log is doubted once in 100, and refused once in 10,000, since each log takes many tests."
+_POSTERIOR = ("posterior",)
+
+# fmt: off
+THRESHOLDS = {
+    "structure.outcome_variance": Limits(
+        "below", 1e-3, 1e-4, HIDDEN_ACTION,
+        "EM's floor on a variance is 1e-4. A view with no more than that left cannot show the action.",
+    ),
+    "structure.trace_variance": Limits(
+        "below", 1e-3, 1e-4, HIDDEN_ACTION,
+        "As for the outcome.",
+    ),
+    "structure.reward_variance": Limits(
+        "below", 1e-4, None, HIDDEN_ACTION,
+        "Only rounding is left. With a proxy the estimate still holds, but the reward is probably a mistake.",
+    ),
+    "structure.trace_explained": Limits(
+        "above", 0.5, 0.8, HIDDEN_ACTION,
+        "Past a half, the two views share more noise than they have of their own.",
+    ),
+    "artefacts.measurement_tie": Limits(
+        "above", 0.7, 1.0, HIDDEN_ACTION,
+        "At 1 the classes follow measurement as much as the record; at 0.7, with half of the variance.",
+    ),
+    "artefacts.carried_forward": Limits(
+        "above", 0.05, 0.5, HIDDEN_ACTION,
+        "A few stale values blur a view. Where most are stale in a column that EM reads, "
+        "they become a class.",
+        slight=0.5,
+    ),
+    "heterogeneity.residuals": Limits(
+        "below", 0.01, 1e-4, CORRECTING,
+        f"{_P_VALUE} A correlation is slight up to three times that for which `auto` would add a type.",
+        slight=0.03,
+    ),
+    "independence.likelihood_ratio": Limits(
+        "below", 0.01, 1e-4, HIDDEN_ACTION,
+        f"{_P_VALUE} Slight is a squared correlation of 0.02².",
+        slight=0.02**2,
+    ),
+    "independence.rank": Limits(
+        "below", 0.01, 1e-4, HIDDEN_ACTION,
+        "As for the likelihood ratio.",
+        slight=0.02**2,
+    ),
+    "strength.outcome": Limits(
+        "below", 4.5, 2.5, HIDDEN_ACTION,
+        "These are F of 20 and of 6, on either side of the rule of 10 for a weak instrument.",
+    ),
+    "strength.trace": Limits(
+        "below", 4.5, 2.5, HIDDEN_ACTION,
+        "As for the outcome.",
+    ),
+    "record.learned_matrix": Limits(
+        "below", 0.28, 0.18, HIDDEN_ACTION,
+        "With two actions, error rates of 36% and 41%. Classes that follow something else show about those.",
+    ),
+    "record.implied_shares": Limits(
+        "below", 0.02, 0.0, WITH_ERROR_RATES,
+        "A negative share is impossible, and an action of under 2% is one that the log hardly has.",
+    ),
+    "record.validated_count": Limits(
+        "below", 30, 10, WITH_ERROR_RATES,
+        "The rates' influence is a normal approximation, which is fair from 30 rows and fails below 10.",
+    ),
+    "record.validated_fit": Limits(
+        "below", 0.01, 1e-4, WITH_ERROR_RATES,
+        _P_VALUE,
+    ),
+    "overlap.unsupported": Limits(
+        "above", 0.05, 0.2, CORRECTING,
+        "This share of the value is extrapolated, and no interval allows for that.",
+    ),
+    "overlap.effective_transitions": Limits(
+        "below", 100, 20, CORRECTING,
+        "Weighted terms are skewed, so their mean needs more rows than the usual 30 to be normal.",
+    ),
+    "overlap.effective_subjects": Limits(
+        "below", 20, 6, CORRECTING,
+        "Clustered standard errors are too small with fewer than about 20 clusters.",
+    ),
+    "overlap.negative_weight": Limits(
+        "above", 0.2, 0.4, CORRECTING,
+        "A true ratio is never negative. At a half, the positive and negative weights would cancel.",
+    ),
+    "overlap.added_penalty": Limits(
+        "above", 0.03, 0.5, CORRECTING,
+        "It shrinks a standardised slope by about 3%, and by a third.",
+    ),
+    "overlap.type_weights": Limits(
+        "above", 4.0, 8.0, CORRECTING,
+        "At 4, a fold's rows each carry 16 times the variance of the others', "
+        "so that fold decides the value.",
+    ),
+    "stability.miscalibration": Limits(
+        "above", 0.1, 0.3, HIDDEN_ACTION,
+        "In standard deviations of the record. Its bridge absorbs a small error in the model, "
+        "not a large one.",
+    ),
+    "stability.calibration": Limits(
+        "below", 0.01, None, _POSTERIOR,
+        "A sound log is doubted once in 100. Slight is an error of under 0.01 in the probabilities.",
+        slight=3e-4,
+    ),
+    "stability.skewness": Limits(
+        "above", 0.08, None, _POSTERIOR,
+        "Low, since EM's classes take up most of the skew, and the figure is only what they leave.",
+    ),
+    "stability.smallest_type": Limits(
+        "below", 30, 10, CORRECTING,
+        "A type's value is a mean over its subjects, which is about normal from 30 and not below 10.",
+    ),
+    "stability.convergence": Limits(
+        "below", 0.999, 0.5, HIDDEN_ACTION,
+        "One unconverged fold is a doubt. If most are, the likelihood is flat.",
+    ),
+    "stability.start_agreement": Limits(
+        "below", 0.85, 0.7, HIDDEN_ACTION,
+        "Two unrelated partitions agree on about half. Starts stop early, so even one optimum gives under 1.",
+    ),
+    "stability.fold_agreement": Limits(
+        "below", 0.88, 0.75, HIDDEN_ACTION,
+        "As for starts, but stricter, since both fits have converged.",
+    ),
+    "stability.splits": Limits(
+        "above", 1.0, 1.5, CORRECTING,
+        "Past 1, the choice of folds moves the value more than its whole standard error says that it can "
+        "move.",
+    ),
+    "stability.range": Limits(
+        "above", 0.5, 1.0, CORRECTING,
+        "At 1, the estimate rules out no value that the rewards alone would allow.",
+    ),
+    "stability.against_lure": Limits(
+        "above", 2.8, 4.0, _POSTERIOR,
+        "Two-sided p-values of 0.005 and under 1e-4, since the test is made for each policy.",
+    ),
+    "stability.user_learners": Limits(
+        "above", 0.0, None, _POSTERIOR,
+        "EM's influence is that of the built-in model, so with other learners it is always an approximation.",
+    ),
+}
+# fmt: on

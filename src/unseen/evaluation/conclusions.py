@@ -1,0 +1,127 @@
+"""From the folds' scores to estimates, and to every check that binds them. All verdicts come from here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from unseen.evaluation.actions.pilot import Pilot
+from unseen.evaluation.checks import stability
+from unseen.evaluation.checks.overlap import overlap_checks
+from unseen.evaluation.checks.verdict import CheckResult, Verdicts
+from unseen.evaluation.estimators.registry import REGISTRY
+from unseen.evaluation.inference.estimate import Estimate
+from unseen.evaluation.inference.overlap import PooledOverlap
+from unseen.evaluation.inference.pooling import Pool
+from unseen.evaluation.inference.scores import FoldScores, PolicyScores
+from unseen.evaluation.settings import NAIVE, WITH_ERROR_RATES
+from unseen.evaluation.task import EvaluationTask
+from unseen.transitions import Transitions
+
+Estimates = dict[tuple[str, str], Estimate]
+"""By policy and estimator."""
+Selection = Callable[[FoldScores], Sequence[PolicyScores]]
+"""Takes the same policies out of every fold."""
+
+_EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "fold_agreement", "error_rate"]
+
+
+@dataclass(frozen=True, eq=False)
+class Conclusions:
+    estimates: Estimates
+    learned: Estimates
+    """Of the policies that were learned in the folds."""
+    overlap: pd.DataFrame
+    em_folds: pd.DataFrame
+    verdicts: Verdicts
+
+
+def conclude(
+    log: Transitions,
+    task: EvaluationTask,
+    pilot: Pilot,
+    scores: Sequence[Sequence[FoldScores]],
+    only_reading: int | None = None,
+) -> Conclusions:
+    """``only_reading`` is for a task whose readings are alternatives, as the sensitivity map's are."""
+    numbers = range(len(task.readings)) if only_reading is None else [only_reading]
+
+    def asked(fold: FoldScores) -> Sequence[PolicyScores]:
+        return [policy for policy in fold.policies if policy.reading in numbers]
+
+    def learned(fold: FoldScores) -> Sequence[PolicyScores]:
+        return fold.learned.policies if fold.learned else ()
+
+    estimates = pool_estimates(log, task, scores, asked)
+    overlap, of_overlap = _overlap(log, scores, lambda fold: [*asked(fold), *learned(fold)])
+    em_folds = _em_folds(scores)
+    checks = [
+        *(pilot.mixture.checks if pilot.mixture else ()),
+        *of_overlap,
+        *_estimate_checks(log, task, estimates),
+    ]
+    if len(em_folds):
+        checks += stability.em_checks(em_folds)
+        checks += [stability.user_learners_check()] * task.learners.enter_em
+    for number in numbers:
+        checks += task.readings[number].model.checks(log, task.features(pilot))
+    verdicts = Verdicts.gather(checks, task.n_types)
+    return Conclusions(estimates, pool_estimates(log, task, scores, learned), overlap, em_folds, verdicts)
+
+
+def pool_estimates(
+    log: Transitions,
+    task: EvaluationTask,
+    scores: Sequence[Sequence[FoldScores]],
+    select: Selection,
+    latent_type: int | None = None,
+) -> Estimates:
+    """For everybody, or for one type. The estimators that trust the record know no types."""
+    pool, estimates = Pool(log, scores), {}
+    selected = [[select(fold) for fold in folds] for folds in scores]
+    for i, first in enumerate(selected[0][0]):
+        for name in first.scores:
+            if latent_type is None or name not in NAIVE:
+                own = [[fold[i].scores[name] for fold in folds] for folds in selected]
+                through_rates = task.readings[first.reading].model.influence
+                estimates[first.policy, name] = pool.estimate(own, through_rates, latent_type)
+    return estimates
+
+
+def _overlap(
+    log: Transitions, scores: Sequence[Sequence[FoldScores]], select: Selection
+) -> tuple[pd.DataFrame, list[CheckResult]]:
+    folds = [fold for repeat in scores for fold in repeat]
+    rows, checks = [], []
+    for parts in zip(*map(select, folds), strict=True):
+        policy, estimators = parts[0].policy, tuple(parts[0].scores)
+        pooled = PooledOverlap.pool(log, [fold.held_out for fold in folds], [part.overlap for part in parts])
+        rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
+        if estimators[0] not in NAIVE:
+            checks += [check.only_for(policy, estimators) for check in overlap_checks(policy, pooled)]
+    return pd.DataFrame(rows, columns=None if rows else ["policy", "estimator", "bounded_rows"]), checks
+
+
+def _estimate_checks(log: Transitions, task: EvaluationTask, estimates: Estimates) -> Iterator[CheckResult]:
+    low, high = task.estimand.value_range(log)
+    for (policy, name), estimate in estimates.items():
+        if name in NAIVE:
+            continue
+        if name in WITH_ERROR_RATES:  # on the scale that the sensitivity map has too, so that the two agree
+            estimate = estimate.given_em()
+        checks = [stability.range_check(policy, estimate, low, high)]
+        if REGISTRY[name].checked_against_lure:
+            checks.append(stability.lure_check(policy, name, estimate, estimates[policy, "lure"]))
+        if len(estimate.repeats) > 1:
+            checks.append(stability.split_check(policy, estimate))
+        yield from (check.only_for(policy, [name]) for check in checks)
+
+
+def _em_folds(scores: Sequence[Sequence[FoldScores]]) -> pd.DataFrame:
+    rows = [
+        {"repeat": repeat, "fold": number, **fold.em.figures}
+        for repeat, folds in enumerate(scores)
+        for number, fold in enumerate(folds)
+        if fold.em is not None
+    ]
+    return pd.DataFrame(rows, columns=_EM_COLUMNS).astype({"converged": bool, "iterations": int})

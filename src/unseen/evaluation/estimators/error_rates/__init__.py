@@ -1,0 +1,1 @@
+"""Estimators that undo the record's errors at known or validated rates."""

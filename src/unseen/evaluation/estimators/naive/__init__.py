@@ -1,0 +1,1 @@
+"""Estimators that trust the record."""

@@ -1,0 +1,223 @@
+"""The basis in which Q and the density ratio are fitted. It grows slowly with the number of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.logs import rewards
+from unseen.evaluation.numerics import NO_ROWS, chunks, total_by
+from unseen.transitions import Transitions
+
+PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
+"""A policy, from states to an (actions, rows) array of probabilities."""
+
+# How large the basis is.
+ROWS_PER_FEATURE = 35
+"""Features beyond the design are added only while each has this many rows to be fitted on."""
+MOST_COLUMNS_CROSSED = 6
+"""Products grow with the square of the columns. With more columns than this, there are only squares."""
+SATURATION = 3
+"""In standard deviations: squares and products level off beyond it, and so extrapolate no curve."""
+MOST_BUMPS, BUMPS_PER_COLUMN = 40, 6
+"""Bumps grow with the cube root of the rows, up to these numbers in all and along one column."""
+BUMP_WIDTH = 12.0
+"""Sets a bump's squared width, per column, to that of its share of the standardised states."""
+MOST_BUMP_COLUMNS = 3
+"""Bumps in more dimensions are too thin to help."""
+FEW_COLUMNS, SEVERAL_COLUMNS = 2, 4
+"""Few columns all get bumps. Several do if nothing singles out some of them."""
+FOLLOWED_SHARE, FOLLOWED_Z = 0.5, 4.0
+"""A policy follows a column whose tie to it is half of the strongest, and a z-score beyond chance."""
+LLOYD_ROUNDS = 3
+"""Of k-means. The centres need only cover the states, not be optimal."""
+CONSTANT = 1e-6
+"""The standard deviation below which a policy's probability does not vary with the state."""
+SCALING_ROWS = 2_000
+"""Enough random rows to place the bumps, and to scale the features within a few percent."""
+LEAST_SCALE = 0.05
+"""A nearly constant feature is not blown up to unit variance."""
+MOST_DOUBLE_PRECISION = 30_000_000
+"""Beyond this many numbers (240 MB), a basis is held in single precision."""
+
+# Its ridge penalties, in rows' worth.
+SMOOTH_RIDGE = 3.0
+"""On the features beyond the design, which overlap each other and are nearly collinear."""
+DESIGN_RIDGE = 100
+"""Times features² / rows, on the design: it matters for a wide, short log, and fades as rows are added."""
+LEAST_RIDGE, INTERCEPT_RIDGE = 1e-3, 1e-6
+"""These only keep an empty cell or a missing action solvable."""
+MOST_NOISE = 300
+"""Caps the second factor by which signed weights raise the smooth penalty; by then it has done its work."""
+
+
+@dataclass(frozen=True, eq=False)
+class BasisRows:
+    """Transitions in the basis, with the target policy at both ends. A terminal step has no next state."""
+
+    now: Floats
+    following: Floats
+    policy_now: Floats
+    policy_next: Floats
+    reward: Floats
+    after_end: Floats
+    """γ·V(S′) after a terminal step, and zero elsewhere."""
+
+    @property
+    def known_return(self) -> Floats:
+        return self.reward + self.after_end
+
+    def next_values(self, q: Callable[[Floats], Floats]) -> Floats:
+        """V(S′) under ``q``, and zero after a terminal step."""
+        return np.asarray((self.policy_next * q(self.following)).sum(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """Ridge penalties per feature, in rows' worth, and which features lie beyond the design."""
+
+    values: Floats
+    smooth: Flags
+    noise: float
+    """Σw² / Σw of the weights that it is for, and at least one: above one only for signed weights."""
+
+    def smoother(self, factor: float) -> "Penalty":
+        return Penalty(self.values * np.where(self.smooth, factor, 1), self.smooth, self.noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Sieve:
+    """The design, saturating squares and products of its columns, radial bumps, and the policy itself.
+
+    A threshold policy bends Q near its threshold, so in many dimensions the bumps go on the few columns
+    that the policy follows most, and on those in which the model of the log is curved.
+    """
+
+    encoder: StateEncoder
+    pairs: Ints
+    """(2, products): the design's features that are multiplied."""
+    bump_columns: Ints
+    centres: Floats
+    sharpness: float
+    policy_rows: Ints
+    shift: Floats
+    scale: Floats
+    penalty: Floats
+    dtype: type
+
+    @classmethod
+    def fit(
+        cls, encoder: StateEncoder, states: pd.DataFrame, rule: PolicyRule, bumps: bool = True
+    ) -> "Sieve":
+        state, n_rows = encoder.features, len(states)
+        some = states.iloc[np.random.default_rng(0).permutation(n_rows)[:SCALING_ROWS]]
+        design, policy = encoder.design(some), rule(some)
+        room = n_rows // ROWS_PER_FEATURE - state.size
+        varies = np.flatnonzero(policy[1:].std(axis=1) > CONSTANT) + 1
+        varies = varies[:0] if state.cells else varies
+        pairs = _pairs(len(state.continuous), room)
+        columns = _bump_columns(state, design, policy[varies])
+        count = _bump_count(state, n_rows, len(columns), room - pairs.shape[1]) if bumps else 0
+        centres = _spread_out(design[columns], count)
+        sharpness = count ** (2 / len(columns)) / (BUMP_WIDTH * len(columns)) if count else 1.0
+        extra = pairs.shape[1] + count + len(varies)
+        penalty = np.full(state.size + extra, SMOOTH_RIDGE)
+        penalty[: state.size] = LEAST_RIDGE + (0 if state.cells else DESIGN_RIDGE * state.size**2 / n_rows)
+        penalty[0] = INTERCEPT_RIDGE
+        dtype = np.float64 if n_rows * len(penalty) < MOST_DOUBLE_PRECISION else np.float32
+        shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
+        unscaled = cls(encoder, pairs, columns, centres, sharpness, varies, shift, scale, penalty, dtype)
+        raw = unscaled.features(some, policy)[state.size :]
+        shift, scale = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
+        return replace(
+            unscaled, shift=shift.astype(float), scale=np.maximum(scale, LEAST_SCALE).astype(float)
+        )
+
+    def penalty_for(self, weights: Floats) -> Penalty:
+        """Signed weights make the Gram matrix noisy, above all in the smooth features' small directions."""
+        noise = max(1.0, float(np.vdot(weights, weights) / (weights.sum() + NO_ROWS)))
+        smooth = np.arange(len(self.penalty)) >= self.encoder.features.size
+        return Penalty(self.penalty * np.where(smooth, noise * min(noise, MOST_NOISE), noise), smooth, noise)
+
+    def features(self, states: pd.DataFrame, policy: Floats) -> Floats:
+        size, squares, count = self.encoder.features.size, self.pairs.shape[1], len(self.centres)
+        features = self.encoder.design(states, spare=len(self.shift), dtype=self.dtype)
+        # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
+        to_distance = self.sharpness * np.column_stack(
+            [-2 * self.centres, (self.centres**2).sum(axis=1) + 1 / self.sharpness, np.ones(count)]
+        )
+        for rows in chunks(len(states) if len(self.shift) else 0):
+            part = features[:, rows]
+            extra, columns = part[size:], part[: 1 + len(self.encoder.features.continuous)]
+            saturated = columns / np.sqrt(1 + columns * columns / SATURATION**2)
+            extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
+            if count:
+                points = part[self.bump_columns]
+                distances = to_distance @ np.vstack([points, part[0], (points * points).sum(axis=0)])
+                distances *= distances
+                np.reciprocal(distances, out=extra[squares : squares + count])
+            extra[squares + count :] = policy[self.policy_rows, rows]
+            extra -= self.shift
+            extra *= 1 / self.scale
+        return features
+
+    def rows(self, log: Transitions, rule: PolicyRule, estimand: Estimand) -> BasisRows:
+        policy_now, live = rule(log.state), ~log.terminal
+        policy_next = np.zeros_like(policy_now)
+        if live.any():  # a policy is never shown the blank state after an end
+            policy_next[:, live] = rule(log.next_state if live.all() else log.next_state[live])
+        following = self.features(log.next_state, policy_next)
+        following[:, log.terminal] = 0
+        now = self.features(log.state, policy_now)
+        return BasisRows(
+            now, following, policy_now, policy_next, rewards(log), estimand.after_end(log.terminal_reward)
+        )
+
+
+def _pairs(n_columns: int, room: int) -> Ints:
+    """All products of the continuous columns if there is room for them, else their squares, else none."""
+    pairs = np.array(np.triu_indices(n_columns)) + 1
+    if n_columns <= MOST_COLUMNS_CROSSED and pairs.shape[1] <= room:
+        return pairs
+    return np.tile(np.arange(1, 1 + n_columns * (room >= n_columns)), (2, 1))
+
+
+def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:
+    """The features in which Q is likeliest to bend."""
+    columns = np.arange(1, 1 + len(state.continuous))
+    if len(columns) <= FEW_COLUMNS:
+        return columns
+    centred = policy - policy.mean(axis=1, keepdims=True)
+    ties = np.abs(design[columns] @ centred.T).sum(axis=1) / (np.linalg.norm(centred) + NO_ROWS)
+    leading = np.argsort(-ties, kind="stable")[:MOST_BUMP_COLUMNS]
+    followed = columns[leading[ties[leading] > max(FOLLOWED_SHARE * ties.max(), FOLLOWED_Z)]].tolist()
+    if len(columns) > MOST_COLUMNS_CROSSED:
+        return np.array(followed, dtype=int)
+    curved = [term.i for term in state.terms if term.i in columns]
+    chosen = list(dict.fromkeys([*followed[: MOST_BUMP_COLUMNS - 1], *curved, *followed]))[:MOST_BUMP_COLUMNS]
+    return np.array(chosen, dtype=int) if chosen or len(columns) > SEVERAL_COLUMNS else columns
+
+
+def _bump_count(state: StateFeatures, n_rows: int, n_columns: int, room: int) -> int:
+    """The cube root of the rows, and twice that where a small state has been seen to curve."""
+    is_curved = bool(state.terms) and len(state.continuous) <= MOST_COLUMNS_CROSSED
+    wanted = n_rows ** (1 / 3) * (2 if is_curved else 1)
+    return int(min(wanted, BUMPS_PER_COLUMN**n_columns, MOST_BUMPS, max(room, 0))) if n_columns else 0
+
+
+def _spread_out(points: Floats, count: int) -> Floats:
+    """Centres that cover the points: a little k-means from the first ones, which are in random order."""
+    centres = points[:, :count].T.copy()
+    for _ in range(LLOYD_ROUNDS if count else 0):
+        nearest = ((centres**2).sum(axis=1) - 2 * points.T @ centres.T + 1e-9 * np.arange(count)).argmin(
+            axis=1
+        )
+        sizes = np.bincount(nearest, minlength=count)[:, None]
+        sums = np.stack([total_by(nearest, row, count) for row in points], axis=1)
+        centres = (sums + 1e-3 * centres) / (sizes + 1e-3)
+    return centres

@@ -1,0 +1,1 @@
+"""From the folds' scores to estimates, standard errors and intervals."""

@@ -1,0 +1,71 @@
+"""An estimate that keeps its influence values, so that a contrast is a subtraction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from unseen.arrays import Floats
+from unseen.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    repeats: Floats
+    """The value from each split."""
+    influence: Floats
+    """Per subject, averaged over the splits. It sums to about zero."""
+    through_em: Floats
+    """The part of ``influence`` that comes from having fitted EM."""
+    ends: Floats
+    """(2, rows): what ends are expected to contribute, and what they did. No rows if nothing ends."""
+
+    @classmethod
+    def average(cls, splits: Sequence["Estimate"]) -> "Estimate":
+        return cls(
+            np.concatenate([split.repeats for split in splits]),
+            np.mean([split.influence for split in splits], axis=0),
+            np.mean([split.through_em for split in splits], axis=0),
+            np.mean([split.ends for split in splits], axis=0),
+        )
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        ends = self.ends - other.ends if self.ends.shape == other.ends.shape else self.ends[:, :0]
+        return Estimate(
+            self.repeats - other.repeats,
+            self.influence - other.influence,
+            self.through_em - other.through_em,
+            ends,
+        )
+
+    def given_em(self) -> "Estimate":
+        """As if EM's classes were known."""
+        return replace(self, influence=self.influence - self.through_em, through_em=0 * self.through_em)
+
+    @property
+    def value(self) -> float:
+        return float(self.repeats.mean())
+
+    @property
+    def split_sd(self) -> float:
+        return float(self.repeats.std(ddof=1)) if len(self.repeats) > 1 else 0.0
+
+    @property
+    def se(self) -> float:
+        """Clustered by subject, plus any shortfall of rare ends, plus what the number of splits leaves."""
+        clustered = self.influence.var(ddof=1) * len(self.influence)
+        expected, realised = self.ends
+        shortfall = max(0.0, float(expected @ expected - realised @ realised))
+        return float(np.sqrt(clustered + shortfall + self.split_sd**2 / len(self.repeats)))
+
+    def summary(self, level: float, name: str = "value") -> dict[str, float]:
+        """The value with Student's interval, on one degree of freedom fewer than there are subjects."""
+        value, se = self.value, self.se
+        if not np.isfinite(value + se):
+            raise InputError(
+                "An estimate overflowed. Rescale the reward, and check that the policies take actions that "
+                "the log has in similar states."
+            )
+        margin = float(stdtrit(len(self.influence) - 1, (1 + level) / 2)) * se
+        return {name: value, "se": se, "lower": value - margin, "upper": value + margin}

@@ -1,0 +1,67 @@
+"""How a policy's weights are spread over the log, from every fold of every repeat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unseen.arrays import Flags, Floats
+from unseen.evaluation.numerics import TINY
+from unseen.transitions import Transitions
+
+QUANTILES = {"q50": 0.5, "q90": 0.9, "q99": 0.99}
+
+
+@dataclass(frozen=True, eq=False)
+class FoldOverlap:
+    weights: Floats
+    """Per held-out row."""
+    unsupported: float
+    """The policy's visits to actions or states that the training rows lack."""
+    visits: float
+    bounded_rows: float
+    added_penalty: float
+    by_type: Floats
+    """(types, 2): each type's sum of squared weights, and its rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class PooledOverlap:
+    figures: dict[str, float]
+    """The columns of `Evaluation.overlap`."""
+    added_penalty: float
+    worst_fold: float | None
+    """The largest ratio of a type's root mean square weight in one fold to that in the others, if there
+    are several types."""
+
+    @classmethod
+    def pool(
+        cls, log: Transitions, held_out: Sequence[Flags], folds: Sequence[FoldOverlap]
+    ) -> "PooledOverlap":
+        weights, repeats = np.zeros(len(log)), np.sum(held_out) / log.n_subjects
+        for flags, fold in zip(held_out, folds, strict=True):
+            weights[flags[log.subject]] += fold.weights / repeats
+        figures, visits = _describe(log, weights), sum(fold.visits for fold in folds)
+        figures["unsupported_share"] = (
+            min(1.0, sum(fold.unsupported for fold in folds) / visits) if visits > 0 else 1.0
+        )
+        figures["bounded_rows"] = sum(fold.bounded_rows for fold in folds) / repeats
+        sums = np.array([fold.by_type for fold in folds])
+        own, others = ((part[..., 0] + 1) / (part[..., 1] + 1) for part in (sums, sums.sum(axis=0) - sums))
+        worst = float(np.sqrt((own / others).max())) if sums.shape[1] > 1 else None
+        return cls(figures, float(np.mean([fold.added_penalty for fold in folds])), worst)
+
+
+def _describe(log: Transitions, weights: Floats) -> dict[str, float]:
+    size = np.abs(weights).astype(float) + TINY
+    per_subject = np.bincount(log.subject, size / size.max())
+    effective = float(size.sum() ** 2 / (size @ size)) if weights.any() else 0.0
+    return {
+        "effective_size": effective,
+        "effective_share": effective / len(weights),
+        "effective_subjects": float(per_subject.sum() ** 2 / (per_subject @ per_subject)),
+        "mean_weight": float(weights.mean()),
+        "max_weight": float(size.max()),
+        "negative_share": float(size[weights < 0].sum() / size.sum()),
+        **dict(zip(QUANTILES, np.quantile(weights, list(QUANTILES.values())).tolist(), strict=True)),
+    }

@@ -1,0 +1,1 @@
+"""The mixture over hidden actions and latent types, and its EM."""

@@ -1,0 +1,118 @@
+"""Describe the latent types: how common they are, how they start, how they respond, when they show."""
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats
+from unseen.evaluation.features.views import NEXT, REWARD, view_values
+from unseen.evaluation.latent.em import EMRun
+from unseen.evaluation.latent.model import ClassMixture
+from unseen.evaluation.latent.persistence import MOSTLY_PRESENT
+from unseen.evaluation.latent.sample import EMSample
+from unseen.evaluation.latent.selection import TypeSearch
+from unseen.evaluation.latent.structure import ModelStructure
+from unseen.evaluation.learners.linear import regress, residuals
+from unseen.evaluation.logs import rewards
+from unseen.evaluation.numerics import NO_SPREAD, centre_and_scale, normalise, total_by, totals_by
+from unseen.evaluation.results import TypeResults
+from unseen.transitions import Transitions
+
+_COLUMNS = {
+    "profiles": ["type", "column", "mean", "overall_mean", "difference_sd"],
+    "responses": ["type", "action", "outcome", "effect", "effect_sd"],
+    "clarity": ["steps", "share_clear", "agreement"],
+    "learned_actions": ["type", "action", "share"],
+}
+MOST_STEPS = 20
+"""Of the table of clarity. A type that shows later than this is of no use to a policy."""
+CLEAR_TYPE = 0.9
+"""The probability at which that table calls a subject's type clear."""
+
+
+def summarise_types(
+    log: Transitions, structure: ModelStructure, sample: EMSample, run: EMRun, search: TypeSearch
+) -> TypeResults:
+    types = run.posterior.types
+    labels, several = types.argmax(axis=0), len(types) > 1
+    posterior = {"subject": log.subject_ids, "type": labels, **{f"p_{i}": p for i, p in enumerate(types)}}
+    members = np.bincount(labels, minlength=len(types))
+    shares = {
+        "type": np.arange(len(types)),
+        "share": types.mean(axis=1),
+        "subjects": members,
+        "certainty": total_by(labels, types.max(axis=0), len(types)) / np.maximum(members, 1),
+    }
+    empty = pd.DataFrame()
+    return TypeResults(
+        n_types=len(types),
+        posterior=pd.DataFrame(posterior),
+        note=search.note,
+        selection=search.table,
+        too_few_subjects=search.too_few_subjects,
+        shares=pd.DataFrame(shares),
+        profiles=pd.DataFrame(_profiles(log, types) if several else [], columns=_COLUMNS["profiles"]),
+        responses=pd.DataFrame(
+            _responses(log, structure, sample, run) if several else [], columns=_COLUMNS["responses"]
+        ),
+        clarity=pd.DataFrame(_clarity(log, sample, run) if several else [], columns=_COLUMNS["clarity"]),
+        estimates=empty,
+        contrasts=empty,
+        personalised=empty,
+        gains=empty,
+        learned_actions=pd.DataFrame(columns=_COLUMNS["learned_actions"]),
+    )
+
+
+def early_posterior(model: ClassMixture, log: Transitions, sample: EMSample, steps: int) -> Floats:
+    """P(type | the first ``steps`` steps of each episode), as (types, episodes). Nothing later enters it."""
+    return _after(model.log_prior(sample), model.log_steps(sample), log, steps)
+
+
+def _after(prior: Floats, per_step: Floats, log: Transitions, steps: int) -> Floats:
+    seen = (log.step < steps) & log.unbroken
+    evidence = totals_by(log.episode[seen], per_step[:, seen], len(log.initial_state))
+    return normalise(prior[:, log.initial_subject] + evidence, axis=0)[0]
+
+
+def _profiles(log: Transitions, types: Floats) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for name, column in pd.get_dummies(log.initial_state, prefix_sep=" = ").items():
+        values = column.to_numpy(dtype=float)
+        present = ~np.isnan(values)
+        if present.any() and np.ptp(values[present]) > 0:
+            centre, scale = centre_and_scale(values)
+            weights = types[:, log.initial_subject[present]] + NO_SPREAD
+            means = weights @ values[present] / weights.sum(axis=1)
+            rows += [(i, str(name), mean, centre, (mean - centre) / scale) for i, mean in enumerate(means)]
+    return rows
+
+
+def _responses(
+    log: Transitions, structure: ModelStructure, sample: EMSample, run: EMRun
+) -> list[tuple[object, ...]]:
+    outcomes = {REWARD: rewards(log)}
+    for name in structure.outcome.continuous:
+        if name.startswith(NEXT):
+            outcomes[name.removeprefix(NEXT)] = view_values(log, name).to_numpy()
+    values, design = np.array(list(outcomes.values())), sample.design
+    left, weights = residuals(design, values), run.posterior.weights
+    usable = np.isnan(values).mean(axis=0) < 1 - MOSTLY_PRESENT
+    noise = np.sqrt((left**2).sum(axis=1) / np.isfinite(values).sum(axis=1)) + NO_SPREAD
+    coefficients = regress(design, left, weights.reshape(-1, len(log)) * usable, structure.varying)
+    rows: list[tuple[object, ...]] = []
+    for i, of_type in enumerate(coefficients.reshape(*weights.shape[:2], len(values), -1)):
+        typical = design @ weights[i].sum(axis=0) / (weights[i].sum() + NO_SPREAD)
+        for a, label in enumerate(log.action_labels[1:], start=1):
+            effects = (of_type[a] - of_type[0]) @ typical
+            rows += [(i, str(label), *row) for row in zip(outcomes, effects, effects / noise, strict=True)]
+    return rows
+
+
+def _clarity(log: Transitions, sample: EMSample, run: EMRun) -> list[tuple[object, ...]]:
+    per_step, prior = run.model.log_steps(sample), run.model.log_prior(sample)
+    final = run.posterior.types.argmax(axis=0)[log.initial_subject]
+    rows: list[tuple[object, ...]] = []
+    for steps in range(min(MOST_STEPS, int(log.step[log.unbroken].max(initial=0)) + 1) + 1):
+        early = _after(prior, per_step, log, steps)
+        rows.append((steps, (early.max(axis=0) >= CLEAR_TYPE).mean(), (early.argmax(axis=0) == final).mean()))
+    return rows

@@ -1,0 +1,66 @@
+"""A log as evaluation needs it: with discrete actions and a reward."""
+
+import numpy as np
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.errors import InputError
+from unseen.transitions import Transitions
+
+WORTH_SUBSAMPLING = 1.5
+"""A log within this multiple of a limit is used whole: the time saved would not pay for the lost rows."""
+
+
+def check_log(log: Transitions) -> None:
+    """Refuse a log that no estimator can use."""
+    if not log.action_labels:
+        raise InputError("Policy evaluation needs one column of discrete actions. Cut the dose into levels.")
+    if not all(isinstance(name, str) for name in (*log.state, *log.proxies)):
+        raise InputError("Column names must be text. Convert them with frame.rename(columns=str).")
+    if log.reward is None:
+        raise InputError("Policy evaluation needs a reward. Name its column in Transitions.from_frame.")
+    counts = np.bincount(log.action, minlength=log.n_actions)
+    if log.n_actions < 2 or not counts.all():
+        absent = [label for label, count in zip(log.action_labels, counts, strict=True) if not count]
+        problem = f"Action {absent[0]!r}" if absent else f"An action other than {log.action_labels[0]!r}"
+        raise InputError(
+            f"{problem} is never recorded, so the log says nothing about it. Check the action column, "
+            "or merge the action with a neighbouring level."
+        )
+
+
+def uses_proxies(log: Transitions) -> bool:
+    return log.proxies.shape[1] > 0
+
+
+def rewards(log: Transitions) -> Floats:
+    assert log.reward is not None  # `check_log` has refused logs without one
+    return log.reward
+
+
+def recorded(log: Transitions) -> Ints:
+    """The record Ã, as positions among the actions."""
+    return np.asarray(log.action, dtype=np.intp)
+
+
+def validated_counts(log: Transitions) -> Ints:
+    """The validated rows, counted as [true, recorded]."""
+    checked, k = log.validated_action >= 0, log.n_actions
+    keys = log.validated_action[checked] * k + recorded(log)[checked]
+    return np.bincount(keys, minlength=k * k).reshape(k, k)
+
+
+def subsample(
+    log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0
+) -> tuple[Transitions, Flags]:
+    """Random whole subjects with about ``n_rows`` transitions, and which they are. All, if not many more.
+
+    More are taken if needed for ``least_subjects`` of them to have a transition.
+    """
+    order = np.random.default_rng(seed).permutation(log.n_subjects)
+    sizes = np.bincount(log.subject, minlength=log.n_subjects)[order]
+    n_rows = max(n_rows, int(sizes[sizes > 0][:least_subjects].sum()))
+    if len(log) <= WORTH_SUBSAMPLING * n_rows:
+        return log, np.ones(log.n_subjects, dtype=bool)
+    keep = np.zeros(log.n_subjects, dtype=bool)
+    keep[order[np.cumsum(sizes) - sizes < n_rows]] = True
+    return log.select_subjects(keep), keep

@@ -1,0 +1,59 @@
+"""Raise a penalty until fitted iteration would converge.
+
+Off-policy iteration can diverge, and signed weights can make the Gram matrix indefinite. The one solve that
+stands for the iteration would hide both.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from unseen.arrays import Floats
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.sieve import Penalty
+
+SMOOTHER = (8.0, 64.0, 512.0)
+"""Factors on the smooth features' penalty, in turn. By the last, little is left of those features."""
+ADDED = 4.0 ** np.arange(16)
+"""Then, in rows' worth, on the design too: up to more than any log has rows."""
+INTERCEPT_SHARE = 1e-3
+"""Of that, what falls on the intercept, which is the last thing to be shrunk."""
+DEFINITE_WITH = 1 / 3
+"""The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
+
+
+def contracting_penalty(
+    gram: Floats, onward: Floats, penalty: Penalty, estimand: Estimand
+) -> tuple[Floats, float]:
+    """The first penalty that will do, and how much it adds to the design's."""
+    for raised, added in _candidates(penalty, len(gram) // len(penalty.values)):
+        try:
+            np.linalg.cholesky(gram + np.diag(DEFINITE_WITH * raised))
+            update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), onward)
+        except np.linalg.LinAlgError:
+            continue
+        if _growth(update) < estimand.slowest_contraction:
+            return raised, added
+    return raised, added  # the overlap check objects to so much
+
+
+def _candidates(penalty: Penalty, copies: int) -> Iterator[tuple[Floats, float]]:
+    """The smooth features give way first, which only simplifies the model."""
+    for factor in (1.0, *SMOOTHER) if penalty.smooth.any() else (1.0,):
+        values = np.tile(penalty.smoother(factor).values, copies)
+        yield values, 0.0
+    shares = np.tile([INTERCEPT_SHARE, *[1.0] * (len(penalty.values) - 1)], copies)
+    for added in ADDED:
+        yield values + added * shares, float(added)
+
+
+def _growth(matrix: Floats) -> float:
+    """The spectral radius, from the norms of the 64th and 128th powers."""
+    logs, total = [], 0.0
+    for _ in range(8):
+        norm = float(np.linalg.norm(matrix))
+        if norm < 1e-100:
+            return 0.0
+        logs.append(total := 2 * total + np.log(norm))
+        matrix = (matrix / norm) @ (matrix / norm)
+    return float(np.exp((logs[-1] - logs[-2]) / 64))

@@ -1,0 +1,41 @@
+"""The weighted sums from which the linear Q is solved. They cost a pass over the rows, so fits share them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unseen.arrays import Floats
+from unseen.evaluation.features.sieve import BasisRows
+from unseen.evaluation.numerics import cross_product, pick, weighted_chunks
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Per action a, the weighted sums of φ(s) times φ(s), π(b | s′)·φ(s′) for each b, and two rewards."""
+
+    gram: Floats
+    onward: Floats
+    known_return: Floats
+    reward: Floats
+
+    @classmethod
+    def of(cls, basis: BasisRows, weights: Floats) -> "Moments":
+        k, size = len(weights), len(basis.now)
+        taken = [b for b in range(k) if basis.policy_next[b].any()]
+        sums, known = np.zeros((k, size, (len(taken) + 1) * size + 2)), basis.known_return
+        for rows in weighted_chunks(np.abs(weights).sum(axis=0)):
+            now, following = pick(basis.now, rows), pick(basis.following, rows)
+            right = np.empty((sums.shape[2], now.shape[1]), dtype=now.dtype)
+            right[:size], right[-2], right[-1] = now, known[rows], basis.reward[rows]
+            for place, b in zip(right[size:-2].reshape(len(taken), *now.shape), taken, strict=True):
+                np.multiply(following, basis.policy_next[b, rows].astype(now.dtype), out=place)
+            for a in range(k):
+                sums[a] += cross_product(now, weights[a, rows], right)
+        full = np.zeros((k, size, k, size))
+        full[:, :, taken] = sums[:, :, size:-2].reshape(k, size, len(taken), size)
+        return cls(sums[:, :, :size], full.reshape(k, size, k * size), sums[:, :, -2], sums[:, :, -1])
+
+    def unmixed(self, inverse_errors: Floats) -> "Moments":
+        """From moments per recorded action to moments per true action."""
+        parts = (self.gram, self.onward, self.known_return, self.reward)
+        return Moments(*(np.einsum("ra,r...->a...", inverse_errors, part) for part in parts))

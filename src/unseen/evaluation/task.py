@@ -1,0 +1,160 @@
+"""A `Question` checked against a log, before anything is fitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats
+from unseen.columns import is_discrete, require
+from unseen.errors import InputError
+from unseen.evaluation.actions.exact import ExactRecord
+from unseen.evaluation.actions.hidden import HiddenActions
+from unseen.evaluation.actions.known_rates import KnownRates
+from unseen.evaluation.actions.pilot import Pilot
+from unseen.evaluation.actions.protocol import ActionModel
+from unseen.evaluation.actions.validated import ValidatedRates
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.estimators.registry import REGISTRY
+from unseen.evaluation.features.selection import LogFeatures
+from unseen.evaluation.features.sieve import PolicyRule
+from unseen.evaluation.learners.user import UserLearners
+from unseen.evaluation.logs import check_log
+from unseen.evaluation.settings import (
+    HIDDEN_ACTION,
+    NAIVE,
+    WITH_ERROR_RATES,
+    ModelSettings,
+    Question,
+    needs_fold_em,
+)
+from unseen.policy import Policy, parse_policy
+from unseen.transitions import Transitions
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One way of reading the record, with the estimators that are run on it."""
+
+    model: ActionModel
+    estimators: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationTask:
+    question: Question
+    settings: ModelSettings
+    n_types: int
+    estimand: Estimand
+    rules: dict[str, list[PolicyRule]]
+    """Per policy: one rule, or one for each type if it reads the type."""
+    readings: tuple[Reading, ...]
+    learners: UserLearners
+    notes: tuple[str, ...]
+    is_map: bool = False
+    """The sensitivity map needs no usual care. Its intervals take the types as given, since their influence
+    would cost a run of EM at each of its points."""
+
+    @classmethod
+    def make(
+        cls, log: Transitions, question: Question, settings: ModelSettings, n_types: int | None = None
+    ) -> "EvaluationTask":
+        """Until the pilot fit has found ``n_types``, `auto` is taken for two, so a rule may name one."""
+        check_log(log)
+        n_types = n_types or (2 if settings.n_types == "auto" else settings.n_types)
+        given = None if question.initial_states is None else _given_states(log, question.initial_states)
+        policies = [parse_policy(name, spec) for name, spec in question.policies.items()]
+        rules = {policy.name: _rules(policy, log, n_types) for policy in policies}
+        notes = [
+            note for policy in policies for note in _policy_notes(policy, log, len(rules[policy.name]) > 1)
+        ]
+        return cls(
+            question,
+            settings,
+            n_types,
+            Estimand(question.gamma, given),
+            rules,
+            tuple(_readings(log, question)),
+            UserLearners.make(settings, question),
+            tuple(notes),
+        )
+
+    def with_types(self, log: Transitions, n_types: int) -> "EvaluationTask":
+        """For the number that the pilot fit has found."""
+        return self if n_types == self.n_types else self.make(log, self.question, self.settings, n_types)
+
+    @property
+    def trusts_record(self) -> bool:
+        """Whether nothing that is estimated depends on any EM, not even for the choice of terms."""
+        return self.settings.n_types == 1 and set(self.question.estimators) <= set(NAIVE)
+
+    @property
+    def needs_fold_em(self) -> bool:
+        return needs_fold_em(self.question.estimators, self.n_types)
+
+    def features(self, pilot: Pilot) -> LogFeatures:
+        return pilot.features if self.trusts_record or pilot.mixture is None else pilot.mixture.structure
+
+
+def _readings(log: Transitions, question: Question) -> Iterator[Reading]:
+    asked = set(question.estimators)
+    if any(REGISTRY[name].checked_against_lure for name in asked):
+        asked.add("lure")
+    if names := tuple(name for name in HIDDEN_ACTION if name in asked):
+        yield Reading(HiddenActions(), names)
+    if names := tuple(name for name in WITH_ERROR_RATES if name in asked):
+        known = question.error_rates
+        yield Reading(
+            ValidatedRates.estimate(log) if known is None else KnownRates.given(known, log.n_actions), names
+        )
+    if names := tuple(name for name in dict.fromkeys(question.estimators) if name in NAIVE):
+        yield Reading(ExactRecord(), names)
+
+
+def _rules(policy: Policy, log: Transitions, n_types: int) -> list[PolicyRule]:
+    def for_type(latent_type: int | None) -> PolicyRule:
+        def rule(states: pd.DataFrame) -> Floats:
+            table = policy.probabilities(states, log.action_labels, latent_type, ordered=log.actions_ordered)
+            return np.ascontiguousarray(table.T)
+
+        return rule
+
+    rules = [for_type(i if n_types > 1 else None) for i in range(n_types)]
+    first = rules[0](log.state)
+    return rules[:1] if all(np.array_equal(rule(log.state), first) for rule in rules[1:]) else rules
+
+
+def _policy_notes(policy: Policy, log: Transitions, reads_type: bool) -> Iterator[str]:
+    if reads_type:
+        yield f"Policy '{policy.name}' is told each subject's type, which no one knows at the start."
+    expression = policy.expression(log.action_labels)
+    read = [column for column in (expression.columns if expression else ()) if column in log.state]
+    if read and (missing := int(log.state[read].isna().any(axis=1).sum())):
+        yield f"Policy '{policy.name}' meets a missing value in {missing:,} states; comparing it is false."
+
+
+def _given_states(log: Transitions, frame: object) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        raise InputError("initial_states must be a data frame with at least one row and the state's columns.")
+    require(frame, list(log.state.columns))
+    columns: dict[str, object] = {}
+    for name, dtype in log.state.dtypes.items():
+        column = frame[name].reset_index(drop=True)
+        if isinstance(dtype, pd.CategoricalDtype):
+            bad = column.notna() & ~column.isin(dtype.categories)
+            converted = column.astype(object).mask(bad).astype(dtype)
+        else:
+            converted = pd.to_numeric(
+                column.astype(object) if is_discrete(column) else column, errors="coerce"
+            )
+            converted = converted.astype(float)
+            bad = (converted.isna() & column.notna()) | np.isinf(converted)
+        bad |= column.isna() & (not log.state[name].hasnans)
+        if bad.any():
+            raise InputError(
+                f"initial_states holds {column[bad].iloc[0]!r} in column {name!r}, which the log never does. "
+                "Give values of the kind that the log has."
+            )
+        columns[str(name)] = converted
+    return pd.DataFrame(columns)
