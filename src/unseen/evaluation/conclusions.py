@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.checks import stability
 from unseen.evaluation.checks.overlap import overlap_checks
@@ -23,16 +21,14 @@ Estimates = dict[tuple[str, str], Estimate]
 Selection = Callable[[FoldScores], Sequence[PolicyScores]]
 """Takes the same policies out of every fold."""
 
-_EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "fold_agreement", "error_rate"]
-
 
 @dataclass(frozen=True, eq=False)
 class Conclusions:
     estimates: Estimates
     learned: Estimates
     """Of the policies that were learned in the folds."""
-    overlap: pd.DataFrame
-    em_folds: pd.DataFrame
+    overlap: list[dict[str, object]]
+    """The rows of `Evaluation.overlap`."""
     verdicts: Verdicts
 
 
@@ -54,19 +50,18 @@ def conclude(
 
     estimates = pool_estimates(log, task, scores, asked)
     overlap, of_overlap = _overlap(log, scores, lambda fold: [*asked(fold), *learned(fold)])
-    em_folds = _em_folds(scores)
     checks = [
         *(pilot.mixture.checks if pilot.mixture else ()),
         *of_overlap,
         *_estimate_checks(log, task, estimates),
     ]
-    if len(em_folds):
-        checks += stability.em_checks(em_folds)
+    if fits := [fold.em.figures for folds in scores for fold in folds if fold.em]:
+        checks += stability.em_checks(fits)
         checks += [stability.user_learners_check()] * task.learners.enter_em
     for number in numbers:
         checks += task.readings[number].model.checks(log, task.features(pilot))
     verdicts = Verdicts.gather(checks, task.n_types)
-    return Conclusions(estimates, pool_estimates(log, task, scores, learned), overlap, em_folds, verdicts)
+    return Conclusions(estimates, pool_estimates(log, task, scores, learned), overlap, verdicts)
 
 
 def pool_estimates(
@@ -90,16 +85,17 @@ def pool_estimates(
 
 def _overlap(
     log: Transitions, scores: Sequence[Sequence[FoldScores]], select: Selection
-) -> tuple[pd.DataFrame, list[CheckResult]]:
+) -> tuple[list[dict[str, object]], list[CheckResult]]:
     folds = [fold for repeat in scores for fold in repeat]
-    rows, checks = [], []
+    rows: list[dict[str, object]] = []
+    checks = []
     for parts in zip(*map(select, folds), strict=True):
         policy, estimators = parts[0].policy, tuple(parts[0].scores)
         pooled = PooledOverlap.pool(log, [fold.held_out for fold in folds], [part.overlap for part in parts])
         rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
         if estimators[0] not in NAIVE:
             checks += [check.only_for(policy, estimators) for check in overlap_checks(policy, pooled)]
-    return pd.DataFrame(rows, columns=None if rows else ["policy", "estimator", "bounded_rows"]), checks
+    return rows, checks
 
 
 def _estimate_checks(log: Transitions, task: EvaluationTask, estimates: Estimates) -> Iterator[CheckResult]:
@@ -115,13 +111,3 @@ def _estimate_checks(log: Transitions, task: EvaluationTask, estimates: Estimate
         if len(estimate.repeats) > 1:
             checks.append(stability.split_check(policy, estimate))
         yield from (check.only_for(policy, [name]) for check in checks)
-
-
-def _em_folds(scores: Sequence[Sequence[FoldScores]]) -> pd.DataFrame:
-    rows = [
-        {"repeat": repeat, "fold": number, **fold.em.figures}
-        for repeat, folds in enumerate(scores)
-        for number, fold in enumerate(folds)
-        if fold.em is not None
-    ]
-    return pd.DataFrame(rows, columns=_EM_COLUMNS).astype({"converged": bool, "iterations": int})

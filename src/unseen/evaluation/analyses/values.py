@@ -34,6 +34,8 @@ from unseen.evaluation.settings import ModelSettings, Question
 from unseen.evaluation.task import EvaluationTask
 from unseen.transitions import Transitions
 
+_EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "fold_agreement", "error_rate"]
+
 score_folds = partial(cross_fit, learn=score_personalised)
 """The fold loop, with all that `summarise` reports."""
 
@@ -64,13 +66,9 @@ def summarise(
     usual_care = Pool(log, scores).estimate(
         [[f.usual_care for f in folds if f.usual_care] for folds in scores]
     )
-    overlap = found.overlap[found.overlap["estimator"].isin(question.estimators)].reset_index(drop=True)
-    paths = [
-        (repeat, number, step, value)
-        for repeat, folds in enumerate(scores)
-        for number, fold in enumerate(folds)
-        for step, value in enumerate(fold.em.path if fold.em else (), start=1)
-    ]
+    shown = [row for row in found.overlap if row["estimator"] in question.estimators]
+    overlap = pd.DataFrame(shown, columns=None if shown else ["policy", "estimator", "bounded_rows"])
+    em_folds, convergence = _em_tables(scores)
     rates = [reading.model.matrix for reading in task.readings if isinstance(reading.model, KnownRates)]
     if pilot.mixture is None:  # no estimate needed EM, so it runs only for one who reads what it finds
         mixture = cache(partial(fit_pilot_mixture, log, pilot.features, task.settings))
@@ -92,8 +90,8 @@ def summarise(
             for (policy, name), estimate in estimates.items()
         ),
         overlap=overlap,
-        convergence=pd.DataFrame(paths, columns=["repeat", "fold", "iteration", "log_likelihood"]),
-        folds=found.em_folds,
+        convergence=convergence,
+        folds=em_folds,
         corrected_rates=_matrix(log, rates[0]) if rates else pd.DataFrame(),
         types=types,
         gamma=question.gamma,
@@ -115,6 +113,17 @@ def summarise(
             name: np.array([estimate.influence for (_, by), estimate in estimates.items() if by == name])
             for name in question.estimators
         },
+    )
+
+
+def _em_tables(scores: Sequence[Sequence[FoldScores]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """How EM went in each fold, and its paths."""
+    fits = [(r, i, fold.em) for r, folds in enumerate(scores) for i, fold in enumerate(folds) if fold.em]
+    rows = [{"repeat": r, "fold": i, **em.figures} for r, i, em in fits]
+    paths = [(r, i, step, value) for r, i, em in fits for step, value in enumerate(em.path, start=1)]
+    return (
+        pd.DataFrame(rows, columns=_EM_COLUMNS).astype({"converged": bool, "iterations": int}),
+        pd.DataFrame(paths, columns=["repeat", "fold", "iteration", "log_likelihood"]),
     )
 
 

@@ -1,8 +1,7 @@
 """Would other starts, folds, splits or a less trusting estimator have said the same?"""
 
-from collections.abc import Iterator
-
-import pandas as pd
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
 from unseen.evaluation.checks.verdict import USE_KNOWN_RATES, CheckResult, judge
 from unseen.evaluation.inference.estimate import Estimate
@@ -19,12 +18,12 @@ LEAST_GAP_SE = 0.5
 significantly, by an amount that does not matter."""
 
 
-def em_checks(folds: pd.DataFrame) -> Iterator[CheckResult]:
+def em_checks(folds: Sequence[Mapping[str, float]]) -> Iterator[CheckResult]:
     more = f"The log does not pin the hidden classes down. {USE_KNOWN_RATES}"
     yield judge(
         "stability.convergence",
         "share of folds in which EM converged",
-        folds["converged"].mean(),
+        fmean(fold["converged"] for fold in folds),
         passed="EM converged in every fold.",
         failed="EM was still moving when it stopped, so the likelihood is nearly flat.",
         advice=f"Raise max_iterations. {more}",
@@ -32,7 +31,7 @@ def em_checks(folds: pd.DataFrame) -> Iterator[CheckResult]:
     yield judge(
         "stability.start_agreement",
         "least agreement between equally good EM starts",
-        folds["start_agreement"].min(),
+        min(fold["start_agreement"] for fold in folds),
         passed="Equally good starts found the same classes.",
         failed="Different starts found different classes that fit equally well.",
         advice=f"Raise n_starts. {more}",
@@ -40,7 +39,7 @@ def em_checks(folds: pd.DataFrame) -> Iterator[CheckResult]:
     yield judge(
         "stability.fold_agreement",
         "least agreement between a fold's classes and those from all rows",
-        folds["fold_agreement"].min(),
+        min(fold["fold_agreement"] for fold in folds),
         passed="The folds found the same classes.",
         failed="The hidden classes change with the subjects that they are fitted to.",
         advice=more,

@@ -1,5 +1,6 @@
 """The basis in which Q and the density ratio are fitted. It grows slowly with the number of rows."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -11,7 +12,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.logs import rewards
-from unseen.evaluation.numerics import NO_ROWS, chunks, total_by
+from unseen.evaluation.numerics import NO_ROWS, chunks
 from unseen.transitions import Transitions
 
 PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
@@ -211,13 +212,10 @@ def _bump_count(state: StateFeatures, n_rows: int, n_columns: int, room: int) ->
 
 
 def _spread_out(points: Floats, count: int) -> Floats:
-    """Centres that cover the points: a little k-means from the first ones, which are in random order."""
-    centres = points[:, :count].T.copy()
-    for _ in range(LLOYD_ROUNDS if count else 0):
-        nearest = ((centres**2).sum(axis=1) - 2 * points.T @ centres.T + 1e-9 * np.arange(count)).argmin(
-            axis=1
-        )
-        sizes = np.bincount(nearest, minlength=count)[:, None]
-        sums = np.stack([total_by(nearest, row, count) for row in points], axis=1)
-        centres = (sums + 1e-3 * centres) / (sizes + 1e-3)
-    return centres
+    """Centres that cover the points: k-means from the first ones, which are in random order."""
+    if not count:
+        return np.empty((0, len(points)))
+    from scipy.cluster.vq import kmeans2
+
+    with warnings.catch_warnings(action="ignore"):  # a centre without points stays where it is
+        return np.asarray(kmeans2(points.T, points[:, :count].T, LLOYD_ROUNDS, minit="matrix")[0])

@@ -26,14 +26,15 @@ def contracting_penalty(
     gram: Floats, onward: Floats, penalty: Penalty, estimand: Estimand
 ) -> tuple[Floats, float]:
     """The first penalty that will do, and how much it adds to the design's."""
+    used = onward.any(axis=0)  # an action that the policy never takes adds only zero eigenvalues
     for raised, added in _candidates(penalty, len(gram) // len(penalty.values)):
         try:
             np.linalg.cholesky(gram + np.diag(DEFINITE_WITH * raised))
-            update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), onward)
+            update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), onward[:, used])[used]
+            if np.abs(np.linalg.eigvals(update)).max(initial=0) < estimand.slowest_contraction:
+                return raised, added
         except np.linalg.LinAlgError:
             continue
-        if _growth(update) < estimand.slowest_contraction:
-            return raised, added
     return raised, added  # the overlap check objects to so much
 
 
@@ -45,15 +46,3 @@ def _candidates(penalty: Penalty, copies: int) -> Iterator[tuple[Floats, float]]
     shares = np.tile([INTERCEPT_SHARE, *[1.0] * (len(penalty.values) - 1)], copies)
     for added in ADDED:
         yield values + added * shares, float(added)
-
-
-def _growth(matrix: Floats) -> float:
-    """The spectral radius, from the norms of the 64th and 128th powers."""
-    logs, total = [], 0.0
-    for _ in range(8):
-        norm = float(np.linalg.norm(matrix))
-        if norm < 1e-100:
-            return 0.0
-        logs.append(total := 2 * total + np.log(norm))
-        matrix = (matrix / norm) @ (matrix / norm)
-    return float(np.exp((logs[-1] - logs[-2]) / 64))
