@@ -34,8 +34,8 @@ LEVEL = 0.95
 
 ROW_BUDGET, MOST_REPLICATIONS = 80_000, 12
 """Per scenario: the rehearsal then costs about as much as a few evaluations of the log, or less."""
-SMALL_LOG = 5_000
-"""Below it, two folds would leave too few rows to train on, and three are used."""
+SMALL_LOG, SMALL_LOG_FOLDS = 5_000, 3
+"""Two folds are quickest, but would leave a small log too few rows to train on."""
 LEAST_SUBJECTS = 5
 """So that every fold has subjects on both sides."""
 LEAST_PRESENT = 1e-3
@@ -123,7 +123,10 @@ def rehearse(log: Transitions, gamma: float, settings: RehearsalSettings | None 
     )
     count = settings.replications
     count = int(np.clip(ROW_BUDGET // len(log), 2, MOST_REPLICATIONS)) if count == "auto" else count
-    effect, n_folds = settings.effect * float(ground.noise.std()), 3 if len(log) < SMALL_LOG else 2
+    effect, n_folds = (
+        settings.effect * float(ground.noise.std()),
+        SMALL_LOG_FOLDS if len(log) < SMALL_LOG else 2,
+    )
     asked = {"policies": {"always": 1, "never": 0}, "gamma": gamma, "estimators": REHEARSED, "level": LEVEL}
     question, estimand = checked(Question, asked | {"error_rates": rates.tolist()}), Estimand(gamma)
     rows = []
