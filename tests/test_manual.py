@@ -16,7 +16,7 @@ def test_every_section_of_the_methods_leads_to_files_and_names_that_exist():
     headings = re.findall(r"^#+ (.*)", (DOCS / "methods.md").read_text("utf-8"), re.M)
     anchors = {re.sub(r"[^\w ]", "", heading.lower()).replace(" ", "-") for heading in headings}
     assert set(re.findall(r"\(methods\.md#([\w-]+)\)", table)) == anchors
-    links = re.findall(r"\((\.\./src/[\w/.]+)\)(?:: ([^|]*))?", table)
+    links = re.findall(r"\((\.\./src/[\w/.]+)\)(?:: ([^|\[]*))?", table)
     assert len(links) >= len(anchors)
     for path, names in links:
         code = (DOCS / path).read_text("utf-8")

@@ -98,6 +98,16 @@ def test_old_results_make_a_report_with_the_advice_of_the_check_that_objected(tm
     assert study.sensitivity.tipping["sentence"][0] in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_old_results_get_the_ids_and_limits_that_the_same_study_gets_today():
+    old = load(Evaluation, RELEASE / "evaluation.safetensors")
+    log, estimators = read_transitions(RELEASE / "transitions.safetensors"), ["posterior", "corrected", "drl"]
+    new = unseen.evaluate(log, POLICIES, 0.7, estimators, 2, 0, old.corrected_rates, n_types=2, n_repeats=1)
+    columns = ["id", "weak_limit", "violated_limit"]
+    pd.testing.assert_frame_equal(old.diagnostics[columns], new.diagnostics[columns])
+    for before, now in ((old.estimates, new.estimates), (old.types.gains, new.types.gains)):
+        assert before["check_id"].tolist() == now["check_id"].tolist()
+
+
 def test_old_models_give_the_answers_that_they_gave():
     from unseen.control.individualized import IndividualizedPolicy
     from unseen.factors.saving import load_types

@@ -57,8 +57,33 @@ def test_the_map_gives_evaluates_answer_at_the_same_rates(world, n_subjects, che
         assert (point["verdict"], point["reason"]) == (own["verdict"], own["reason"])
         assert point["difference"] == pytest.approx(own["difference"], rel=1e-9)
         assert point["se"] == pytest.approx(own["se"], rel=0.1 if options else 1e-9)
-    assert found.tipping["check_id"][0] == found.grid["check_id"][0] == decided_by
-    assert ("rule out an exact record" in found.tipping["sentence"][0]) == bool(checked)
+    tipping = found.tipping.iloc[0]
+    assert found.grid["check_id"][0] == decided_by and tipping["check_id"] == (
+        "none" if checked else decided_by
+    )
+    if checked:  # the validated rows refute the map's starting point, but not what would follow from it
+        assert tipping["ahead"] == "always" and tipping["sentence"].endswith("the record is not exact.")
+
+
+def test_the_map_takes_a_start_for_the_types_and_names_the_policies_that_it_leaves_out():
+    log = Typed().log(Typed().simulate(0.2, 0, 120, 8))
+    start = pd.DataFrame(np.random.default_rng(0).dirichlet([1, 1], log.n_subjects), index=log.subject_ids)
+    options = {"n_types": 2, "type_start": start, "n_starts": 1, "max_iterations": 6}
+    policies = POLICIES | {"rule": "type == 0", "function": lambda states: states["type"] == 0}
+    with pytest.warns(UserWarning, match="leaves out.*'rule', 'function'"):
+        grid = unseen.sensitivity_analysis(log, policies, **ONE_POINT, **options).grid
+    own = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2, 0, np.eye(2), n_repeats=1, **options)
+    assert len(grid) == 2 and grid["difference"][0] == pytest.approx(own.contrasts["difference"][0], rel=1e-9)
+
+
+def test_a_policy_is_learned_whatever_the_actions_are_called():
+    table = Typed().simulate(0.2, 0, 80, 8)
+    policies = [
+        unseen.learn_policy(Typed().log(table.assign(a=table["a"] + first)), 0.9, 2) for first in (0, 5)
+    ]
+    assert policies[1].action_labels == (5, 6) and np.array_equal(
+        policies[0].coefficients, policies[1].coefficients
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,6 +124,8 @@ def test_an_option_without_a_meaning_is_refused_and_one_without_an_effect_is_nam
         "q_learner": Ridge(),
         "outcome_learner": Ridge(),
         "warm_up": 3,
+        "max_types": 3,
+        "n_starts": 5,
         "type_start": start,
     }
     notes = unseen.evaluate(log, POLICIES, 0.9, ["lstd"], 2, n_repeats=1, **idle).notes

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from unseen.errors import InputError, suggest
-from unseen.evaluation.actions.pilot import fit_pilot_mixture, run_pilot
+from unseen.evaluation.actions.pilot import run_pilot
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
-from unseen.evaluation.analyses.notes import unused_options
+from unseen.evaluation.analyses.options import unused_model_options, unused_options, unused_type_start
 from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
 from unseen.evaluation.analyses.values import estimate_values
-from unseen.evaluation.features.selection import choose_features
 from unseen.evaluation.results import Evaluation, Sensitivity
 from unseen.evaluation.settings import ESTIMATORS, ModelSettings, Question, SensitivitySettings, checked
 from unseen.evaluation.task import EvaluationTask
@@ -74,13 +73,22 @@ def evaluate(
 
 
 def learn_policy(
-    log: Transitions, gamma: float = 0.9, n_types: int | str = "auto", seed: int = 0, **options: Any
+    log: Transitions,
+    gamma: float = 0.9,
+    n_types: int | str = "auto",
+    seed: int = 0,
+    *,
+    type_start: pd.DataFrame | None = None,
+    **options: Any,
 ) -> PersonalisedPolicy:
     """Learn the personalised policy from the whole log. `evaluate` gives its value, on held-out subjects."""
     _refuse(options, _NOT_FOR_LEARNING, "learn_policy, which learns a policy and values none")
     settings, question = _settings(policies={"": 0}, gamma=gamma, n_types=n_types, seed=seed, **options)
-    task = EvaluationTask.make(log, question, settings)
-    return PersonalisedPolicy.from_pilot(log, fit_pilot_mixture(log, choose_features(log), settings), task)
+    task = EvaluationTask.make(log, question.model_copy(update={"policies": {}}), settings)
+    pilot = run_pilot(log, settings, type_start)
+    assert pilot.mixture is not None
+    _warn(*unused_model_options(settings, has_fold_em=False), *unused_type_start(type_start, pilot.n_types))
+    return PersonalisedPolicy.from_pilot(log, pilot.mixture, task)
 
 
 def sensitivity_analysis(
@@ -92,18 +100,29 @@ def sensitivity_analysis(
     n_types: int | str = 1,
     *,
     n_repeats: int | str = "auto",
+    type_start: pd.DataFrame | None = None,
     **options: Any,
 ) -> Sensitivity:
     """Every contrast over a grid of ``miss_rates`` and ``false_rates``, with its tipping point."""
+    if list(options.get("estimators", ())) == ["corrected"]:  # which is what the map runs
+        del options["estimators"]
     _refuse(options, _NOT_FOR_THE_MAP, "sensitivity_analysis, which is `corrected` at each point of its grid")
     grid = checked(SensitivitySettings, options)
     options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
     settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
     task, assignments = map_task(log, question, settings), assign_folds(log, n_folds, n_repeats, seed)
-    pilot = run_pilot(log, settings, with_em=task is not None)
-    for note in unused_options(task.with_types(log, pilot.n_types)) if task else ():
-        warnings.warn(note, stacklevel=2)
+    pilot = run_pilot(log, settings, type_start, with_em=len(task.rules) > 1)
+    task = task.with_types(log, pilot.n_types)
+    if left_out := [name for name in policies if name not in task.rules or task.reads_type(name)]:
+        _warn(f"The map leaves out the policies that read the type: {left_out}.")
+    if pilot.mixture is not None:
+        _warn(*unused_options(task), *unused_type_start(type_start, pilot.n_types))
     return sensitivity(log, task, pilot, assignments, grid)
+
+
+def _warn(*sentences: str) -> None:
+    for sentence in sentences:
+        warnings.warn(sentence, stacklevel=3)
 
 
 def _refuse(options: Collection[str], useless: Collection[str], function: str) -> None:

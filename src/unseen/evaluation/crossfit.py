@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from unseen.arrays import Flags, Ints
-from unseen.evaluation.actions.classes import FoldClasses, SubjectTypes
+from unseen.evaluation.actions.classes import SubjectTypes
 from unseen.evaluation.actions.fold_em import FoldEM, fit_fold_em
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.actions.protocol import ActionEvidence, FoldInputs
@@ -61,54 +62,47 @@ def score_fold(
     em: FoldEM | None,
     learn: LearnPolicies | None = None,
 ) -> FoldScores:
+    """Fit on the training subjects, and give the held-out subjects' sums for every policy and estimator."""
     split = FoldSplit.make(log, held_out, task.features(pilot).state)
 
-    # What each row says of its true action, and each subject of its type.
-    classes = None if em is None else FoldClasses.rebuild(split, em, task.learners)
-    types = SubjectTypes.single(split.logs) if classes is None or task.n_types == 1 else classes.types
-    if task.is_map:
-        types = replace(types, through_em=None)
-    designs = split.designs() if classes is None else classes.designs
-    inputs = FoldInputs(split, designs, types, classes, task.learners.behaviour)
-    evidence = [reading.model.fit(inputs) for reading in task.readings]
+    # What each row says of its true action, under each reading of the record.
+    inputs = FoldInputs.make(split, em, task.learners, task.types_given)
+    readings = [reading.model.fit(inputs) for reading in task.readings]
 
-    # The nuisances, then the scores, one policy at a time: a policy's basis is the largest thing in memory.
-    fold = FoldContext(split, task.estimand, EndRisk.fit(split.logs, designs, task.estimand))
-    policies = [scores for policy in task.rules for scores in _score_policy(fold, evidence, task, policy)]
-    usual_care = None if task.is_map else _score_usual_care(fold, types)
-    learned = None if learn is None else learn(fold, evidence, task)
-
-    summary = None
-    if em is not None and classes is not None and pilot.mixture is not None:
-        agreement = classes.agreement_with(pilot.mixture.posterior.weights[:, :, held_out[log.subject]])
-        summary = EMSummary(em.figures | {"fold_agreement": agreement}, em.path)
+    # The nuisances, then the scores. One policy at a time, since its basis is the largest thing in memory.
+    fold = FoldContext(split, task.estimand, EndRisk.fit(split.logs, inputs.designs, task.estimand))
     return FoldScores(
-        held_out, tuple(policies), fold.start_sums(types, 1.0, 1.0), summary, usual_care, learned
+        held_out,
+        policies=tuple(scores for name in task.rules for scores in _score_policy(fold, readings, task, name)),
+        usual_care=_score_usual_care(fold, inputs.types) if task.with_usual_care else None,
+        learned=learn(fold, readings, task) if learn else None,
+        shares=fold.type_shares(inputs.types),
+        em=_em_summary(inputs, em, pilot),
     )
 
 
 def _score_policy(
-    fold: FoldContext, evidence: Sequence[ActionEvidence], task: EvaluationTask, policy: str
+    fold: FoldContext, readings: Sequence[ActionEvidence], task: EvaluationTask, policy: str
 ) -> Iterator[PolicyScores]:
     bases = [PolicyBasis.make(fold.split, rule, fold.estimand) for rule in task.rules[policy]]
-    # A reading that knows no types cannot value a policy that reads them.
-    usable = {number: said for number, said in enumerate(evidence) if said.types.count >= len(bases)}
-    by_type = bases * (task.n_types // len(bases))
-    moments = {
-        key: [Moments.of(by_type[i].rows.train, said.weights(i).observed) for i in range(said.types.count)]
-        for key, said in {said.observed_key: said for said in usable.values()}.items()
-    }
-    for number, said in usable.items():
-        parts = [
-            fold.fit_type(by_type[i], said, i, task.learners.q, of_type)
-            for i, of_type in enumerate(moments[said.observed_key])
-        ]
-        fit = PolicyFit(fold, said, tuple(parts))
-        scores = {
-            name: REGISTRY[name].score(replace(fit, by_type=name in task.question.estimators))
-            for name in task.readings[number].estimators
-        }
-        yield PolicyScores(policy, number, scores, fit.overlap())
+    basis_of_type = bases if task.reads_type(policy) else bases * task.n_types
+    # Readings that differ only in their error rates have the same sums over the rows, so those are made once.
+    alike = groupby(enumerate(readings), key=lambda numbered: numbered[1].observed_key)
+    for group in (list(members) for _, members in alike):
+        first = group[0][1]
+        types = range(first.types.count)
+        if task.reads_type(policy) and len(types) == 1:
+            continue  # a reading that knows no types cannot value this policy
+        moments = [Moments.of(basis_of_type[i].rows.train, first.weights(i).observed) for i in types]
+        for number, evidence in group:
+            parts = tuple(
+                fold.fit_type(basis_of_type[i], evidence, i, task.learners.q, moments[i]) for i in types
+            )
+            fit, scores = PolicyFit(fold, evidence, parts), {}
+            for name in task.readings[number].estimators:
+                is_reported = name in task.question.estimators  # and not run only to check another
+                scores[name] = REGISTRY[name].score(replace(fit, by_type=is_reported))
+            yield PolicyScores(policy, number, scores, fit.overlap())
 
 
 def _score_usual_care(fold: FoldContext, types: SubjectTypes) -> Score:
@@ -116,3 +110,11 @@ def _score_usual_care(fold: FoldContext, types: SubjectTypes) -> Score:
     basis = PolicyBasis.make(fold.split, only_action, fold.estimand, bumps=False)
     parts = tuple(fold.fit_type(basis, evidence, i) for i in range(types.count))
     return doubly_robust(PolicyFit(fold, evidence, parts), bridged)
+
+
+def _em_summary(inputs: FoldInputs, em: FoldEM | None, pilot: Pilot) -> EMSummary | None:
+    if em is None or inputs.classes is None or pilot.mixture is None:
+        return None
+    rows = inputs.split.held_out[inputs.split.whole.subject]
+    agreement = inputs.classes.agreement_with(pilot.mixture.posterior.weights[:, :, rows])
+    return EMSummary(em.figures | {"fold_agreement": agreement}, em.path)

@@ -1,7 +1,7 @@
 """What is estimated: V(π) = E Σ γᵗ Rₜ, summed for ever and not normalised.
 
 A terminal step leads to an absorbing state that earns a constant c per step, so V = c / (1 − γ) there (ours).
-No other module does arithmetic with 1 − γ, or knows what follows an end.
+No other module of evaluation does arithmetic with 1 − γ.
 """
 
 from dataclasses import dataclass

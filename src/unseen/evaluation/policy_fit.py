@@ -68,13 +68,19 @@ class FoldContext:
         """(types, held-out subjects): the type's probability times the start's value, summed over episodes.
 
         The values are those of the held-out episodes' first states, and of the given states if there are any.
+        With given states g, an episode's term is mean P(l | g)·V(g) + (P(l | trajectory) − P(l | s₀))·V(s₀):
+        the second part has mean zero, and carries the doubt about the types.
         """
         log, states = self.split.logs.test, self.estimand.initial_states
         terms = types.posterior.test[:, log.initial_subject] * held_out
-        if states is not None:  # only the doubt about the types is left to vary between subjects
+        if states is not None:
             terms += (types.prior(states) * given).mean(axis=1, keepdims=True)
             terms -= types.prior(log.initial_state) * held_out
         return totals_by(log.initial_subject, terms, log.n_subjects)
+
+    def type_shares(self, types: SubjectTypes) -> Floats:
+        """Each held-out subject's part in the types' shares, which are the values of a constant one."""
+        return self.start_sums(types, held_out=1.0, given=1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +100,14 @@ class PolicyFit(Generic[E]):
             by_type[part.latent_type] += (posterior[part.latent_type] * part.held_out.density_ratio).sum(
                 axis=0
             )
-        support = np.sum(
+        unsupported, visits, bounded_rows = np.sum(
             [_support(self.fold, part, posterior[part.latent_type]) for part in self.parts], axis=0
         )
         return FoldOverlap(
             np.asarray(by_type.sum(axis=0), dtype=np.float32),
-            unsupported=float(support[0]),
-            visits=float(support[1]),
-            bounded_rows=float(support[2]),
+            unsupported=float(unsupported),
+            visits=float(visits),
+            bounded_rows=float(bounded_rows),
             added_penalty=max(part.models.added_penalty for part in self.parts),
             by_type=np.column_stack([(by_type**2).sum(axis=1), posterior.sum(axis=(1, 2))]),
         )
@@ -118,10 +124,8 @@ def _support(fold: FoldContext, part: TypeFit, posterior: Floats) -> tuple[float
     ratio = np.abs(part.models.state_ratio(TEST))
     visits = posterior.sum(axis=0) * np.maximum(ratio, LEAST_VISITS * ratio.mean())
     taken = np.abs(posterior * part.held_out.density_ratio).sum(axis=0)
-    unsupported = (
-        visits @ (policy * rare).sum(axis=0)
-        + fold.estimand.gamma * taken[basis.new_next_state].sum()
-        + visits.sum() * basis.new_start_share
-    )
+    by_rare_actions = visits @ (policy * rare).sum(axis=0)
+    into_new_states = fold.estimand.gamma * taken[basis.new_next_state].sum()
+    from_new_starts = visits.sum() * basis.new_start_share
     bounded = (behaviour < least_behaviour(len(split.logs.train))) & (policy > 0)
-    return unsupported, visits.sum(), posterior[bounded].sum()
+    return by_rare_actions + into_new_states + from_new_starts, visits.sum(), posterior[bounded].sum()

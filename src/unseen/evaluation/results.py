@@ -130,8 +130,8 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
-            for name, table in add_check_ids(vars(self), NO_CHECK).items():
-                object.__setattr__(self, name, table)
+            for name, upgraded in add_check_ids(vars(self), NO_CHECK).items():
+                object.__setattr__(self, name, upgraded)
 
     if not TYPE_CHECKING:  # a type checker would take every name for an attribute
 
@@ -163,13 +163,13 @@ class Sensitivity:
     """Each contrast by the `corrected` estimator, over a grid of assumed error rates."""
 
     grid: pd.DataFrame
-    """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible, verdict``. Rates
-    that the record itself rules out are not ``feasible``, and have no numbers."""
+    """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible, verdict, reason,
+    check_id``. Rates that the record rules out, or nearly so, are not ``feasible``, and have no numbers."""
     tipping: pd.DataFrame
-    """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason, check_id``; the verdict
-    is that of `corrected` with an exact record. ``ahead`` is empty when that is violated or shows no clear
-    difference. Each rate is where the interval first reaches zero, the other being 0, and is missing if that
-    never happens on the grid."""
+    """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason, check_id, highest_miss_rate,
+    is_not_exact``. The verdict is that of `corrected` if the record is exact, and the last column says
+    whether validated rows refute that. ``ahead`` is empty when that is violated or shows no clear difference.
+    Each rate is where the interval first reaches zero, the other being 0, and missing if it never does."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,9 +52,9 @@ class EvaluationTask:
     readings: tuple[Reading, ...]
     learners: UserLearners
     notes: tuple[str, ...]
-    is_map: bool = False
-    """The sensitivity map needs no usual care. Its intervals take the types as given, since their influence
-    would cost a run of EM at each of its points."""
+    with_usual_care: bool = True
+    types_given: bool = False
+    """Whether intervals leave out the types' uncertainty, which costs a run of EM for every score."""
 
     @classmethod
     def make(
@@ -92,6 +92,9 @@ class EvaluationTask:
     @property
     def needs_fold_em(self) -> bool:
         return needs_fold_em(self.question.estimators, self.n_types)
+
+    def reads_type(self, policy: str) -> bool:
+        return len(self.rules[policy]) > 1
 
     def features(self, pilot: Pilot) -> LogFeatures:
         return pilot.features if self.trusts_record or pilot.mixture is None else pilot.mixture.structure

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-NOT_EXACT = "record.validated_fit"
-"""The check by which validated rows rule out the map's starting point."""
-
 
 @dataclass(frozen=True)
 class TippingPoint:
@@ -15,7 +12,8 @@ class TippingPoint:
     versus: str
     verdict: str
     """With an exact record."""
-    is_ruled_out: bool
+    is_not_exact: bool
+    """Whether validated rows refute an exact record."""
     ahead: str = ""
     """Empty when the exact record is violated, or shows no clear difference."""
     miss_rate: float = np.nan
@@ -24,10 +22,10 @@ class TippingPoint:
     """Among the points that are not violated."""
 
     @classmethod
-    def find(cls, grid: pd.DataFrame, higher_is_better: bool) -> "TippingPoint":
+    def find(cls, grid: pd.DataFrame, higher_is_better: bool, is_not_exact: bool = False) -> "TippingPoint":
         """``grid`` is one contrast's rows of `Sensitivity.grid`, of which the first is the exact record."""
         exact = grid.iloc[0]
-        pair = (exact["policy"], exact["versus"], exact["verdict"], exact.get("check_id") == NOT_EXACT)
+        pair = (exact["policy"], exact["versus"], exact["verdict"], is_not_exact)
         if exact["verdict"] == "violated" or exact["lower"] <= 0 <= exact["upper"]:
             return cls(*pair)
         positive = exact["difference"] > 0
@@ -45,11 +43,11 @@ class TippingPoint:
     def sentence(
         self, missed: str = "doses go unrecorded", invented: str = "untreated steps are recorded as treated"
     ) -> str:
+        refuted = " The validated rows show that the record is not exact." * self.is_not_exact
+        return self._lead(missed, invented) + refuted
+
+    def _lead(self, missed: str, invented: str) -> str:
         a, b = self.policy, self.versus
-        if self.is_ruled_out and self.verdict == "violated":
-            return (
-                f"The validated rows rule out an exact record, so {a} and {b} have no tipping point from it."
-            )
         if self.verdict == "violated":
             return f"The log cannot rank {a} and {b}, even if the record is exact."
         if not self.ahead:

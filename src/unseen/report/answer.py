@@ -4,13 +4,13 @@ Policies are compared only on estimates that allow for a wrong record and are no
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pandas as pd
 
 from unseen.evaluation.results import USABLE, USUAL_CARE, VERDICTS
-from unseen.evaluation.tipping import NOT_EXACT, TippingPoint
+from unseen.evaluation.tipping import TippingPoint
 from unseen.report.study import Study
 from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, plain, quoted, type_name
 
@@ -196,18 +196,17 @@ def _what_remains(study: Study) -> list[str]:
         lines = [f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."]
     pairs = _tipping_points(study)
     lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
-    tried = [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
-    if len(lines) == 1 and any(row.get("check_id") != NOT_EXACT for row in tried):
+    if study.sensitivity is not None and len(study.sensitivity.tipping) and len(lines) == 1:
         lines.append("Taking the record as exact does not separate any two policies either.")
     return lines
 
 
 def tipping_sentence(study: Study, pair: Row) -> str:
     """In the study's words. Where the actions have no order, the first need not mean "no treatment"."""
-    assert study.sensitivity is not None
-    grid = study.sensitivity.grid
-    grid = grid[(grid["policy"] == pair["policy"]) & (grid["versus"] == pair["versus"])]
-    point, first = TippingPoint.find(grid, study.evaluation.higher_is_better), quoted(study.actions[0])
+    if "highest_miss_rate" not in pair:  # saved by a release that kept only the sentence
+        return str(pair["sentence"])
+    point = TippingPoint(**{field.name: pair[field.name] for field in fields(TippingPoint)})
+    first = quoted(study.actions[0])
     if study.log.actions_ordered:
         return point.sentence(missed=f"{study.description.treatment_noun}s go unrecorded")
     return point.sentence(
@@ -233,7 +232,7 @@ def _tipping(study: Study, lead: Row) -> list[str]:
             continue
         if row["ahead"] and row["verdict"] != "violated":
             return [_assumed(study, row)]
-        if clear(lead) and row.get("check_id") != NOT_EXACT:
+        if clear(lead):
             return [f"The sensitivity analysis does not confirm the lead over {quoted(lead['versus'])}."]
     return []
 

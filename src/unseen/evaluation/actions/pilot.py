@@ -12,7 +12,14 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
-from unseen.evaluation.checks import artefacts, calibration, heterogeneity, identification, independence
+from unseen.evaluation.checks import (
+    artefacts,
+    calibration,
+    heterogeneity,
+    identification,
+    independence,
+    stability,
+)
 from unseen.evaluation.checks.fitted_views import FittedViews
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.selection import LogFeatures, choose_features
@@ -96,7 +103,7 @@ def _checks(chosen: CandidateModel) -> Iterator[CheckResult]:
     yield calibration.skewness_check(fit)
     yield heterogeneity.heterogeneity_check(chosen.persistence, fit.structure.n_types)
     if fit.structure.n_types > 1:
-        yield heterogeneity.smallest_type_check(fit.smallest_type)
+        yield stability.smallest_type_check(fit.smallest_type)
 
 
 def _as_start(log: Transitions, frame: pd.DataFrame) -> Floats:

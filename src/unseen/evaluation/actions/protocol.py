@@ -4,16 +4,18 @@ a posterior and a bridge, fold by fold, and an influence term and checks of its 
 """
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.actions.classes import FoldClasses, SubjectTypes
+from unseen.evaluation.actions.fold_em import FoldEM
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.learners.protocol import Learner
+from unseen.evaluation.learners.user import UserLearners
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.split import FoldSplit, Sides
@@ -30,6 +32,19 @@ class FoldInputs:
     classes: FoldClasses | None
     """EM's fit, if there are several types or an estimator needs hidden actions."""
     behaviour_learner: Learner | None
+
+    @classmethod
+    def make(
+        cls, split: FoldSplit, em: FoldEM | None, learners: UserLearners, types_given: bool
+    ) -> "FoldInputs":
+        """With ``types_given``, the types' own uncertainty is left out of every score."""
+        types = SubjectTypes.single(split.logs)
+        if em is None:
+            return cls(split, split.designs(), types, None, learners.behaviour)
+        classes = FoldClasses.rebuild(split, em, learners)
+        if classes.types.count > 1:
+            types = replace(classes.types, through_em=None) if types_given else classes.types
+        return cls(split, classes.designs, types, classes, learners.behaviour)
 
 
 class ActionEvidence(Protocol):

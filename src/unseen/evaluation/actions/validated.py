@@ -34,7 +34,11 @@ class ValidatedRates(KnownRates):
         return cls(joint / joint.sum(axis=1, keepdims=True))
 
     def influence(self, log: Transitions, by_record: Floats) -> Floats:
-        """On Σ H[ã, a]·by_record[ã, a], where H is the inverse matrix, by the chain rule."""
+        """On Σ H[ã, a]·by_record[ã, a], where H is the inverse matrix, by the chain rule.
+
+        The matrix is the joint table P(a | ã)·P(ã) with its rows normalised, and dH = −H·d(matrix)·H. Every
+        row moves the shares P(ã), and each validated row moves P(a | ã). A ``by_`` is a derivative.
+        """
         record, inverse = recorded(log), np.linalg.inv(self.matrix)
         counts, shares = validated_counts(log), np.bincount(record) / len(log)
         true_given_record = counts / counts.sum(axis=0)

@@ -1,13 +1,13 @@
-"""Sentences on what an evaluation left out, assumed, or had no use for."""
+"""Sentences on what an evaluation left out or assumed."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from unseen.evaluation.actions.pilot import Pilot
-from unseen.evaluation.analyses.personalise import is_wanted
+from unseen.evaluation.analyses.options import unused_options
 from unseen.evaluation.nuisances.behaviour import LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO
-from unseen.evaluation.settings import NAIVE, WITH_ERROR_RATES, Question
+from unseen.evaluation.settings import NAIVE
 from unseen.evaluation.task import EvaluationTask
 
 
@@ -22,13 +22,13 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
             f"{len(mixture.em_subjects):,}, which the intervals allow for. Q and the estimates use all. "
             "Raise max_rows to give EM more."
         )
-    if mixture is not None and mixture.structure.state_errors:
+    if mixture.structure.state_errors if mixture else task.settings.error_model == "state":
         yield "The error rates depend on the state; the matrix shown is their average."
     if has_given and "sis" in question.estimators:
         yield "sis follows the logged episodes, so it starts from their initial states, not the given ones."
     if has_given and task.n_types > 1 and question.personalise:
         yield "No personalised policy is valued from given initial states: its warm-up needs logged steps."
-    if any(len(rules) > 1 for rules in task.rules.values()) and set(question.estimators) & set(NAIVE):
+    if any(map(task.reads_type, task.rules)) and set(question.estimators) & set(NAIVE):
         yield "The estimators that trust the record know no types, so they skip policies that read the type."
     for policy, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
         if round(rows):
@@ -38,22 +38,3 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
                 f"rows' worth, or {LEAST_SUPPORT} if less."
             )
     yield from unused_options(task)
-
-
-def unused_options(task: EvaluationTask) -> Iterator[str]:
-    """Options that were set, and that these estimators and this number of types leave with nothing to do."""
-    question, asked = task.question, set(task.question.estimators)
-    if question.error_rates is not None and not asked & set(WITH_ERROR_RATES):
-        yield "error_rates had no effect: only `corrected` uses them. Add it to the estimators."
-    if question.q_learner is not None and asked <= {"mis", "sis", "lstd"}:
-        yield "q_learner changed no value: mis, sis and lstd do not use it."
-    if task.settings.outcome_learner is not None and not task.needs_fold_em:
-        yield (
-            "outcome_learner had no effect: it enters only lure, posterior and the fitting of several types."
-        )
-    for name in ("warm_up", "min_support"):
-        if getattr(question, name) != Question.model_fields[name].default and not is_wanted(task):
-            yield (
-                f"{name} had no effect: a personalised policy is valued only with several types and "
-                "posterior."
-            )

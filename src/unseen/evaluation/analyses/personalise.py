@@ -37,7 +37,7 @@ def score_personalised(
     """With the type known, with it inferred after the warm-up, and with it ignored."""
     if not is_wanted(task):
         return None
-    reading, hidden = next((i, said) for i, said in enumerate(evidence) if isinstance(said, HiddenEvidence))
+    reading, hidden = next((i, one) for i, one in enumerate(evidence) if isinstance(one, HiddenEvidence))
     classes, logs, types = hidden.classes, fold.split.logs, range(task.n_types)
     policy = PersonalisedPolicy.learn(
         logs.train, classes.scaling, classes.samples.train, classes.model, classes.posterior.train, task

@@ -33,7 +33,7 @@ MARK = "planted mark"
 LEVEL = 0.95
 
 ROW_BUDGET, MOST_REPLICATIONS = 80_000, 12
-"""Per scenario: the rehearsal then costs about as much as a few evaluations of the log, or less."""
+"""Per scenario. A small log gets enough runs to show a gross failure, and a large one what time allows."""
 SMALL_LOG, SMALL_LOG_FOLDS = 5_000, 3
 """Two folds are quickest, but would leave a small log too few rows to train on."""
 LEAST_SUBJECTS = 5

@@ -1,7 +1,7 @@
 """How wrong would the record have to be to change a conclusion? (Ours.)"""
 
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ import pandas as pd
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.actions.known_rates import KnownRates
 from unseen.evaluation.actions.pilot import Pilot
-from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.rates import implied_shares
 from unseen.evaluation.checks.thresholds import THRESHOLDS
 from unseen.evaluation.conclusions import conclude
@@ -22,12 +21,14 @@ from unseen.policy import parse_policy
 from unseen.transitions import Transitions
 
 EXACT = (0.0, 0.0)
+AGAINST_THE_RATES = "record.validated_fit"
 MOST_TOTAL_ERROR = 0.9
 """At a sum of 1 the record is pure chance, and near it the correction magnifies every error."""
 
 _PAIR, _RATES = ["policy", "versus"], ["miss_rate", "false_rate"]
 _GRID = [*_PAIR, *_RATES, "difference", "se", "lower", "upper", "feasible", "verdict", "reason", "check_id"]
 _TIPPING = [*_PAIR, "ahead", *_RATES, "sentence", "verdict", "reason", "check_id"]
+_TIPPING += ["highest_miss_rate", "is_not_exact"]
 
 
 def rate_matrix(n_actions: int, miss_rate: float, false_rate: float) -> Floats:
@@ -38,15 +39,13 @@ def rate_matrix(n_actions: int, miss_rate: float, false_rate: float) -> Floats:
     return matrix
 
 
-def map_task(log: Transitions, question: Question, settings: ModelSettings) -> EvaluationTask | None:
-    """`corrected` for the policies that do not read the type; None if fewer than two are left."""
+def map_task(log: Transitions, question: Question, settings: ModelSettings) -> EvaluationTask:
+    """`corrected` for the policies that are not rules that name the type."""
     policies = {
         name: spec
         for name, spec in question.policies.items()
         if not parse_policy(name, spec).names_type(log.action_labels, log.state.columns)
     }
-    if len(policies) < 2:
-        return None
     update = {
         "policies": policies,
         "estimators": ("corrected",),
@@ -57,38 +56,48 @@ def map_task(log: Transitions, question: Question, settings: ModelSettings) -> E
 
 def sensitivity(
     log: Transitions,
-    task: EvaluationTask | None,
+    task: EvaluationTask,
     pilot: Pilot,
     assignments: Ints,
     settings: SensitivitySettings,
     stored_em: StoredEM | None = None,
 ) -> Sensitivity:
     """Each point is one reading of the record, and goes through the same folds and checks as `evaluate`'s."""
-    if task is None:
+    rules = {name: own for name, own in task.rules.items() if not task.reads_type(name)}
+    if len(rules) < 2:
         return Sensitivity(pd.DataFrame(columns=_GRID), pd.DataFrame(columns=_TIPPING))
     points = list(product(sorted({0.0, *settings.miss_rates}), sorted({0.0, *settings.false_rates})))
     feasible = [point for point in points if point == EXACT or _is_feasible(log, *point)]
     readings = (Reading(KnownRates(rate_matrix(log.n_actions, *point)), ("corrected",)) for point in feasible)
-    task = replace(task.with_types(log, pilot.n_types), readings=tuple(readings), is_map=True)
+    task = replace(task, rules=rules, readings=tuple(readings), with_usual_care=False, types_given=True)
     scores = cross_fit(log, task, pilot, assignments, stored_em=stored_em)
+    found = {point: conclude(log, task, pilot, scores, only_reading=i) for i, point in enumerate(feasible)}
 
-    contrasts = {}
-    for number, point in enumerate(feasible):
-        found = conclude(log, task, pilot, scores, only_reading=number)
-        contrasts[point] = (
-            ResultTables(found.verdicts, task.question).contrasts(found.estimates).to_dict("records")
-        )
     grids, tipping = [], []
-    for i, exact in enumerate(contrasts[EXACT]):
-        rows = [
-            (contrasts[point][i] if point in contrasts else {key: exact[key] for key in _PAIR})
-            | {"miss_rate": point[0], "false_rate": point[1], "feasible": point in contrasts}
-            for point in points
-        ]
-        grids.append(pd.DataFrame(rows, columns=_GRID))
-        tip = TippingPoint.find(grids[-1], task.question.higher_is_better)
-        tipping.append(exact | vars(tip) | {"sentence": tip.sentence()})
-    return Sensitivity(pd.concat(grids, ignore_index=True), pd.DataFrame(tipping, columns=_TIPPING))
+    for a, b in combinations(rules, 2):
+        grid, supposed = [], []
+        for point in points:
+            row = {
+                "policy": a,
+                "versus": b,
+                "miss_rate": point[0],
+                "false_rate": point[1],
+                "feasible": point in found,
+            }
+            if point not in found:
+                grid.append(row)
+                continue
+            estimates, verdicts = found[point].estimates, found[point].verdicts
+            gap = estimates[a, "corrected"] - estimates[b, "corrected"]
+            row |= gap.summary(task.question.level, "difference")
+            grid.append(row | verdicts.of("corrected", a, b)._asdict())
+            supposed.append(row | verdicts.without(AGAINST_THE_RATES).of("corrected", a, b)._asdict())
+        # A tipping point supposes each pair of rates in turn, whatever validated rows say of them.
+        is_refuted = found[EXACT].verdicts.status(AGAINST_THE_RATES) == "violated"
+        tip = TippingPoint.find(pd.DataFrame(supposed), task.question.higher_is_better, is_refuted)
+        grids += grid
+        tipping.append(supposed[0] | vars(tip) | {"sentence": tip.sentence()})
+    return Sensitivity(pd.DataFrame(grids, columns=_GRID), pd.DataFrame(tipping, columns=_TIPPING))
 
 
 def _is_feasible(log: Transitions, miss_rate: float, false_rate: float) -> bool:

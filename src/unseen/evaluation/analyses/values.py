@@ -11,6 +11,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.actions.known_rates import KnownRates
 from unseen.evaluation.actions.pilot import Pilot, PilotMixture, fit_pilot_mixture, run_pilot
 from unseen.evaluation.analyses.notes import notes
+from unseen.evaluation.analyses.options import unused_type_start
 from unseen.evaluation.analyses.personalise import score_personalised
 from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.verdict import Verdicts, diagnostics_table
@@ -51,9 +52,7 @@ def estimate_values(
     task = EvaluationTask.make(log, question, settings)  # refuses a bad question before anything is fitted
     pilot = run_pilot(log, settings, type_start, with_em=not task.trusts_record)
     task = task.with_types(log, pilot.n_types)
-    if type_start is not None and (task.n_types == 1 or type_start.shape[1] != task.n_types):
-        note = "type_start had no effect in the folds: it needs two or more types, as many as are fitted."
-        task = replace(task, notes=(*task.notes, note))
+    task = replace(task, notes=(*task.notes, *unused_type_start(type_start, task.n_types)))
     return summarise(log, task, pilot, score_folds(log, task, pilot, assignments))
 
 
@@ -184,8 +183,8 @@ def _best_single_policy(task: EvaluationTask, found: Conclusions, verdicts: Verd
     """Among the user's policies that are blind to the type and not violated, and the one learned so."""
     rivals = {
         name: found.estimates[name, "posterior"]
-        for name, rules in task.rules.items()
-        if len(rules) == 1 and verdicts.of("posterior", name).verdict != "violated"
+        for name in task.rules
+        if not task.reads_type(name) and verdicts.of("posterior", name).verdict != "violated"
     }
     rivals[LEARNED_SINGLE] = found.learned[LEARNED_SINGLE, "posterior"]
     sign = 1 if task.question.higher_is_better else -1

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unseen.evaluation.checks.fitted_views import FittedViews
+from unseen.evaluation.checks.thresholds import CLEAR_SKEW_Z
 from unseen.evaluation.checks.verdict import USE_KNOWN_RATES, CheckResult, judge
 from unseen.evaluation.latent.extensions import FittedMixture
 from unseen.evaluation.numerics import NO_ROWS, TINY, one_hot, total_by
@@ -18,8 +19,6 @@ CHANCE_SDS = 3
 """Of the χ² statistic's own spread, taken off before its excess is read as a size."""
 LARGEST_NOISE = 3
 """In standard deviations, so that a few outliers cannot pass for skewness."""
-CLEAR_SKEW_Z = 3.3
-"""A skewness counts only beyond this z-score (p about 0.001)."""
 
 
 def calibration_checks(views: FittedViews) -> Iterator[CheckResult]:

@@ -17,14 +17,3 @@ def heterogeneity_check(persistence: Persistence, n_types: int) -> CheckResult:
         "to the state.",
         size=persistence.correlation,
     )
-
-
-def smallest_type_check(subjects: float) -> CheckResult:
-    return judge(
-        "stability.smallest_type",
-        "subjects in the smallest type",
-        subjects,
-        passed="Every type has enough subjects to be fitted.",
-        failed=f"The smallest type has about {subjects:.0f} subjects, too few to support it.",
-        advice="Lower n_types, or set it to auto.",
-    )

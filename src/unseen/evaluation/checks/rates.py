@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from unseen.arrays import Floats
+from unseen.evaluation.checks.thresholds import LEAST_VALIDATED
 from unseen.evaluation.checks.verdict import CheckResult, judge
 from unseen.evaluation.features.encoding import StateEncoder
 from unseen.evaluation.features.selection import LogFeatures
@@ -14,8 +15,6 @@ from unseen.evaluation.logs import recorded, validated_counts
 from unseen.evaluation.numerics import NO_ROWS, inverse_root
 from unseen.transitions import Transitions
 
-LEAST_ROWS = 10
-"""Of each true action, and of right and of wrong records within it, for a normal approximation."""
 LARGEST_SCORE = 2
 """In standard deviations, so that one outlying row cannot fail the test."""
 LEAST_VARIANCE = 1e-4
@@ -54,7 +53,7 @@ def validated_fit_checks(
     log: Transitions, features: LogFeatures, given: Floats | None
 ) -> Iterator[CheckResult]:
     """One check, if enough rows are validated. ``given`` are rates that did not come from those rows."""
-    if validated_counts(log).sum(axis=1).min() >= LEAST_ROWS:
+    if validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
         p_values = list(_validated_p_values(log, features, given))
         yield judge(
             "record.validated_fit",
@@ -82,7 +81,7 @@ def _validated_p_values(log: Transitions, features: LogFeatures, given: Floats |
             assumed = 1 - given[true, true]
             variance = (max(assumed * (1 - assumed), rate * (1 - rate)) + 1 / len(rows)) * (w @ w)
             yield 2 * ndtr(-abs(rate - assumed) * len(rows) / np.sqrt(variance))
-        if min(wrong.sum(), (1 - wrong).sum()) < LEAST_ROWS:
+        if min(wrong.sum(), (1 - wrong).sum()) < LEAST_VALIDATED:
             continue
         for group in (design[1:, rows], views[:, rows]):
             scores = (group - group.mean(axis=1, keepdims=True)) / (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+from unseen.evaluation.checks.thresholds import LEAST_GAP_SE
 from unseen.evaluation.checks.verdict import USE_KNOWN_RATES, CheckResult, judge
 from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.numerics import NO_SPREAD
@@ -13,9 +14,6 @@ LEAST_RANGE, LEAST_RELATIVE_RANGE = 1e-9, 1e-3
 """A constant reward leaves no range of values, and its estimate must not fail on rounding."""
 ROUNDING_OF_SPLITS, ROUNDING_OF_ESTIMATORS = 1e-9, 1e-6
 """As shares of the value: differences this small are rounding, even if the standard error is zero."""
-LEAST_GAP_SE = 0.5
-"""Of the estimate's own standard error. Two estimators that are nearly the same would otherwise differ
-significantly, by an amount that does not matter."""
 
 
 def em_checks(folds: Sequence[Mapping[str, float]]) -> Iterator[CheckResult]:
@@ -94,4 +92,15 @@ def user_learners_check() -> CheckResult:
         failed="EM's share of this interval comes from the built-in model, "
         "and your learners may be less precise.",
         advice="Prefer lure, whose interval does not depend on the learners to first order.",
+    )
+
+
+def smallest_type_check(subjects: float) -> CheckResult:
+    return judge(
+        "stability.smallest_type",
+        "subjects in the smallest type",
+        subjects,
+        passed="Every type has enough subjects to be fitted.",
+        failed=f"The smallest type has about {subjects:.0f} subjects, too few to support it.",
+        advice="Lower n_types, or set it to auto.",
     )

@@ -1,4 +1,4 @@
-"""Every check's id and limits, with the reason for them. No limit stands anywhere else.
+"""Every check's id and limits, with the reason for them. How a figure is measured is in its own file.
 
 An id is ``family.name``. It is stable, so programs and the report select by it, and never by a sentence.
 """
@@ -6,6 +6,8 @@ An id is ``family.name``. It is stable, so programs and the report select by it,
 from dataclasses import dataclass
 from typing import Literal
 
+from unseen.evaluation.latent.persistence import NEGLIGIBLE_PERSISTENCE
+from unseen.evaluation.latent.selection import LEAST_SUBJECTS_PER_TYPE
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, WITH_ERROR_RATES
 
 FAMILIES = {
@@ -68,7 +70,7 @@ THRESHOLDS = {
     "heterogeneity.residuals": Limits(
         "below", 0.01, 1e-4, CORRECTING,
         f"{_P_VALUE} A correlation is slight up to three times that for which `auto` would add a type.",
-        slight=0.03,
+        slight=3 * NEGLIGIBLE_PERSISTENCE,
     ),
     "independence.likelihood_ratio": Limits(
         "below", 0.01, 1e-4, HIDDEN_ACTION,
@@ -144,7 +146,7 @@ THRESHOLDS = {
         "Low, since EM's classes take up most of the skew, and the figure is only what they leave.",
     ),
     "stability.smallest_type": Limits(
-        "below", 30, 10, CORRECTING,
+        "below", LEAST_SUBJECTS_PER_TYPE, 10, CORRECTING,
         "A type's value is a mean over its subjects, which is about normal from 30 and not below 10.",
     ),
     "stability.convergence": Limits(
@@ -161,8 +163,8 @@ THRESHOLDS = {
     ),
     "stability.splits": Limits(
         "above", 1.0, 1.5, CORRECTING,
-        "Past 1, the choice of folds moves the value more than its whole standard error says that it can "
-        "move.",
+        "Past 1, the choice of folds moves the value by more than its standard error, which includes that. "
+        "Two splits can reach only √2, and so are at worst weak.",
     ),
     "stability.range": Limits(
         "above", 0.5, 1.0, CORRECTING,
@@ -178,3 +180,12 @@ THRESHOLDS = {
     ),
 }
 # fmt: on
+
+# A figure counts only past these gates.
+LEAST_VALIDATED = 10
+"""Rows of each true action, and right and wrong records within it, for record.validated_fit's normal law."""
+CLEAR_SKEW_Z = 3.3
+"""For stability.skewness: a smaller z-score (p above 0.001) counts as no skewness."""
+LEAST_GAP_SE = 0.5
+"""For stability.against_lure, as a share of the estimate's own standard error. Two estimators that are nearly
+the same would otherwise differ significantly, by an amount that does not matter."""

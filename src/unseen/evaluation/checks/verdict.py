@@ -96,6 +96,13 @@ class Verdicts:
             return Verdict("supported", "No check objected.", NO_CHECK)
         return Verdict(worst.status, f"{worst.family.capitalize()}: {worst.meaning}", worst.id)
 
+    def status(self, check_id: str) -> str | None:
+        """Of a check that binds every policy; None if it was not made."""
+        return next((c.status for c in self.checks if c.id == check_id), None)
+
+    def without(self, check_id: str) -> "Verdicts":
+        return Verdicts(tuple(c for c in self.checks if c.id != check_id))
+
     def inheriting(self, check_id: str) -> "Verdicts":
         """With what this check found for any one policy binding all of them."""
         return Verdicts((*self.checks, *(replace(c, policy="") for c in self.checks if c.id == check_id)))

@@ -23,14 +23,14 @@ DEFINITE_WITH = 1 / 3
 
 
 def contracting_penalty(
-    gram: Floats, onward: Floats, penalty: Penalty, estimand: Estimand
+    gram: Floats, transition: Floats, penalty: Penalty, estimand: Estimand
 ) -> tuple[Floats, float]:
     """The first penalty that will do, and how much it adds to the design's."""
-    used = onward.any(axis=0)  # an action that the policy never takes adds only zero eigenvalues
+    used = transition.any(axis=0)  # an action that the policy never takes adds only zero eigenvalues
     for raised, added in _candidates(penalty, len(gram) // len(penalty.values)):
         try:
             np.linalg.cholesky(gram + np.diag(DEFINITE_WITH * raised))
-            update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), onward[:, used])[used]
+            update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), transition[:, used])[used]
             if np.abs(np.linalg.eigvals(update)).max(initial=0) < estimand.slowest_contraction:
                 return raised, added
         except np.linalg.LinAlgError:

@@ -14,7 +14,7 @@ class Moments:
     """Per action a, the weighted sums of φ(s) times φ(s), π(b | s′)·φ(s′) for each b, and two rewards."""
 
     gram: Floats
-    onward: Floats
+    transition: Floats
     known_return: Floats
     reward: Floats
 
@@ -37,5 +37,5 @@ class Moments:
 
     def unmixed(self, inverse_errors: Floats) -> "Moments":
         """From moments per recorded action to moments per true action."""
-        parts = (self.gram, self.onward, self.known_return, self.reward)
+        parts = (self.gram, self.transition, self.known_return, self.reward)
         return Moments(*(np.einsum("ra,r...->a...", inverse_errors, part) for part in parts))

@@ -38,9 +38,9 @@ class LinearQ:
     @classmethod
     def fit(cls, moments: Moments, penalty: Penalty, estimand: Estimand) -> "LinearQ":
         shape, gram = moments.reward.shape, block_diag(*moments.gram)
-        onward = moments.onward.reshape(gram.shape)
-        raised, added = contracting_penalty(gram, onward, penalty, estimand)
-        system = gram + np.diag(raised) - estimand.gamma * onward
+        transition = moments.transition.reshape(gram.shape)
+        raised, added = contracting_penalty(gram, transition, penalty, estimand)
+        system = gram + np.diag(raised) - estimand.gamma * transition
         by_action = moments.gram + raised.reshape(shape)[:, None] * np.eye(shape[1])
         return cls(
             np.linalg.solve(system, moments.known_return.ravel()).reshape(shape),

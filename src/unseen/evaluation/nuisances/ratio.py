@@ -18,8 +18,8 @@ from unseen.evaluation.numerics import cross_product
 SHARP_FALL = 1.2
 """The factor by which w's second moment must fall for a larger penalty to be taken."""
 CONTROL_POWER = 4
-"""The control variate is phased in as 1 − noise⁻⁴: not at all for an exact record, and nearly in full once
-a tenth of the record is wrong."""
+"""The control variate is phased in as 1 − noise⁻⁴: not at all for an exact record, by two thirds when a
+tenth of it is wrong, and nearly in full at a fifth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +35,18 @@ class RatioEquations:
         cls, rows: BasisRows, action_ratio: Floats, moments: Moments, penalty: Penalty, estimand: Estimand
     ) -> "RatioEquations":
         gram = cross_product(rows.now, action_ratio, rows.now)
-        onward = cross_product(rows.following, action_ratio, rows.now)
+        transition = cross_product(rows.following, action_ratio, rows.now)
         if penalty.noise > 1:
             # A signed ρ is noisy, but its mean given the state is one. Use that as a control variate.
             k, size = moments.reward.shape
             plain_gram = moments.gram.sum(axis=0)
-            plain_onward = moments.onward.reshape(k, size, k, size).sum(axis=(0, 2))
+            plain_transition = moments.transition.reshape(k, size, k, size).sum(axis=(0, 2))
             excess = (1 - penalty.noise**-CONTROL_POWER) * (gram - plain_gram)
-            onward -= np.linalg.solve(plain_gram + np.diag(penalty.values), plain_onward).T @ excess
+            transition -= np.linalg.solve(plain_gram + np.diag(penalty.values), plain_transition).T @ excess
             gram -= excess
-        raised, added = contracting_penalty(gram, onward, penalty, estimand)
+        raised, added = contracting_penalty(gram, transition, penalty, estimand)
         scale = estimand.per_step(float(len(action_ratio)))
-        system = (gram + np.diag(raised) - estimand.gamma * onward) / scale
+        system = (gram + np.diag(raised) - estimand.gamma * transition) / scale
         return cls(system, gram, np.diag(raised * penalty.smooth) / scale, added)
 
     def solve(self, start: Floats, smoothing: float = 1.0) -> Floats:
