@@ -27,6 +27,8 @@ WORTH_COPYING = 0.65
 """Picking out the rows that have weight costs a copy, which pays only below this share of the rows."""
 FEW_FEATURES = 12
 """Up to this many features, moving the data costs more than multiplying them."""
+FEW_ROWS = 500
+"""Up to this many rows, looking for those without weight costs more than multiplying them all."""
 MOST_STORED_PRODUCTS = 3_000_000
 """Keeps a matrix's stored products of features within about 24 MB."""
 LARGEST_EXPONENT = 300
@@ -60,7 +62,7 @@ def cross_product(left: Floats, weights: Floats, right: Floats) -> Floats:
     """Σᵢ wᵢ leftᵢ rightᵢᵀ."""
     total, wide = np.zeros((len(left), len(right))), min(len(left), len(right)) > FEW_FEATURES
     symmetric = wide and left is right and weights.min(initial=0) >= 0
-    for rows in weighted_chunks(weights) if wide else chunks(len(weights)):
+    for rows in weighted_chunks(weights) if wide and len(weights) > FEW_ROWS else chunks(len(weights)):
         part, scale = pick(left, rows), weights[rows].astype(left.dtype, copy=False)
         if symmetric:  # BLAS then computes only one triangle
             part = part * np.sqrt(scale)

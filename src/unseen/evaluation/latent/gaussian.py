@@ -73,7 +73,7 @@ class Gaussian:
     def filled(self, grams: Floats, present: Ints, totals: Floats) -> Floats:
         """The expected Grams of [design; targets], from those in which the absent targets are zero."""
         classes, size, start = self.coefficients.shape
-        absent = np.setdiff1d(np.arange(size), present, assume_unique=True)
+        absent = np.flatnonzero(np.bincount(present, minlength=size) == 0)
         across = self.covariances[:, present[:, None], absent]
         slopes = np.linalg.solve(self.covariances[:, present[:, None], present], across).transpose(0, 2, 1)
         predictor = np.zeros((classes, len(absent), start + size))
