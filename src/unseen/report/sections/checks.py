@@ -66,11 +66,7 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
     columns = [
         words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
         words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),
-        words("Weak past", (figure(r["weak_limit"]) for r in rows)),
-        words(
-            "Violated past",
-            ("–" if pd.isna(r["violated_limit"]) else figure(r["violated_limit"]) for r in rows),
-        ),
+        words("Limits", map(_limits, rows)),
         words("Binds", (", ".join(names) or "none that ran" for names in binds)),
         words(
             "What it means, and what to do",
@@ -78,6 +74,14 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
         ),
     ]
     return Table(name, caption, columns, table, prose=True, folded=folded)
+
+
+def _limits(check: Row) -> Cell:
+    limit = check["violated_limit"]
+    return Cell(
+        f"Weak past {figure(check['weak_limit'])}",
+        "at worst weak" if pd.isna(limit) else f"violated past {figure(limit)}",
+    )
 
 
 def overlap(study: Study) -> Section | None:
