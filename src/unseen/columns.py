@@ -8,14 +8,33 @@ import numpy as np
 import pandas as pd
 from pandas.api import types as dtypes
 
+from unseen.action_labels import action_labels, find_typo
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError, suggest
 
 MAX_STATE_COLUMNS = 2_000
 MAX_LEVELS = 1_000
-MAX_ACTIONS = 50
-NO_TREATMENT = frozenset({"none", "placebo", "control", "untreated", "no treatment", "sham", "-"})
-_NO_AND_YES = ({"no": 0, "yes": 1}, {"n": 0, "y": 1}, {"false": 0, "true": 1}, {"0": 0, "1": 1})
+TIME_ZONE = r"(?i).*\d[:T]\d\d.*(z|utc|gmt|[-+]\d\d(:?\d\d)?)"
+"""A date whose time of day ends in a zone."""
+MIXED_ZONES = "some times have a time zone and others have none. Give it for all or for none."
+
+
+def as_frame(table: Any, names: Sequence[str] = ()) -> pd.DataFrame:
+    """A pandas, polars or Arrow table as a frame, with any of ``names`` moved from its index to a column."""
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            f"The table is a {type(table).__name__}. Give a pandas or polars DataFrame or an Arrow table; "
+            "call collect() on a lazy frame, and read a file first."
+        )
+    if table.columns.nlevels > 1:
+        raise InputError(
+            f"The columns have {table.columns.nlevels} levels of names (a MultiIndex). Give each one name, "
+            "as with frame.columns = ['_'.join(filter(None, parts)) for parts in frame.columns]."
+        )
+    levels = [name for name in table.index.names if name in names and name not in table.columns]
+    return table.reset_index(levels) if levels else table
 
 
 def require(frame: pd.DataFrame, names: Sequence[str]) -> None:
@@ -71,6 +90,21 @@ class Cells:
         self.refuse(name, np.isinf(values), "it is infinite. Correct the cell, or leave it empty.")
         return values
 
+    def times(self) -> Floats:
+        """The time column as numbers. Dates and durations become days since the earliest."""
+        clock = self.raw(self.time)
+        if clock.dtype.kind not in "mM":
+            if not is_discrete(clock) or pd.to_numeric(clock.astype(object), errors="coerce").count():
+                return self.numbers(self.time)
+            # As text, dates and times of any class and any zone go through one parser.
+            text = clock.astype(object).map(str).str.strip()
+            clock = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+            problem = "it is neither a number nor a date like 2024-01-31. Convert it, as with pd.to_datetime."
+            self.refuse(self.time, (clock.isna() | ~text.str.match(r"\d{4}")).to_numpy(), problem)
+            zoned = text.str.fullmatch(TIME_ZONE).to_numpy(dtype=bool)
+            self.refuse(self.time, zoned != zoned[0], MIXED_ZONES)
+        return ((clock - clock.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float)
+
     def flags(self, name: str) -> Flags:
         values = self.numbers(name)
         self.refuse(name, ~np.isin(values, (0, 1)), "it must be true or false (1 or 0) in every row.")
@@ -95,6 +129,14 @@ class Cells:
             )
         return values
 
+    def actions(self, name: str, given: Sequence[Any] | None) -> tuple[tuple[Any, ...], bool]:
+        """The actions and whether they have an order. Unless they are listed, a mistyped one is refused."""
+        labels, ordered = action_labels(self.frame[name], given)
+        if given is None and (typo := find_typo(self.frame[name])):
+            problem = f"it looks like {typo[1]!r} mistyped. Correct it, or list all the `actions`."
+            self.refuse(name, self.raw(name).isin(typo[:1]).to_numpy(), problem)
+        return labels, ordered
+
     def action_codes(self, name: str, labels: tuple[Any, ...]) -> Ints:
         """Positions in ``labels``, with -1 where the action is missing."""
         codes, found = pd.factorize(self.raw(name))
@@ -102,33 +144,3 @@ class Cells:
         lookup = np.array([*(position.get(label, -2) for label in found), -1])
         self.refuse(name, lookup[codes] == -2, f"the actions are {list(labels)}. Correct it, or list it.")
         return np.asarray(lookup[codes])
-
-
-def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tuple[tuple[Any, ...], bool]:
-    """The actions in order, and whether that order means something (alphabetical order does not).
-
-    A name for no treatment comes first, which settles the order of two actions.
-    """
-    if given is not None:
-        if len(set(given)) != len(given):
-            raise InputError(f"The list of actions, {list(given)}, names one twice. Name each once.")
-        return tuple(np.asarray(given, dtype=object).tolist()), True
-    found = [label.item() if isinstance(label, np.generic) else label for label in column.dropna().unique()]
-    numeric = all(isinstance(label, int | float) for label in found)
-    if len(found) > MAX_ACTIONS or (numeric and not np.isfinite(found).all()):
-        raise InputError(
-            f"Action column {column.name!r} has {len(found):,} distinct values; they must be finite, and at "
-            f"most {MAX_ACTIONS}. Cut it into levels, or, to find types, pass continuous actions as a list."
-        )
-    if numeric:
-        return tuple(int(label) if label == int(label) else label for label in sorted(found)), True
-    for words in _NO_AND_YES:
-        if {str(label).lower() for label in found} == set(words) and len(found) == 2:
-            return tuple(sorted(found, key=lambda label: words[str(label).lower()])), True
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = [label for label in column.cat.categories if label in found]
-        if column.cat.ordered or levels != sorted(levels, key=str):
-            return tuple(levels), True
-    untreated = [label for label in found if str(label).lower() in NO_TREATMENT]
-    labels = sorted(found, key=lambda label: (label not in untreated, str(label)))
-    return tuple(labels), len(found) == 2 and len(untreated) == 1

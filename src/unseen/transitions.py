@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import MAX_STATE_COLUMNS, Cells, action_labels, require
+from unseen.columns import MAX_STATE_COLUMNS, Cells, as_frame, require
 from unseen.errors import InputError, suggest
 
 NO_NEXT_ROW = "last row of an episode, used only as a next state"
@@ -144,7 +144,7 @@ class Transitions:
     @classmethod
     def from_frame(
         cls,
-        frame: pd.DataFrame,
+        frame: Any,
         subject: str,
         time: str,
         state: Sequence[str],
@@ -165,6 +165,8 @@ class Transitions:
         """Build a log from one row per subject and time, in any order.
 
         Args:
+            frame: A pandas or polars DataFrame, or an Arrow table. An index's named levels count as columns.
+            time: Numbers, durations, or dates, which may be ISO text and may be in several time zones.
             state: Categorical and text columns are discrete. Values may be missing.
             action: The recorded action, or a list of continuous columns (for `fit_types`).
             reward: The reward that followed the row's action. May be None for `fit_types`.
@@ -184,7 +186,9 @@ class Transitions:
         measured, derived = _names(measured), _names(record_derived)
         optional = [reward, episode, terminal, validated_action, terminal_reward]
         named = [subject, time, *state, *_names(action), *following, *proxies, *measured]
-        require(frame, named + [name for name in optional if isinstance(name, str)])
+        named += [name for name in optional if isinstance(name, str)]
+        frame = as_frame(frame, named)
+        require(frame, named)
         _check_roles(state, following, proxies, derived, action, reward)
 
         cells, subject_ids, subject_of, first, times = _sort(frame, subject, time, episode)
@@ -198,7 +202,7 @@ class Transitions:
         labels: tuple[Any, ...] = ()
         recorded: Ints | Floats
         if isinstance(action, str):
-            labels, ordered = action_labels(frame[action], actions)
+            labels, ordered = cells.actions(action, actions)
             recorded = cells.action_codes(action, labels)
             no_action = recorded < 0
         else:
@@ -314,13 +318,7 @@ def _sort(
         unsorted.refuse(
             name, frame[name].isna().to_numpy(), "it may not be missing. Fill it or remove the row."
         )
-    clock = frame[time]
-    if pd.api.types.infer_dtype(clock) in ("date", "datetime"):
-        clock = pd.to_datetime(clock)
-    if clock.dtype.kind in "mM":
-        times = ((clock - clock.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float)
-    else:
-        times = unsorted.numbers(time)
+    times = unsorted.times()
     ids = frame[subject]
     if isinstance(ids.dtype, pd.CategoricalDtype):
         ids = ids.astype(ids.cat.categories.dtype)

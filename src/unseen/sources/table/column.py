@@ -30,10 +30,22 @@ class Column:
     cells: Cells
     rows: Ints
     """Each cell's row, as an editor or a spreadsheet numbers it."""
+    numbers: "Cells | None" = None
+    """Where the file stored a text column's cell as a number, that number. It has no mark to doubt."""
 
     @property
     def is_text(self) -> bool:
         return isinstance(self.cells.dtype, pd.StringDtype)
+
+    def spelt(self) -> Self:
+        """The column with its numbers or its categorical's levels spelt out."""
+        if self.is_text:
+            return self
+        return replace(self, cells=as_text(self.cells.astype(object).map(spell, na_action="ignore")))
+
+    def typed(self) -> Self:
+        """The cells that the file stored as text."""
+        return self if self.numbers is None else replace(self, cells=self.cells.mask(self.numbers.notna()))
 
     def refuse(self, bad: ArrayLike, problem: str) -> None:
         """Raise for the first cell where ``bad`` holds, if there is one."""
@@ -48,6 +60,9 @@ class Column:
 
     def without(self, spellings: frozenset[str]) -> Self:
         """The column with these spellings, in any case, made missing."""
+        if isinstance(self.cells.dtype, pd.CategoricalDtype):
+            levels = [level for level in self.cells.cat.categories if str(level).strip().lower() in spellings]
+            return replace(self, cells=self.cells.cat.remove_categories(levels))
         if not self.is_text:
             return self
         return replace(self, cells=self.cells.mask(self.cells.str.lower().isin(spellings)))
@@ -55,6 +70,10 @@ class Column:
     def matches(self, pattern: str) -> Cells:
         """Which cells of a text column are wholly the pattern. Missing ones are not."""
         return self.cells.str.fullmatch(pattern).fillna(False).astype(bool)
+
+
+def spell(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def as_text(cells: Any) -> Cells:

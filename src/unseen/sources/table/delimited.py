@@ -1,60 +1,87 @@
-"""Rows of a text file, whatever its encoding and delimiter."""
+"""Rows of a text file, plain or gzipped. charset-normalizer finds its encoding, and DuckDB its delimiter."""
 
 import codecs
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+from charset_normalizer import from_bytes
+from isal import igzip, isal_zlib
 
 from unseen.errors import InputError
+from unseen.sources.table.column import Column, as_text
 from unseen.sources.table.header import HEADER_ROWS, best_header
 from unseen.sources.table.settings import TableSettings
+from unseen.sources.table.sheet import DELIMITERS, Row, Sheet, below_header, check_size
 
-DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "vertical bars"}
-MAX_BYTES = 4 * 2**30
-_MARKS = (
-    *((mark, "utf-32") for mark in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
-    *((mark, "utf-16") for mark in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+UNLIKE_PROSE = 3.0
+"""How much odder than prose the text may look to charset-normalizer. A table is mostly digits and marks."""
+CHUNK = 2**20
+SNIFF = "SELECT Delimiter FROM sniff_csv(?, quote = '', comment = '', ignore_errors = true)"
+_ENCLOSED = re.compile(r'(?<![^,\t;|\r\n ])"[^"]*"|\([^()\r\n]*\)')
+"""A quoted name, or a remark in brackets. The marks within are no delimiters."""
 
 
-def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
+def read_text(path: Path, wanted: Sequence[str], table: TableSettings, *, gzipped: bool) -> Sheet:
+    check_size(path.stat().st_size)
+    text, encoding = _decode(_unzip(path) if gzipped else path.read_bytes(), table.encoding)
+    delimiter = table.delimiter or _delimiter(text, wanted)
+    notes = [f"The file was read as {encoding} text with {DELIMITERS.get(delimiter, repr(delimiter))}."]
+    cells, rows = below_header(_rows(text, delimiter), wanted, notes, ragged=False)
+    columns = {name: Column(name, as_text(column), rows) for name, column in cells.items()}
+    return Sheet(columns, "," if delimiter == ";" else ".", notes)  # semicolons go with decimal commas
+
+
+def _unzip(path: Path) -> bytes:
+    """Measured before any of it is kept, since a gzip file does not state a size above 4 GiB."""
+    try:
+        with igzip.IGzipFile(path) as file:  # type: ignore[no-untyped-call]
+            while file.read(CHUNK):
+                check_size(file.tell())
+        return bytes(igzip.decompress(path.read_bytes()))  # type: ignore[no-untyped-call]
+    except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+        raise InputError(f"The gzip file is cut short or damaged ({error}). Copy it again.") from None
+
+
+def _decode(content: bytes, encoding: str | None) -> tuple[str, str]:
     """The text, and the name of its encoding."""
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"The gzip file is cut short or damaged ({error}). Copy it again.") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"It has more than {MAX_BYTES >> 30} GiB of text. Save it as Parquet.")
-    candidates = [encoding] if encoding else _likely_encodings(content)
-    for candidate in candidates:
-        try:
-            text = content.decode(candidate).lstrip("\ufeff").rstrip("\x1a")
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text, candidate
-    raise InputError(
-        f"It is not text in {' or '.join(candidates)}. Save it as CSV in UTF-8, or set `table.encoding`."
-    )
+    if encoding is None:
+        fits = from_bytes(content, cp_isolation=ENCODINGS, threshold=UNLIKE_PROSE, preemptive_behaviour=False)
+        # By its rank alone, a column of ≥65 can pass for Windows-1252. Nothing is valid UTF-8 by chance.
+        encoding = min((fit.encoding for fit in fits), key=lambda name: name != "utf_8", default="utf_8")
+    name = codecs.lookup(encoding).name
+    unreadable = f"It is not text in {name}. Save it as CSV in UTF-8, or set `table.encoding`."
+    try:
+        text = content.decode(name).lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeError:
+        raise InputError(unreadable) from None
+    if "\0" in text:
+        raise InputError(unreadable)
+    return text, name
 
 
-def _likely_encodings(content: bytes) -> list[str]:
-    for mark, name in _MARKS:
-        if content.startswith(mark):
-            return [name]
-    start = content[:1000]
-    if start.count(0) > len(start) / 4:
-        return ["utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"]
-    return ["utf-8", "cp1252"]
+def _delimiter(text: str, wanted: Sequence[str]) -> str:
+    """The one that the file states for Excel, or that DuckDB finds in the header.
+
+    It sees no other row: titles, remarks, decimal commas and faulty rows would all mislead it.
+    """
+    if stated := re.match(r'"?sep=([^"\r\n])"?[\r\n]', text):
+        return stated[1]
+    start = _ENCLOSED.sub(lambda name: re.sub(r'[,\t;|\r\n"]', " ", name[0]), text[: 4 * CHUNK])
+    lines = start.replace('"', "").splitlines()[:HEADER_ROWS]
+    header = lines[best_header([re.split(r"[,\t;|]", line) for line in lines], wanted)[1]]
+    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+        (path := Path(folder, "header")).write_text(f"{header}\n", "utf-8")
+        [(delimiter,)] = database.execute(SNIFF, [str(path)]).fetchall()
+    return str(delimiter)
 
 
-def split_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
     """Each row with the line that it starts on."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     line = 1
@@ -71,20 +98,3 @@ def split_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 def _swallows_rows(cell: str, delimiter: str, width: int) -> bool:
     """A cell may span lines, but not lines that look like the table's own rows."""
     return any(line.count(delimiter) >= max(width - 1, 3) for line in cell.splitlines()[1:])
-
-
-def find_delimiter(text: str, wanted: Sequence[str], table: TableSettings) -> str:
-    if table.delimiter:
-        return table.delimiter
-    if stated := re.match(r'"?sep=([^"\r\n])"?[\r\n]', text):
-        return stated[1]
-    lines = list(islice(io.StringIO(text[: 2**24], newline=""), HEADER_ROWS))
-
-    def score(delimiter: str) -> tuple[int, int]:
-        try:
-            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            return (0, 0)
-        return best_header(rows, wanted)[0] if any(map(any, rows)) else (0, 0)
-
-    return max(DELIMITERS, key=score)

@@ -46,6 +46,8 @@ def locate(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     for name in wanted or filter(None, header):
         alike = positions.get(plain(name), [])
         exact = [position for position in alike if header[position] == name.strip()] or alike
+        if not exact and any(plain(name) in map(plain, re.split(r"[,\t;|]", cell)) for cell in header):
+            raise InputError(f"Column {name!r} runs together with others. Set `table.delimiter`.")
         if not exact:
             raise InputError(f"There is no column {name!r}. {suggest(name, filter(None, header))}")
         if len(exact) > 1:

@@ -1,15 +1,17 @@
 """Columns whose cells name things: ids, actions, flags, and the levels of a discrete state."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unseen.columns import MAX_ACTIONS, NO_TREATMENT
+from unseen.action_labels import FEW_ROWS, MAX_ACTIONS, NO_TREATMENT, find_typo
 from unseen.errors import InputError, suggest
-from unseen.sources.table.column import DASHES, MISSING_AMONG_NUMBERS, Cells, Column
+from unseen.sources.table.column import DASHES, MISSING_AMONG_NUMBERS, Cells, Column, spell
+from unseen.sources.table.missing_codes import CODES
 from unseen.sources.table.numbers import NumberReader, looks_numeric
 
 TRUTH = {"false": 0, "true": 1, "falsch": 0, "wahr": 1, "faux": 0, "vrai": 1, "falso": 0, "verdadero": 1}
@@ -17,6 +19,8 @@ NO_AND_YES = TRUTH | {"no": 0, "yes": 1, "n": 0, "y": 1, "f": 0, "t": 1, "0": 0,
 NO_AND_YES |= {"nein": 0, "ja": 1, "non": 0, "oui": 1, "sí": 1, "si": 1}
 FEW_LEVELS = 12
 """A text column with more levels than this, most of which begin like numbers, holds measurements."""
+NOT_KNOWN = {"unknown", "unk", "not known", "not recorded", "not documented", "no data", *map(spell, CODES)}
+"""Among named actions, these more likely say that the action is missing."""
 
 
 def read_ids(column: Column) -> Cells:
@@ -45,7 +49,7 @@ def read_flags(column: Column, numbers: NumberReader) -> Cells:
 def read_state(column: Column, numbers: NumberReader, categorical: bool) -> Cells:
     """Numbers, or labels if the column holds words. A mixture is refused unless it is called categorical."""
     if categorical:
-        return _spelt(column.cells).astype(object).where(column.cells.notna()).astype("category")
+        return column.spelt().cells.astype(object).where(column.cells.notna()).astype("category")
     if isinstance(column.cells.dtype, pd.CategoricalDtype):
         return column.cells
     if not column.is_text:
@@ -73,23 +77,28 @@ def read_actions(
     columns: Sequence[Column], numbers: NumberReader, listed: Sequence[Any] | None
 ) -> tuple[list[Cells], list[Any] | None]:
     """The recorded and the validated actions under one set of labels, and their order if it is known."""
-    if len({column.is_text for column in columns}) > 1:
-        columns = [replace(column, cells=_spelt(column.cells)) for column in columns]
+    kinds = [column.cells.dtype for column in columns]
+    is_ordered = all(
+        isinstance(kind, pd.CategoricalDtype) and kind.ordered and kind == kinds[0] for kind in kinds
+    )
+    if not is_ordered and not all(kind.kind in "biuf" for kind in kinds):
+        columns = [column.spelt() for column in columns]  # an unordered categorical is text like any other
+    stored = [pd.Series(np.nan, c.cells.index) if c.numbers is None else c.numbers for c in columns]
     joined = Column(
         " or ".join(column.name for column in columns),
         pd.concat([column.cells for column in columns], ignore_index=True),
         np.concatenate([column.rows for column in columns]),
+        pd.concat(stored, ignore_index=True),
     )
-    if isinstance(joined.cells.dtype, pd.CategoricalDtype):
-        cells, order = joined.cells, None
+    cells, order = (joined.cells, None) if is_ordered else _action_labels(joined, numbers, listed)
+    if listed is None:
+        _refuse_slips(joined, cells)
     else:
-        cells, order = _action_labels(joined, numbers, listed)
-    if listed is not None:
         found = cells.dropna().unique().tolist()
         order = [_listed_label(label, found, joined.name) for label in listed]
-        joined.refuse(
-            cells.notna() & ~cells.isin(order), "it is not in `columns.actions`. Correct it or list it."
-        )
+        if (unlisted := cells.notna() & ~cells.isin(order)).any():
+            nearest = suggest(cells[unlisted].iloc[0], order)
+            joined.refuse(unlisted, f"it is not in `columns.actions`. Correct it or list it. {nearest}")
     size = len(columns[0].cells)
     return [cells[i * size : (i + 1) * size].reset_index(drop=True) for i in range(len(columns))], order
 
@@ -130,11 +139,32 @@ def _action_labels(
     return cells, None
 
 
+def _refuse_slips(column: Column, actions: Cells) -> None:
+    """Refuse what would become an action of its own, and is more likely a slip or a missing value."""
+    remedy = "Correct it, or list all the actions in `columns.actions`."
+    counts = actions.value_counts()
+    if actions.dtype.kind == "f":
+        if set(counts.index[:2]) == {0, 1} and counts.iloc[2:].sum() <= min(FEW_ROWS, counts.iloc[1] / 10):
+            column.refuse(actions.isin(counts.index[2:]), f"the other actions are 0 and 1. {remedy}")
+        return
+    unknown = [name for name in counts.index if str(name).lower() in NOT_KNOWN or _is_formula_error(name)]
+    column.refuse(
+        actions.isin(unknown),
+        "it may be an action or a missing value. List it in `columns.actions` or in `table.missing`.",
+    )
+    if typo := find_typo(actions):
+        column.refuse(actions == typo[0], f"it looks like {typo[1]!r} mistyped. {remedy}")
+
+
+def _is_formula_error(name: object) -> bool:
+    return re.fullmatch(r"#[A-Z/0]+[!?]", str(name)) is not None
+
+
 def _listed_label(label: Any, found: list[Any], name: str) -> Any:
     """The action in the file that an entry of ``actions`` means. YAML turns yes and no into booleans."""
 
     def key(value: Any) -> Any:
-        text = _spell(value).strip().lower()
+        text = spell(value).strip().lower()
         return NO_AND_YES.get(text, text)
 
     if label in found:
@@ -144,14 +174,6 @@ def _listed_label(label: Any, found: list[Any], name: str) -> Any:
     raise InputError(
         f"`columns.actions` has {label!r}, which column {name!r} never holds. {suggest(label, found)}"
     )
-
-
-def _spell(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _spelt(cells: Cells) -> Cells:
-    return cells.astype(object).map(_spell, na_action="ignore").astype("string")
 
 
 def _coded(column: Column, codes: dict[str, int]) -> "Cells | None":
@@ -169,7 +191,7 @@ def _one_spelling(column: Column) -> Cells:
     commonest: dict[str, str] = {}
     spellings = {}
     for label in column.cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index:
-        key = " ".join(label.casefold().split())
+        key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
         spellings[label] = commonest.setdefault(key, label)
         if spellings[label] != label and len(key) < 3 and key not in NO_AND_YES:
             column.refuse(

@@ -1,19 +1,19 @@
 """Numbers, with either decimal mark. ``1,234`` is read only when the file shows what its comma means."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from unseen.sources.table.column import MISSING_AMONG_NUMBERS, Cells, Column
+from unseen.sources.table.missing_codes import MissingCodes
+from unseen.sources.table.settings import TableSettings
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _OTHER = {".": ",", ",": "."}
 INFINITE = r"(?i)[-+−]?(inf|infinity|∞)"
-SENTINELS = (-9999, -999, -99, 999, 9999)
-"""Codes for a missing value that would pass for numbers."""
 
 
 def _pattern(decimal: str) -> str:
@@ -27,7 +27,7 @@ def looks_numeric(column: Column) -> Cells:
 
 def _marks_shown(column: Column) -> dict[str, int]:
     """The decimal marks that some cell can be read with alone, and how many such cells there are."""
-    point, comma = (column.matches(_pattern(mark)) for mark in ".,")
+    point, comma = (column.typed().matches(_pattern(mark)) for mark in ".,")
     counts = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
     return {mark: count for mark, count in counts.items() if count}
 
@@ -36,44 +36,32 @@ def _marks_shown(column: Column) -> dict[str, int]:
 class NumberReader:
     stated: str | None
     """The user's decimal mark."""
+    shown: frozenset[str]
+    """The decimal marks that the file's columns show."""
     usual: str | None
-    """The mark that the file's other columns show, if they agree."""
-    delimiter: str | None
-    codes: tuple[float, ...] | None
-    """Numbers that mean "missing". When the user has named none, a likely one is refused."""
+    """The decimal mark of such files."""
+    codes: MissingCodes
 
     @classmethod
-    def for_file(
-        cls,
-        columns: Iterable[Column],
-        delimiter: str | None,
-        stated: str | None,
-        missing: tuple[str, ...] | None,
-    ) -> Self:
-        marks = {mark for column in columns if column.is_text for mark in _marks_shown(column)}
-        codes = None
-        if missing is not None:
-            codes = tuple(pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna())
-        return cls(stated, marks.pop() if len(marks) == 1 and delimiter else None, delimiter, codes)
+    def for_file(cls, columns: Iterable[Column], usual: str | None, table: TableSettings) -> Self:
+        shown = frozenset(mark for column in columns if column.is_text for mark in _marks_shown(column))
+        return cls(table.decimal, shown, usual, MissingCodes.from_settings(table))
 
     def read(self, column: Column) -> Cells:
-        """Floats, with NaN for what is missing."""
+        """Floats, with NaN for what is missing, codes included."""
+        return self.codes.remove(self.as_written(column), column)
+
+    def as_written(self, column: Column) -> Cells:
+        """Floats, of which none is taken for a code."""
+        if isinstance(column.cells.dtype, pd.CategoricalDtype):
+            column = column.spelt()
         column = column.without(MISSING_AMONG_NUMBERS)
         if column.cells.dtype.kind in "mM":
             column.refuse(column.cells.notna(), "a number is needed. Convert dates to numbers, such as days.")
-        if isinstance(column.cells.dtype, pd.CategoricalDtype):
-            column = replace(column, cells=column.cells.astype("string"))
-        values = self._parse(column) if column.is_text else column.cells.astype(float)
+        values = self._parse(column.typed()) if column.is_text else column.cells.astype(float)
+        if column.numbers is not None:
+            values = values.fillna(column.numbers).where(column.cells.notna())
         column.refuse(np.isinf(values), "it is infinite. Correct the cell, or leave it empty.")
-        if self.codes is not None:
-            return values.mask(values.isin(self.codes))
-        others = values[~values.isin(SENTINELS)]
-        if (span := others.max() - others.min()) > 0:
-            column.refuse(
-                ~values.between(others.min() - 3 * span, others.max() + 3 * span) & values.notna(),
-                "it looks like a code for a missing value. If it is, list it in `table.missing`; "
-                "if it is a real value, set `table.missing: []`.",
-            )
         return values
 
     def _parse(self, column: Column) -> Cells:
@@ -96,12 +84,13 @@ class NumberReader:
             return self.stated
         if shown := _marks_shown(column):
             return max(shown, key=shown.__getitem__)
-        if self.usual:
-            return self.usual
-        # Only cells such as 1,234 and 1.234 are left. Semicolons go with decimal commas, and only they do.
-        mark = "," if self.delimiter == ";" else "."
+        if len(self.shown) == 1:
+            return min(self.shown)
+        # Only cells such as 1,234 and 1.234 are left. The usual mark is trusted, unless the other columns
+        # disagree among themselves, or a cell such as 925 suggests that 1.234 is the larger number.
+        is_doubtful = self.usual is None or self.shown or column.matches("[1-9][0-9][0-9]").any()
         column.refuse(
-            column.cells.str.contains(_OTHER[mark], regex=False).fillna(False),
+            column.matches(".*[.,].*" if is_doubtful else f".*[{_OTHER[self.usual or '.']}].*"),
             "the mark may be a decimal one or may separate thousands. Set `table.decimal` to '.' or ','.",
         )
-        return mark
+        return self.usual or "."

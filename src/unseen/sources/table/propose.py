@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from unseen.columns import MAX_ACTIONS, action_labels
+from unseen.action_labels import MAX_ACTIONS, action_labels
 from unseen.errors import InputError
 from unseen.sources.table.column import Cells
 from unseen.sources.table.header import plain
@@ -47,7 +47,7 @@ def propose(path: Path) -> Proposal:
     with naming(path):
         sheet = read_columns(path, (), TableSettings())
     cells = {name: column.cells for name, column in sheet.columns.items()}
-    numbers = NumberReader.for_file(sheet.columns.values(), sheet.delimiter, None, ())
+    numbers = NumberReader.for_file(sheet.columns.values(), sheet.decimal, TableSettings(missing=()))
     states: dict[str, Cells] = {}
     numeric = set()
     for name, column in sheet.columns.items():

@@ -13,10 +13,11 @@ import pandas as pd
 from unseen.columns import MAX_STATE_COLUMNS
 from unseen.errors import InputError, suggest
 from unseen.sources.table.column import MISSING, Cells, Column
-from unseen.sources.table.files import Sheet, open_sheet
+from unseen.sources.table.files import open_sheet
 from unseen.sources.table.labels import read_actions, read_flags, read_ids, read_state
 from unseen.sources.table.numbers import NumberReader
 from unseen.sources.table.settings import ColumnSettings, TableSettings
+from unseen.sources.table.sheet import Sheet
 from unseen.sources.table.times import read_times
 from unseen.transitions import Transitions
 
@@ -79,7 +80,7 @@ def _convert(
     for name in (*ids, roles.time):
         cells[name].refuse(cells[name].cells.isna(), "every row needs one. Fill it in, or remove the row.")
     measured = [column for name, column in cells.items() if name not in (*ids, *table.categorical)]
-    numbers = NumberReader.for_file(measured, sheet.delimiter, table.decimal, table.missing)
+    numbers = NumberReader.for_file(measured, sheet.decimal, table)
 
     frame: dict[str, Cells] = {name: read_ids(cells[name]) for name in ids}
     frame[roles.time] = read_times(cells[roles.time], numbers, table.date_order)

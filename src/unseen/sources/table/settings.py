@@ -108,6 +108,9 @@ class TableSettings(BaseModel):
     missing: Names | None = Field(
         default=None, description="Further spellings of a missing value, such as `-999` or `not done`."
     )
+    real: Annotated[tuple[float, ...], BeforeValidator(_as_list)] = Field(
+        default=(), description="Numbers such as `999` that look like codes for a missing value, and are not."
+    )
     categorical: Names = Field(
         default=(), description="State columns whose cells are labels, even where they look like numbers."
     )
