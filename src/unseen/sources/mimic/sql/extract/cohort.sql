@@ -2,8 +2,8 @@
 CREATE TABLE candidates AS
 SELECT
     icustay_id, subject_id, u.* EXCLUDE (hadm_id),
-    greatest(first_hour, next_point(onset - span('sofa_before_hours'), hour())) AS from_hour,
-    least(last_hour, last_point(onset + span('sofa_after_hours'), hour())) AS to_hour
+    greatest(first_hour, next_point(onset - span(getvariable('sofa_before_hours')), hour())) AS from_hour,
+    least(last_hour, last_point(onset + span(getvariable('sofa_after_hours')), hour())) AS to_hour
 FROM stays
 JOIN suspicions AS u USING (hadm_id)
 WHERE adult AND first_hour IS NOT NULL AND from_hour <= to_hour;
@@ -34,7 +34,7 @@ worst AS (
         ON r.subject_id = t.subject_id AND r.day = last_point(t.h, 24) AND t.h BETWEEN r.from_hour AND r.to_hour
     GROUP BY ALL
 )
-SELECT subject_id, h FROM worst GROUP BY ALL HAVING coalesce(sum(points), 0) >= setting('sofa_threshold');
+SELECT subject_id, h FROM worst GROUP BY ALL HAVING coalesce(sum(points), 0) >= getvariable('sofa_threshold');
 
 CREATE TABLE septic AS
 WITH met AS (
@@ -49,11 +49,11 @@ earliest AS (
 )
 SELECT
     s.*, onset, culture_time, antibiotic_time, sofa_time,
-    if(setting('dated_events') = 'end_of_day', day(), 0) AS wait,
+    if(getvariable('dated_events') = 'end_of_day', day(), 0) AS wait,
     greatest(culture_time + if(date_only, wait, 0), antibiotic_time + wait, sofa_time) AS criteria_time,
     -- Step k is at onset + k steps. The last point of the study closes a window and opens none.
-    last_point(span('hours_after'), step()) AS closing_k,
-    greatest(next_point(-span('hours_before'), step()), next_point(intime - onset, step())) AS first_k,
+    last_point(span(getvariable('hours_after')), step()) AS closing_k,
+    greatest(next_point(-span(getvariable('hours_before')), step()), next_point(intime - onset, step())) AS first_k,
     least(closing_k, next_point(finish - onset, step()) - 1) AS last_k,
     greatest(first_k, next_point(criteria_time - onset, step())) AS zero_k
 FROM stays AS s

@@ -2,15 +2,14 @@
 -- integers and ties are broken by value, so that no result depends on the order in which threads finish.
 CREATE MACRO hour() AS 3600;
 CREATE MACRO day() AS 86400;
-CREATE MACRO setting(name) AS getvariable(name);
-CREATE MACRO span(name) AS round(getvariable(name) * 3600)::BIGINT;
-CREATE MACRO step() AS span('step_hours');
+CREATE MACRO span(hours) AS round(hours * 3600)::BIGINT;
+CREATE MACRO step() AS span(getvariable('step_hours'));
 CREATE MACRO moment(seconds) AS make_timestamp(seconds * 1000000);
 CREATE MACRO microlitres(ml) AS round(ml * 1000)::BIGINT;
 
 -- On a grid of the given spacing through zero: the first point at or after a time, and the last at or before.
-CREATE MACRO next_point(time, spacing) AS ceil(time / spacing)::BIGINT;
-CREATE MACRO last_point(time, spacing) AS floor(time / spacing)::BIGINT;
+CREATE MACRO next_point(instant, spacing) AS ceil(instant / spacing)::BIGINT;
+CREATE MACRO last_point(instant, spacing) AS floor(instant / spacing)::BIGINT;
 
 CREATE TYPE organ AS ENUM ('respiration', 'coagulation', 'liver', 'cardiovascular', 'cns', 'renal');
 

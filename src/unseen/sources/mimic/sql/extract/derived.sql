@@ -57,12 +57,12 @@ oxygen AS (
 )
 SELECT
     g.subject_id, g.time, round(100 * g.po2 / coalesce(g.fio2, o.fio2), 3) AS value,
-    coalesce(v.value = 1 AND g.time - v.time < span('ventilation_hold_hours'), false) AS ventilated,
+    coalesce(v.value = 1 AND g.time - v.time < span(getvariable('ventilation_hold_hours')), false) AS ventilated,
     greatest(g.time, if(g.fio2 IS NULL, o.stored, NULL), v.stored) AS stored
 FROM samples AS g
 ASOF LEFT JOIN oxygen AS o ON o.subject_id = g.subject_id AND g.time >= o.time
 ASOF LEFT JOIN ventilator AS v ON v.subject_id = g.subject_id AND g.time >= v.time
-WHERE g.fio2 IS NOT NULL OR g.time - o.time <= span('fio2_hold_hours');
+WHERE g.fio2 IS NOT NULL OR g.time - o.time <= span(getvariable('fio2_hold_hours'));
 
 -- LABEVENTS has no time of storage, so a result counts as known when the sample was taken.
 CREATE VIEW readings AS
@@ -103,10 +103,10 @@ carevue AS (
 doses AS (
     SELECT
         e.subject_id, as_charted, substance AS drug, e.time AS start,
-        least(e.time + span('vasopressor_hold_hours'), if(as_charted, next_stored, next_time)) AS finish,
+        least(e.time + span(getvariable('vasopressor_hold_hours')), if(as_charted, next_stored, next_time)) AS finish,
         if(as_charted, greatest(e.stored, if(whole_rate IS NULL, NULL, w.stored)), e.time) AS visible,
         NULL::BIGINT AS withdrawn,
-        greatest(rate, whole_rate / coalesce(w.kg, setting('default_weight_kg'))) AS dose
+        greatest(rate, whole_rate / coalesce(w.kg, getvariable('default_weight_kg'))) AS dose
     FROM carevue AS e
     ASOF LEFT JOIN weights AS w ON w.subject_id = e.subject_id AND e.time >= w.time
     CROSS JOIN charts
@@ -114,7 +114,7 @@ doses AS (
     UNION ALL
     SELECT
         subject_id, as_charted, substance, start, finish, if(as_charted, stored, start), withdrawn,
-        value / if(needs_weight, coalesce(weight, setting('default_weight_kg')), 1)
+        value / if(needs_weight, coalesce(weight, getvariable('default_weight_kg')), 1)
     FROM inputevents_mv
     CROSS JOIN charts
     WHERE substance NOT IN ('fluid', 'any') AND (as_charted OR withdrawn IS NULL)

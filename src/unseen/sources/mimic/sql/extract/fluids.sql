@@ -21,7 +21,7 @@ CREATE MACRO volume_in(ml, start, finish, low, high) AS microlitres(CASE
     WHEN start > low AND start <= high THEN ml
     ELSE 0 END);
 
-CREATE MACRO standing(stored, withdrawn, time) AS stored <= time AND coalesce(withdrawn > time, true);
+CREATE MACRO standing(stored, withdrawn, instant) AS stored <= instant AND coalesce(withdrawn > instant, true);
 
 -- To 0.01 ml, so that rounding in the chart cannot lift exactly 250 ml over the threshold.
 CREATE MACRO total_ml(volume, counts) AS round(sum(if(counts, volume, 0))::BIGINT / 1000, 2);

@@ -5,9 +5,9 @@ SELECT icustay_id, subject_id, k, onset + k * step() AS time, finish, first_hour
 FROM (SELECT *, unnest(range(first_k, last_k + 2)) AS k FROM cohort);
 
 CREATE TABLE holds AS
-SELECT unnest(setting('vitals')) AS variable, span('vital_hold_hours') AS hold
-UNION ALL SELECT unnest(setting('labs') || ['sofa_respiration']), span('lab_hold_hours')
-UNION ALL SELECT 'ventilated', span('ventilation_hold_hours')
+SELECT unnest(getvariable('vitals')) AS variable, span(getvariable('vital_hold_hours')) AS hold
+UNION ALL SELECT unnest(getvariable('labs') || ['sofa_respiration']), span(getvariable('lab_hold_hours'))
+UNION ALL SELECT 'ventilated', span(getvariable('ventilation_hold_hours'))
 UNION ALL SELECT 'weight', 30 * day();
 
 -- Readings that are in force at the same steps compete first, and only the winners are spread over those

@@ -17,13 +17,13 @@ SELECT
     s.*, p.male, a.deathtime,
     -- Completed years. Seconds do not overflow at the shifted ages of 300, as nanoseconds do.
     date_sub('year', moment(p.born), moment(s.intime))::DOUBLE AS true_age,
-    least(true_age, setting('age_cap')) AS age,
+    least(true_age, getvariable('age_cap')) AS age,
     least(s.outtime, a.deathtime) AS finish,
     coalesce(a.deathtime <= s.outtime, false) AS died,
     next_point(m.first_time, hour()) AS first_hour,
     next_point(m.last_time, hour()) AS last_hour,
     coalesce(s.intime < s.outtime AND p.born IS NOT NULL AND a.hadm_id IS NOT NULL, false) AS complete,
-    complete AND true_age >= setting('min_age') AS adult
+    complete AND true_age >= getvariable('min_age') AS adult
 FROM icustays AS s
 LEFT JOIN patients AS p USING (subject_id)
 LEFT JOIN admissions AS a USING (hadm_id)
@@ -32,9 +32,9 @@ LEFT JOIN monitored AS m USING (icustay_id);
 CREATE TABLE suspicions AS
 SELECT
     c.hadm_id, c.time AS culture_time, c.date_only, min(a.time) AS antibiotic_time,
-    if(setting('onset') = 'earlier', least(c.time, min(a.time)), c.time) AS onset
+    if(getvariable('onset') = 'earlier', least(c.time, min(a.time)), c.time) AS onset
 FROM microbiologyevents AS c
 JOIN prescriptions AS a USING (hadm_id)
-WHERE a.time - c.time BETWEEN -span('antibiotic_before_hours')
-    AND if(c.date_only, span('antibiotic_after_date_hours'), span('antibiotic_after_hours'))
+WHERE a.time - c.time BETWEEN -span(getvariable('antibiotic_before_hours'))
+    AND if(c.date_only, span(getvariable('antibiotic_after_date_hours')), span(getvariable('antibiotic_after_hours')))
 GROUP BY c.hadm_id, c.time, c.date_only;

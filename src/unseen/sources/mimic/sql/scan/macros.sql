@@ -1,7 +1,7 @@
 -- Each file here reads the view `raw`, which is one raw table, exactly once, and ends in the rows to keep.
 -- Times become whole seconds. A null `value` marks a row that was wanted but cannot be used.
 CREATE MACRO seconds(moment) AS epoch_ms(moment) // 1000;
-CREATE MACRO midnight(time) AS floor(time / 86400)::BIGINT * 86400;
+CREATE MACRO midnight(instant) AS floor(instant / 86400)::BIGINT * 86400;
 
 -- When a row reached the chart: never before the time that it describes.
 CREATE MACRO stored_at(charttime, storetime) AS seconds(greatest(charttime, storetime));
