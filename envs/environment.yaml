@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:  # the versions of requirements.txt, so that both environments give the same numbers
+      - charset-normalizer==3.5.3
       - duckdb==2.0.1
       - filelock==4.7.0
       - gymnasium==1.4.0

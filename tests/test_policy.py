@@ -170,3 +170,24 @@ WORDS += [" in ", " not ", " and ", " if ", " else ", "min", "missing", "\n", "\
 def test_any_text_gives_probabilities_or_a_message(text):
     with contextlib.suppress(InputError):
         assert (chances(text).sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("spec", "labels", "words"),
+    [
+        (1, ("placebo", "drug"), "Always “drug”."),
+        (True, (5, 10), "Always “10”."),
+        ("x > 1", (5, 10), "By the rule x > 1, where true means “10”, false means “5”."),
+        ("x > 1", ("no", "low", "high"), "By the rule x > 1, where true means “low”, false means “no”."),
+        (
+            "2 if x else 0",
+            ("no", "low", "high"),
+            "By the rule 2 if x else 0, where 2 means “high”, 0 means “no”.",
+        ),
+        ("x", ("no", "yes"), "By the rule x, where 0 means “no”, 1 means “yes”."),
+        ("'b' if x else 'a'", ("a", "b"), "By the rule 'b' if x else 'a'."),
+        ([0.2, 0.8], ("a", "b"), "At random: “a” with probability 0.2 and “b” with probability 0.8."),
+    ],
+)
+def test_a_policy_in_words_names_the_action_behind_each_value(spec, labels, words):
+    assert parse_policy("mine", spec).in_words(labels) == words

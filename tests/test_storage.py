@@ -2,12 +2,18 @@
 
 import csv
 from dataclasses import dataclass, fields
+from datetime import date, time
+from decimal import Decimal
+from fractions import Fraction
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from unseen import InputError, Transitions, storage
+from unseen import InputError, Transitions, evaluate, storage
+from unseen.evaluation.results import Evaluation
+from unseen.worlds.clinic import simulate_visits
 
 
 @dataclass
@@ -28,6 +34,55 @@ def test_a_log_survives_the_disk(ids, tmp_path):
         assert before.equals(after) if hasattr(before, "equals") else np.array_equal(before, after), (
             field.name
         )
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [UUID(int=1), UUID(int=2)],
+        [Decimal("0.1"), Decimal("2.50")],
+        [Fraction(1, 3), Fraction(1, 2)],
+        [b"\x01", b"\xff"],
+        [date(2024, 1, 1), date(2024, 1, 2)],
+        [time(8), time(20, 30)],
+        list(pd.date_range("2024-01-01", periods=2, tz="UTC")),
+        list(pd.to_timedelta([1, 2], "h")),
+        list(pd.period_range("2024-01", periods=2, freq="M")),
+        list(pd.interval_range(0, 2)),
+        [pd.Interval(-np.inf, 1.5, "left"), pd.Interval(1.5, np.inf, "left")],
+    ],
+    ids=lambda pair: type(pair[0]).__name__,
+)
+def test_ids_levels_and_actions_of_any_class_survive_the_disk(pair, tmp_path):
+    frame = pd.DataFrame(
+        {"id": np.repeat(pair, 3), "t": [0, 1, 2] * 2, "s": pd.Categorical(pair * 3), "r": 1}
+    )
+    log = Transitions.from_frame(frame.assign(a=pair * 3), "id", "t", ["s"], "a", "r")
+    storage.save(log, tmp_path / "log")
+    again = storage.load(Transitions, tmp_path / "log")
+    assert again.subject_ids.tolist() == list(again.action_labels) == pair
+    assert again.state["s"].tolist() == [pair[i] for i in (0, 1, 1, 0)]
+
+
+@pytest.mark.parametrize("doses", [[Decimal("0.1"), Decimal("2.5")], list(pd.interval_range(0, 2))])
+def test_a_result_with_such_ids_levels_and_actions_survives_the_disk(doses, tmp_path):
+    table = simulate_visits(40, 4)
+    table = table.assign(id=[UUID(int=i) for i in table["id"]], age=pd.cut(table["age"], 2))
+    table["dose"] = pd.Categorical.from_codes(table["treated"], doses, ordered=True)
+    log = Transitions.from_frame(table, "id", "visit", ["sbp", "age"], "dose", "score")
+    result = evaluate(log, {"high": doses[1], "rule": "sbp > 0"}, n_folds=2, n_repeats=1)
+    storage.save(result, tmp_path / "result")
+    again = storage.load(Evaluation, tmp_path / "result")
+    assert again.action_labels == result.action_labels == tuple(map(str, doses))
+    assert again.types.posterior.to_dict("list") == result.types.posterior.to_dict("list")
+    pd.testing.assert_frame_equal(again.estimates, result.estimates, check_dtype=False)
+    assert again.estimates.groupby("estimator")["value"].nunique().max() == 1
+
+
+def test_what_cannot_be_saved_is_named(tmp_path):
+    with pytest.raises(InputError, match="A complex cannot be saved"):
+        storage.save([1j], tmp_path / "file")
+    assert not list(tmp_path.iterdir())
 
 
 def test_arrays_keep_their_shape_and_order(tmp_path):

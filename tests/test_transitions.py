@@ -1,7 +1,11 @@
 """Rows become transitions: nothing is bridged, dropped in silence, or misread."""
 
+from datetime import datetime
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from unseen import InputError, Transitions
@@ -121,6 +125,109 @@ def test_actions_may_be_words(words, labels, ordered):
     assert [labels[a] for a in log.action] == [words[a] for a in (0, 1, 1, 1)]
 
 
+@pytest.mark.parametrize("levels", [["ramipril", "placebo"], ["placebo", "ramipril"]])
+def test_only_an_ordered_categorical_orders_the_actions(levels):
+    given = ["ramipril", "placebo"] * 3
+    assert build(visits(a=pd.Categorical(given, levels))).action_labels == ("placebo", "ramipril")
+    assert build(visits(a=pd.Categorical(given, levels, ordered=True))).action_labels == tuple(levels)
+    assert not build(visits(a=pd.Categorical(["b", "a"] * 3, ["b", "a"]))).actions_ordered
+
+
+def test_decimal_actions_are_in_the_order_of_numbers():
+    log = build(visits(a=[Decimal("10"), Decimal("2.1")] * 3))
+    assert (log.action_labels, log.actions_ordered) == ((Decimal("2.1"), 10), True)
+    assert log.action.tolist() == [1, 0, 0, 1]
+
+
+def named_actions(counts):
+    actions = np.repeat(list(counts), list(counts.values()))
+    return pd.DataFrame({"id": 0, "t": range(len(actions)), "s": 1.0, "a": actions, "r": 1.0})
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"none": 50, "losartan": 50, "losartn": 4},
+        {"none": 50, "losartan": 50, "lozartn": 1},
+        {"none": 50, "losartan": 50, "Losartan": 40},
+        {"none": 50, "low dose": 50, "low-dose": 40},
+        {"no": 50, "yes": 50, "yse": 1},
+    ],
+)
+def test_a_mistyped_action_is_refused_unless_it_is_listed(counts):
+    _, meant, typed = counts
+    with pytest.raises(InputError, match=f"'{typed}' for subject '0' at time 100.*like '{meant}' mistyped"):
+        build(named_actions(counts))
+    assert build(named_actions(counts), actions=list(counts)).n_actions == 3
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"drug A": 90, "drug B": 90, "drug C": 1},
+        {"none": 90, "10 mg": 90, "20 mg": 1, "1.0 mg": 1},
+        {"treated": 90, "untreated": 2, "referred": 90},
+        {"none": 90, "prednisone": 90, "prednisolone": 5},
+        {"none": 90, "CPAP": 90, "BPAP": 20},
+        {"CHOP": 90, "RCHOP": 2},
+        {"<5 mg": 90, ">5 mg": 2, "none": 90},
+        {"A+": 90, "A-": 2, "A": 90},
+    ],
+)
+def test_actions_with_similar_names_stay_apart(counts):
+    assert set(build(named_actions(counts)).action_labels) == set(counts)
+
+
+DAYS = ["2024-03-30", "2024-03-31", "2024-04-01"] * 2
+ACROSS_SUMMER_TIME = ["2024-03-30T12:00+01:00", "2024-03-31T13:00+02:00", "2024-04-01T11:00Z"] * 2
+
+
+def as_polars(frame):
+    polars = pytest.importorskip("polars")
+    return polars.from_pandas(frame).with_columns(polars.col("a").cast(polars.Categorical))
+
+
+def as_arrow(frame):
+    table = pa.Table.from_pandas(frame)
+    return table.set_column(3, "a", table["a"].dictionary_encode())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        as_polars,
+        as_arrow,
+        lambda frame: as_polars(frame.assign(t=pd.to_datetime(DAYS).date)),
+        lambda frame: as_arrow(frame.assign(t=pd.to_datetime(DAYS).date)).to_pandas(
+            types_mapper=pd.ArrowDtype
+        ),
+        lambda frame: frame.convert_dtypes(),
+        lambda frame: frame.set_index("id"),
+        lambda frame: frame.set_index(["id", "t"]),
+        lambda frame: frame.set_index("id", drop=False),
+        lambda frame: frame.assign(t=pd.to_datetime(DAYS)).set_index("t"),
+        lambda frame: frame.assign(t=DAYS),
+        lambda frame: frame.assign(t=pd.Categorical(DAYS)),
+        lambda frame: frame.assign(t=pd.PeriodIndex(DAYS, freq="D")),
+        lambda frame: frame.assign(t=ACROSS_SUMMER_TIME),
+        lambda frame: frame.assign(t=[datetime.fromisoformat(text) for text in ACROSS_SUMMER_TIME]),
+    ],
+)
+def test_any_kind_of_frame_gives_the_same_log(convert):
+    """With `max_gap` at one day, a time zone that was ignored would leave a gap."""
+    log = build(convert(visits(a=["drug", "placebo", "drug"] * 2)), max_gap=1)
+    assert log.subject_ids.tolist() == [7, 9] and log.action_labels == ("placebo", "drug")
+    assert log.action.tolist() == [1, 0, 1, 0] and log.reward.tolist() == [1, 2, 4, 5]
+    assert log.next_state["s"].tolist() == [11, 12, 21, 22]
+
+
+def test_what_is_no_plain_table_is_refused():
+    with pytest.raises(InputError, match=r"2 levels of names \(a MultiIndex\)"):
+        build(pd.concat({"all": visits()}, axis=1))
+    with pytest.raises(InputError, match=r"is a str\. Give a pandas or polars DataFrame"):
+        build("visits.csv")
+
+
 def test_proxies_and_validated_actions_may_be_missing():
     frame = visits(z=[1, None, 3, 4, 5, 6], v=[1, None, None, None, 0, None])
     log = build(frame, proxies=["z"], validated_action="v")
@@ -146,6 +253,9 @@ def test_selecting_subjects_equals_building_from_their_rows():
         ({}, {"proxies": ["s"]}, "must be in neither"),
         ({}, {"actions": [0, 2]}, "the actions are"),
         ({"id": range(6)}, {}, "No row makes a transition"),
+        ({"t": ["01/02/2024", *DAYS[1:]]}, {}, "'01/02/2024'.*a date like 2024-01-31"),
+        ({"t": ["now", *DAYS[1:]]}, {}, "'now'.*a date like 2024-01-31"),
+        ({"t": [*DAYS[:5], "2024-04-01 10:00+02:00"]}, {}, "subject '9'.*some times have a time zone"),
         ({}, {"max_gap": -1}, "max_gap"),
     ],
 )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from difflib import SequenceMatcher
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tupl
 
 
 def is_number(label: Any) -> bool:
-    return isinstance(label, int | float | Decimal | np.number)
+    return isinstance(label, Real | Decimal)
 
 
 def find_typo(actions: "pd.Series[Any]") -> tuple[str, str] | None:

@@ -47,6 +47,11 @@ def require(frame: pd.DataFrame, names: Sequence[str]) -> None:
             raise InputError(f"There are two columns named {name!r}. Rename one of them.")
 
 
+def days_since_first(clock: "pd.Series[Any]") -> Floats:
+    """Dates or durations as numbers."""
+    return np.asarray(((clock - clock.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan))
+
+
 def is_discrete(column: "pd.Series[Any]") -> bool:
     """Categorical and text columns are discrete."""
     return not dtypes.is_numeric_dtype(column.dtype)
@@ -103,7 +108,7 @@ class Cells:
             self.refuse(self.time, (clock.isna() | ~text.str.match(r"\d{4}")).to_numpy(), problem)
             zoned = text.str.fullmatch(TIME_ZONE).to_numpy(dtype=bool)
             self.refuse(self.time, zoned != zoned[0], MIXED_ZONES)
-        return ((clock - clock.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float)
+        return days_since_first(clock)
 
     def flags(self, name: str) -> Flags:
         values = self.numbers(name)

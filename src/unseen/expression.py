@@ -168,6 +168,23 @@ class Expression:
                 return reduce(np.minimum if name == "min" else np.maximum, map(number, node.args))
         raise AssertionError("unreachable: _check admits nothing else")
 
+    def outcomes(self) -> list[Any]:
+        """The constants that its value can be. None stands for a number that is computed or read."""
+
+        def of(node: ast.expr) -> list[Any]:
+            match node:
+                case ast.IfExp():
+                    return of(node.body) + of(node.orelse)
+                case ast.Constant():
+                    return [node.value]
+                case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
+                    return [True, False]
+                case ast.Call(func=ast.Name(id="missing")):
+                    return [True, False]
+            return [None]
+
+        return of(self._tree)
+
     def compared_text(self) -> list[tuple[str, str]]:
         """Each (column, quoted text) pair that is compared, so that a misspelt level can be refused."""
         pairs = []

@@ -1,12 +1,14 @@
 """Target policies π(a | s): a fixed action, a rule, fixed probabilities, or any function of the state."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from unseen.action_labels import is_number
 from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
 from unseen.expression import TYPE_VARIABLE, Expression
@@ -20,7 +22,7 @@ PolicySpec: TypeAlias = (
 class Policy:
     """A named policy. ``spec`` is one of:
 
-    - an action, by its label (or its position, where the labels are ordered text);
+    - an action, by its label (or its position, where the labels have an order and are no numbers);
     - an expression whose value is an action, where true means the second action and false the first;
     - probabilities, one per action, as a list or a mapping from labels;
     - a function from a frame of states to actions, or to a (rows, actions) array of probabilities.
@@ -56,6 +58,24 @@ class Policy:
         except InputError as error:
             raise InputError(f"Policy {self.name!r}: {error}") from None
 
+    def in_words(self, labels: Sequence[Any], *, ordered: bool = True, names: Sequence[str] = ()) -> str:
+        """A sentence that names the action behind each number and each true or false.
+
+        ``names`` are what to call the actions; by default their labels.
+        """
+        names = names or [str(label) for label in labels]
+        if callable(self.spec) and not isinstance(self.spec, Mapping):
+            order = f" The actions, in order, are {', '.join(f'“{name}”' for name in names)}." * ordered
+            return f"The action that a Python function of the state returns.{order}"
+        if (rule := self.expression(labels)) is not None:
+            meanings = ", ".join(_meanings(rule, tuple(labels), ordered, names))
+            return f"By the rule {self.spec}, where {meanings}." if meanings else f"By the rule {self.spec}."
+        chances = self.probabilities(pd.DataFrame(index=[0]), labels, ordered=ordered)[0]
+        if chances.max() == 1:
+            return f"Always “{names[int(chances.argmax())]}”."
+        *shares, last = (f"“{name}” with probability {p:.3g}" for name, p in zip(names, chances, strict=True))
+        return f"At random: {', '.join(shares)} and {last}."
+
     def _probabilities(self, states: pd.DataFrame, labels: tuple[Any, ...], ordered: bool) -> Floats:
         spec, shape = self.spec, (len(states), len(labels))
         if isinstance(spec, Mapping):
@@ -65,7 +85,7 @@ class Policy:
             chosen = np.asarray(spec(states.copy(deep=False)))
             if chosen.ndim == 2:
                 return _checked(chosen, shape)
-            if len(labels) == 2 and chosen.dtype.kind == "f" and not np.isin(chosen, labels).all():
+            if len(labels) == 2 and chosen.dtype.kind == "f" and not np.isin(chosen, _numbers(labels)).all():
                 _require_order(labels, ordered)
                 return _checked(np.stack([1 - chosen, chosen], axis=-1), shape)
         elif (rule := self.expression(labels)) is not None:
@@ -100,6 +120,19 @@ def _apply(rule: Expression, states: pd.DataFrame, labels: tuple[Any, ...]) -> A
     return rule.evaluate({name: np.asarray(states[name]) for name in rule.columns})
 
 
+def _meanings(rule: Expression, labels: tuple[Any, ...], ordered: bool, names: Sequence[str]) -> list[str]:
+    """For each value of the rule that does not say so itself, the action that it means."""
+    any_number = labels if is_number(labels[0]) else range(len(labels))
+    meanings = {}
+    for outcome in rule.outcomes():
+        for value in any_number if outcome is None else [outcome]:
+            with suppress(InputError):  # on a branch that no state takes, it need not be an action
+                name = names[_position(value, labels, ordered)]
+                if name != str(value):
+                    meanings[str(value).lower() if isinstance(value, bool) else repr(value)] = name
+    return [f"{value} means “{name}”" for value, name in meanings.items()]
+
+
 def _require_order(labels: tuple[Any, ...], ordered: bool) -> None:
     if not ordered:
         raise InputError(
@@ -113,21 +146,28 @@ def _one_hot(chosen: Any, labels: tuple[Any, ...], ordered: bool) -> Floats:
         codes, values = chosen.view(np.int8), np.array([False, True])
     else:
         codes, values = pd.factorize(chosen, use_na_sentinel=False)
-    positions = []
-    for value in values.tolist():
-        positional = isinstance(value, bool) or (isinstance(labels[0], str) and value in range(len(labels)))
-        if positional and len(labels) > 1:
-            _require_order(labels, ordered)
-            if isinstance(labels[0], str) or len(labels) == 2:
-                positions.append(int(value))
-                continue
-        if value not in labels:
-            raise InputError(
-                f"it takes action {value!r}, which is never recorded; the log has {list(labels)}. "
-                "A log says nothing about an action that it lacks: choose among these."
-            )
-        positions.append(labels.index(value))
+    positions = [_position(value, labels, ordered) for value in values.tolist()]
     return np.asarray(np.eye(len(labels))[np.array(positions, dtype=int)].take(codes, axis=0))
+
+
+def _position(value: Any, labels: tuple[Any, ...], ordered: bool) -> int:
+    """Which action a policy's value means: the one with that label, or else the one at that position."""
+    named = not is_number(labels[0])
+    if len(labels) > 1 and (isinstance(value, bool) or (named and value in range(len(labels)))):
+        _require_order(labels, ordered)
+        if named or len(labels) == 2:
+            return int(value)
+    for position, label in enumerate(labels):
+        if label == value or (is_number(label) and float(label) == value):  # Decimal("0.1") is not 0.1
+            return position
+    raise InputError(
+        f"it takes action {value!r}, which is never recorded; the log has {list(labels)}. "
+        "A log says nothing about an action that it lacks: choose among these."
+    )
+
+
+def _numbers(labels: tuple[Any, ...]) -> list[float]:
+    return [float(label) for label in labels if is_number(label)]
 
 
 def _checked(table: Any, shape: tuple[int, int]) -> Floats:

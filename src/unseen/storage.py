@@ -1,12 +1,16 @@
 """Files that appear whole or not at all, carry a format version, and hold no code."""
 
 import dataclasses
+import datetime
 import json
 import os
 import typing
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -63,8 +67,8 @@ def write_json(content: dict[str, Any], path: StrPath) -> None:
 
 
 def read_json(path: StrPath) -> dict[str, Any]:
-    with _readable(path, ValueError):
-        content: dict[str, Any] = json.loads(Path(path).read_text(encoding="utf-8"))
+    with _readable(path, ValueError, TypeError):
+        content: dict[str, Any] = {**json.loads(Path(path).read_text(encoding="utf-8"))}
     check_version(content.pop(VERSION_KEY, None), path)
     return content
 
@@ -110,7 +114,8 @@ def write_csv(frame: "pd.DataFrame", path: StrPath) -> None:
 def save(value: Any, path: StrPath) -> None:
     """Write a dataclass, or a list of them, as safetensors with a JSON description in the header.
 
-    Fields may hold arrays, frames, dataclasses, lists, tuples, text-keyed dicts and JSON scalars.
+    Fields may hold arrays, frames, dataclasses, lists, tuples, text-keyed dicts, and scalars: those of JSON,
+    intervals, periods, and the kinds in `_spellings`.
     """
     from safetensors.numpy import save as serialise
 
@@ -158,8 +163,10 @@ def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, pd.Index):
         return {"index": _flatten(pd.DataFrame({"values": value}), arrays), "name": value.name}
     if isinstance(value, pd.DataFrame):
-        columns = [[name, _flatten_column(column, arrays)] for name, column in value.items()]
+        columns = [[_flatten(name, arrays), _flatten_column(cells, arrays)] for name, cells in value.items()]
         return {"frame": columns, "rows": len(value)}
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "biuf":
+        return {"objects": _flatten(value.astype(object).ravel().tolist(), arrays), "shape": value.shape}
     if isinstance(value, np.ndarray):
         arrays[key := f"{len(arrays):06}"] = np.asarray(value, order="C")
         return {"array": key}
@@ -170,7 +177,37 @@ def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
         return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):
         return {type(value).__name__: [_flatten(item, arrays) for item in value]}
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, pd.Interval):
+        return {"interval": _flatten([value.left, value.right], arrays), "closed": value.closed}
+    if isinstance(value, pd.Period):
+        return {"period": value.ordinal, "frequency": value.freqstr}
+    if isinstance(value, np.generic):
+        return _flatten(pd.Series([value]).tolist()[0] if value.dtype.kind in "mM" else value.item(), arrays)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    for name, (kind, spell, _) in _spellings().items():
+        if isinstance(value, kind):
+            return {"scalar": name, "text": spell(value)}
+    raise InputError(
+        f"A {type(value).__name__} cannot be saved. Convert such ids, levels or actions to text."
+    )
+
+
+@cache
+def _spellings() -> dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]]:
+    """What else an id, a level or an action may be: its class, and the way to text and back."""
+    import pandas as pd
+
+    return {
+        "decimal": (Decimal, str, Decimal),
+        "fraction": (Fraction, str, Fraction),
+        "uuid": (uuid.UUID, str, uuid.UUID),
+        "bytes": (bytes, bytes.hex, bytes.fromhex),
+        "moment": (datetime.datetime, str, pd.Timestamp),
+        "date": (datetime.date, str, datetime.date.fromisoformat),
+        "time": (datetime.time, str, datetime.time.fromisoformat),
+        "duration": (datetime.timedelta, lambda span: str(pd.Timedelta(span)), pd.Timedelta),
+    }
 
 
 def _flatten_column(column: "pd.Series[Any]", arrays: dict[str, Any]) -> Any:
@@ -179,7 +216,8 @@ def _flatten_column(column: "pd.Series[Any]", arrays: dict[str, Any]) -> Any:
 
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = _flatten(column.cat.codes.to_numpy(), arrays)
-        return {"codes": codes, "levels": column.cat.categories.tolist(), "ordered": bool(column.cat.ordered)}
+        levels = [_flatten(level, arrays) for level in column.cat.categories.tolist()]
+        return {"codes": codes, "levels": levels, "ordered": bool(column.cat.ordered)}
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return _flatten(column.to_numpy(), arrays)
     return _flatten(column.astype(object).where(column.notna(), None).tolist(), arrays)
@@ -197,9 +235,20 @@ def _rebuild(node: Any, file: Any, classes: dict[str, Any]) -> Any:
         case {"index": frame, "name": name}:
             return pd.Index(part(frame)["values"]).rename(name)
         case {"frame": columns, "rows": rows}:
-            return pd.DataFrame({name: part(column) for name, column in columns}, index=pd.RangeIndex(rows))
+            return pd.DataFrame(
+                {part(name): part(cells) for name, cells in columns}, index=pd.RangeIndex(rows)
+            )
         case {"codes": codes, "levels": levels, "ordered": ordered}:
-            return pd.Categorical.from_codes(part(codes), categories=levels, ordered=ordered)
+            return pd.Categorical.from_codes(part(codes), pd.Index(list(map(part, levels))), ordered)
+        case {"objects": items, "shape": shape}:
+            return pd.Series(part(items), dtype=object).to_numpy().reshape(shape)
+        case {"interval": ends, "closed": closed}:
+            left, right = part(ends)
+            return pd.Interval(left, right, closed)
+        case {"period": ordinal, "frequency": frequency}:
+            return pd.Period(ordinal=ordinal, freq=frequency)
+        case {"scalar": name, "text": text}:
+            return _spellings()[name][2](text)
         case {"class": name, "fields": fields}:
             if name not in classes:
                 raise InputError(f"The file holds a {name}, not one of {list(classes)}. Check the path.")

@@ -1,11 +1,13 @@
 """The `unseen` command, as a user types it."""
 
 import hashlib
+import re
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from threading import Thread
 
+import numpy as np
 import pytest
 import yaml
 
@@ -75,6 +77,106 @@ def test_columns_from_after_the_action_are_kept_out_of_the_state():
     columns = proposed(table.assign(treated=table["treated"].map({0: "warfarin", 1: "apixaban"})))["columns"]
     assert (columns["state"], columns["next_state"]) == (["sbp", "age"], ["next_sbp", "age_next"])
     main(["check", "a study"])
+
+
+def followed_up():
+    """A trial as survival tables give it: each row repeats how long follow-up lasted, and how it ended."""
+    rng = np.random.default_rng(0)
+    table = simulate_visits(40, 9)
+    days, status = rng.uniform(200, 900, 41).round()[table["id"]], rng.integers(3, size=41)[table["id"]]
+    table.insert(0, "number", range(1, len(table) + 1))
+    table.insert(2, "days", days)
+    table.insert(3, "how", status)
+    table["visit"] = (table["visit"] - 1) * 100 + rng.integers(10, size=len(table))
+    return table[table["visit"] < days].reset_index(drop=True)
+
+
+@pytest.mark.parametrize("names", [["rownames", "futime", "status"], ["X", "v1", "v2"]])
+def test_the_row_number_the_follow_up_and_the_final_status_are_left_out_and_flagged(names, capsys):
+    config = proposed(followed_up().rename(columns=dict(zip(["number", "days", "how"], names, strict=True))))
+    assert config["columns"]["state"] == ["sbp", "age"]
+    printed = capsys.readouterr().out
+    assert all(f'Left out of the state: "{name}"' in printed for name in names)
+    main(["check", "a study"])
+    assert "Ready" in capsys.readouterr().out
+    config["columns"]["state"] += names
+    Path("a study/config.yaml").write_text(yaml.safe_dump(config))
+    main(["check", "a study"])
+    printed = capsys.readouterr().out
+    assert re.findall(r"Warning: State column '(\w+)' may give the future away", printed) == names
+    assert "Ready" not in printed
+
+
+def test_the_future_is_told_by_content_and_the_past_is_kept():
+    table = followed_up().drop(columns=["number", "days", "how"])
+    rows = table.groupby("id")
+    future = {
+        "c1": rows["visit"].transform("max") - table["visit"],
+        "c2": rows["sbp"].shift(-1),
+        "c3": (rows.cumcount(ascending=False) == 0) & (table["id"] % 2 == 0),
+        "c4": rows["visit"].diff(-1).fillna(-50) / -7,
+        "c5": table["score"] * 10,
+        "c6": rows["score"].transform("last"),
+    }
+    past = {
+        "prev_outcome": rows["score"].shift(),
+        "smoking_status": table["id"] % 3,
+        "shock index": 80 / table["sbp"],
+        "lowest": rows["sbp"].cummin(),
+    }
+    assert proposed(table.assign(**future, **past))["columns"]["state"] == ["sbp", "age", *past]
+
+
+def test_check_names_the_action_that_each_policy_means(capsys):
+    table = simulate_visits(20)
+    config = proposed(table.assign(treated=table["treated"].map({0: "placebo", 1: "aspirin"})))
+    policies = [{"name": "one", "action": 1}, {"name": "rule", "action": "sbp < 100"}]
+    Path("a study/config.yaml").write_text(yaml.safe_dump(config | {"policies": policies}))
+    main(["check", "a study"])
+    printed = capsys.readouterr().out
+    assert re.search("Policy 'one' .* Always “aspirin”", printed)
+    assert re.search("Policy 'rule' .* true means “aspirin”, false means “placebo”", printed)
+    main(["init", "sepsis"])
+    main(["check", "sepsis"])
+    assert "Policy 'Always IV': Always “over 250 ml”" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("source", ["table", "simulated"])
+@pytest.mark.parametrize(
+    ("role", "learner", "params"),
+    [
+        ("q_learner", "sklearn.ensemble.ExtraTreeRegresor", {}),
+        ("outcome_learner", "sklean.linear_model.Ridge", {}),
+        ("q_learner", "sklearn.linear_model.Ridge", {"alhpa": 1}),
+        ("q_learner", "sklearn.linear_model.Ridge", {"alpha": -1}),
+        ("behaviour_learner", "sklearn.linear_model.Ridge", {}),
+        ("q_learner", "sklearn.linear_model.LogisticRegression", {}),
+        ("outcome_learner", "sklearn.ensemble.ExtraTreesClassifier", {}),
+    ],
+)
+def test_check_refuses_a_learner_that_cannot_work(source, role, learner, params):
+    config = proposed(simulate_visits(20)) if source == "table" else {}
+    setting = {role: {"estimator": learner, "params": params}}
+    config |= setting if role == "q_learner" else {"model": setting}
+    Path("a study").mkdir(exist_ok=True)
+    Path("a study/config.yaml").write_text(yaml.safe_dump(config))
+    with pytest.raises(SystemExit, match=f"^Error: .*{role}"):
+        main(["check", "a study"])
+
+
+def test_check_accepts_learners_of_the_right_kind(capsys):
+    ridge, logistic = "sklearn.linear_model.Ridge", "sklearn.linear_model.LogisticRegression"
+    model = {"outcome_learner": ridge, "behaviour_learner": logistic}
+    Path("config.yaml").write_text(yaml.safe_dump({"q_learner": ridge, "model": model}))
+    main(["check"])
+    assert "Ready" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["2024_01", "1.10", "007", "2024", "0x1F"])
+def test_check_keeps_a_name_that_yaml_takes_for_a_number(name, capsys):
+    Path("config.yaml").write_text(f"study: {name}")
+    main(["check"])
+    assert f"results/{name}/report.html" in capsys.readouterr().out
 
 
 def test_a_file_that_cannot_be_read_leaves_no_folder():

@@ -102,10 +102,8 @@ def test_each_part_of_the_loss_moves_its_own_side():
     assert quantisation.item() == commitment.item() == 4
 
     def gradients(loss):
-        found = torch.autograd.grad(
-            loss.sum(), [z, quantiser.codes], retain_graph=True, materialize_grads=True
-        )
-        return [gradient[-1].tolist() for gradient in found]
+        found = torch.autograd.grad(loss.sum(), [z, quantiser.codes], retain_graph=True, allow_unused=True)
+        return [[0] * z.shape[1] if gradient is None else gradient[-1].tolist() for gradient in found]
 
     assert gradients(code) == [[1, 1], [0, 0]]
     assert gradients(quantisation) == [[0, 0], [0, 4]]

@@ -12,6 +12,7 @@ from unseen.report.blocks import Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
 from unseen.report.glance import pointers
 from unseen.report.sections import robustness, types
+from unseen.report.sections.design import strategy
 from unseen.report.sections.intervals import true_value
 
 
@@ -139,3 +140,15 @@ def test_recovering_takes_both_scenarios(full_study):
     said = robustness.rehearsal(study).blocks[0].text
     assert "Posterior and Corrected recovered" in said
     assert "LURE and DRL did not. With only 2 runs" in said
+
+
+def test_the_page_names_the_action_that_a_number_or_a_rule_means(make_study):
+    study = make_study()
+    study = replace(
+        study,
+        log=replace(study.log, action_labels=("placebo", "ramipril")),
+        description=replace(study.description, action_names=("placebo", "ramipril")),
+    )
+    assert strategy(study, "always") == "Always “ramipril”."
+    assert "true means “ramipril”, false means “placebo”" in strategy(study, "rule")
+    assert "0 is “placebo” and 1 is “ramipril”" in dict(pointers(study))["protocol"]

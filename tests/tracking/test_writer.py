@@ -15,7 +15,7 @@ from mlflow.utils.validation import _validate_metric_name
 
 from unseen.errors import InputError
 from unseen.tracking.receipts import Receipt, outbox, pack
-from unseen.tracking.store import LOCAL_STORE, is_up_to_date
+from unseen.tracking.store import LOCAL_STORE, is_up_to_date, status_file
 from unseen.tracking.writer import safe_name, send
 
 pytestmark = pytest.mark.xdist_group("tracking")
@@ -130,6 +130,15 @@ def test_a_server_that_is_down_gives_a_warning_and_stays_due(uri):
 def test_a_deleted_store_is_due(uri):
     LOCAL_STORE.unlink()
     assert not is_up_to_date(STUDY)
+
+
+@pytest.mark.parametrize("content", [b"", b'{"store": "', b"\xff\xfe\x00\x9c", b"null"])
+def test_a_damaged_status_file_is_due_and_a_damaged_receipt_is_named(content, uri):
+    assert is_up_to_date(STUDY)
+    status_file(STUDY).write_bytes(content)
+    assert not is_up_to_date(STUDY)
+    with pytest.raises(InputError, match="not a readable receipt"):
+        Receipt.read(status_file(STUDY))
 
 
 def test_any_name_becomes_one_that_mlflow_takes_and_none_merge():

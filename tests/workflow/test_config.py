@@ -6,6 +6,7 @@ import yaml
 
 from unseen.config import all_keys, read_config
 from unseen.errors import InputError
+from unseen.planning.as_typed import keep_names
 
 REPOSITORY = Path(__file__).parents[2]
 COLUMNS = {"subject": "id", "time": "visit", "state": ["sbp"], "action": "treated", "reward": "score"}
@@ -81,6 +82,35 @@ def test_a_table_may_name_its_actions_freely(label):
 def test_numbers_that_arrive_as_text_plan_the_same_jobs():
     as_text = read_config({"gamma": "5e-1", "surrogate": {"fluid_threshold_ml": "250"}})
     assert as_text.settings() == read_config({"gamma": 0.5}).settings()
+
+
+def test_names_stay_as_typed_and_numbers_stay_numbers(tmp_path):
+    text = """
+        study: 1.10
+        source: table
+        data: 2024_01
+        gamma: 0.50
+        columns: {subject: id, time: 010, state: [1.50, x], action: a, reward: r, proxies: 2.0e+1}
+        policies: [{name: 0.50, action: 1.0}]
+    """
+    (path := tmp_path / "config.yaml").write_text(text)
+    config = read_config(keep_names(yaml.safe_load(text), [path]))
+    assert (config.study, config.data, config.policies[0].name) == ("1.10", "2024_01", "0.50")
+    assert (config.columns.time, *config.columns.state, *config.columns.proxies) == (
+        "010",
+        "1.50",
+        "x",
+        "2.0e+1",
+    )
+    assert (config.gamma, config.policies[0].action) == (0.5, 1)
+    assert keep_names(yaml.safe_load(text) | {"study": 7}, [path], ["study=007"])["study"] == "007"
+
+
+@pytest.mark.parametrize("name", ["2024_01", "1.10"])
+def test_snakemake_writes_to_the_folder_that_was_typed(name, workspace, tmp_path):
+    printed = workspace(tmp_path).run("simulate", "--dry-run", "--config", f"study={name}")
+    assert f"results/{name}/raw" in printed
+    assert [path.name for path in (tmp_path / "results").iterdir()] == [name]
 
 
 def test_sections_inherit_the_seed_and_the_number_of_types():

@@ -15,6 +15,7 @@ from torch.distributions import Normal, kl_divergence
 
 from unseen.arrays import Floats
 from unseen.factors.network import one_thread, seeded
+from unseen.factors.training import FUSED
 
 HIDDEN, STATIC, DYNAMIC, BATCH = 32, 8, 3, 32
 
@@ -61,7 +62,7 @@ def fit_static_factor(states: Floats, seed: int, updates: int) -> Callable[[Floa
     data = torch.tensor(states, dtype=torch.float32)
     with one_thread(), seeded(seed):
         network = SequentialAutoencoder(states.shape[2])
-        optimiser = torch.optim.Adam(network.parameters(), lr=0.01, fused=True)
+        optimiser = torch.optim.Adam(network.parameters(), lr=0.01, fused=FUSED)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
         for update in range(updates):
             optimiser.zero_grad()

@@ -5,22 +5,33 @@ from typing import Any
 
 import yaml
 
+from unseen.config import SEPSIS_SOURCES
 from unseen.errors import InputError
+from unseen.planning.as_typed import keep_names
 from unseen.planning.study import Study
 
 
 def check_study(place: Path) -> None:
     path = _config_file(place)
     try:
-        study = Study.from_config(_read_yaml(path), [path.parent])
+        study = Study.from_config(keep_names(_read_yaml(path), [path]), [path.parent])
+        _check_learners(study.settings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     print(f"{path}: the configuration is valid, with the source {study.source!r}.")
+    doubts: tuple[str, ...] = ()
     if study.source == "table":
-        _check_table(Path(study.sources[0]), study.settings)
-    elif study.source == "mimic3":
+        doubts = _check_table(Path(study.sources[0]), study.settings)
+    if study.source in SEPSIS_SOURCES:
+        _name_sepsis_actions(study.settings)
+    if study.source == "mimic3":
         _check_mimic(Path(study.settings["data"]))
-    print(f"Ready. The report will be {study.folder / 'report.html'}.")
+    for doubt in doubts:
+        print(f"Warning: {doubt}")
+    ready = (
+        "Take such columns out of the state, unless they were known before the action" if doubts else "Ready"
+    )
+    print(f"{ready}. The report will be {study.folder / 'report.html'}.")
 
 
 def _config_file(place: Path) -> Path:
@@ -41,11 +52,28 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     return given
 
 
-def _check_table(path: Path, settings: dict[str, Any]) -> None:
+def _check_learners(settings: dict[str, Any]) -> None:
+    from unseen.evaluation.learners import prototype
+    from unseen.evaluation.settings import ModelSettings
+    from unseen.stages.question import read_question
+
+    model = ModelSettings(**settings["model"])
+    for role, learner, needs in (
+        ("q_learner", read_question(settings).q_learner, "predict"),
+        ("outcome_learner", model.outcome_learner, "predict"),
+        ("behaviour_learner", model.behaviour_learner, "predict_proba"),
+    ):
+        if learner is not None:
+            prototype(learner, role, needs)
+
+
+def _check_table(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
+    """Returns the doubts about state columns that may give the future away."""
     import numpy as np
 
     from unseen.evaluation.task import EvaluationTask
     from unseen.folds import assign_folds
+    from unseen.policy import parse_policy
     from unseen.sources.table.read import read_log
     from unseen.sources.table.settings import ColumnSettings, TableSettings
     from unseen.stages.question import read_model, read_question
@@ -68,9 +96,23 @@ def _check_table(path: Path, settings: dict[str, Any]) -> None:
     task = EvaluationTask.make(log, question, read_model(settings))
     for name, rules in task.rules.items():
         agreement = np.mean([rule(log.state)[recorded, np.arange(len(log))] for rule in rules])
-        print(f"  Policy {name!r} agrees with the record in {agreement:.0%} of steps.")
+        meaning = parse_policy(name, question.policies[name]).in_words(
+            log.action_labels, ordered=log.actions_ordered
+        )
+        print(f"  Policy {name!r} agrees with the record in {agreement:.0%} of steps. {meaning}")
     for note in task.notes:
         print(f"  {note}")
+    return table.doubts
+
+
+def _name_sepsis_actions(settings: dict[str, Any]) -> None:
+    from unseen.policy import parse_policy
+    from unseen.sources.mimic.settings import SurrogateSettings
+
+    surrogate = SurrogateSettings(**settings["surrogate"])
+    for name, spec in settings["question"]["policies"]:
+        meaning = parse_policy(name, spec).in_words(surrogate.actions, names=surrogate.action_names)
+        print(f"  Policy {name!r}: {meaning}")
 
 
 def _check_mimic(folder: Path) -> None:

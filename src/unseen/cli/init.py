@@ -88,7 +88,7 @@ def init_study(folder: Path, data: Path | None) -> None:
         raise InputError(f"{folder} is a file. Name a folder for the study.")
     for name in ("Snakefile", "config.yaml"):
         _refuse_to_overwrite(folder / name)
-    body = SIMULATED if data is None else _table_config(folder, data)
+    body, unused = (SIMULATED, {}) if data is None else _table_config(folder, data)
     heading = HEADING.format(reference=Path(installed_snakefile()).parent / "config" / "README.md")
     for name, text in (("config.yaml", heading + body), ("Snakefile", SNAKEFILE)):
         with atomic(folder / name) as scratch:
@@ -96,6 +96,8 @@ def init_study(folder: Path, data: Path | None) -> None:
     print(f"Wrote {folder / 'config.yaml'} and {folder / 'Snakefile'}.")
     if data is not None:
         print(f"\n{body[body.index('columns:') : body.index('  # terminal:')]}")
+        for name, reason in unused.items():
+            print(f"Left out of the state: {_quoted(name)}, {reason}.")
         print("Correct these in config.yaml, set higher_is_better there, and list your policies.")
     print(f"Then:\n  cd {shlex.quote(str(folder))}\n  unseen check\n  snakemake --cores 2")
 
@@ -119,7 +121,8 @@ def _quoted(value: object) -> str:
     return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
 
 
-def _table_config(folder: Path, data: Path) -> str:
+def _table_config(folder: Path, data: Path) -> tuple[str, dict[str, str]]:
+    """The configuration, and why each column that it does not use was left out."""
     from unseen.sources.table.propose import propose
 
     found = propose(data)
@@ -131,7 +134,7 @@ def _table_config(folder: Path, data: Path) -> str:
         for role, meaning in MEANINGS.items()
         if chosen.get(role)
     ]
-    return TABLE.format(
+    text = TABLE.format(
         data=_quoted(str(data.resolve()) if relative.startswith("../..") else relative),
         columns="\n".join(columns),
         unused="".join(
@@ -139,6 +142,7 @@ def _table_config(folder: Path, data: Path) -> str:
         ),
         policies="\n".join(_policies(found)),
     )
+    return text, found.unused
 
 
 def _policies(found: "Proposal") -> list[str]:

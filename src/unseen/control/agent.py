@@ -17,6 +17,7 @@ from unseen.control.exploration import Exploration
 from unseen.control.settings import ControlSettings
 from unseen.errors import InputError
 from unseen.factors.network import one_thread, seeded
+from unseen.factors.training import FUSED
 
 try:
     from stable_baselines3 import DDPG, SAC, TD3
@@ -113,7 +114,7 @@ class Agent:
             "tau": settings.target_rate,
             "gamma": settings.gamma,
             "action_noise": NormalActionNoise(zeros, zeros + settings.action_noise),
-            "policy_kwargs": {"net_arch": list(settings.hidden_sizes), "optimizer_kwargs": {"fused": True}},
+            "policy_kwargs": {"net_arch": list(settings.hidden_sizes), "optimizer_kwargs": {"fused": FUSED}},
         }
         scaled = partial(gym.wrappers.TransformReward, func=lambda r: settings.reward_scale * float(r))
         side_by_side = DummyVecEnv([partial(scaled, env) for env in envs])

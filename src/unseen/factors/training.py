@@ -13,6 +13,9 @@ from unseen.factors.network import Network
 from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import BATCH_ROWS, Steps
 
+FUSED = torch.__version__ >= "2.4"
+"""Whether Adam has its faster, fused form on a CPU. torch compares versions, not text."""
+
 HELD_OUT_SHARE = 0.12
 CHOICE_SHARE = 0.25
 """Choosing the number of types takes more held-out steps than choosing when to stop."""
@@ -70,7 +73,7 @@ def descend(
         {"params": [p for p in parameters if p.dim() > 1], "weight_decay": WEIGHT_DECAY},
         {"params": [p for p in parameters if p.dim() <= 1], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=FUSED)
     best, kept = score(), deepcopy(module.state_dict())
     for update, (chosen, batch) in zip(range(1, updates + 1), steps.batches(), strict=False):
         for group in optimiser.param_groups:

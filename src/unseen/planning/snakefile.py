@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from unseen.planning.as_typed import keep_names
 from unseen.planning.fingerprint import PACKAGE
 from unseen.planning.study import Study, plain_errors
 
@@ -24,6 +25,7 @@ def load_study(config: Mapping[str, Any], workflow: Any) -> Study:
     # With -d, Snakemake has left the folder in which the user typed the path.
     folders = [Path(path).parent for path in workflow.config_settings.configfiles]
     with plain_errors():
+        config = keep_names(config, map(Path, workflow.configfiles), workflow.config_settings.config_args)
         return Study.from_config(config, [*folders, Path(os.environ.get("PWD", "."))])
 
 

@@ -1,9 +1,10 @@
 """What stands beside the answer on the first screen: the checks at a glance, and what else to know."""
 
+from unseen.action_labels import is_number
 from unseen.evaluation.results import VERDICTS
 from unseen.report.answer import leading_estimator, main_reason
 from unseen.report.study import Study
-from unseen.report.wording import listed
+from unseen.report.wording import listed, quoted
 
 
 def statuses(study: Study) -> list[tuple[str, str]]:
@@ -24,6 +25,9 @@ def statuses(study: Study) -> list[tuple[str, str]]:
 def pointers(study: Study) -> list[tuple[str, str]]:
     """(section, sentence) for findings further down that bear on the answer."""
     leading, lines = leading_estimator(study), []
+    if study.log.actions_ordered and not is_number(study.log.action_labels[0]):
+        meanings = listed((f"{i} is {quoted(name)}" for i, name in enumerate(study.actions)), 4)
+        lines.append(("protocol", f"In a policy, {meanings}; true is 1 and false is 0."))
     others = study.evaluation.estimates[study.evaluation.estimates["estimator"] != leading]
     failed = others.groupby("estimator", sort=False).filter(
         lambda rows: (rows["verdict"] == "violated").all()

@@ -13,8 +13,9 @@ def run(job: Job) -> None:
     table = read_log(
         job.inputs[0], ColumnSettings(**job.settings["columns"]), TableSettings(**job.settings["table"])
     )
-    for note in table.notes:
+    notes = (*table.notes, *table.doubts)
+    for note in notes:
         print(note, file=sys.stderr)
     write_transitions(table.log, job.output(TRANSITIONS))
-    write_json({"notes": table.notes}, job.output("reading.json"))
+    write_json({"notes": notes}, job.output("reading.json"))
     job.metrics.update(count(table.log))

@@ -1,6 +1,7 @@
 """Send a study's receipts to MLflow. A store that cannot be reached gives a warning, not a failure."""
 
 import argparse
+import logging
 import os
 import sys
 import traceback
@@ -24,6 +25,8 @@ def main() -> None:
     parser.add_argument("study", help="its name, as in results/STUDY")
     folder = Path("results", parser.parse_args().study)
     os.environ.update({**MLFLOW_DEFAULTS, **os.environ, **MLFLOW_SETTINGS})
+    # Older releases of MLflow print each step of making a new store, whatever their logging level.
+    logging.getLogger("alembic.runtime.migration").addFilter(lambda record: record.levelno > logging.INFO)
     from unseen.tracking.writer import send  # MLflow reads these variables when it is imported
 
     store = without_passwords(tracking_uri())

@@ -66,7 +66,7 @@ class Receipt:
                 raise ValueError("another version of unseen wrote it")
             del record["id"]
             return cls(**record)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is not a readable receipt ({error}). Delete it and run again."
             ) from error

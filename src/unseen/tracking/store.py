@@ -32,4 +32,5 @@ def is_up_to_date(study_folder: Path) -> bool:
     """Whether the last attempt sent everything, to the store that is in use now."""
     path = status_file(study_folder)
     store_is_gone = tracking_uri() == LOCAL_URI and not LOCAL_STORE.exists()
-    return path.exists() and path.read_text("utf-8") == status(complete=True) and not store_is_gone
+    # Bytes are compared, so that a damaged file only makes the next run send again.
+    return path.exists() and path.read_bytes() == status(complete=True).encode() and not store_is_gone

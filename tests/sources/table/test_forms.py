@@ -3,6 +3,7 @@
 import gzip
 import unicodedata
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,14 @@ def workbook(table, **options):
     return write
 
 
+def partly_text(table):
+    """Every other number is text, such as 2.437,5."""
+    text = table[["sbp", "cost", "score"]].map(lambda x: f"{x:,}".translate({44: ".", 46: ","}), "ignore")
+    return table.assign(
+        **{name: text[name].astype(object).mask(text.index % 2 == 0, table[name]) for name in text}
+    )
+
+
 FORMS = {
     "clean": csv,
     "tsv": lambda t: csv(t, sep="\t"),
@@ -51,6 +60,24 @@ FORMS = {
     "xlsx with a margin and NA": lambda t: workbook(t, startrow=3, startcol=2, na_rep="NA"),
     "xlsx with dates": lambda t: workbook(dated(t, None)),
     "xlsx with numbers as text": lambda t: workbook(t.astype(str)),
+    "xlsx with text in another country's way": lambda t: workbook(partly_text(t)),
+    "parquet with decimals": lambda t: t.assign(cost=t["cost"].map("{:.3f}".format).map(Decimal)).to_parquet,
+    "parquet with dictionaries": lambda t: (
+        (
+            dated(worded(t, "placebo", "aspirin"), "%Y-%m-%d").astype(
+                {"visit": "category", "treated": "category"}
+            )
+        ).to_parquet
+    ),
+    "utf-32": lambda t: csv(t).encode("utf-32"),
+    "bars": lambda t: csv(t, sep="|"),
+    "commas in a name": lambda t: csv(t.assign(**{"x (a, b, c, d, e, f, g, h, i, j)": 1}), sep=";"),
+    "a name on two lines": lambda t: csv(t.rename(columns={"sbp": "s\nbp"}), sep=";"),
+    "two gzip members": lambda t: gzip.compress(csv(t[:20]).encode()) + gzip.compress(csv(t[20:]).encode()),
+    "short years from 1975 on": lambda t: csv(dated(t, "%d/%m/%y", start="1975-12-10")),
+    "short years from 1999 on": lambda t: csv(dated(t, "%d-%b-%y", start="1999-12-10")),
+    "months": lambda t: csv(dated(t, "%b %Y", start="2023-10-01", step="31D")),
+    "visits T1 to T5": lambda t: csv(t.assign(visit=t["visit"].map("T{}".format))),
     "semicolons and decimal commas": lambda t: csv(t, sep=";", decimal=","),
     "quoted decimal commas": lambda t: csv(t, decimal=","),
     "a sep line": lambda t: "sep=:\n" + csv(t, sep=":"),
@@ -124,6 +151,42 @@ def test_a_setting_settles_each_ambiguity(visits, read, clean, assert_same):
     thousands = visits.assign(cost="1,250", score=1, sbp=1)
     assert set(read(thousands, {"decimal": "."}).log.state["cost"]) == {1250}
     assert set(read(thousands, {"decimal": ","}).log.state["cost"]) == {1.25}
+
+
+@pytest.mark.parametrize("label", ["≥65", "€", "−1", "µg/l", "ÄÖÜß", "坤衬", "Гасо"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-32-be"])
+def test_a_column_of_symbols_comes_back_as_it_is(label, encoding, visits, read):
+    table = visits.assign(site=np.where(visits["id"] % 2, f"{label} x", "y"))
+    assert set(read(csv(table).encode(encoding)).log.state["site"]) == {f"{label} x", "y"}
+
+
+def test_a_workbooks_text_keeps_its_thousands(visits, read):
+    counts = np.where(visits.index % 5, 2484, 925)
+    text = [925 if count == 925 else "2.484" for count in counts]
+    table = partly_text(visits).assign(cost=pd.Series(text, dtype=object))
+    assert set(read(workbook(table)).log.state["cost"]) == {925, 2484}
+    alone = visits.assign(cost=table["cost"])
+    assert set(read(workbook(alone), {"decimal": ","}).log.state["cost"]) == {925, 2484}
+    measured = visits.assign(cost=pd.Series([1.234] * 59 + ["not done"], dtype=object), sbp=table["sbp"])
+    assert set(read(workbook(measured), {"missing": "not done"}).log.state["cost"]) == {1.234}
+
+
+@pytest.mark.parametrize("levels", [["ramipril", "placebo"], ["placebo", "ramipril"]])
+def test_the_order_of_a_dictionary_is_not_the_order_of_the_actions(levels, visits, read, clean, assert_same):
+    table = worded(visits, "placebo", "ramipril")
+    log = read(table.astype({"treated": pd.CategoricalDtype(levels)}).to_parquet).log
+    assert log.action_labels == ("placebo", "ramipril")
+    assert_same(log, clean)
+    ordered = table.astype({"treated": pd.CategoricalDtype(levels, ordered=True)})
+    assert read(ordered.to_parquet).log.action_labels == tuple(levels)
+
+
+def test_a_dictionarys_spellings_are_those_of_text(visits, read):
+    table = worded(visits, "warfarin", "apixaban")
+    table.loc[[0, 1], ["treated", "site"]] = [["NA", "NA"], ["Warfarin", "Zürich"]]
+    log = read(table.astype({"treated": "category", "site": "category"}).to_parquet).log
+    assert log.action_labels == ("apixaban", "warfarin") and not log.actions_ordered
+    assert log.left_out["missing action"] == 1 and log.initial_state["site"].isna().sum() == 1
 
 
 def test_drug_names_have_no_order_until_they_are_listed(visits, read):

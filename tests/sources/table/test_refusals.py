@@ -61,6 +61,24 @@ CASES = {
     "'score' holds '1e999' in row 8: it is infinite": lambda t: with_cell(t, "score", "1e999"),
     "'score' holds 'inf' in row 1 .*infinite": lambda t: t.assign(score=np.inf).to_parquet,
     "'sbp' holds '-999' in row 8: it looks like a code": lambda t: with_cell(t, "sbp", -999),
+    "'cost' holds '2.484' in row 2 .*table.decimal": lambda t: t.assign(cost="2.484").to_excel,
+    "'cost' holds '2.484' in row 8.*table.decimal": lambda t: with_cell(
+        t.assign(cost=925, sbp=1, score=1), "cost", "2.484"
+    ).to_csv(sep="\t"),
+    "'cost' holds '1.250' in row 2 .*table.decimal": lambda t: t.assign(cost="1.250", sbp="1,5"),
+    "'2024-13-01' in row 8: it is neither": lambda t: with_cell(
+        with_dates(t, "2024-01-0{}"), "visit", "2024-13-01"
+    ),
+    "'1:30' in row 2 .*it is neither": lambda t: with_dates(t, "{}:30"),
+    "'Jan 1 10:30' in row 2 .*it is neither": lambda t: with_dates(t, "Jan {} 10:30"),
+    "'today' in row 8: it is neither": lambda t: with_cell(with_dates(t, "2024-01-0{}"), "visit", "today"),
+    "GMT.3' in row 2 .*it is neither": lambda t: with_dates(t, "2024-01-0{} 10:00 GMT+3"),
+    "'24-01-01' in row 2 .*day_first or year_first": lambda t: with_dates(t, "24-01-0{}"),
+    "'id' runs together with others.*table.delimiter": lambda t: t.assign(**{"a," * 20: 1}).to_csv(sep=";"),
+    "'treated' holds '11' in row 8: the other actions are 0 and 1": lambda t: with_cell(t, "treated", 11),
+    "'treated' holds 'Unknown' in row 8: it may be an action or a missing": lambda t: with_cell(
+        t.assign(treated=t["site"]), "treated", "Unknown"
+    ),
     "'score' holds '1,5' in row 8: the decimal mark": lambda t: with_cell(t, "score", "1,5"),
     "'cost' holds '1,250' in row 2 .*table.decimal": lambda t: t.assign(cost="1,250", sbp=1, score=1),
     "'site' holds 'aa' in row 8: other rows hold 'Aa'": lambda t: with_cell(
@@ -98,6 +116,18 @@ CASES = {
 def test_the_message_names_the_file_the_place_and_the_remedy(message, visits, read):
     with pytest.raises(InputError, match=f"my visits.dat: .*{message}"):
         read(CASES[message](visits))
+
+
+@pytest.mark.parametrize("typo", ["losartan.", "losartn", "losatran", "lozartan", "los artan", "1osartan"])
+@pytest.mark.parametrize("form", ["to_csv", "to_excel"])
+def test_a_mistyped_action_is_refused_with_its_row_and_its_near_match(typo, form, visits, read):
+    table = with_cell(visits.assign(treated=["placebo", "losartan", "ramipril"] * 20), "treated", typo)
+    with pytest.raises(InputError, match=f"'{typo}' in row 8: it looks like 'losartan' mistyped"):
+        read(getattr(table, form))
+    actions = ["placebo", "losartan", "ramipril"]
+    with pytest.raises(InputError, match=r"in row 8: it is not in `columns.actions`.*'losartan'"):
+        read(getattr(table, form), actions=actions)
+    assert read(getattr(table, form), actions=[*actions, typo]).log.n_actions == 4
 
 
 def test_settings_that_do_not_fit_the_file_are_refused(visits, read):

@@ -1,6 +1,5 @@
 """What was studied: the protocol, who was left out, and who remained."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -59,21 +58,9 @@ def protocol(study: Study) -> Section:
 def strategy(study: Study, name: str) -> str:
     """A policy's definition in the study's own words."""
     policy, log = parse_policy(name, study.question.policies[name]), study.log
-    if callable(policy.spec) and not isinstance(policy.spec, Mapping):
-        return "The action that a Python function of the state returns."
-    if policy.expression(log.action_labels) is not None:
-        text = f"By the rule {policy.spec}"
-        if log.n_actions == 2:
-            text += f", where true means “{study.actions[1]}” and false “{study.actions[0]}”"
-        bound = " No one knows the type from the start, so this value is an upper bound."
-        return f"{text}.{bound if study.reads_type(name) else ''}"
-    chances = policy.probabilities(log.state.head(1), log.action_labels, ordered=log.actions_ordered)[0]
-    if chances.max() == 1:
-        return f"Always “{study.actions[int(chances.argmax())]}”."
-    shares = (
-        f"“{action}” with probability {p:.3g}" for action, p in zip(study.actions, chances, strict=True)
-    )
-    return f"At random: {listed(shares, len(chances))}."
+    text = policy.in_words(log.action_labels, ordered=log.actions_ordered, names=study.actions)
+    bound = " No one knows the type from the start, so this value is an upper bound."
+    return text + bound * study.reads_type(name)
 
 
 def cohort(study: Study) -> Section:

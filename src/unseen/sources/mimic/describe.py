@@ -1,7 +1,5 @@
 """The sepsis study in words and aggregates, for the report. No patient's row goes in here."""
 
-from itertools import pairwise
-
 import pandas as pd
 
 from unseen.description import AttritionStep, LeftOut, MeasuredErrors, StudyDescription
@@ -46,7 +44,7 @@ def describe(
         subject_noun="patient",
         episode_noun="ICU stay",
         treatment_noun="dose",
-        action_names=_action_names(surrogate_settings.cut_points),
+        action_names=surrogate_settings.action_names,
         protocol=_cohort_protocol(cohort_settings, surrogate_settings) | _step_protocol(surrogate_settings),
         attrition=tuple(rules),
         left_out=tuple(LeftOut(reason, rows) for reason, rows in left_out.items()),
@@ -73,11 +71,6 @@ def late_charting(windows: pd.DataFrame, settings: SurrogateSettings) -> tuple[M
             )
         )
     return tuple(errors)
-
-
-def _action_names(cuts: tuple[float, ...]) -> tuple[str, ...]:
-    between = (f"over {low:g} to {high:g} ml" for low, high in pairwise(cuts))
-    return (f"at most {cuts[0]:g} ml" if cuts[0] else "no fluid", *between, f"over {cuts[-1]:g} ml")
 
 
 def _cohort_protocol(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
@@ -114,7 +107,7 @@ def _step_protocol(s: SurrogateSettings) -> dict[str, str]:
     proxies = ", ".join(MEASUREMENTS[name] for name in s.proxies)
     return {
         "Action": "The volume of IV crystalloid and colloid in the window up to the next decision: "
-        f"{', or '.join(_action_names(s.cut_points))}. Blood, nutrition and drug carriers do not count.",
+        f"{', or '.join(s.action_names)}. Blood, nutrition and drug carriers do not count.",
         "Record": record,
         "Proxy": f"{proxies}: the last value {values}." if proxies else "None.",
         "Outcome": f"SOFA from the latest values at the {'end' if s.reward == 'next_sofa' else 'start'} "

@@ -135,6 +135,12 @@ class SurrogateSettings(BaseModel):
         return tuple(range(len(self.cut_points) + 1))
 
     @property
+    def action_names(self) -> tuple[str, ...]:
+        cuts = self.cut_points
+        between = (f"over {low:g} to {high:g} ml" for low, high in pairwise(cuts))
+        return (f"at most {cuts[0]:g} ml" if cuts[0] else "no fluid", *between, f"over {cuts[-1]:g} ml")
+
+    @property
     def checked_share(self) -> float:
         """``validated_share`` with its default filled in."""
         if self.validated_share is not None:

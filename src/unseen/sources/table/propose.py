@@ -12,11 +12,13 @@ import pandas as pd
 from unseen.action_labels import MAX_ACTIONS, action_labels
 from unseen.errors import InputError
 from unseen.sources.table.column import Cells
-from unseen.sources.table.header import plain
+from unseen.sources.table.foresight import find_foresight, is_row_number
+from unseen.sources.table.header import plain, words_of
 from unseen.sources.table.labels import read_actions, read_flags, read_state
 from unseen.sources.table.numbers import NumberReader
 from unseen.sources.table.read import naming, read_columns
 from unseen.sources.table.settings import TableSettings
+from unseen.sources.table.times import read_times
 
 # Words of a column's name that suggest its part, the likeliest first.
 HINTS = {
@@ -25,7 +27,6 @@ HINTS = {
     "time": "time visit step t week day month date datetime timestamp period wave hour year",
     "action": "action treated treatment trt treat tx drug intervention arm dose therapy medication a",
     "reward": "reward outcome score response utility benefit cost loss r y",
-    "terminal": "terminal died death dead done",
 }
 MANY_LEVELS = 50
 
@@ -57,16 +58,19 @@ def propose(path: Path) -> Proposal:
             read_flags(column, numbers)
             numeric.add(name)
     roles, guessed = _assign(cells, numeric)
-    unused = {
-        name: reason
-        for name in cells
-        if name not in roles.values() and (reason := _why_not_state(name, states.get(name)))
-    }
+    others = [name for name in cells if name not in roles.values()]
+    unused = {name: reason for name in others if (reason := _why_not_state(name, states.get(name)))}
+    frame = pd.DataFrame(cells | states)
+    if "time" in roles and not cells[roles["time"]].hasnans:
+        with suppress(InputError):  # `unseen check` says what is wrong with it
+            frame[roles["time"]] = read_times(sheet.columns[roles["time"]], numbers, None)
+    episode = [roles[role] for role in ("subject", "episode") if role in roles]
+    unused |= find_foresight(frame, others, episode, roles.get("time"), roles.get("reward"))
     state = [name for name in cells if name not in (*roles.values(), *unused)]
     later = {
         plain(re.sub("next", "", name, flags=re.IGNORECASE)): name
         for name in unused
-        if "next" in _words(name)
+        if "next" in words_of(name)
     }
     following = [later[plain(name)] for name in state] if all(plain(name) in later for name in state) else []
     actions: tuple[Any, ...] = ()
@@ -76,10 +80,6 @@ def propose(path: Path) -> Proposal:
             actions = action_labels(recorded, order)[0]
     unused = {name: reason for name, reason in unused.items() if name not in following}
     return Proposal(roles, guessed, tuple(state), tuple(following), unused, actions)
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _assign(cells: dict[str, Cells], numeric: set[str]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -93,13 +93,13 @@ def _assign(cells: dict[str, Cells], numeric: set[str]) -> tuple[dict[str, str],
     def choose(role: str, fits: Callable[[str], bool], otherwise: list[str]) -> None:
         free = [name for name in cells if name not in roles.values() and levels[name] > 1]
         hints = HINTS[role].split()
-        named = [name for hint in hints for name in free if _words(name) == [hint]]
-        named += [name for hint in hints if len(hint) > 1 for name in free if hint in _words(name)]
+        named = [name for hint in hints for name in free if words_of(name) == [hint]]
+        named += [name for hint in hints if len(hint) > 1 for name in free if hint in words_of(name)]
         if found := next(filter(fits, [*named, *(name for name in otherwise if name in free)]), None):
             roles[role] = found
             guessed.extend([role] * (found not in named))
 
-    names = list(cells)
+    names = [name for name in cells if not is_row_number(pd.to_numeric(cells[name], errors="coerce"))]
     choose("subject", lambda name: not cells[name].hasnans and not is_key(name), names)
     choose("time", lambda name: is_key(roles.get("subject"), name), [])
     if "time" not in roles:
@@ -109,7 +109,7 @@ def _assign(cells: dict[str, Cells], numeric: set[str]) -> tuple[dict[str, str],
         choose("time", lambda name: True, [])
     varying = [name for name in names if "subject" in roles and _varies(cells[name], cells[roles["subject"]])]
     choose("action", lambda name: levels[name] <= MAX_ACTIONS, sorted(varying, key=levels.__getitem__))
-    choose("reward", numeric.__contains__, names[::-1])
+    choose("reward", numeric.__contains__, list(cells)[::-1])
     return roles, tuple(guessed)
 
 
@@ -118,25 +118,12 @@ def _varies(cells: Cells, subjects: Cells) -> bool:
 
 
 def _why_not_state(name: str, cells: "Cells | None") -> str | None:
-    words = set(_words(name))
-    if words & {
-        "next",
-        "after",
-        "post",
-        "future",
-        "final",
-        "true",
-        "validated",
-        *HINTS["reward"].split()[:2],
-    }:
-        return "its name suggests that it was not known before the action"
-    if words & set(HINTS["terminal"].split()):
-        return "perhaps the `terminal` column"
+    words = set(words_of(name))
     if cells is None:
         return "dates, or a mixture of numbers and text"
     if cells.nunique() < 2:
         return "the same in every row"
-    if words & {"id", "unnamed", "index"}:
+    if words & {"id", "unnamed"} or words == {"index"}:
         return "an identifier"
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.nunique() > MANY_LEVELS:
         return f"text with over {MANY_LEVELS} levels"

@@ -14,6 +14,7 @@ from unseen.columns import MAX_STATE_COLUMNS
 from unseen.errors import InputError, suggest
 from unseen.sources.table.column import MISSING, Cells, Column
 from unseen.sources.table.files import open_sheet
+from unseen.sources.table.foresight import find_foresight
 from unseen.sources.table.labels import read_actions, read_flags, read_ids, read_state
 from unseen.sources.table.numbers import NumberReader
 from unseen.sources.table.settings import ColumnSettings, TableSettings
@@ -27,6 +28,8 @@ class TableLog:
     log: Transitions
     notes: tuple[str, ...]
     """How the file was read, and what in it was passed over. They hold no subject's data."""
+    doubts: tuple[str, ...] = ()
+    """A sentence for each state column that may give the future away."""
 
 
 @contextmanager
@@ -67,7 +70,12 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
             log = Transitions.from_frame(frame, **arguments)
     discrete = [name for name in columns.state if isinstance(frame[name].dtype, pd.CategoricalDtype)]
     notes = [f"These state columns were read as labels: {', '.join(discrete)}."] if discrete else []
-    return TableLog(log, (*sheet.notes, *notes))
+    episode = [name for name in (columns.subject, columns.episode) if name]
+    reasons = find_foresight(frame, columns.state, episode, columns.time, columns.reward)
+    doubts = (
+        f"State column {name!r} may give the future away: {reason}." for name, reason in reasons.items()
+    )
+    return TableLog(log, (*sheet.notes, *notes), tuple(doubts))
 
 
 def _convert(

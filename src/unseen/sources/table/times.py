@@ -75,7 +75,7 @@ def _in_one_order(column: Column, readings: dict[str, Cells]) -> Cells:
     possible = pd.DataFrame(readings).dropna(axis=1)
     column.refuse(
         possible.ne(likeliest, axis=0).any(axis=1),
-        f"no date in the column tells day from month. Set `table.date_order` to {' or '.join(possible)}.",
+        f"no date in the column tells day from month. Set `table.date_order` to {' or '.join(possible.columns)}.",
     )
     return likeliest
 
@@ -94,7 +94,13 @@ def _read(column: Column, parts: pd.DataFrame, order: str | None) -> Cells:
 
 def _parse(text: Cells, order: str | None) -> Cells:
     codes, distinct = pd.factorize(text, use_na_sentinel=False)
-    first = {"dayfirst": order == "day_first", "yearfirst": order == "year_first"}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a date has another order
-        moments = pd.to_datetime(distinct, format="mixed", utc=True, errors="coerce", **first)
+        moments = pd.to_datetime(
+            distinct,
+            format="mixed",
+            dayfirst=order == "day_first",
+            yearfirst=order == "year_first",
+            utc=True,
+            errors="coerce",
+        )
     return pd.Series(moments[codes])

@@ -1,0 +1,13 @@
+"""Print the lowest version that pyproject.toml allows of each dependency, and of the extras that are named."""
+
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+extras = [line for extra in sys.argv[1:] for line in project["optional-dependencies"][extra]]
+# An extra comes later, so the higher bound that it sets for a dependency wins.
+bounds = (re.match(r"([\w-]+)(?:\[\w+\])?>=([\d.]+)", line) for line in project["dependencies"] + extras)
+for name, version in dict(bound.groups() for bound in bounds).items():
+    print(f"{name}=={version}")
