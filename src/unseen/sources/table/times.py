@@ -73,9 +73,10 @@ def _in_one_order(column: Column, readings: dict[str, Cells]) -> Cells:
         "Write all dates like 2024-01-31.",
     )
     possible = pd.DataFrame(readings).dropna(axis=1)
+    choices = " or ".join(possible.columns)
     column.refuse(
         possible.ne(likeliest, axis=0).any(axis=1),
-        f"no date in the column tells day from month. Set `table.date_order` to {' or '.join(possible.columns)}.",
+        f"no date in the column tells day from month. Set `table.date_order` to {choices}.",
     )
     return likeliest
 
