@@ -1,4 +1,4 @@
-"""Print the lowest version that pyproject.toml allows of each dependency, and of the extras that are named."""
+"""Print the lowest version that pyproject.toml allows of each dependency, and of the named extras."""
 
 import re
 import sys

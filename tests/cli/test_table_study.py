@@ -14,7 +14,7 @@ from unseen.storage import as_text
 from unseen.tracking.store import LOCAL_STORE
 from unseen.worlds.clinic import simulate_visits
 
-pytestmark = pytest.mark.xdist_group("table study")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("table study")]
 
 SCRIPT, FORMULA, SHELL = "<script>alert(1)</script>", "=1+1", 'a"; rm x'
 SQL = "b'); DROP TABLE runs; -- $(rm x) {input}"

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from unseen.benchmarks.workspace import SMALL_STUDY, Workspace
+from unseen.worlds.hospital.settings import HospitalSettings
+from unseen.worlds.hospital.tables import write_tables
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -39,11 +41,14 @@ def finished(workspace, tmp_path_factory) -> Workspace:
 
 
 @pytest.fixture(scope="session")
-def raw_tables_study(workspace, finished):
+def raw_tables_study(workspace, tmp_path_factory):
     """Makes a study that reads a copy of the simulated hospital's tables as if they were real."""
+    write_tables(
+        HospitalSettings(**SMALL_STUDY["hospital"]), raw := tmp_path_factory.mktemp("tables") / "raw"
+    )
 
     def make(folder: Path) -> Workspace:
-        shutil.copytree(finished.results / "raw", folder / "raw tables")
+        shutil.copytree(raw, folder / "raw tables")
         config = {key: value for key, value in SMALL_STUDY.items() if key not in ("hospital", "truth")}
         return workspace(folder, config | {"source": "mimic3", "data": "raw tables"})
 

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -152,3 +154,9 @@ def test_the_conda_environment_has_the_pinned_versions():
     environment = yaml.safe_load((REPOSITORY / "envs" / "environment.yaml").read_text())
     assert set(environment["dependencies"][-1]["pip"]) <= set(pins)
     assert all(re.fullmatch(r"[\w.-]+==[\w.]+", pin) for pin in pins if not pin.startswith("#"))
+
+
+def test_the_snakefile_imports_no_numerical_library():
+    code = "import sys, unseen.planning.snakefile; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "pandas", "duckdb", "torch", "mlflow"} & set(loaded.split())

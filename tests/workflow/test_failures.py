@@ -4,8 +4,6 @@ import gzip
 
 import pytest
 
-pytestmark = pytest.mark.xdist_group("workflow")
-
 
 @pytest.fixture
 def study(raw_tables_study, tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-pytestmark = pytest.mark.xdist_group("workflow")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
 AFTER_QUESTION = {"values", "aggregate", "sensitivity", "report", "track"}
 AFTER_TRANSITIONS = {"folds", "factors", "survey", "em", "rehearsal"} | AFTER_QUESTION

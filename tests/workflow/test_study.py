@@ -1,12 +1,9 @@
 """What a whole study leaves behind."""
 
-import subprocess
-import sys
-
 import pandas as pd
 import pytest
 
-pytestmark = pytest.mark.xdist_group("workflow")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
 
 def assert_complete(study):
@@ -43,7 +40,6 @@ def test_an_imperfect_record_is_compared_with_the_finished_chart(study):
     assert "reference" in study.with_settings(surrogate={"mode": "as_charted"}).due()
 
 
-@pytest.mark.slow
 @pytest.mark.xdist_group("demo")
 def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):
     study = workspace(tmp_path, {"study": "mimic3"})
@@ -79,9 +75,3 @@ def test_patient_rows_and_models_are_tracked_by_hash_only(finished):
 def test_snakemake_report(study):
     study.run("--report", str(study.folder / "snakemake.html"))
     assert "estimates.csv" in (study.folder / "snakemake.html").read_text()
-
-
-def test_the_snakefile_imports_no_numerical_library():
-    code = "import sys, unseen.planning.snakefile; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"numpy", "pandas", "duckdb", "torch", "mlflow"} & set(loaded.split())

@@ -26,7 +26,8 @@ def main() -> None:
     folder = Path("results", parser.parse_args().study)
     os.environ.update({**MLFLOW_DEFAULTS, **os.environ, **MLFLOW_SETTINGS})
     # Older releases of MLflow print each step of making a new store, whatever their logging level.
-    logging.getLogger("alembic.runtime.migration").addFilter(lambda record: record.levelno > logging.INFO)
+    if os.environ["MLFLOW_LOGGING_LEVEL"] == "WARNING":
+        logging.disable(logging.INFO)
     from unseen.tracking.writer import send  # MLflow reads these variables when it is imported
 
     store = without_passwords(tracking_uri())

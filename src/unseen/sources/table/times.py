@@ -13,7 +13,10 @@ from unseen.sources.table.numbers import NumberReader, looks_numeric
 
 ORDERS = {"day_first": ("day", "month"), "month_first": ("month", "day"), "year_first": ("year", "month")}
 """The first two parts of a date in each order."""
-_IN_NUMBERS = r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?((\d+)[-/. ]+(\d+)[-/. ]+\d+)"
+_IN_NUMBERS = (
+    r"(?is)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+    r"(?P<date>(?P<first>[0-9]+)[-/. ]+(?P<second>[0-9]+)[-/. ]+[0-9]+)(?P<clock>.*)"
+)
 _MONTHS = {*calendar.month_name, *calendar.month_abbr, "Sept"}
 _COMPACT_DATE = r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?"
 _NO_DATE = (
@@ -45,21 +48,25 @@ def read_times(column: Column, numbers: NumberReader, date_order: str | None) ->
 
 def _dates(column: Column, date_order: str | None) -> Cells:
     parts = column.cells.str.extract(_IN_NUMBERS)
-    is_short = (parts[1].str.len() <= 2).fillna(False).astype(bool)  # such as 01/02/03, whose order is open
+    is_short = (parts["first"].str.len() <= 2).fillna(False).astype(bool)  # 01/02/03, whose order is open
     # Nobody puts a two-digit year first between slashes or dots unless they say so.
-    may_lead = date_order == "year_first" or column.matches(r"\D*\d\d-\d\d?-\d\d?(\D.*)?").all()
-    orders = [order for order in ORDERS if order != "year_first" or may_lead] if is_short.any() else []
-    readings = {order: _read(column, parts, order) for order in orders}
-    moments = _read(column, parts, None).mask(is_short)
-    column.refuse(pd.DataFrame(readings | {"": moments}).isna().all(axis=1), _NO_DATE)
+    may_lead = date_order == "year_first" or parts["date"].str.fullmatch(r"\d\d-\d\d?-\d\d?").all()
+    days = {order: _days(parts, order) for order in ORDERS}
+    if not may_lead:
+        days["year_first"] = days["year_first"].mask(is_short)
+    column.refuse(parts["date"].notna() & pd.DataFrame(days).isna().all(axis=1), _NO_DATE)
+    text = column.cells
+    if is_short.all():
+        day = _in_one_order(column, {date_order: days[date_order]} if date_order else days)
+        text = day.dt.strftime("%Y-%m-%d") + parts["clock"]
+    moments = _parse(text)
+    column.refuse(moments.isna(), _NO_DATE)
     # A spreadsheet set to another country converts the dates that it can, swapping day and month.
     column.refuse(
         is_short != is_short[0],
         "dates are written in two ways, and a spreadsheet may have swapped day and month in some. "
         "Export them again, all like 2024-01-31.",
     )
-    if readings:
-        moments = _in_one_order(column, {date_order: readings[date_order]} if date_order else readings)
     zoned = column.matches(TIME_ZONE)
     column.refuse(zoned != zoned[0], MIXED_ZONES)
     return moments.dt.tz_localize(None)
@@ -81,27 +88,24 @@ def _in_one_order(column: Column, readings: dict[str, Cells]) -> Cells:
     return likeliest
 
 
-def _read(column: Column, parts: pd.DataFrame, order: str | None) -> Cells:
-    """The moments in UTC. Missing where pandas took another order, or would make up the day or the year."""
-    moments, days = _parse(column.cells, order), _parse(parts[0], order)
-    first, second = (getattr(days.dt, part) % 100 for part in ORDERS[order or "year_first"])
-    in_order = (first == parts[1].astype(float) % 100) & (second == parts[2].astype(float))
-    is_whole = column.matches(r"[^:]{4,}\d.*") & (moments.dt.year >= 1000)
-    is_posix_zone = column.matches(r"(?i).*(utc|gmt) ?[-+].*")  # pandas takes GMT+3 to be behind GMT
-    moments = moments.where(is_whole & ~is_posix_zone & (in_order | parts[0].isna()))
-    too_late = (moments.dt.year > LAST_SHORT_YEAR) & ~column.matches(r"[^:]*\d{4}.*")
-    return moments.mask(too_late, moments[too_late] - pd.DateOffset(years=100))
+def _days(parts: pd.DataFrame, order: str) -> Cells:
+    """Missing where a date does not have this order. pandas would quietly take another."""
+    days = _parse(parts["date"], dayfirst=order == "day_first", yearfirst=order == "year_first")
+    first, second = (getattr(days.dt, part) % 100 for part in ORDERS[order])
+    written = parts[["first", "second"]].astype(float)
+    fits = (first == written["first"] % 100) & (second == written["second"])
+    return days.where(fits & ((written["first"] < 100) | (order == "year_first")))
 
 
-def _parse(text: Cells, order: str | None) -> Cells:
+def _parse(text: Cells, *, dayfirst: bool = False, yearfirst: bool = False) -> Cells:
+    """Moments in UTC. Missing where pandas would make up the day or the year, or take GMT+3 for GMT-3."""
     codes, distinct = pd.factorize(text, use_na_sentinel=False)
+    text = pd.Series(distinct, dtype="string").fillna("")
+    text = text.where(text.str.match(r"[^:]{4,}\d") & ~text.str.contains(r"(?i)(?:utc|gmt) ?[-+]"))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a date has another order
         moments = pd.to_datetime(
-            distinct,
-            format="mixed",
-            dayfirst=order == "day_first",
-            yearfirst=order == "year_first",
-            utc=True,
-            errors="coerce",
+            text, format="mixed", dayfirst=dayfirst, yearfirst=yearfirst, utc=True, errors="coerce"
         )
-    return pd.Series(moments[codes])
+    too_late = (moments.dt.year > LAST_SHORT_YEAR) & ~text.str.match(r"[^:]*\d{4}", na=False)
+    moments = moments.mask(too_late, moments[too_late] - pd.DateOffset(years=100))
+    return moments.where(moments.dt.year >= 1000).take(codes).reset_index(drop=True)
