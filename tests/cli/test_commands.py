@@ -1,6 +1,7 @@
 """The `unseen` command, as a user types it."""
 
 import hashlib
+import io
 import re
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -162,6 +163,13 @@ def test_check_refuses_a_learner_that_cannot_work(source, role, learner, params)
     Path("a study/config.yaml").write_text(yaml.safe_dump(config))
     with pytest.raises(SystemExit, match=f"^Error: .*{role}"):
         main(["check", "a study"])
+
+
+def test_check_speaks_to_a_terminal_in_ascii(monkeypatch):
+    main(["init", "new"])
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed := io.BytesIO(), "ascii", write_through=True))
+    main(["check", "new"])
+    assert rb"\u201cover 250 ml\u201d" in printed.getvalue()
 
 
 def test_check_accepts_learners_of_the_right_kind(capsys):

@@ -1,6 +1,7 @@
 """Set up and check a study. Snakemake runs it."""
 
 import argparse
+import io
 import shlex
 import sys
 from collections.abc import Sequence
@@ -58,6 +59,8 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal in ASCII cannot show every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run(_parser().parse_args(argv))
     except InputError as error:

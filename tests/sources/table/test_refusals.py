@@ -102,6 +102,7 @@ CASES = {
     "Sheets '2023' and '2024'.*table.sheet": two_sheets,
     "old .xls workbook": lambda t: b"\xd0\xcf\x11\xe0" + bytes(50),
     "is not text": lambda t: bytes(range(256)),
+    "row 8 holds a NUL": lambda t: with_cell(t, "site", "x").to_csv().replace(",x", ",x\0"),
     "is empty": lambda t: "\n\n",
     "header but no rows": lambda t: t[:0],
     "30,001 columns; the limit is 20,000": lambda t: "a," * 30_000,

@@ -55,13 +55,14 @@ def _decode(content: bytes, encoding: str | None) -> tuple[str, str]:
         # By its rank alone, a column of ≥65 can pass for Windows-1252. Nothing is valid UTF-8 by chance.
         encoding = min((fit.encoding for fit in fits), key=lambda name: name != "utf_8", default="utf_8")
     name = codecs.lookup(encoding).name
-    unreadable = f"It is not text in {name}. Save it as CSV in UTF-8, or set `table.encoding`."
+    remedy = "Save it as CSV in UTF-8, or set `table.encoding`."
     try:
         text = content.decode(name).lstrip("\ufeff").rstrip("\x1a")
     except UnicodeError:
-        raise InputError(unreadable) from None
-    if "\0" in text:
-        raise InputError(unreadable)
+        raise InputError(f"It is not text in {name}. {remedy}") from None
+    if (position := text.find("\0")) >= 0:
+        row = text.count("\n", 0, position) + 1
+        raise InputError(f"It is not text in {name}: row {row} holds a NUL character. {remedy}")
     return text, name
 
 
