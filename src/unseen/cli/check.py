@@ -53,18 +53,10 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _check_learners(settings: dict[str, Any]) -> None:
-    from unseen.evaluation.learners import prototype
-    from unseen.evaluation.settings import ModelSettings
-    from unseen.stages.question import read_question
+    from unseen.evaluation.learners.user import UserLearners
+    from unseen.stages.question import read_model, read_question
 
-    model = ModelSettings(**settings["model"])
-    for role, learner, needs in (
-        ("q_learner", read_question(settings).q_learner, "predict"),
-        ("outcome_learner", model.outcome_learner, "predict"),
-        ("behaviour_learner", model.behaviour_learner, "predict_proba"),
-    ):
-        if learner is not None:
-            prototype(learner, role, needs)
+    UserLearners.make(read_model(settings), read_question(settings))
 
 
 def _check_table(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
