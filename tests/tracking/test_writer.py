@@ -18,8 +18,6 @@ from unseen.tracking.receipts import Receipt, outbox, pack
 from unseen.tracking.store import LOCAL_STORE, is_up_to_date, status_file
 from unseen.tracking.writer import safe_name, send
 
-pytestmark = pytest.mark.xdist_group("tracking")
-
 STUDY = Path("results/trial")
 FIRST = Receipt(
     study="trial",
