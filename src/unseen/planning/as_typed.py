@@ -41,5 +41,5 @@ def _restored(given: Any, checked: Any, layers: list[Any]) -> Any:
         texts = [[text] for text in typed] if len(typed) == len(given) else [[]] * len(given)  # a template
         return list(map(_restored, given, checked, texts))
     is_text = checked in (str(given), (str(given),))  # one name may stand for a list of them
-    was_number = isinstance(given, int | float) and re.fullmatch(r"[-+.\d][\w.:+-]*", str(typed))
+    was_number = isinstance(given, int | float) and re.fullmatch(r"[\w.:+-]+", str(typed))
     return typed if is_text and was_number else given
