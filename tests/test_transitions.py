@@ -207,6 +207,8 @@ def as_arrow(frame):
         lambda frame: frame.set_index("id", drop=False),
         lambda frame: frame.assign(t=pd.to_datetime(DAYS)).set_index("t"),
         lambda frame: frame.assign(t=DAYS),
+        lambda frame: frame.assign(t=["20240130", "20240131", "20240201"] * 2),
+        lambda frame: frame.astype({"t": str}),
         lambda frame: frame.assign(t=pd.Categorical(DAYS)),
         lambda frame: frame.assign(t=pd.PeriodIndex(DAYS, freq="D")),
         lambda frame: frame.assign(t=ACROSS_SUMMER_TIME),

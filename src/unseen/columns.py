@@ -14,6 +14,8 @@ from unseen.errors import InputError, suggest
 
 MAX_STATE_COLUMNS = 2_000
 MAX_LEVELS = 1_000
+COMPACT_DAY = r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+"""Such as 20240131."""
 TIME_ZONE = r"(?i).*\d[:T]\d\d.*(z|utc|gmt|[-+]\d\d(:?\d\d)?)"
 """A date whose time of day ends in a zone."""
 MIXED_ZONES = "some times have a time zone and others have none. Give it for all or for none."
@@ -98,17 +100,20 @@ class Cells:
     def times(self) -> Floats:
         """The time column as numbers. Dates and durations become days since the earliest."""
         clock = self.raw(self.time)
-        if clock.dtype.kind not in "mM":
-            if not is_discrete(clock) or pd.to_numeric(clock.astype(object), errors="coerce").count():
-                return self.numbers(self.time)
-            # As text, dates and times of any class and any zone go through one parser.
-            text = clock.astype(object).map(str).str.strip()
-            clock = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-            problem = "it is neither a number nor a date like 2024-01-31. Convert it, as with pd.to_datetime."
-            self.refuse(self.time, (clock.isna() | ~text.str.match(r"\d{4}")).to_numpy(), problem)
-            zoned = text.str.fullmatch(TIME_ZONE).to_numpy(dtype=bool)
-            self.refuse(self.time, zoned != zoned[0], MIXED_ZONES)
-        return days_since_first(clock)
+        if clock.dtype.kind in "mM":
+            return days_since_first(clock)
+        if not is_discrete(clock):
+            return self.numbers(self.time)
+        # As text, dates and times of any class and any zone go through one parser.
+        text = clock.astype(object).map(str).str.strip()
+        if pd.to_numeric(text, errors="coerce").count() and not text.str.fullmatch(COMPACT_DAY).all():
+            return self.numbers(self.time)
+        moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        problem = "it is neither a number nor a date like 2024-01-31. Convert it, as with pd.to_datetime."
+        self.refuse(self.time, (moments.isna() | ~text.str.match(r"\d{4}")).to_numpy(), problem)
+        zoned = text.str.fullmatch(TIME_ZONE).to_numpy(dtype=bool)
+        self.refuse(self.time, zoned != zoned[0], MIXED_ZONES)
+        return days_since_first(moments)
 
     def flags(self, name: str) -> Flags:
         values = self.numbers(name)

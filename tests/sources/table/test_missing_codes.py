@@ -71,3 +71,11 @@ def test_rewards_and_actions_may_hold_codes_too(column, visits, read):
 def test_a_value_among_its_like_is_real(values, cells, visits, read):
     state = read(with_values(visits, values, *cells)).log.state["sbp"]
     assert not state.hasnans and set(cells[:1]) <= set(state)
+
+
+def test_a_listed_action_is_no_code_and_a_listed_code_is_no_level(visits, read):
+    visits.loc[6, "treated"] = 99
+    assert read(visits, actions=[0, 1, 99]).log.action_labels == (0, 1, 99)
+    table = visits.assign(site=np.where(visits["visit"] == 2, -999, visits["id"] % 2))
+    log = read(table.to_parquet, {"missing": [-999, 99], "categorical": "site"}).log
+    assert log.state["site"].cat.categories.tolist() == ["0", "1"] and log.state["site"].hasnans

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,8 @@ def read_flags(column: Column, numbers: NumberReader) -> Cells:
 def read_state(column: Column, numbers: NumberReader, categorical: bool) -> Cells:
     """Numbers, or labels if the column holds words. A mixture is refused unless it is called categorical."""
     if categorical:
-        return column.spelt().cells.astype(object).where(column.cells.notna()).astype("category")
+        labels = column.spelt().without(frozenset(map(spell, numbers.codes.listed))).cells
+        return labels.astype(object).where(labels.notna()).astype("category")
     if isinstance(column.cells.dtype, pd.CategoricalDtype):
         return column.cells
     if not column.is_text:
@@ -77,6 +79,8 @@ def read_actions(
     columns: Sequence[Column], numbers: NumberReader, listed: Sequence[Any] | None
 ) -> tuple[list[Cells], list[Any] | None]:
     """The recorded and the validated actions under one set of labels, and their order if it is known."""
+    if listed is not None:  # a listed number is no code, and any other is refused below
+        numbers = replace(numbers, codes=replace(numbers.codes, doubted=()))
     kinds = [column.cells.dtype for column in columns]
     is_ordered = all(
         isinstance(kind, pd.CategoricalDtype) and kind.ordered and kind == kinds[0] for kind in kinds

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from unseen.columns import MIXED_ZONES, TIME_ZONE
+from unseen.columns import COMPACT_DAY, MIXED_ZONES, TIME_ZONE
 from unseen.sources.table.column import Cells, Column
 from unseen.sources.table.numbers import NumberReader, looks_numeric
 
@@ -18,7 +18,7 @@ _IN_NUMBERS = (
     r"(?P<date>(?P<first>[0-9]+)[-/. ]+(?P<second>[0-9]+)[-/. ]+[0-9]+)(?P<clock>.*)"
 )
 _MONTHS = {*calendar.month_name, *calendar.month_abbr, "Sept"}
-_COMPACT_DATE = r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?"
+_COMPACT_DATE = f"{COMPACT_DAY}?"  # the day may be left out
 _NO_DATE = (
     "it is neither a number nor a date. Write times as numbers, or like 2024-01-31 or 2024-01-31 14:30."
 )
