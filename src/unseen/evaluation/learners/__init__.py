@@ -1,5 +1,1 @@
 """Regressions and classifiers: ours, and users' scikit-learn estimators."""
-
-from unseen.evaluation.learners.user import prototype
-
-__all__ = ["prototype"]

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.results import USUAL_CARE
 from unseen.evaluation.settings import NAIVE
 from unseen.report.answer import leading_estimator
@@ -34,10 +35,11 @@ def results(study: Study) -> Section:
     )
     if truth := written_truth(study, usual).text:
         reference += f" Its true value, with the Monte Carlo (MC) error, is {truth}."
+    per_step = Estimand(evaluation.gamma).per_step(1.0)
     blocks: list[Block] = [
         Paragraph(
             f"A policy's value is the expected sum of {outcome} over all future steps, each step counting "
-            f"{evaluation.gamma:g} times the one before. Multiply by {1 - evaluation.gamma:.3g} for a "
+            f"{evaluation.gamma:g} times the one before. Multiply by {per_step:.3g} for a "
             f"weighted average per step. {study.direction.capitalize()} {outcome} is better."
         ),
         Paragraph(reference),
