@@ -20,6 +20,8 @@ INTERCEPT_SHARE = 1e-3
 """Of that, what falls on the intercept, which is the last thing to be shrunk."""
 DEFINITE_WITH = 1 / 3
 """The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
+QUICK_POWER = 128
+"""Seven squarings cost a fraction of the eigenvalues, and settle all but the borderline cases."""
 
 
 def contracting_penalty(
@@ -31,7 +33,7 @@ def contracting_penalty(
         try:
             np.linalg.cholesky(gram + np.diag(DEFINITE_WITH * raised))
             update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), transition[:, used])[used]
-            if np.abs(np.linalg.eigvals(update)).max(initial=0) < estimand.slowest_contraction:
+            if _shrinks(update / estimand.slowest_contraction):
                 return raised, added
         except np.linalg.LinAlgError:
             continue
@@ -46,3 +48,11 @@ def _candidates(penalty: Penalty, copies: int) -> Iterator[tuple[Floats, float]]
     shares = np.tile([INTERCEPT_SHARE, *[1.0] * (len(penalty.values) - 1)], copies)
     for added in ADDED:
         yield values + added * shares, float(added)
+
+
+def _shrinks(matrix: Floats) -> bool:
+    """Whether the spectral radius is below one, as it must be if any power's norm is."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.linalg.norm(np.linalg.matrix_power(matrix, QUICK_POWER)) < 1:
+            return True
+    return bool(np.abs(np.linalg.eigvals(matrix)).max() < 1)

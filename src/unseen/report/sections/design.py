@@ -27,7 +27,8 @@ def protocol(study: Study) -> Section:
     state = [study.variable_name(column) for column in study.log.state.columns]
     own = {
         "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
-        f"{Estimand(evaluation.gamma).total(1.0):.3g} steps. The value is E Σ γᵗ Rₜ from time zero, not normalised.",
+        f"{Estimand(evaluation.gamma).total(1.0):.3g} steps. "
+        "The value is E Σ γᵗ Rₜ from time zero, not normalised.",
         "State": "; ".join(state[:LONG_TABLE]) + (f"; {len(state):,} in all." if state[LONG_TABLE:] else "."),
         "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
         f"Intervals are clustered by {study.description.subject_noun}. The true action is traced through "
