@@ -40,6 +40,8 @@ class IncompleteRows:
     proxies: pd.DataFrame
     validated_action: Ints
     measured: pd.DataFrame
+    second_record: Ints | None = None
+    propensity: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -95,6 +97,10 @@ class Transitions:
     """Per row, the steps since its episode began, counting incomplete rows and those that a gap skips."""
     incomplete: IncompleteRows | None = None
     """None in a stored log that did not keep them, whose ``step`` is exact only where ``unbroken``."""
+    second_record: Ints | None = None
+    """Another system's record of the action, as positions, and -1 where it has none."""
+    propensity: Floats | None = None
+    """(rows, actions): the known chance of each true action, as in a trial."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -161,6 +167,7 @@ class Transitions:
         record_derived: Sequence[str] | None = None,
         measured: Sequence[str] | None = None,
         max_gap: float | None = None,
+        second_record: str | None = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -184,7 +191,7 @@ class Transitions:
         """
         state, following, proxies = _names(state), _names(next_state), _names(proxies)
         measured, derived = _names(measured), _names(record_derived)
-        optional = [reward, episode, terminal, validated_action, terminal_reward]
+        optional = [reward, episode, terminal, validated_action, terminal_reward, second_record]
         named = [subject, time, *state, *_names(action), *following, *proxies, *measured]
         named += [name for name in optional if isinstance(name, str)]
         frame = as_frame(frame, named)
@@ -222,6 +229,7 @@ class Transitions:
         blank = ends if following else ends | last | gap
         steps, end_rewards = _steps(times, first, gap), _terminal_rewards(cells, terminal_reward, ends)
         checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
+        second = cells.action_codes(second_record, labels) if second_record else None
         kept, others = np.flatnonzero(keep), np.flatnonzero(~keep)
         states, initial = _states(cells, state, following, (kept, others), blank, first)
 
@@ -239,6 +247,7 @@ class Transitions:
                 "terminal_reward": end_rewards[rows],
                 "proxies": pd.DataFrame({name: cells.state(name)[rows] for name in proxies}, index=index),
                 "validated_action": checked[rows],
+                "second_record": None if second is None else second[rows],
                 "measured": pd.DataFrame({name: cells.numbers(name)[rows] for name in measured}, index=index),
             }
 
@@ -258,7 +267,7 @@ class Transitions:
 
 _PER_ROW = (
     *("subject", "episode", "step", "state", "next_state", "action", "reward", "terminal"),
-    *("terminal_reward", "proxies", "validated_action", "measured"),
+    *("terminal_reward", "proxies", "validated_action", "measured", "second_record", "propensity"),
 )
 
 

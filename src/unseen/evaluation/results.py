@@ -22,6 +22,11 @@ VERDICTS = ("supported", "weak", "violated")
 NO_CHECK = "none"
 """The ``check_id`` of a verdict that no check objected to."""
 
+RATE_SOURCES = (
+    *("exact", "given", "validated rows", "second record", "proxy", "second record and proxy", "EM"),
+)
+"""Only EM's rates rest on a model of the outcome."""
+
 UNSEEN_BY_CHECKS = (
     "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
     "Noise shared by the views of the action that happens to look exactly like the action's own effect.",
@@ -127,6 +132,21 @@ class Evaluation:
     """Sentences on what was left out or assumed along the way."""
     influence: dict[str, Floats] = field(default_factory=dict, repr=False)
     """Subject-level: per estimator, a (policies, subjects) array whose rows' norms are about the ``se``."""
+    record: str = "uncertain"
+    """``exact`` if the user vouched for the record."""
+    rates_source: str = "EM"
+    """Where ``error_rates`` come from: one of `RATE_SOURCES`."""
+    rate_intervals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``true, recorded, rate, se, lower, upper``, for rates that were learned without EM. Otherwise empty."""
+    record_agreement: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``recorded, second, rows``, over the rows that have both records. Empty without a second record."""
+    learners: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``nuisance, policy, learner, loss, chosen``: each candidate's held-out loss, averaged over the training
+    folds that tried it, and the share of folds that chose it. ``nuisance`` is ``behaviour``, ``Q`` or
+    ``density ratio``; ``policy`` is empty for the first. Losses compare only within a nuisance and policy."""
+    calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``action, band, rows, predicted, observed``: on held-out rows, the behaviour model's chance that the
+    action is recorded, and how often it was, in bands of that chance."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
@@ -170,6 +190,12 @@ class Sensitivity:
     is_not_exact``. The verdict is that of `corrected` if the record is exact, and the last column says
     whether validated rows refute that. ``ahead`` is empty when that is violated or shows no clear difference.
     Each rate is where the interval first reaches zero, the other being 0, and missing if it never does."""
+    if_exact: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``policy, value, se, lower, upper, verdict, reason, check_id``: each value if the record is exact."""
+    correlated: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``policy, versus, correlation, miss_rate, false_rate, difference, se, lower, upper, feasible``: where the
+    rates were learned from two yes/no records, what follows if their errors are correlated. Otherwise empty.
+    The intervals take each pair of rates as known."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,6 +57,9 @@ class _WithLearners(Settings):
 class ModelSettings(_WithLearners):
     """The hidden-class model. A learner is a scikit-learn estimator or a `LearnerSpec`."""
 
+    record: Literal["uncertain", "exact"] = Field(
+        default="uncertain", description="exact trusts the recorded action, and gives drl a real verdict."
+    )
     n_types: Annotated[int, Field(ge=1, le=12)] | Literal["auto"] = Field(
         default=1, description="Number of latent types, or auto, which may answer one."
     )
@@ -122,6 +125,12 @@ class RehearsalSettings(Settings):
         default="auto", description="Per scenario; auto takes 12 for a small log and fewer for a large one."
     )
     seed: int = Field(default=0, ge=0, description="Seeds what is planted.")
+
+
+def default_estimators(record: str, has_second_record: bool) -> tuple[str, ...]:
+    if record == "exact":
+        return ("drl",)
+    return ("lure", "corrected", "drl") if has_second_record else ("lure", "drl")
 
 
 def needs_fold_em(estimators: Iterable[str], n_types: int | str) -> bool:
