@@ -1,8 +1,8 @@
-from unseen.evaluation.settings import needs_fold_em
+from unseen.evaluation.settings import needs_em
 
 # With one type, and no estimator of hidden actions, there are no em jobs.
 EM_FITS = []
-if needs_fold_em(study.settings["question"]["estimators"], study.settings["model"]["n_types"]):
+if needs_em(study.settings["question"]["estimators"], study.settings["model"]["n_types"]):
     EM_FITS = ["<results>/models/em-{fold}.safetensors"]
 
 

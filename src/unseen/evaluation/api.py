@@ -14,13 +14,20 @@ from unseen.evaluation.analyses.options import unused_model_options, unused_opti
 from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
 from unseen.evaluation.analyses.values import estimate_values
 from unseen.evaluation.results import Evaluation, Sensitivity
-from unseen.evaluation.settings import ESTIMATORS, ModelSettings, Question, SensitivitySettings, checked
+from unseen.evaluation.settings import (
+    ESTIMATORS,
+    ModelSettings,
+    Question,
+    SensitivitySettings,
+    checked,
+    default_estimators,
+)
 from unseen.evaluation.task import EvaluationTask
 from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
 
-_NOT_FOR_THE_MAP = ("estimators", "error_rates", "personalise", "warm_up", "min_support")
+_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support")
 _NOT_FOR_LEARNING = (
     "policies",
     "estimators",
@@ -36,7 +43,7 @@ def evaluate(
     log: Transitions,
     policies: Mapping[str, PolicySpec],
     gamma: float = 0.9,
-    estimators: Sequence[str] = ("lure", "drl"),
+    estimators: Sequence[str] | None = None,
     n_folds: int = 5,
     seed: int = 0,
     error_rates: Any = None,
@@ -45,6 +52,7 @@ def evaluate(
     *,
     n_repeats: int | str = "auto",
     type_start: pd.DataFrame | None = None,
+    record: str = "uncertain",
     **options: Any,
 ) -> Evaluation:
     """Estimate each policy's value E Σ γᵗ Rₜ, with an interval and a verdict on whether to believe it.
@@ -52,14 +60,20 @@ def evaluate(
     Args:
         policies: Names with actions, expressions, probabilities or functions; see `unseen.policy.Policy`.
         estimators: Among lure, posterior, corrected, and the record-trusting drl, fqe, mis, sis and lstd.
-        error_rates: Known matrix[true][recorded] for corrected; by default from the log's validated rows.
+            By default lure and drl, with corrected if there is a second record; drl alone for an exact one.
+        error_rates: Known matrix[true][recorded] for corrected; by default from the log's validated rows,
+            or else from its second record or proxies.
         initial_states: A frame of states; by default each episode's first.
         n_types: The number of latent types, or "auto".
         n_repeats: Splits to average over; "auto" takes three for a small log and one otherwise.
         type_start: Type probabilities by subject, such as `fit_types` gives, as one more start for EM.
+        record: "exact" trusts the recorded action: no EM runs for it, and drl gets a real verdict.
         options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
     """
+    if estimators is None:
+        estimators = default_estimators(record, log.second_record is not None)
     settings, question = _settings(
+        record=record,
         policies=policies,
         gamma=gamma,
         estimators=estimators,
@@ -84,7 +98,9 @@ def learn_policy(
     """Learn the personalised policy from the whole log. `evaluate` gives its value, on held-out subjects."""
     _refuse(options, _NOT_FOR_LEARNING, "learn_policy, which learns a policy and values none")
     settings, question = _settings(policies={"": 0}, gamma=gamma, n_types=n_types, seed=seed, **options)
-    task = EvaluationTask.make(log, question.model_copy(update={"policies": {}}), settings)
+    task = EvaluationTask.make(
+        log, question.model_copy(update={"policies": {}, "estimators": ("drl",)}), settings
+    )
     pilot = run_pilot(log, settings, type_start)
     assert pilot.mixture is not None
     _warn(*unused_model_options(settings, has_fold_em=False), *unused_type_start(type_start, pilot.n_types))
@@ -111,12 +127,11 @@ def sensitivity_analysis(
     options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
     settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
     task, assignments = map_task(log, question, settings), assign_folds(log, n_folds, n_repeats, seed)
-    pilot = run_pilot(log, settings, type_start, with_em=len(task.rules) > 1)
-    task = task.with_types(log, pilot.n_types)
+    pilot = run_pilot(log, settings, type_start, task.question.estimators)
+    task = task.after(log, pilot)
     if left_out := [name for name in policies if name not in task.rules or task.reads_type(name)]:
         _warn(f"The map leaves out the policies that read the type: {left_out}.")
-    if pilot.mixture is not None:
-        _warn(*unused_options(task), *unused_type_start(type_start, pilot.n_types))
+    _warn(*unused_options(task), *unused_type_start(type_start, pilot.n_types))
     return sensitivity(log, task, pilot, assignments, grid)
 
 

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.checks import stability
+from unseen.evaluation.checks.heterogeneity import history_check
+from unseen.evaluation.checks.losses import losses_check
 from unseen.evaluation.checks.overlap import overlap_checks
+from unseen.evaluation.checks.thresholds import OF_TYPES
 from unseen.evaluation.checks.verdict import CheckResult, Verdicts
 from unseen.evaluation.estimators.registry import REGISTRY
 from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.inference.overlap import PooledOverlap
 from unseen.evaluation.inference.pooling import Pool
 from unseen.evaluation.inference.scores import FoldScores, PolicyScores
-from unseen.evaluation.settings import NAIVE, WITH_ERROR_RATES
+from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, WITH_ERROR_RATES
 from unseen.evaluation.task import EvaluationTask
 from unseen.transitions import Transitions
 
@@ -49,19 +52,44 @@ def conclude(
         return fold.learned.policies if fold.learned else ()
 
     estimates = pool_estimates(log, task, scores, asked)
-    overlap, of_overlap = _overlap(log, scores, lambda fold: [*asked(fold), *learned(fold)])
-    checks = [
-        *(pilot.mixture.checks if pilot.mixture else ()),
-        *of_overlap,
-        *_estimate_checks(log, task, estimates),
-    ]
+    overlap, of_overlap = _overlap(log, task, scores, lambda fold: [*asked(fold), *learned(fold)])
+    judged = [name for number in numbers for name in task.readings[number].estimators if task.is_judged(name)]
+    checks = [*_em_checks(task, pilot, scores), *of_overlap, *_estimate_checks(log, task, estimates)]
+    if pilot.losses is not None:
+        checks.append(losses_check(pilot.losses).only_for("", judged))
+    longer = pool_estimates(
+        log, task, scores, lambda fold: [p for p in fold.with_history if p.reading in numbers]
+    )
+    for (policy, name), estimate in estimates.items():
+        if task.is_judged(name) and (task.n_types == 1 or name in NAIVE):
+            check = history_check(policy, pilot.history, estimate, longer.get((policy, name)))
+            checks.append(check.only_for(policy, [name]))
+    for reading in (task.readings[number] for number in numbers if not task.is_exact):
+        checks += [
+            c.only_for("", reading.estimators) for c in reading.model.checks(log, task.features(pilot))
+        ]
+    verdicts = Verdicts(tuple(checks), task.is_exact)
+    return Conclusions(estimates, pool_estimates(log, task, scores, learned), overlap, verdicts)
+
+
+def _em_checks(
+    task: EvaluationTask, pilot: Pilot, scores: Sequence[Sequence[FoldScores]]
+) -> list[CheckResult]:
+    """They bind the estimators that rest on EM. With several types, every correcting estimator does."""
+    checks = list(pilot.mixture.checks if pilot.mixture else ())
     if fits := [fold.em.figures for folds in scores for fold in folds if fold.em]:
         checks += stability.em_checks(fits)
         checks += [stability.user_learners_check()] * task.learners.enter_em
-    for number in numbers:
-        checks += task.readings[number].model.checks(log, task.features(pilot))
-    verdicts = Verdicts.gather(checks, task.n_types)
-    return Conclusions(estimates, pool_estimates(log, task, scores, learned), overlap, verdicts)
+    if task.n_types > 1:
+        # With an exact record, the checks of how well EM found the action have nothing to say.
+        kept = [c for c in checks if not task.is_exact or c.id in OF_TYPES]
+        return [c.only_for("", CORRECTING) if c.estimators == HIDDEN_ACTION else c for c in kept]
+    free = ["lure"] * task.has_two_views
+    return [
+        c.only_for("", [name for name in c.estimators if name not in free])
+        for c in checks
+        if not task.is_exact
+    ]
 
 
 def pool_estimates(
@@ -84,7 +112,7 @@ def pool_estimates(
 
 
 def _overlap(
-    log: Transitions, scores: Sequence[Sequence[FoldScores]], select: Selection
+    log: Transitions, task: EvaluationTask, scores: Sequence[Sequence[FoldScores]], select: Selection
 ) -> tuple[list[dict[str, object]], list[CheckResult]]:
     folds = [fold for repeat in scores for fold in repeat]
     rows: list[dict[str, object]] = []
@@ -93,7 +121,7 @@ def _overlap(
         policy, estimators = parts[0].policy, tuple(parts[0].scores)
         pooled = PooledOverlap.pool(log, [fold.held_out for fold in folds], [part.overlap for part in parts])
         rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
-        if estimators[0] not in NAIVE:
+        if task.is_judged(estimators[0]):
             checks += [check.only_for(policy, estimators) for check in overlap_checks(policy, pooled)]
     return rows, checks
 
@@ -101,11 +129,16 @@ def _overlap(
 def _estimate_checks(log: Transitions, task: EvaluationTask, estimates: Estimates) -> Iterator[CheckResult]:
     low, high = task.estimand.value_range(log)
     for (policy, name), estimate in estimates.items():
-        if name in NAIVE:
+        if not task.is_judged(name):
             continue
         if name in WITH_ERROR_RATES:  # on the scale that the sensitivity map has too, so that the two agree
             estimate = estimate.given_em()
-        checks = [stability.range_check(policy, estimate, low, high)]
+        checks = [
+            stability.possible_check(policy, estimate, low, high),
+            stability.range_check(policy, estimate, low, high),
+        ]
+        if name in NAIVE and name != "drl":
+            checks.append(stability.single_model_check(name))
         if REGISTRY[name].checked_against_lure:
             checks.append(stability.lure_check(policy, name, estimate, estimates[policy, "lure"]))
         if len(estimate.repeats) > 1:

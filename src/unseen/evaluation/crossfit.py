@@ -4,18 +4,34 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+import numpy as np
+
 from unseen.arrays import Flags, Ints
 from unseen.evaluation.actions.classes import SubjectTypes
 from unseen.evaluation.actions.fold_em import FoldEM, fit_fold_em
+from unseen.evaluation.actions.hidden import HiddenActions
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.actions.protocol import ActionEvidence, FoldInputs
+from unseen.evaluation.actions.record import RecordEvidence
 from unseen.evaluation.actions.usual_care import UsualCareEvidence, only_action
 from unseen.evaluation.estimators.doubly_robust import bridged, doubly_robust
 from unseen.evaluation.estimators.registry import REGISTRY
-from unseen.evaluation.inference.scores import EMSummary, FoldScores, LearnedScores, PolicyScores, Score
-from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.features.history import History
+from unseen.evaluation.inference.scores import (
+    BehaviourSummary,
+    EMSummary,
+    FoldScores,
+    LearnedScores,
+    PolicyScores,
+    Score,
+)
+from unseen.evaluation.learners.ridge import FREE
+from unseen.evaluation.logs import recorded
+from unseen.evaluation.nuisances.basis import ExtraColumns
+from unseen.evaluation.nuisances.behaviour import calibration_sums
 from unseen.evaluation.nuisances.end_risk import EndRisk
 from unseen.evaluation.nuisances.moments import Moments
+from unseen.evaluation.nuisances.tree_columns import tree_columns
 from unseen.evaluation.policy_fit import FoldContext, PolicyFit
 from unseen.evaluation.split import FoldSplit
 from unseen.evaluation.task import EvaluationTask
@@ -63,31 +79,40 @@ def score_fold(
     learn: LearnPolicies | None = None,
 ) -> FoldScores:
     """Fit on the training subjects, and give the held-out subjects' sums for every policy and estimator."""
-    split = FoldSplit.make(log, held_out, task.features(pilot).state)
+    weights = pilot.losses.weights if pilot.losses else None
+    split = FoldSplit.make(log, held_out, task.features(pilot).state, weights)
 
     # What each row says of its true action, under each reading of the record.
-    inputs = FoldInputs.make(split, em, task.learners, task.types_given)
-    readings = [reading.model.fit(inputs) for reading in task.readings]
+    reads_record = not all(isinstance(reading.model, HiddenActions) for reading in task.readings)
+    inputs = FoldInputs.make(
+        split, em, task.learners, task.types_given, pilot.curvature.of_record, reads_record
+    )
+    readings = dict(enumerate(reading.model.fit(inputs) for reading in task.readings))
 
     # The nuisances, then the scores. One policy at a time, since its basis is the largest thing in memory.
-    fold = FoldContext(split, task.estimand, EndRisk.fit(split.logs, inputs.designs, task.estimand))
+    of_record = inputs.behaviour.ours.trees if inputs.behaviour.ours else None
+    trees = tree_columns(split, inputs.designs, task.estimand, of_record, pilot.curvature.of_outcome)
+    risk = EndRisk.fit(split.logs, inputs.designs, task.estimand)
+    fold = FoldContext(split, task.estimand, risk, () if trees is None else (trees,))
     return FoldScores(
         held_out,
         policies=tuple(scores for name in task.rules for scores in _score_policy(fold, readings, task, name)),
         usual_care=_score_usual_care(fold, inputs.types) if task.with_usual_care else None,
-        learned=learn(fold, readings, task) if learn else None,
+        learned=learn(fold, list(readings.values()), task) if learn else None,
+        with_history=_score_with_history(fold, readings, task, pilot.history) if pilot.history else (),
+        behaviour=_behaviour_summary(inputs, readings[len(readings) - 1]),
         shares=fold.type_shares(inputs.types),
         em=_em_summary(inputs, em, pilot),
     )
 
 
 def _score_policy(
-    fold: FoldContext, readings: Sequence[ActionEvidence], task: EvaluationTask, policy: str
+    fold: FoldContext, readings: Mapping[int, ActionEvidence], task: EvaluationTask, policy: str
 ) -> Iterator[PolicyScores]:
-    bases = [PolicyBasis.make(fold.split, rule, fold.estimand) for rule in task.rules[policy]]
+    bases = [fold.basis(rule) for rule in task.rules[policy]]
     basis_of_type = bases if task.reads_type(policy) else bases * task.n_types
     # Readings that differ only in their error rates have the same sums over the rows, so those are made once.
-    alike = groupby(enumerate(readings), key=lambda numbered: numbered[1].observed_key)
+    alike = groupby(readings.items(), key=lambda numbered: numbered[1].observed_key)
     for group in (list(members) for _, members in alike):
         first = group[0][1]
         types = range(first.types.count)
@@ -102,12 +127,44 @@ def _score_policy(
             for name in task.readings[number].estimators:
                 is_reported = name in task.question.estimators  # and not run only to check another
                 scores[name] = REGISTRY[name].score(replace(fit, by_type=is_reported))
-            yield PolicyScores(policy, number, scores, fit.overlap())
+            yield PolicyScores(
+                policy, number, scores, fit.overlap(), tuple(part.models.choices for part in parts)
+            )
+
+
+def _score_with_history(
+    fold: FoldContext, readings: Mapping[int, ActionEvidence], task: EvaluationTask, history: History
+) -> tuple[PolicyScores, ...]:
+    """For the estimators that get a verdict and know no types. EM's own check speaks for those that do."""
+    tested = {
+        number: evidence
+        for number, evidence in readings.items()
+        if evidence.types.count == 1 and task.is_judged(task.readings[number].estimators[0])
+    }
+    count, sides = len(history.now), fold.split.sides
+    columns = ExtraColumns(
+        np.full(count, FREE),
+        sides(history.now),
+        sides(history.following),
+        lambda states: np.zeros((count, len(states))),
+    )
+    longer = replace(fold, extras=(*fold.extras, columns))
+    return tuple(
+        scores for name in task.rules if tested for scores in _score_policy(longer, tested, task, name)
+    )
+
+
+def _behaviour_summary(inputs: FoldInputs, evidence: ActionEvidence) -> BehaviourSummary | None:
+    if not isinstance(evidence, RecordEvidence):
+        return None
+    ours, log = inputs.behaviour.ours, inputs.split.logs.test
+    choice = ours.choice if ours is not None and log.propensity is None else None
+    return BehaviourSummary(choice, calibration_sums(evidence.record_chances(), recorded(log)))
 
 
 def _score_usual_care(fold: FoldContext, types: SubjectTypes) -> Score:
     evidence = UsualCareEvidence(fold.split.logs, types)
-    basis = PolicyBasis.make(fold.split, only_action, fold.estimand, bumps=False)
+    basis = fold.basis(only_action, bumps=False)
     parts = tuple(fold.fit_type(basis, evidence, i) for i in range(types.count))
     return doubly_robust(PolicyFit(fold, evidence, parts), bridged)
 

@@ -47,8 +47,8 @@ class Estimand:
         return rewards(log) + self.after_end(log.terminal_reward)
 
     def value_range(self, log: Transitions) -> tuple[float, float]:
-        """No value lies beyond the lowest or the highest reward, earned for ever."""
-        earned = self.total(np.concatenate([rewards(log), log.terminal_reward[log.terminal]]))
+        """No value lies beyond that of ending at once, or of the lowest or highest step's reward for ever."""
+        earned = np.where(log.terminal, self.known_return(log), self.total(rewards(log)))
         return float(earned.min()), float(earned.max())
 
     def iterations(self, most: int) -> int:

@@ -42,6 +42,19 @@ def recorded(log: Transitions) -> Ints:
     return np.asarray(log.action, dtype=np.intp)
 
 
+def follows_on(log: Transitions) -> Flags:
+    """Per row, whether the row before it is the step just before, in the same episode."""
+    return np.append(False, (np.diff(log.episode) == 0) & (np.diff(log.step) == 1))
+
+
+def halves(log: Transitions) -> Flags:
+    """Per row, which of two random halves of the subjects it is in. A single subject's steps alternate."""
+    subjects, position = np.unique(log.subject, return_inverse=True)
+    if len(subjects) == 1:
+        return np.asarray(np.arange(len(log)) % 2 == 0)
+    return np.asarray(np.random.default_rng(0).permutation(len(subjects))[position] % 2 == 0)
+
+
 def validated_counts(log: Transitions) -> Ints:
     """The validated rows, counted as [true, recorded]."""
     checked, k = log.validated_action >= 0, log.n_actions

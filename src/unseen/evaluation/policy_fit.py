@@ -9,21 +9,20 @@ from unseen.arrays import Floats
 from unseen.evaluation.actions.classes import SubjectTypes
 from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.sieve import PolicyRule
 from unseen.evaluation.inference.overlap import FoldOverlap
 from unseen.evaluation.learners.protocol import Learner
-from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.learners.ridge import Penalty
+from unseen.evaluation.logs import follows_on
+from unseen.evaluation.nuisances.basis import ExtraColumns, PolicyBasis
 from unseen.evaluation.nuisances.behaviour import LEAST_SUPPORT, least_behaviour
 from unseen.evaluation.nuisances.end_risk import EndRisk
 from unseen.evaluation.nuisances.fit import NuisanceModels, Nuisances
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import total_by, totals_by
+from unseen.evaluation.numerics import NO_ROWS, combine, total_by, totals_by
 from unseen.evaluation.split import TEST, FoldSplit
 
 E = TypeVar("E", bound=ActionEvidence)
-
-LEAST_VISITS = 0.5
-"""The ratio is no guide where it has no data, so a state counts as visited at least half as often as the
-average one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,10 @@ class FoldContext:
     split: FoldSplit
     estimand: Estimand
     end_risk: EndRisk | None
+    extras: tuple[ExtraColumns, ...] = ()
+
+    def basis(self, rule: PolicyRule, bumps: bool = True) -> PolicyBasis:
+        return PolicyBasis.make(self.split, rule, self.estimand, bumps, self.extras)
 
     def fit_type(
         self,
@@ -114,18 +117,34 @@ class PolicyFit(Generic[E]):
 
 
 def _support(fold: FoldContext, part: TypeFit, posterior: Floats) -> tuple[float, float, float]:
-    """The policy's visits to what the training rows lack, all its visits, and its bounded rows."""
+    """The policy's visits to what the training rows lack, all its visits, and its bounded rows.
+
+    It visits a row's state if an episode starts there, or if the step before was one that it would take.
+    """
     split, basis, weights = fold.split, part.models.basis, part.models.weights
-    policy, behaviour = basis.rows.test.policy_now, weights.behaviour.test
+    log, policy, behaviour = split.logs.test, basis.rows.test.policy_now, weights.behaviour.test
     rare = behaviour < LEAST_SUPPORT
     if cells := split.encoder.features.cells:
-        train, test = (split.encoder.cells(log.state) for log in split.logs)
+        train, test = (split.encoder.cells(side.state) for side in split.logs)
         rare |= totals_by(train, weights.signed(), len(cells))[:, test] < 1
-    ratio = np.abs(part.models.state_ratio(TEST))
-    visits = posterior.sum(axis=0) * np.maximum(ratio, LEAST_VISITS * ratio.mean())
-    taken = np.abs(posterior * part.held_out.density_ratio).sum(axis=0)
-    by_rare_actions = visits @ (policy * rare).sum(axis=0)
-    into_new_states = fold.estimand.gamma * taken[basis.new_next_state].sum()
-    from_new_starts = visits.sum() * basis.new_start_share
+    leaving = (
+        fold.estimand.gamma * np.abs(posterior * part.held_out.density_ratio).sum(axis=0) * ~log.terminal
+    )
+    starting = fold.estimand.per_step(_start_density(fold, part, posterior.sum(axis=0)))
+    seen = starting + np.roll(leaving, 1) * follows_on(log)
+    visits = starting.sum() + leaving.sum()
+    by_rare_actions = visits * (seen @ (policy * rare).sum(axis=0)) / (seen.sum() + NO_ROWS)
+    unsupported = by_rare_actions + leaving[basis.new_next_state].sum() + visits * basis.new_start_share
     bounded = (behaviour < least_behaviour(len(split.logs.train))) & (policy > 0)
-    return by_rare_actions + into_new_states + from_new_starts, visits.sum(), posterior[bounded].sum()
+    return unsupported, visits, posterior[bounded].sum()
+
+
+def _start_density(fold: FoldContext, part: TypeFit, of_type: Floats) -> Floats:
+    """Per held-out row, the density of the starting states against the rows."""
+    log, models = fold.split.logs.test, part.models
+    if (given := models.basis.given) is None:
+        is_first = np.diff(log.episode, prepend=-1) != 0
+        return np.asarray(of_type * is_first * len(log) / is_first.sum())
+    gram = models.moments.gram.sum(axis=(0, 1)) + Penalty().matrix(models.basis.kinds, 1)
+    nearest = np.linalg.solve(gram, given.features @ models.start_weights) * len(fold.split.logs.train)
+    return np.asarray(of_type * np.maximum(combine(nearest, models.basis.rows.test.now), 0))

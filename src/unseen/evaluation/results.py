@@ -18,7 +18,7 @@ USABLE = "personalised, usable"
 LEARNED_SINGLE = "learned, one policy for all"
 
 VERDICTS = ("supported", "weak", "violated")
-"""From best to worst. The estimators that trust the record are always ``naive``."""
+"""From best to worst. The estimators that trust the record are ``naive``, unless it is exact."""
 NO_CHECK = "none"
 """The ``check_id`` of a verdict that no check objected to."""
 
@@ -118,13 +118,13 @@ class Evaluation:
     folds: pd.DataFrame
     """``repeat, fold, converged, iterations, start_agreement, fold_agreement, error_rate``."""
     corrected_rates: pd.DataFrame
-    """The matrix that ``corrected`` used, known or from the validated sample. Empty if it did not run."""
+    """The matrix that ``corrected`` used, known or learned. Empty if it did not run."""
     types: TypeResults
     gamma: float
     level: float
     higher_is_better: bool
     route: str
-    """``proxy`` when LURE used a separate proxy, and ``next state`` otherwise."""
+    """``proxy`` when LURE used a separate proxy or a second record, and ``next state`` otherwise."""
     action_labels: tuple[str, ...]
     counts: dict[str, int]
     """``subjects, episodes, transitions, terminal, validated, folds, repeats``."""

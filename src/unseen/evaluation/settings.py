@@ -133,8 +133,11 @@ def default_estimators(record: str, has_second_record: bool) -> tuple[str, ...]:
     return ("lure", "corrected", "drl") if has_second_record else ("lure", "drl")
 
 
-def needs_fold_em(estimators: Iterable[str], n_types: int | str) -> bool:
-    return n_types != 1 or any(name in HIDDEN_ACTION for name in estimators)
+def needs_em(estimators: Iterable[str], n_types: int | str, has_two_views: bool = False) -> bool:
+    """With a second record or a proxy that gives the error rates, `lure` needs none."""
+    return n_types != 1 or any(
+        name in HIDDEN_ACTION and not (has_two_views and name == "lure") for name in estimators
+    )
 
 
 def checked(kind: type[S], values: Mapping[str, Any]) -> S:

@@ -9,36 +9,21 @@ import pandas as pd
 from unseen.arrays import Floats
 from unseen.columns import is_discrete, require
 from unseen.errors import InputError
-from unseen.evaluation.actions.exact import ExactRecord
-from unseen.evaluation.actions.hidden import HiddenActions
-from unseen.evaluation.actions.known_rates import KnownRates
 from unseen.evaluation.actions.pilot import Pilot
-from unseen.evaluation.actions.protocol import ActionModel
-from unseen.evaluation.actions.validated import ValidatedRates
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.estimators.registry import REGISTRY
 from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.features.sieve import PolicyRule
 from unseen.evaluation.learners.user import UserLearners
 from unseen.evaluation.logs import check_log
+from unseen.evaluation.readings import Reading, check_estimators, readings
 from unseen.evaluation.settings import (
-    HIDDEN_ACTION,
     NAIVE,
-    WITH_ERROR_RATES,
     ModelSettings,
     Question,
-    needs_fold_em,
+    needs_em,
 )
 from unseen.policy import Policy, parse_policy
 from unseen.transitions import Transitions
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """One way of reading the record, with the estimators that are run on it."""
-
-    model: ActionModel
-    estimators: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +41,18 @@ class EvaluationTask:
     types_given: bool = False
     """Whether intervals leave out the types' uncertainty, which costs a run of EM for every score."""
 
+    has_two_views: bool = False
+    """Whether `lure` does without a model of the outcome."""
+
     @classmethod
     def make(
-        cls, log: Transitions, question: Question, settings: ModelSettings, n_types: int | None = None
+        cls, log: Transitions, question: Question, settings: ModelSettings, pilot: Pilot | None = None
     ) -> "EvaluationTask":
-        """Until the pilot fit has found ``n_types``, `auto` is taken for two, so a rule may name one."""
+        """Without the ``pilot`` fit this only checks the question: it has no readings yet, and takes `auto`
+        for two types, so that a rule may name one."""
         check_log(log)
-        n_types = n_types or (2 if settings.n_types == "auto" else settings.n_types)
+        check_estimators(log, question, settings)
+        n_types = pilot.n_types if pilot else 2 if settings.n_types == "auto" else settings.n_types
         given = None if question.initial_states is None else _given_states(log, question.initial_states)
         policies = [parse_policy(name, spec) for name, spec in question.policies.items()]
         rules = {policy.name: _rules(policy, log, n_types) for policy in policies}
@@ -75,44 +65,37 @@ class EvaluationTask:
             n_types,
             Estimand(question.gamma, given),
             rules,
-            tuple(_readings(log, question)),
+            tuple(readings(log, question, settings, pilot)) if pilot else (),
             UserLearners.make(settings, question),
             tuple(notes),
+            has_two_views=pilot is not None and pilot.has_two_views(settings),
         )
 
-    def with_types(self, log: Transitions, n_types: int) -> "EvaluationTask":
-        """For the number that the pilot fit has found."""
-        return self if n_types == self.n_types else self.make(log, self.question, self.settings, n_types)
+    def after(self, log: Transitions, pilot: Pilot) -> "EvaluationTask":
+        return self.make(log, self.question, self.settings, pilot)
 
     @property
-    def trusts_record(self) -> bool:
-        """Whether nothing that is estimated depends on any EM, not even for the choice of terms."""
-        return self.settings.n_types == 1 and set(self.question.estimators) <= set(NAIVE)
+    def is_exact(self) -> bool:
+        return self.settings.record == "exact"
+
+    @property
+    def needs_pilot_em(self) -> bool:
+        """Whether anything that is estimated depends on any EM, if only for the choice of terms."""
+        return needs_em(self.question.estimators, self.settings.n_types, self.has_two_views)
 
     @property
     def needs_fold_em(self) -> bool:
-        return needs_fold_em(self.question.estimators, self.n_types)
+        return needs_em(self.question.estimators, self.n_types, self.has_two_views)
+
+    def is_judged(self, estimator: str) -> bool:
+        """Whether it gets a verdict of its own, and not `naive`."""
+        return self.is_exact or estimator not in NAIVE
 
     def reads_type(self, policy: str) -> bool:
         return len(self.rules[policy]) > 1
 
     def features(self, pilot: Pilot) -> LogFeatures:
-        return pilot.features if self.trusts_record or pilot.mixture is None else pilot.mixture.structure
-
-
-def _readings(log: Transitions, question: Question) -> Iterator[Reading]:
-    asked = set(question.estimators)
-    if any(REGISTRY[name].checked_against_lure for name in asked):
-        asked.add("lure")
-    if names := tuple(name for name in HIDDEN_ACTION if name in asked):
-        yield Reading(HiddenActions(), names)
-    if names := tuple(name for name in WITH_ERROR_RATES if name in asked):
-        known = question.error_rates
-        yield Reading(
-            ValidatedRates.estimate(log) if known is None else KnownRates.given(known, log.n_actions), names
-        )
-    if names := tuple(name for name in dict.fromkeys(question.estimators) if name in NAIVE):
-        yield Reading(ExactRecord(), names)
+        return pilot.mixture.structure if self.needs_pilot_em and pilot.mixture else pilot.features
 
 
 def _rules(policy: Policy, log: Transitions, n_types: int) -> list[PolicyRule]:

@@ -14,7 +14,7 @@ from unseen.storage import load, save, write_csv
 
 def run(job: Job) -> None:
     log, pilot = read_log(job), read_pilot(job)
-    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot.n_types)
+    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot)
     by_fold = [load(list[FoldScores], path) for path in job.inputs if path.name.startswith("values-")]
     by_repeat = [list(scores) for scores in zip(*by_fold, strict=True)]
     result = summarise(log, task, pilot, by_repeat)

@@ -12,7 +12,7 @@ from unseen.storage import save, write_csv
 def run(job: Job) -> None:
     log, pilot, grid = read_log(job), read_pilot(job), SensitivitySettings(**job.settings["sensitivity"])
     task = map_task(log, read_question(job.settings), read_model(job.settings))
-    result = sensitivity(log, task.with_types(log, pilot.n_types), pilot, read_folds(job), grid, read_em(job))
+    result = sensitivity(log, task.after(log, pilot), pilot, read_folds(job), grid, read_em(job))
     save(result, job.output("sensitivity.safetensors"))
     write_csv(result.grid, job.output("sensitivity.csv", shareable=True))
     for row in result.tipping.to_dict("records"):

@@ -11,6 +11,6 @@ from unseen.storage import save
 
 def run(job: Job) -> None:
     log, pilot = read_log(job), read_pilot(job)
-    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot.n_types)
+    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot)
     by_repeat = score_folds(log, task, pilot, read_folds(job), only_fold=job.fold, stored_em=read_em(job))
     save([scores for (scores,) in by_repeat], job.output(f"values-{job.fold}.safetensors"))

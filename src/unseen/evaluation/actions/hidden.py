@@ -3,14 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-import numpy as np
-
 from unseen.arrays import Floats
 from unseen.evaluation.actions.classes import FoldClasses, SubjectTypes
 from unseen.evaluation.actions.protocol import ActionModel, FoldInputs
 from unseen.evaluation.latent.bridges import ViewBridge, record_bridge, view_bridge
 from unseen.evaluation.logs import uses_proxies
-from unseen.evaluation.nuisances.weights import ActionWeights, unchanged
+from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.split import TEST, TRAIN, Sides
 
 OUTCOME, TRACE = 0, 1
@@ -23,6 +21,8 @@ class HiddenEvidence:
     record_bridges: Sides[Floats]
     view_bridges: dict[tuple[int, int, int], ViewBridge]
     """By side, view and type."""
+    behaviour: list[Sides[Floats]]
+    """By type."""
     observed_key: Hashable = "posterior"
 
     @property
@@ -37,9 +37,9 @@ class HiddenEvidence:
         return self.record_bridges[side]
 
     def weights(self, latent_type: int) -> ActionWeights:
-        observed = self.classes.posterior.train[latent_type]
-        behaviour = Sides(*(by_type[latent_type] for by_type in self.classes.behaviour))
-        return ActionWeights(observed, np.eye(len(observed)), unchanged, behaviour)
+        return ActionWeights.of_true_action(
+            self.classes.posterior.train[latent_type], self.behaviour[latent_type]
+        )
 
 
 class HiddenActions(ActionModel):
@@ -59,4 +59,8 @@ class HiddenActions(ActionModel):
             for view in views
             for latent_type in range(classes.types.count)
         }
-        return HiddenEvidence(classes, of_record, of_views)
+        behaviour = [
+            fold.behaviour.beside_em(posterior, Sides(*own))
+            for posterior, *own in zip(classes.posterior.train, *classes.behaviour, strict=True)
+        ]
+        return HiddenEvidence(classes, of_record, of_views, behaviour)

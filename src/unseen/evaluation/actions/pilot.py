@@ -1,10 +1,10 @@
 """The pilot fit, on all subjects: the model's structure, the types, and the checks that need no policy.
 
-The workflow's stage for it is `survey`. Only its discrete choices, and its types as one start for EM, pass
-to the folds.
+The workflow's stage for it is `survey`. What passes to the folds is its discrete choices, its types as one
+start for EM, and the few numbers that describe the record: error rates, and weights for lost steps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,8 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
+from unseen.evaluation.actions.validation import Validation
+from unseen.evaluation.actions.view_rates import ViewRates
 from unseen.evaluation.checks import (
     artefacts,
     calibration,
@@ -22,7 +24,11 @@ from unseen.evaluation.checks import (
 )
 from unseen.evaluation.checks.fitted_views import FittedViews
 from unseen.evaluation.checks.verdict import CheckResult
+from unseen.evaluation.features.curvature import Curvature
+from unseen.evaluation.features.history import History
+from unseen.evaluation.features.losses import Losses
 from unseen.evaluation.features.selection import LogFeatures, choose_features
+from unseen.evaluation.features.summary import LogSummary
 from unseen.evaluation.latent.budget import SUBJECTS_PER_TYPE, em_rows
 from unseen.evaluation.latent.model import Posterior
 from unseen.evaluation.latent.selection import CandidateModel, select_model
@@ -30,7 +36,7 @@ from unseen.evaluation.latent.structure import ModelStructure
 from unseen.evaluation.latent.summary import summarise_types
 from unseen.evaluation.logs import subsample
 from unseen.evaluation.results import TypeResults
-from unseen.evaluation.settings import ModelSettings
+from unseen.evaluation.settings import HIDDEN_ACTION, ModelSettings, needs_em
 from unseen.transitions import Transitions
 
 ROUNDING = 1e-3
@@ -55,7 +61,17 @@ class PilotMixture:
 class Pilot:
     features: LogFeatures
     """As chosen without EM."""
+    curvature: Curvature
+    losses: Losses | None
+    history: History | None
+    validation: Validation | None
+    view_rates: ViewRates | None
     mixture: PilotMixture | None
+
+    def has_two_views(self, settings: ModelSettings) -> bool:
+        """Whether `lure` can do without a model of the outcome."""
+        has_one_matrix = self.n_types == 1 and settings.error_model != "state"
+        return has_one_matrix and self.view_rates is not None and self.view_rates.are_identified
 
     @property
     def n_types(self) -> int:
@@ -63,12 +79,35 @@ class Pilot:
 
 
 def run_pilot(
-    log: Transitions, settings: ModelSettings, type_start: pd.DataFrame | None = None, with_em: bool = True
+    log: Transitions,
+    settings: ModelSettings,
+    type_start: pd.DataFrame | None = None,
+    estimators: Collection[str] = HIDDEN_ACTION,
 ) -> Pilot:
-    """``type_start`` is a frame of type probabilities indexed by subject, such as the encoder's posterior."""
+    """EM runs only if the types or one of the ``estimators`` need it.
+
+    ``type_start`` is a frame of type probabilities indexed by subject, such as the encoder's posterior.
+    """
     start = None if type_start is None else _as_start(log, type_start)
+    pilot = _without_em(log, settings)
+    if needs_em(estimators, settings.n_types, pilot.has_two_views(settings)):
+        return replace(pilot, mixture=fit_pilot_mixture(log, pilot.features, settings, start))
+    return pilot
+
+
+def _without_em(log: Transitions, settings: ModelSettings) -> Pilot:
     features = choose_features(log)
-    return Pilot(features, fit_pilot_mixture(log, features, settings, start) if with_em else None)
+    summary = LogSummary.of(log, features.state)
+    curvature, is_exact = Curvature.find(summary), settings.record == "exact"
+    return Pilot(
+        features,
+        curvature,
+        Losses.find(log, summary),
+        History.find(log, summary),
+        None if is_exact else Validation.find(log, summary),
+        None if is_exact else ViewRates.learn(log, summary, curvature.of_record),
+        None,
+    )
 
 
 def fit_pilot_mixture(

@@ -10,11 +10,12 @@ from typing import Protocol
 import numpy as np
 
 from unseen.arrays import Floats
+from unseen.evaluation.actions.behaviour import BehaviourSource
 from unseen.evaluation.actions.classes import FoldClasses, SubjectTypes
 from unseen.evaluation.actions.fold_em import FoldEM
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.selection import LogFeatures
-from unseen.evaluation.learners.protocol import Learner
+from unseen.evaluation.inference.scores import BridgeTerms
 from unseen.evaluation.learners.user import UserLearners
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import FeatureMatrix
@@ -31,20 +32,26 @@ class FoldInputs:
     types: SubjectTypes
     classes: FoldClasses | None
     """EM's fit, if there are several types or an estimator needs hidden actions."""
-    behaviour_learner: Learner | None
+    behaviour: BehaviourSource
 
     @classmethod
     def make(
-        cls, split: FoldSplit, em: FoldEM | None, learners: UserLearners, types_given: bool
+        cls,
+        split: FoldSplit,
+        em: FoldEM | None,
+        learners: UserLearners,
+        types_given: bool,
+        try_trees: bool,
+        reads_record: bool,
     ) -> "FoldInputs":
         """With ``types_given``, the types' own uncertainty is left out of every score."""
         types = SubjectTypes.single(split.logs)
-        if em is None:
-            return cls(split, split.designs(), types, None, learners.behaviour)
-        classes = FoldClasses.rebuild(split, em, learners)
-        if classes.types.count > 1:
+        classes = None if em is None else FoldClasses.rebuild(split, em, learners)
+        if classes is not None and classes.types.count > 1:
             types = replace(classes.types, through_em=None) if types_given else classes.types
-        return cls(split, classes.designs, types, classes, learners.behaviour)
+        designs = split.designs() if classes is None else classes.designs
+        behaviour = BehaviourSource.make(split, designs, learners.behaviour, try_trees, reads_record)
+        return cls(split, designs, types, classes, behaviour)
 
 
 class ActionEvidence(Protocol):
@@ -70,8 +77,8 @@ class ActionEvidence(Protocol):
 class ActionModel(Protocol):
     def fit(self, fold: FoldInputs) -> ActionEvidence: ...
 
-    def influence(self, log: Transitions, by_record: Floats) -> Floats:
-        """Per subject, through any error rates that were estimated outside the folds; see `Score.by_record`.
+    def influence(self, log: Transitions, terms: BridgeTerms) -> Floats:
+        """Per subject, through any error rates that were estimated outside the folds.
 
         Influence through a fold's own EM comes with `SubjectTypes`.
         """

@@ -8,7 +8,7 @@ import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.evaluation.actions.classes import SubjectTypes
-from unseen.evaluation.nuisances.weights import ActionWeights, unchanged
+from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.split import Sides
 from unseen.transitions import Transitions
 
@@ -33,6 +33,4 @@ class UsualCareEvidence:
 
     def weights(self, latent_type: int) -> ActionWeights:
         observed = self.types.posterior.train[latent_type, self.logs.train.subject][None]
-        return ActionWeights(
-            observed, np.eye(1), unchanged, Sides(*(only_action(log.state) for log in self.logs))
-        )
+        return ActionWeights.of_true_action(observed, Sides(*(only_action(log.state) for log in self.logs)))

@@ -19,10 +19,13 @@ from unseen.evaluation.latent.model import (
 )
 from unseen.evaluation.latent.sample import EMSample, SampleScaling
 from unseen.evaluation.latent.summary import early_posterior
+from unseen.evaluation.learners.ridge import Penalty
 from unseen.evaluation.numerics import combine, cross_product, one_hot
 from unseen.evaluation.task import EvaluationTask
 from unseen.transitions import Transitions
 
+RIDGE = Penalty(design=1.0, curves=3.0)
+"""In rows' worth. It keeps the features solvable; the tie between the actions does the smoothing."""
 TIES = (1e1, 1e2, 1e3, 1e4, 1e6)
 """Penalties on the differences between the actions' slopes, in rows' worth: from nearly free to equal."""
 MOST_ROUNDS = 300
@@ -82,7 +85,7 @@ class PersonalisedPolicy:
         rows = sieve.rows(log, only_action, task.estimand)
         allowed = untrained._allowed(log.next_state, rows.following)
         tables = [
-            _fitted_q_iteration(log, rows, of_class, its_actions, sieve.penalty, task)
+            _fitted_q_iteration(log, rows, of_class, its_actions, RIDGE.values(sieve.kinds), task)
             for of_class, its_actions in zip([*weights, weights.sum(axis=0)], allowed, strict=True)
         ]
         return replace(untrained, coefficients=np.stack(tables))

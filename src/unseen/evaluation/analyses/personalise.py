@@ -13,7 +13,6 @@ from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.estimators.registry import REGISTRY
 from unseen.evaluation.inference.scores import LearnedScores, PolicyScores
-from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.numerics import total_by
 from unseen.evaluation.policy_fit import FoldContext, PolicyFit, TypeFit
@@ -47,12 +46,12 @@ def score_personalised(
         *(_hand_over(log, policy.warm_up, fold.estimand) for log in logs), strict=True
     )
 
-    blind = PolicyBasis.make(fold.split, policy.rule(-1), fold.estimand)
+    blind = fold.basis(policy.rule(-1))
     parts: dict[str, list[TypeFit]] = {TYPE_KNOWN: [], USABLE: []}
     parts[LEARNED_SINGLE] = [fold.fit_type(blind, hidden, i) for i in types]
     taken = []
     for assigned in types:
-        basis = PolicyBasis.make(fold.split, policy.rule(assigned), fold.estimand)
+        basis = fold.basis(policy.rule(assigned))
         moments = [Moments.of(basis.rows.train, hidden.weights(i).observed) for i in types]
         parts[TYPE_KNOWN].append(fold.fit_type(basis, hidden, assigned, moments=moments[assigned]))
         taken.append(basis.rows.test.policy_now @ hidden.posterior[assigned].sum(axis=0))

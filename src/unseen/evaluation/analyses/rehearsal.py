@@ -110,6 +110,8 @@ class PlantingGround:
             validated_action=np.full(n_rows, -1),
             measured=log.measured.iloc[:, :0],
             incomplete=None,
+            second_record=None,
+            propensity=None,
             # The log's own columns carry the real action's marks, and not the planted one's.
             record_derived=tuple(log.state.columns),
         )

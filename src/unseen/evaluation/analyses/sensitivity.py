@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats, Ints
-from unseen.evaluation.actions.known_rates import KnownRates
 from unseen.evaluation.actions.pilot import Pilot
+from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.rates import implied_shares
 from unseen.evaluation.checks.thresholds import THRESHOLDS
 from unseen.evaluation.conclusions import conclude
 from unseen.evaluation.crossfit import StoredEM, cross_fit
+from unseen.evaluation.readings import at_rates
 from unseen.evaluation.results import Sensitivity
 from unseen.evaluation.settings import ModelSettings, Question, SensitivitySettings
-from unseen.evaluation.task import EvaluationTask, Reading
+from unseen.evaluation.task import EvaluationTask
 from unseen.evaluation.tipping import TippingPoint
 from unseen.policy import parse_policy
 from unseen.transitions import Transitions
@@ -24,9 +25,13 @@ EXACT = (0.0, 0.0)
 AGAINST_THE_RATES = "record.validated_fit"
 MOST_TOTAL_ERROR = 0.9
 """At a sum of 1 the record is pure chance, and near it the correction magnifies every error."""
+CORRELATIONS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
+MIXTURES = 10_001
+"""Places the rates to four decimals."""
 
 _PAIR, _RATES = ["policy", "versus"], ["miss_rate", "false_rate"]
 _GRID = [*_PAIR, *_RATES, "difference", "se", "lower", "upper", "feasible", "verdict", "reason", "check_id"]
+_CORRELATED = [*_PAIR, "correlation", *_RATES, "difference", "se", "lower", "upper", "feasible"]
 _TIPPING = [*_PAIR, "ahead", *_RATES, "sentence", "verdict", "reason", "check_id"]
 _TIPPING += ["highest_miss_rate", "is_not_exact"]
 
@@ -51,7 +56,8 @@ def map_task(log: Transitions, question: Question, settings: ModelSettings) -> E
         "estimators": ("corrected",),
         "error_rates": np.eye(log.n_actions).tolist(),
     }
-    return EvaluationTask.make(log, question.model_copy(update=update), settings)
+    uncertain = settings.model_copy(update={"record": "uncertain"})
+    return EvaluationTask.make(log, question.model_copy(update=update), uncertain)
 
 
 def sensitivity(
@@ -64,16 +70,18 @@ def sensitivity(
 ) -> Sensitivity:
     """Each point is one reading of the record, and goes through the same folds and checks as `evaluate`'s."""
     rules = {name: own for name, own in task.rules.items() if not task.reads_type(name)}
-    if len(rules) < 2:
+    if not rules:
         return Sensitivity(pd.DataFrame(columns=_GRID), pd.DataFrame(columns=_TIPPING))
     points = list(product(sorted({0.0, *settings.miss_rates}), sorted({0.0, *settings.false_rates})))
-    feasible = [point for point in points if point == EXACT or _is_feasible(log, *point)]
-    readings = (Reading(KnownRates(rate_matrix(log.n_actions, *point)), ("corrected",)) for point in feasible)
+    feasible = [point for point in points if point == EXACT or (len(rules) > 1 and _is_feasible(log, *point))]
+    correlated = _correlated_points(log, pilot) if len(rules) > 1 else {}
+    feasible += [point for point in correlated.values() if point is not None]
+    readings = (at_rates(rate_matrix(log.n_actions, *point), pilot) for point in feasible)
     task = replace(task, rules=rules, readings=tuple(readings), with_usual_care=False, types_given=True)
     scores = cross_fit(log, task, pilot, assignments, stored_em=stored_em)
     found = {point: conclude(log, task, pilot, scores, only_reading=i) for i, point in enumerate(feasible)}
 
-    grids, tipping = [], []
+    grids, tipping, shared = [], [], []
     for a, b in combinations(rules, 2):
         grid, supposed = [], []
         for point in points:
@@ -97,7 +105,42 @@ def sensitivity(
         tip = TippingPoint.find(pd.DataFrame(supposed), task.question.higher_is_better, is_refuted)
         grids += grid
         tipping.append(supposed[0] | vars(tip) | {"sentence": tip.sentence()})
-    return Sensitivity(pd.DataFrame(grids, columns=_GRID), pd.DataFrame(tipping, columns=_TIPPING))
+        for correlation, rates in correlated.items():
+            row = {"policy": a, "versus": b, "correlation": correlation, "feasible": rates is not None}
+            if rates is not None:
+                gap = found[rates].estimates[a, "corrected"] - found[rates].estimates[b, "corrected"]
+                row |= dict(zip(_RATES, rates, strict=True)) | gap.summary(task.question.level, "difference")
+            shared.append(row)
+    tables = ResultTables(found[EXACT].verdicts, task.question)
+    return Sensitivity(
+        pd.DataFrame(grids, columns=_GRID),
+        pd.DataFrame(tipping, columns=_TIPPING),
+        tables.values(found[EXACT].estimates).drop(columns="estimator"),
+        pd.DataFrame(shared, columns=_CORRELATED),
+    )
+
+
+def _correlated_points(log: Transitions, pilot: Pilot) -> dict[float, tuple[float, float] | None]:
+    """By the correlation of two yes/no records' errors, the miss and false rates, if there can be such."""
+    views = pilot.view_rates
+    if views is None or views.second.shape != (2, 2) or not views.are_identified:
+        return {}
+    points = {rho: rates_if_correlated(views.rates.matrix, views.second, rho) for rho in CORRELATIONS}
+    return {rho: point if point and _is_feasible(log, *point) else None for rho, point in points.items()}
+
+
+def rates_if_correlated(first: Floats, second: Floats, correlation: float) -> tuple[float, float] | None:
+    """The first record's miss and false rates, if the two records are so correlated given the true action.
+
+    Every state's table of the two records is a mixture of the two classes in which they are independent,
+    whose matrices are ``first`` and ``second``. The true actions are then mixtures too: those nearest to
+    each end that have this correlation.
+    """
+    shares = np.linspace(0, 1, MIXTURES)
+    one, two = (matrix[0, 1] + shares * (matrix[1, 1] - matrix[0, 1]) for matrix in (first, second))
+    covariance = shares * (1 - shares) * (one[-1] - one[0]) * (two[-1] - two[0])
+    enough = np.flatnonzero(covariance >= correlation * np.sqrt(one * (1 - one) * two * (1 - two)))
+    return (float(1 - one[enough[-1]]), float(one[enough[0]])) if len(enough) else None
 
 
 def _is_feasible(log: Transitions, miss_rate: float, false_rate: float) -> bool:

@@ -7,12 +7,13 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats, Ints
-from unseen.evaluation.actions.known_rates import KnownRates
+from unseen.arrays import Ints
 from unseen.evaluation.actions.pilot import Pilot, PilotMixture, fit_pilot_mixture, run_pilot
+from unseen.evaluation.analyses.learners import calibration_table, learner_table
 from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.options import unused_type_start
 from unseen.evaluation.analyses.personalise import score_personalised
+from unseen.evaluation.analyses.record import describe_record
 from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.verdict import Verdicts, diagnostics_table
 from unseen.evaluation.conclusions import Conclusions, Estimates, conclude, pool_estimates
@@ -20,6 +21,7 @@ from unseen.evaluation.crossfit import cross_fit
 from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.inference.pooling import Pool
 from unseen.evaluation.inference.scores import FoldScores
+from unseen.evaluation.latent.summary import one_type
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.numerics import NO_SPREAD
 from unseen.evaluation.results import (
@@ -50,8 +52,8 @@ def estimate_values(
 ) -> Evaluation:
     """The workflow's stages from `survey` to `aggregate`, in one process."""
     task = EvaluationTask.make(log, question, settings)  # refuses a bad question before anything is fitted
-    pilot = run_pilot(log, settings, type_start, with_em=not task.trusts_record)
-    task = task.with_types(log, pilot.n_types)
+    pilot = run_pilot(log, settings, type_start, question.estimators)
+    task = task.after(log, pilot)
     task = replace(task, notes=(*task.notes, *unused_type_start(type_start, task.n_types)))
     return summarise(log, task, pilot, score_folds(log, task, pilot, assignments))
 
@@ -68,20 +70,27 @@ def summarise(
     shown = [row for row in found.overlap if row["estimator"] in question.estimators]
     overlap = pd.DataFrame(shown, columns=None if shown else ["policy", "estimator", "bounded_rows"])
     em_folds, convergence = _em_tables(scores)
-    rates = [reading.model.matrix for reading in task.readings if isinstance(reading.model, KnownRates)]
-    if pilot.mixture is None:  # no estimate needed EM, so it runs only for one who reads what it finds
-        mixture = cache(partial(fit_pilot_mixture, log, pilot.features, task.settings))
-        error_rates = on_first_read(lambda: _matrix(log, mixture().error_rates))
-        diagnostics = on_first_read(lambda: diagnostics_table(mixture().checks))
+    mixture = cache(lambda: pilot.mixture or fit_pilot_mixture(log, pilot.features, task.settings))
+    record = describe_record(log, task, pilot, lambda: mixture().error_rates)
+    if task.needs_pilot_em:
+        diagnostics = _diagnostics(
+            found.verdicts, question, mixture() if record["rates_source"] == "EM" else None
+        )
+        types = _type_results(log, task, mixture().types, scores, found)
+    elif (
+        record["rates_source"] == "EM"
+    ):  # no estimate needed EM, so it runs only for one who reads what it finds
+        own = _diagnostics(found.verdicts, question, None)
+        diagnostics = own if len(own) else on_first_read(lambda: diagnostics_table(mixture().checks))
         types = on_first_read(lambda: mixture().types)
     else:
-        error_rates = _matrix(log, pilot.mixture.error_rates)
-        diagnostics = _diagnostics(found.verdicts, pilot.mixture, question)
-        types = _type_results(log, task, pilot.mixture.types, scores, found)
+        diagnostics, types = _diagnostics(found.verdicts, question, None), one_type(log)
     return Evaluation(
         estimates=tables.values(estimates),
         contrasts=tables.contrasts(estimates),
-        error_rates=error_rates,
+        **record,
+        learners=learner_table(scores),
+        calibration=calibration_table(log, scores),
         diagnostics=diagnostics,
         usual_care=pd.DataFrame([usual_care.summary(question.level)]),
         versus_usual_care=tables.differences(
@@ -91,12 +100,11 @@ def summarise(
         overlap=overlap,
         convergence=convergence,
         folds=em_folds,
-        corrected_rates=_matrix(log, rates[0]) if rates else pd.DataFrame(),
         types=types,
         gamma=question.gamma,
         level=question.level,
         higher_is_better=question.higher_is_better,
-        route="proxy" if uses_proxies(log) else "next state",
+        route="proxy" if uses_proxies(log) or task.has_two_views else "next state",
         action_labels=tuple(map(str, log.action_labels)),
         counts={
             "subjects": log.n_subjects,
@@ -126,14 +134,9 @@ def _em_tables(scores: Sequence[Sequence[FoldScores]]) -> tuple[pd.DataFrame, pd
     )
 
 
-def _matrix(log: Transitions, rates: Floats) -> pd.DataFrame:
-    labels = list(log.action_labels)
-    return pd.DataFrame(rates, index=pd.Index(labels, name="true"), columns=pd.Index(labels, name="recorded"))
-
-
-def _diagnostics(verdicts: Verdicts, mixture: PilotMixture, question: Question) -> pd.DataFrame:
-    """The checks that bind an estimator that was asked for, and those of the learned error rates."""
-    asked, of_pilot = set(question.estimators), {check.id for check in mixture.checks}
+def _diagnostics(verdicts: Verdicts, question: Question, mixture: PilotMixture | None) -> pd.DataFrame:
+    """The checks that bind an estimator that was asked for, and those of EM if its error rates are shown."""
+    asked, of_pilot = set(question.estimators), {check.id for check in mixture.checks} if mixture else set()
     return diagnostics_table(c for c in verdicts.checks if asked & set(c.estimators) or c.id in of_pilot)
 
 

@@ -1,7 +1,12 @@
 """Do the state and the fitted types hold all that lasts about a subject?"""
 
+from unseen.evaluation.checks.stability import ROUNDING_OF_ESTIMATORS
+from unseen.evaluation.checks.thresholds import CHANCE_SES
 from unseen.evaluation.checks.verdict import CheckResult, judge
+from unseen.evaluation.features.history import History
+from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.latent.persistence import Persistence
+from unseen.evaluation.numerics import NO_SPREAD
 
 
 def heterogeneity_check(persistence: Persistence, n_types: int) -> CheckResult:
@@ -16,4 +21,25 @@ def heterogeneity_check(persistence: Persistence, n_types: int) -> CheckResult:
         advice="Set n_types to auto or raise it, or add what is missing, such as earlier values, "
         "to the state.",
         size=persistence.correlation,
+    )
+
+
+def history_check(
+    policy: str, history: History | None, estimate: Estimate, longer: Estimate | None
+) -> CheckResult:
+    """``longer`` is the same estimate with the ``history`` in the basis, if it predicts anything."""
+    move, figure, found = 0.0, 0.0, ""
+    if history is not None and longer is not None:
+        gap = (longer - estimate).given_em()
+        move = gap.value
+        scale = estimate.given_em().se + ROUNDING_OF_ESTIMATORS * abs(estimate.value) + NO_SPREAD
+        figure = max(abs(move) - CHANCE_SES * gap.se, 0) / scale
+        found = "the previous step" if history.previous_step else "what lasts about each subject"
+    return judge(
+        "heterogeneity.history",
+        "how far the value moves beyond chance when earlier steps join the state, in standard errors",
+        figure,
+        passed="Earlier steps add nothing to the state that changes the value.",
+        failed=f"The state is not all that matters: with {found} added to it, the value of '{policy}' moves by {move:+.3g}.",
+        advice="Add earlier values to the state, or set n_types to auto.",
     )

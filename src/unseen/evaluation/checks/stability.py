@@ -68,6 +68,31 @@ def range_check(policy: str, estimate: Estimate, low: float, high: float) -> Che
     )
 
 
+def possible_check(policy: str, estimate: Estimate, low: float, high: float) -> CheckResult:
+    rounding = LEAST_RELATIVE_RANGE * max(abs(low), abs(high)) + LEAST_RANGE
+    return judge(
+        "stability.possible",
+        "distance of the value outside its possible range, in standard errors",
+        max(low - rounding - estimate.value, estimate.value - high - rounding, 0.0)
+        / (estimate.se + NO_SPREAD),
+        passed="The value is one that the rewards allow.",
+        failed=f"The estimate for '{policy}' is impossible: the rewards allow only {low:.3g} to {high:.3g}.",
+        advice="Check which rows were left out, and that the state holds what the treatment was decided on.",
+    )
+
+
+def single_model_check(estimator: str) -> CheckResult:
+    """Made only for such an estimator."""
+    return judge(
+        "stability.single_model",
+        "the estimator rests on one model alone",
+        1.0,
+        passed="The estimator is doubly robust.",
+        failed=f"{estimator} rests on one model alone, and its interval leaves out that model's bias.",
+        advice="Prefer drl.",
+    )
+
+
 def lure_check(policy: str, estimator: str, estimate: Estimate, lure: Estimate) -> CheckResult:
     """A Hausman test: `lure` stays right under flaws of EM's model that would bias `posterior`."""
     gap = estimate - lure

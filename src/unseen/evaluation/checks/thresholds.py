@@ -8,11 +8,12 @@ from typing import Literal
 
 from unseen.evaluation.latent.persistence import NEGLIGIBLE_PERSISTENCE
 from unseen.evaluation.latent.selection import LEAST_SUBJECTS_PER_TYPE
-from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, WITH_ERROR_RATES
+from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, WITH_ERROR_RATES
 
 FAMILIES = {
     "structure": "structure",
     "artefacts": "artefacts",
+    "losses": "lost rows",
     "heterogeneity": "heterogeneity",
     "independence": "independence",
     "strength": "proxy strength",
@@ -30,7 +31,8 @@ class Limits:
     violated: float | None
     """None for a check that is at worst `weak`."""
     binds: tuple[str, ...]
-    """The estimators that rest on it. With several types, what binds `HIDDEN_ACTION` binds `CORRECTING`."""
+    """The estimators that rest on it. With several types, what binds `HIDDEN_ACTION` binds `CORRECTING`.
+    With an exact record, what binds `CORRECTING` binds every estimator."""
     reason: str
     slight: float | None = None
     """A large log makes any flaw certain. One of at most this size stops a grade short of the worst."""
@@ -38,6 +40,7 @@ class Limits:
 
 _P_VALUE = "A sound log is doubted once in 100, and refused once in 10,000, since each log takes many tests."
 _POSTERIOR = ("posterior",)
+_TWO_VIEWS = ("lure", *WITH_ERROR_RATES)
 
 # fmt: off
 THRESHOLDS = {
@@ -68,9 +71,22 @@ THRESHOLDS = {
         slight=0.5,
     ),
     "heterogeneity.residuals": Limits(
-        "below", 0.01, 1e-4, CORRECTING,
+        "below", 0.01, 1e-4, HIDDEN_ACTION,
         f"{_P_VALUE} A correlation is slight up to three times that for which `auto` would add a type.",
         slight=3 * NEGLIGIBLE_PERSISTENCE,
+    ),
+    "heterogeneity.history": Limits(
+        "above", 0.3, 1.5, CORRECTING,
+        "The figure is a lower bound of the bias. At 1.5 standard errors a 95% interval covers two times in three.",
+    ),
+    "losses.outcome": Limits(
+        "below", 0.01, None, CORRECTING,
+        "A sound log is doubted once in 100. The weights are a fair answer, and the overlap checks see them.",
+    ),
+    "independence.views_and_outcome": Limits(
+        "below", 0.01, None, _TWO_VIEWS,
+        "A sound log is doubted once in 100. Slight is a correlation that a linear mean's misfit can leave.",
+        slight=0.02,
     ),
     "independence.likelihood_ratio": Limits(
         "below", 0.01, 1e-4, HIDDEN_ACTION,
@@ -93,6 +109,23 @@ THRESHOLDS = {
     "record.learned_matrix": Limits(
         "below", 0.28, 0.18, HIDDEN_ACTION,
         "With two actions, error rates of 36% and 41%. Classes that follow something else show about those.",
+    ),
+    "record.treatment_varies": Limits(
+        "below", 6.0, 4.0, _TWO_VIEWS,
+        "With ten strata, chance alone reaches 4 in three logs of 1,000. Below 6 the strata are weak instruments.",
+    ),
+    "record.rates_precision": Limits(
+        "above", 0.1, 0.2, _TWO_VIEWS,
+        "The correction divides by that distance. Past a tenth its interval is skewed, and past a fifth useless.",
+    ),
+    "record.constant_rates": Limits(
+        "below", 0.01, 1e-4, _TWO_VIEWS,
+        f"{_P_VALUE} Slight is an error of about 0.02 in the chances of the table's cells.",
+        slight=0.002,
+    ),
+    "record.absence": Limits(
+        "below", 0.01, None, _TWO_VIEWS,
+        "A sound log is doubted once in 100. The log cannot tell which of the two the absence depends on.",
     ),
     "record.implied_shares": Limits(
         "below", 0.02, 0.0, WITH_ERROR_RATES,
@@ -170,6 +203,14 @@ THRESHOLDS = {
         "above", 0.5, 1.0, CORRECTING,
         "At 1, the estimate rules out no value that the rewards alone would allow.",
     ),
+    "stability.possible": Limits(
+        "above", 0.0, 2.0, CORRECTING,
+        "Chance can carry a value past a bound that it is near. At 2, the whole interval is impossible.",
+    ),
+    "stability.single_model": Limits(
+        "above", 0.0, None, tuple(name for name in NAIVE if name != "drl"),
+        "No check measures the bias of Q alone, or of the weights alone.",
+    ),
     "stability.against_lure": Limits(
         "above", 2.8, 4.0, _POSTERIOR,
         "Two-sided p-values of 0.005 and under 1e-4, since the test is made for each policy.",
@@ -189,3 +230,14 @@ CLEAR_SKEW_Z = 3.3
 LEAST_GAP_SE = 0.5
 """For stability.against_lure, as a share of the estimate's own standard error. Two estimators that are nearly
 the same would otherwise differ significantly, by an amount that does not matter."""
+CHANCE_SES = 2
+"""For heterogeneity.history: so many of the move's own standard errors are put down to chance."""
+
+OF_TYPES = (
+    "heterogeneity.residuals",
+    "stability.smallest_type",
+    "stability.convergence",
+    "stability.start_agreement",
+    "stability.fold_agreement",
+)
+"""Among EM's checks, those that are about the types, and not about the hidden action."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unseen.evaluation.checks.thresholds import FAMILIES, THRESHOLDS
 from unseen.evaluation.results import DIAGNOSTIC_COLUMNS, NO_CHECK, VERDICTS
-from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE
+from unseen.evaluation.settings import NAIVE
 
 USE_KNOWN_RATES = "Use `corrected` with known rates or a validated sample, or read the sensitivity map."
 
@@ -35,7 +35,7 @@ class CheckResult:
         return list(FAMILIES.values()).index(self.family)
 
     def only_for(self, policy: str, estimators: Sequence[str]) -> "CheckResult":
-        """For a figure that was measured on one policy, under these estimators' weights."""
+        """For a figure that binds these estimators, and one policy or, if that is empty, all."""
         return replace(self, policy=policy, estimators=tuple(estimators))
 
 
@@ -71,22 +71,11 @@ class Verdicts:
     """All the checks of one analysis."""
 
     checks: tuple[CheckResult, ...]
-
-    @classmethod
-    def gather(cls, checks: Iterable[CheckResult], n_types: int) -> "Verdicts":
-        """With several types every estimator rests on them, and so on the model that found them."""
-        return cls(
-            tuple(
-                replace(c, estimators=CORRECTING)
-                if n_types > 1 and THRESHOLDS[c.id].binds == HIDDEN_ACTION
-                else c
-                for c in checks
-            )
-        )
+    record_is_exact: bool = False
 
     def of(self, estimator: str, *policies: str) -> Verdict:
         """The worst status among the checks that bind this estimator and these policies."""
-        if estimator in NAIVE:
+        if estimator in NAIVE and not self.record_is_exact:
             return Verdict(
                 "naive", "This estimator trusts the record, so errors in the record bias it.", NO_CHECK
             )
@@ -101,11 +90,13 @@ class Verdicts:
         return next((c.status for c in self.checks if c.id == check_id), None)
 
     def without(self, check_id: str) -> "Verdicts":
-        return Verdicts(tuple(c for c in self.checks if c.id != check_id))
+        return replace(self, checks=tuple(c for c in self.checks if c.id != check_id))
 
     def inheriting(self, check_id: str) -> "Verdicts":
         """With what this check found for any one policy binding all of them."""
-        return Verdicts((*self.checks, *(replace(c, policy="") for c in self.checks if c.id == check_id)))
+        return replace(
+            self, checks=(*self.checks, *(replace(c, policy="") for c in self.checks if c.id == check_id))
+        )
 
 
 def diagnostics_table(checks: Iterable[CheckResult]) -> pd.DataFrame:

@@ -23,6 +23,7 @@ def linear_direct(fit: PolicyFit[ActionEvidence], q: LinearQ) -> Score:
     start = basis.given or basis.starts.train
     implied = q.implied_ratio((start.policy * models.start_weights) @ start.features.T)
     ratio = combine(fold.estimand.per_step(implied * len(fold.split.logs.train)), basis.rows.test.now)
+    ratio *= basis.rows.test.weight
     at = replace(models.predict(TEST), density_ratio=ratio)
     correction = fold.estimand.total(fold.by_subject(bridged(fit.evidence, at, TEST, 0)[0]))
     starts = start_sums(fit, TypeFit(0, models, at))

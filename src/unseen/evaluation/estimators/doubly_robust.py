@@ -8,8 +8,9 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.actions.protocol import ActionEvidence
+from unseen.evaluation.actions.record import RecordEvidence
 from unseen.evaluation.estimators.through_em import Correction, Leak, through_em
-from unseen.evaluation.inference.scores import Score
+from unseen.evaluation.inference.scores import BridgeTerms, Score
 from unseen.evaluation.nuisances.fit import Nuisances
 from unseen.evaluation.policy_fit import E, PolicyFit, TypeFit
 from unseen.evaluation.split import TEST
@@ -18,6 +19,19 @@ from unseen.evaluation.split import TEST
 def bridged(evidence: ActionEvidence, at: Nuisances, side: int, latent_type: int) -> Floats:
     """Σₐ ω·H_a(Ã)·(R + γV(S′) − Q). With an exact record, H_a is 1{Ã = a}."""
     return np.asarray((evidence.bridge(side) * at.weighted_residual).sum(axis=0, keepdims=True))
+
+
+def bridge_terms(fit: PolicyFit[RecordEvidence], second_bridge: Floats | None = None) -> BridgeTerms | None:
+    """`Score.on_bridge`. With LURE's ``second_bridge``, it is the record's own bridge that they multiply."""
+    evidence, log = fit.evidence, fit.fold.split.logs.test
+    if not evidence.reader.is_estimated:
+        return None
+    values = np.zeros((evidence.types.count, log.n_actions, len(log)))
+    for part in fit.parts:
+        of_type = evidence.types.posterior.test[part.latent_type, log.subject]
+        values[part.latent_type] += part.held_out.weighted_residual * of_type * evidence.unchecked()
+    values = fit.fold.estimand.total(values if second_bridge is None else values * second_bridge)
+    return BridgeTerms(values, of_record_alone=second_bridge is not None)
 
 
 def doubly_robust(fit: PolicyFit[E], correction: Correction[E], leak: Leak[E] | None = None) -> Score:

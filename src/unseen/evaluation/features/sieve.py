@@ -11,6 +11,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.ridge import CURVE, DESIGN, FREE
 from unseen.evaluation.logs import rewards
 from unseen.evaluation.numerics import NO_ROWS, chunks
 from unseen.transitions import Transitions
@@ -46,16 +47,6 @@ LEAST_SCALE = 0.05
 MOST_DOUBLE_PRECISION = 30_000_000
 """Beyond this many numbers (240 MB), a basis is held in single precision."""
 
-# Its ridge penalties, in rows' worth.
-SMOOTH_RIDGE = 3.0
-"""On the features beyond the design, which overlap each other and are nearly collinear."""
-DESIGN_RIDGE = 100
-"""Times features² / rows, on the design: it matters for a wide, short log, and fades as rows are added."""
-LEAST_RIDGE, INTERCEPT_RIDGE = 1e-3, 1e-6
-"""These only keep an empty cell or a missing action solvable."""
-MOST_NOISE = 300
-"""Caps the second factor by which signed weights raise the smooth penalty; by then it has done its work."""
-
 
 @dataclass(frozen=True, eq=False)
 class BasisRows:
@@ -68,6 +59,10 @@ class BasisRows:
     reward: Floats
     after_end: Floats
     """γ·V(S′) after a terminal step, and zero elsewhere."""
+    weight: Floats
+    """By which a row stands in for lost steps too."""
+    halves: Flags
+    """(2, rows): the halves of the subjects. Only training rows have them."""
 
     @property
     def known_return(self) -> Floats:
@@ -76,19 +71,6 @@ class BasisRows:
     def next_values(self, q: Callable[[Floats], Floats]) -> Floats:
         """V(S′) under ``q``, and zero after a terminal step."""
         return np.asarray((self.policy_next * q(self.following)).sum(axis=0))
-
-
-@dataclass(frozen=True, eq=False)
-class Penalty:
-    """Ridge penalties per feature, in rows' worth, and which features lie beyond the design."""
-
-    values: Floats
-    smooth: Flags
-    noise: float
-    """Σw² / Σw of the weights that it is for, and at least one: above one only for signed weights."""
-
-    def smoother(self, factor: float) -> "Penalty":
-        return Penalty(self.values * np.where(self.smooth, factor, 1), self.smooth, self.noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +90,8 @@ class Sieve:
     policy_rows: Ints
     shift: Floats
     scale: Floats
-    penalty: Floats
+    kinds: Ints
+    """Per feature, which penalty falls on it."""
     dtype: type
 
     @classmethod
@@ -127,33 +110,28 @@ class Sieve:
         centres = _spread_out(design[columns], count)
         sharpness = count ** (2 / len(columns)) / (BUMP_WIDTH * len(columns)) if count else 1.0
         extra = pairs.shape[1] + count + len(varies)
-        penalty = np.full(state.size + extra, SMOOTH_RIDGE)
-        penalty[: state.size] = LEAST_RIDGE + (0 if state.cells else DESIGN_RIDGE * state.size**2 / n_rows)
-        penalty[0] = INTERCEPT_RIDGE
-        dtype = np.float64 if n_rows * len(penalty) < MOST_DOUBLE_PRECISION else np.float32
+        kinds = np.repeat([FREE, DESIGN, CURVE], [1, state.size - 1, extra])
+        dtype = np.float64 if n_rows * len(kinds) < MOST_DOUBLE_PRECISION else np.float32
         shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
-        unscaled = cls(encoder, pairs, columns, centres, sharpness, varies, shift, scale, penalty, dtype)
+        unscaled = cls(encoder, pairs, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
         raw = unscaled.features(some, policy)[state.size :]
         shift, scale = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
         return replace(
             unscaled, shift=shift.astype(float), scale=np.maximum(scale, LEAST_SCALE).astype(float)
         )
 
-    def penalty_for(self, weights: Floats) -> Penalty:
-        """Signed weights make the Gram matrix noisy, above all in the smooth features' small directions."""
-        noise = max(1.0, float(np.vdot(weights, weights) / (weights.sum() + NO_ROWS)))
-        smooth = np.arange(len(self.penalty)) >= self.encoder.features.size
-        return Penalty(self.penalty * np.where(smooth, noise * min(noise, MOST_NOISE), noise), smooth, noise)
-
-    def features(self, states: pd.DataFrame, policy: Floats) -> Floats:
+    def features(self, states: pd.DataFrame, policy: Floats, further: Floats | None = None) -> Floats:
+        """``further`` features, if there are any, are put after the sieve's own."""
+        further = np.empty((0, len(states))) if further is None else further
         size, squares, count = self.encoder.features.size, self.pairs.shape[1], len(self.centres)
-        features = self.encoder.design(states, spare=len(self.shift), dtype=self.dtype)
+        features = self.encoder.design(states, spare=len(self.shift) + len(further), dtype=self.dtype)
+        features[len(self.kinds) :] = further
         # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
         to_distance = self.sharpness * np.column_stack(
             [-2 * self.centres, (self.centres**2).sum(axis=1) + 1 / self.sharpness, np.ones(count)]
         )
         for rows in chunks(len(states) if len(self.shift) else 0):
-            part = features[:, rows]
+            part = features[: len(self.kinds), rows]
             extra, columns = part[size:], part[: 1 + len(self.encoder.features.continuous)]
             saturated = columns / np.sqrt(1 + columns * columns / SATURATION**2)
             extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
@@ -167,16 +145,24 @@ class Sieve:
             extra *= 1 / self.scale
         return features
 
-    def rows(self, log: Transitions, rule: PolicyRule, estimand: Estimand) -> BasisRows:
+    def rows(
+        self,
+        log: Transitions,
+        rule: PolicyRule,
+        estimand: Estimand,
+        further: tuple[Floats | None, Floats | None] = (None, None),
+    ) -> BasisRows:
+        """``further`` features are those of the states, and of the next states."""
         policy_now, live = rule(log.state), ~log.terminal
         policy_next = np.zeros_like(policy_now)
         if live.any():  # a policy is never shown the blank state after an end
             policy_next[:, live] = rule(log.next_state if live.all() else log.next_state[live])
-        following = self.features(log.next_state, policy_next)
+        following = self.features(log.next_state, policy_next, further[1])
         following[:, log.terminal] = 0
-        now = self.features(log.state, policy_now)
+        now = self.features(log.state, policy_now, further[0])
+        after_end, no_halves = estimand.after_end(log.terminal_reward), np.empty((2, 0), dtype=bool)
         return BasisRows(
-            now, following, policy_now, policy_next, rewards(log), estimand.after_end(log.terminal_reward)
+            now, following, policy_now, policy_next, rewards(log), after_end, np.ones(len(log)), no_halves
         )
 
 

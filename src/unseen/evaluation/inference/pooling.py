@@ -6,12 +6,12 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.inference.estimate import Estimate
-from unseen.evaluation.inference.scores import FoldScores, Score
+from unseen.evaluation.inference.scores import BridgeTerms, FoldScores, Score
 from unseen.evaluation.numerics import NO_ROWS
 from unseen.transitions import Transitions
 
-RatesInfluence = Callable[[Transitions, Floats], Floats]
-"""From the mean of `Score.by_record` to each subject's influence through the error rates."""
+RatesInfluence = Callable[[Transitions, BridgeTerms], Floats]
+"""From `Score.on_bridge` to each subject's influence through the error rates."""
 
 
 class Pool:
@@ -57,7 +57,10 @@ class Pool:
             start -= value / share * members
         influence = start - start.sum() * self._episodes + correction - correction.sum() * self._rows
         influence += through_em
-        by_record = [score.by_record[types].sum(axis=0) for score in scores if score.by_record is not None]
-        if through_rates is not None and by_record:
-            influence += through_rates(log, np.sum(by_record, axis=0) / len(log))
+        if through_rates is not None and (first := scores[0].on_bridge) is not None:
+            terms = np.zeros((log.n_actions, len(log)))
+            for fold, score in zip(folds, scores, strict=True):
+                assert score.on_bridge is not None
+                terms[:, fold.held_out[log.subject]] = score.on_bridge.values[types].sum(axis=0) / len(log)
+            influence += through_rates(log, BridgeTerms(terms, first.of_record_alone))
         return Estimate(np.array([value / share]), influence / share, through_em / share, ends / share)

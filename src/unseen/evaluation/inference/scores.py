@@ -4,6 +4,17 @@ from dataclasses import dataclass
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.inference.overlap import FoldOverlap
+from unseen.evaluation.learners.ridge import Choice
+
+
+@dataclass(frozen=True, eq=False)
+class BridgeTerms:
+    """What multiplies the bridge in each row's correction. Estimated rates move the value through it."""
+
+    values: Floats
+    """(types, actions, rows) in a fold, and (actions, rows) once pooled."""
+    of_record_alone: bool
+    """Whether that bridge is the record's own H, and not the one that further views have sharpened."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +32,8 @@ class Score:
     rows where nothing ends."""
     offset: float = 0.0
     """For estimators that are no sum over held-out rows. It moves the value, and not the interval."""
-    by_record: Floats | None = None
-    """(types, recorded, true) sums of the weighted residuals, where the value rests on given error rates."""
+    on_bridge: BridgeTerms | None = None
+    """Where the bridge rests on error rates that were estimated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,8 @@ class PolicyScores:
     scores: dict[str, Score]
     """By estimator."""
     overlap: FoldOverlap
+    choices: tuple[dict[str, Choice], ...] = ()
+    """For each type, by nuisance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +67,14 @@ class EMSummary:
 
 
 @dataclass(frozen=True, eq=False)
+class BehaviourSummary:
+    choice: Choice | None
+    """None if the propensity is known, or the learner is a user's."""
+    calibration: Floats
+    """(records, bands, 3): the held-out rows, and the sums of the record's chance and of its occurrence."""
+
+
+@dataclass(frozen=True, eq=False)
 class FoldScores:
     held_out: Flags
     policies: tuple[PolicyScores, ...]
@@ -62,3 +83,6 @@ class FoldScores:
     em: EMSummary | None
     usual_care: Score | None
     learned: LearnedScores | None
+    with_history: tuple[PolicyScores, ...] = ()
+    """The policies again, with the subject's earlier steps in the basis, if those predict anything."""
+    behaviour: BehaviourSummary | None = None

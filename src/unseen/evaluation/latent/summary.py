@@ -1,5 +1,7 @@
 """Describe the latent types: how common they are, how they start, how they respond, when they show."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -18,6 +20,7 @@ from unseen.evaluation.results import TypeResults
 from unseen.transitions import Transitions
 
 _COLUMNS = {
+    "selection": ["n_types", "log_likelihood", "aic", "heterogeneity", "smallest_share", "chosen"],
     "profiles": ["type", "column", "mean", "overall_mean", "difference_sd"],
     "responses": ["type", "action", "outcome", "effect", "effect_sd"],
     "clarity": ["steps", "share_clear", "agreement"],
@@ -33,7 +36,27 @@ def summarise_types(
     log: Transitions, structure: ModelStructure, sample: EMSample, run: EMRun, search: TypeSearch
 ) -> TypeResults:
     types = run.posterior.types
-    labels, several = types.argmax(axis=0), len(types) > 1
+    results = replace(
+        _membership(log, types, search.note), selection=search.table, too_few_subjects=search.too_few_subjects
+    )
+    if len(types) == 1:
+        return results
+    return replace(
+        results,
+        profiles=pd.DataFrame(_profiles(log, types), columns=_COLUMNS["profiles"]),
+        responses=pd.DataFrame(_responses(log, structure, sample, run), columns=_COLUMNS["responses"]),
+        clarity=pd.DataFrame(_clarity(log, sample, run), columns=_COLUMNS["clarity"]),
+    )
+
+
+def one_type(log: Transitions) -> TypeResults:
+    """Where no mixture was fitted."""
+    return _membership(log, np.ones((1, log.n_subjects)), "The number of types was set to 1.")
+
+
+def _membership(log: Transitions, types: Floats, note: str) -> TypeResults:
+    """Who has which type, with every other table empty."""
+    labels = types.argmax(axis=0)
     posterior = {"subject": log.subject_ids, "type": labels, **{f"p_{i}": p for i, p in enumerate(types)}}
     members = np.bincount(labels, minlength=len(types))
     shares = {
@@ -42,24 +65,14 @@ def summarise_types(
         "subjects": members,
         "certainty": total_by(labels, types.max(axis=0), len(types)) / np.maximum(members, 1),
     }
-    empty = pd.DataFrame()
     return TypeResults(
         n_types=len(types),
         posterior=pd.DataFrame(posterior),
-        note=search.note,
-        selection=search.table,
-        too_few_subjects=search.too_few_subjects,
+        note=note,
+        too_few_subjects=False,
         shares=pd.DataFrame(shares),
-        profiles=pd.DataFrame(_profiles(log, types) if several else [], columns=_COLUMNS["profiles"]),
-        responses=pd.DataFrame(
-            _responses(log, structure, sample, run) if several else [], columns=_COLUMNS["responses"]
-        ),
-        clarity=pd.DataFrame(_clarity(log, sample, run) if several else [], columns=_COLUMNS["clarity"]),
-        estimates=empty,
-        contrasts=empty,
-        personalised=empty,
-        gains=empty,
-        learned_actions=pd.DataFrame(columns=_COLUMNS["learned_actions"]),
+        **{name: pd.DataFrame(columns=columns) for name, columns in _COLUMNS.items()},
+        **{name: pd.DataFrame() for name in ("estimates", "contrasts", "personalised", "gains")},
     )
 
 

@@ -55,15 +55,12 @@ class Softmax:
 class Logistic:
     """The built-in classifier, as a `Learner`."""
 
-    mixing: Floats | None = None
-    """P(seen | true), if the labels have errors. The predictions are of the true label."""
-
     def fit(self, design: FeatureMatrix, targets: Floats, weights: Floats) -> Softmax:
         counts: Floats = targets * weights
         rows = np.flatnonzero(weights > VANISHING)
         if 0 < len(rows) < WORTH_COPYING * len(weights):
             design, counts = FeatureMatrix(pick(design.values, rows)), pick(counts, rows)
-        return fit_softmax(design, counts[None], mixing=self.mixing)
+        return fit_softmax(design, counts[None])
 
 
 def logistic_ridge(design: FeatureMatrix) -> float:
@@ -75,26 +72,31 @@ def fit_softmax(
     counts: Floats,
     previous: Softmax | None = None,
     varying: tuple[int, ...] | None = None,
-    mixing: Floats | None = None,
+    likelihood: Floats | None = None,
+    penalty: Floats | None = None,
 ) -> Softmax:
     """Maximise Σ counts · log p by damped Newton steps; from ``previous``, only as many as EM needs.
 
-    ``counts`` is (groups, categories, rows). With ``mixing``, they count the category after it has passed
-    through that matrix of P(seen | true), and the model is of the true category.
+    ``counts`` is (groups, categories, rows). With ``likelihood``, (categories, rows), the category
+    is hidden: each row's total count then weighs log Σ p·likelihood. ``penalty`` is each feature's ridge.
     """
     groups, categories, _ = counts.shape
     free, size = categories - 1, len(design.values)
     base = tied_positions(groups, size, varying)
     positions = base[:, None, :] * free + np.arange(free)[None, :, None]
-    penalty, totals = ridge_penalties(size, logistic_ridge(design)), counts.sum(axis=1)
+    ridges = ridge_penalties(size, logistic_ridge(design)) if penalty is None else penalty
+    totals = counts.sum(axis=1)
 
     def objective(coefficients: Floats, fitted: tuple[Floats, Floats]) -> float:
-        logs = fitted[1] if mixing is None else np.log(mixing.T @ fitted[0] + TINY)
-        return float(np.vdot(counts, logs) - (penalty * coefficients**2).sum() / 2)
+        if likelihood is None:
+            fit = np.vdot(counts, fitted[1])
+        else:
+            fit = np.vdot(totals, np.log((likelihood * fitted[0]).sum(axis=1) + TINY))
+        return float(fit - (ridges * coefficients**2).sum() / 2)
 
     if previous is None:
         coefficients = np.zeros((groups, free, size))
-        if mixing is None:
+        if likelihood is None:
             shares = np.log(counts.sum(axis=2) + 1)
             coefficients[:, :, 0] = shares[:, 1:] - shares[:, :1]
         fitted, inverse = _softmax(coefficients, design), None
@@ -106,13 +108,18 @@ def fit_softmax(
     current = objective(coefficients, fitted)
     for _ in range(most_steps):
         p = fitted[0]
-        expected = counts if mixing is None else p * (mixing @ (counts / (mixing.T @ p + TINY)))
+        hidden = (
+            None
+            if likelihood is None
+            else p * likelihood / ((p * likelihood).sum(axis=1, keepdims=True) + TINY)
+        )
+        expected = counts if hidden is None else totals[:, None] * hidden
         residual = expected[:, 1:] - totals[:, None] * p[:, 1:]
-        slope = residual @ design.values.T - penalty * coefficients
+        slope = residual @ design.values.T - ridges * coefficients
         gradient = np.bincount(positions.ravel(), slope.ravel())
         if inverse is None:
-            information = _information(design, p, counts, mixing, positions, penalty)
-            inverse = np.linalg.inv(information) if mixing is None else _uphill_inverse(information)
+            information = _information(design, p, totals, hidden, positions, ridges)
+            inverse = np.linalg.inv(information) if hidden is None else _uphill_inverse(information)
         direction = inverse @ gradient
         decrement, step = float(gradient @ direction), direction[positions]
         for _ in range(MOST_HALVINGS):
@@ -138,17 +145,15 @@ def _softmax(coefficients: Floats, design: FeatureMatrix) -> tuple[Floats, Float
 
 
 def _information(
-    design: FeatureMatrix, p: Floats, counts: Floats, mixing: Floats | None, positions: Ints, penalty: Floats
+    design: FeatureMatrix, p: Floats, totals: Floats, hidden: Floats | None, positions: Ints, penalty: Floats
 ) -> Floats:
-    """The observed information. Steps by the expected one crawl where ``mixing`` does not suit the counts."""
-    free, totals = p.shape[1] - 1, counts.sum(axis=1)
+    """The observed information. Steps by the expected one crawl where a likelihood does not suit the data."""
+    free = p.shape[1] - 1
     information = np.zeros((positions.max() + 1,) * 2)
-    seen = p if mixing is None else mixing.T @ p + np.sqrt(TINY)
     for i, j in combinations_with_replacement(range(free), 2):
         weights = totals * (p[:, i + 1] * (1 - p[:, j + 1] if i == j else p[:, j + 1]))
-        if mixing is not None:  # less what is lost by not seeing the true category
-            first, second = (p[:, a + 1, None] * mixing[a + 1, :, None] / seen for a in (i, j))
-            weights -= (counts * first * (1 - second if i == j else second)).sum(axis=1)
+        if hidden is not None:  # less what is lost by not seeing the true category
+            weights -= totals * (hidden[:, i + 1] * ((i == j) - hidden[:, j + 1]))
         for at, gram in zip(positions, (1 if i == j else -1) * design.grams(weights), strict=True):
             information[at[i][:, None], at[j]] += gram + (np.diag(penalty) if i == j else 0)
             if i != j:

@@ -1,20 +1,28 @@
-"""The behaviour policy b(a | s) of the true action, from a record whose error rates are given."""
+"""The behaviour policy b(a | s) of the true action: logistic, with or without boosted trees' prediction."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.learners.halves import OnHalves
-from unseen.evaluation.learners.logistic import Logistic
+from unseen.evaluation.learners.logistic import Softmax, fit_softmax
 from unseen.evaluation.learners.protocol import Learner, Predictor
+from unseen.evaluation.learners.ridge import OFF, RIDGES, SOLVABLE, Choice
+from unseen.evaluation.learners.trees import HalfTrees, some_rows
 from unseen.evaluation.learners.user import LEAST_PROBABILITY
-from unseen.evaluation.numerics import FeatureMatrix
+from unseen.evaluation.numerics import FeatureMatrix, one_hot, pick, totals_by
 
 LEAST_SUPPORT = 0.02
 """An action with a lower behaviour probability is one that the log says almost nothing about."""
 ROWS_TO_TELL_FROM_ZERO = 10
 """A probability that expects fewer rows than this in the whole log is not known to within a third."""
+LOGISTIC_RIDGES = (OFF, *RIDGES[3::-1])
+"""From a constant chance, as in a trial, to hardly any shrinking."""
+TREE_RIDGE = 1.0
+"""A standard normal prior on the slope of the trees' log-odds, which is about one."""
+BANDS = (0.0, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 1.0)
+"""For calibration: narrow near the ends, where an error changes a weight most."""
 
 
 def least_behaviour(n_rows: int) -> float:
@@ -26,14 +34,119 @@ def least_behaviour(n_rows: int) -> float:
     return min(LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO / n_rows)
 
 
-def fit_behaviour(
-    design: FeatureMatrix, record: Floats, weights: Floats, error_rates: Floats, learner: Learner | None
+@dataclass(frozen=True, eq=False)
+class BehaviourLearner:
+    """The learner that best predicts the record. It needs no error rates, so every reading shares it."""
+
+    design: FeatureMatrix
+    """Of the training rows."""
+    ridge: float
+    trees: HalfTrees | None
+    tree_chances: Floats | None
+    """Of each record on the training rows, from the trees that did not see them."""
+    choice: Choice
+
+    @classmethod
+    def choose(
+        cls, design: FeatureMatrix, record: Ints, n_actions: int, half: Flags, try_trees: bool
+    ) -> "BehaviourLearner":
+        """By the log loss on each half of the subjects of a fit to the other half."""
+        trees = HalfTrees.grow(design, record, half, n_actions) if try_trees else None
+        chances = None if trees is None else trees.predict(design, half)
+        counts, halves = one_hot(record, n_actions), [some_rows(flags) for flags in (half, ~half)]
+
+        def best_ridge(of_trees: Floats | None) -> tuple[float, float]:
+            features = _with_trees(design, of_trees, np.eye(n_actions))
+            parts = [(FeatureMatrix(pick(features.values, rows)), pick(counts, rows)) for rows in halves]
+            losses = np.zeros(len(LOGISTIC_RIDGES))
+            for (fitted, seen), (other, unseen) in (parts, parts[::-1]):
+                for i, ridge in enumerate(LOGISTIC_RIDGES):
+                    model = fit_softmax(fitted, seen[None], penalty=_penalty(design, features, ridge))
+                    losses[i] -= np.vdot(unseen, np.log(model.predict(other)))
+            return float(losses.min()) / sum(map(len, halves)), LOGISTIC_RIDGES[int(losses.argmin())]
+
+        found = {"logistic": best_ridge(None)} | (
+            {} if trees is None else {"with trees": best_ridge(chances)}
+        )
+        chosen = min(found, key=lambda name: found[name])
+        choice = Choice({name: loss for name, (loss, _) in found.items()}, chosen)
+        if chosen == "logistic":
+            trees = chances = None
+        return cls(design, found[chosen][1], trees, chances, choice)
+
+    def fit(self, likelihood: Floats, weights: Floats, error_rates: Floats) -> Predictor:
+        """``likelihood`` is (actions, rows): that of what a row holds about its action, under each true one."""
+        inverse = np.linalg.pinv(error_rates)
+        features = _with_trees(self.design, self.tree_chances, inverse)
+        penalty = _penalty(self.design, features, self.ridge)
+        counts = (likelihood / likelihood.sum(axis=0) * weights)[None]
+        is_certain = bool(((likelihood > 0).sum(axis=0) == 1).all())
+        softmax = fit_softmax(
+            features, counts, penalty=penalty, likelihood=None if is_certain else likelihood
+        )
+        return _Behaviour(self, inverse, softmax)
+
+    def fit_shares(self, shares: Floats) -> Predictor:
+        """To each row's ``shares`` in the true actions, such as EM's posterior."""
+        features = _with_trees(self.design, self.tree_chances, same := np.eye(len(shares)))
+        penalty = _penalty(self.design, features, self.ridge)
+        return _Behaviour(self, same, fit_softmax(features, shares[None], penalty=penalty))
+
+    def held_out(self, record: Ints, half: Flags) -> Floats:
+        """Each record's chance on the training rows, from the fit to the other half."""
+        counts = one_hot(record, record.max() + 1)
+        first, second = (self.fit_shares(counts * flags).predict(self.design) for flags in (~half, half))
+        return np.where(half, first, second)
+
+
+@dataclass(frozen=True, eq=False)
+class _Behaviour:
+    learner: BehaviourLearner
+    inverse_errors: Floats
+    softmax: Softmax
+
+    def predict(self, design: FeatureMatrix) -> Floats:
+        if design is self.learner.design:
+            return self.softmax.predict(self.softmax.design)
+        chances = None if self.learner.trees is None else self.learner.trees.predict(design)
+        return self.softmax.predict(_with_trees(design, chances, self.inverse_errors))
+
+
+def _with_trees(design: FeatureMatrix, chances: Floats | None, inverse_errors: Floats) -> FeatureMatrix:
+    """The design, the trees' log-odds of each record, and those of each true action that they imply.
+
+    Unmixing can leave a chance below zero, so the second kind stops where support does.
+    """
+    if chances is None:
+        return design
+    of_record = np.log(np.maximum(chances, LEAST_PROBABILITY))
+    of_action = np.log(np.maximum(inverse_errors.T @ chances, LEAST_SUPPORT))
+    return FeatureMatrix(
+        np.vstack([design.values, of_record[1:] - of_record[0], of_action[1:] - of_action[0]])
+    )
+
+
+def _penalty(design: FeatureMatrix, features: FeatureMatrix, ridge: float) -> Floats:
+    size = len(design.values)
+    return np.array([SOLVABLE, *[ridge] * (size - 1), *[TREE_RIDGE] * (len(features.values) - size)])
+
+
+def calibration_sums(chances: Floats, record: Ints) -> Floats:
+    """(records, bands, 3): the rows in each band of a record's chance, that chance, and its occurrence."""
+    sums = [
+        totals_by(
+            np.searchsorted(BANDS[1:-1], own), np.array([np.ones(len(own)), own, record == a]), len(BANDS) - 1
+        ).T
+        for a, own in enumerate(chances)
+    ]
+    return np.array(sums)
+
+
+def fit_users_behaviour(
+    learner: Learner, design: FeatureMatrix, record: Floats, weights: Floats, error_rates: Floats
 ) -> Predictor:
-    """Ours is fitted through the error rates. A user's learner predicts the record, which is then unmixed."""
-    if learner is not None:
-        return _Unmixed(OnHalves(learner).fit(design, record, weights), np.linalg.inv(error_rates))
-    is_exact = np.array_equal(error_rates, np.eye(len(error_rates)))
-    return Logistic(None if is_exact else error_rates).fit(design, record, weights)
+    """A user's learner predicts the record, which is then unmixed."""
+    return _Unmixed(OnHalves(learner).fit(design, record, weights), np.linalg.pinv(error_rates))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,19 +5,21 @@ stands for the iteration would hide both.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.sieve import Penalty
+from unseen.evaluation.learners.linear import ridge_penalties
+from unseen.evaluation.learners.ridge import CURVE, OFF, TREE, Penalty
+from unseen.evaluation.nuisances.basis import PolicyBasis
 
 SMOOTHER = (8.0, 64.0, 512.0)
-"""Factors on the smooth features' penalty, in turn. By the last, little is left of those features."""
+"""Factors on the penalty of the curves and trees, in turn. By the last, little is left of those features."""
 ADDED = 4.0 ** np.arange(16)
-"""Then, in rows' worth, on the design too: up to more than any log has rows."""
-INTERCEPT_SHARE = 1e-3
-"""Of that, what falls on the intercept, which is the last thing to be shrunk."""
+"""Then on the design too, in rows as extreme as each feature's most extreme. A few outlying rows are the usual
+cause, and so the features that have none are hardly shrunk."""
 DEFINITE_WITH = 1 / 3
 """The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
 QUICK_POWER = 128
@@ -25,14 +27,14 @@ QUICK_POWER = 128
 
 
 def contracting_penalty(
-    gram: Floats, transition: Floats, penalty: Penalty, estimand: Estimand
+    gram: Floats, transition: Floats, penalty: Penalty, basis: PolicyBasis, estimand: Estimand
 ) -> tuple[Floats, float]:
-    """The first penalty that will do, and how much it adds to the design's."""
+    """The first penalty matrix that will do, and how much it adds to a typical feature's."""
     used = transition.any(axis=0)  # an action that the policy never takes adds only zero eigenvalues
-    for raised, added in _candidates(penalty, len(gram) // len(penalty.values)):
+    for raised, added in _candidates(penalty, basis, len(gram) // len(basis.kinds)):
         try:
-            np.linalg.cholesky(gram + np.diag(DEFINITE_WITH * raised))
-            update = estimand.gamma * np.linalg.solve(gram + np.diag(raised), transition[:, used])[used]
+            np.linalg.cholesky(gram + DEFINITE_WITH * raised)
+            update = estimand.gamma * np.linalg.solve(gram + raised, transition[:, used])[used]
             if _shrinks(update / estimand.slowest_contraction):
                 return raised, added
         except np.linalg.LinAlgError:
@@ -40,14 +42,20 @@ def contracting_penalty(
     return raised, added  # the overlap check objects to so much
 
 
-def _candidates(penalty: Penalty, copies: int) -> Iterator[tuple[Floats, float]]:
-    """The smooth features give way first, which only simplifies the model."""
-    for factor in (1.0, *SMOOTHER) if penalty.smooth.any() else (1.0,):
-        values = np.tile(penalty.smoother(factor).values, copies)
-        yield values, 0.0
-    shares = np.tile([INTERCEPT_SHARE, *[1.0] * (len(penalty.values) - 1)], copies)
+def _candidates(penalty: Penalty, basis: PolicyBasis, n_actions: int) -> Iterator[tuple[Floats, float]]:
+    """The curves and trees give way first, which only simplifies the model."""
+    kinds = basis.kinds
+    yield (matrix := penalty.matrix(kinds, n_actions)), 0.0
+    for factor in SMOOTHER if np.isin(kinds, (CURVE, TREE)).any() else ():
+        smoother = replace(
+            penalty, curves=min(factor * penalty.curves, OFF), trees=min(factor * penalty.trees, OFF)
+        )
+        yield (matrix := smoother.matrix(kinds, n_actions)), 0.0
+    now = basis.rows.train.now
+    extremes = np.maximum(now.max(axis=1), -now.min(axis=1)).astype(float) ** 2
     for added in ADDED:
-        yield values + added * shares, float(added)
+        raised = ridge_penalties(len(kinds), added) * np.maximum(extremes, 1)
+        yield matrix + np.diag(np.tile(raised, n_actions)), float(np.median(raised))
 
 
 def _shrinks(matrix: Floats) -> bool:

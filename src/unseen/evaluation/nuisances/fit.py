@@ -6,13 +6,13 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.sieve import Penalty
 from unseen.evaluation.learners.protocol import Learner
+from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.behaviour import least_behaviour
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.q import LearnedQ, LinearQ, QFunction
-from unseen.evaluation.nuisances.ratio import RatioEquations
+from unseen.evaluation.nuisances.ratio import StateRatio
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import combine
 from unseen.evaluation.split import TRAIN
@@ -23,7 +23,7 @@ class Nuisances:
     """Plain values on some rows. Arrays are (actions, rows), or (rows,) where no action enters."""
 
     density_ratio: Floats
-    """ω(S, a)."""
+    """ω(S, a), times the weight by which the row stands in for lost steps."""
     q: Floats
     mean_reward: Floats
     """θ_R(S, a). The paper's γ·MV is ``q − mean_reward``."""
@@ -47,7 +47,6 @@ class NuisanceModels:
     weights: ActionWeights
     moments: Moments
     """By the true action."""
-    penalty: Penalty
     start_weights: Floats
     """For the given starting states, or else the training ones. They sum to the type's share."""
     q: QFunction
@@ -56,6 +55,8 @@ class NuisanceModels:
     ratio_coefficients: Floats
     added_penalty: float
     """Per transition."""
+    choices: dict[str, Choice]
+    """By nuisance."""
 
     @classmethod
     def fit(
@@ -69,25 +70,31 @@ class NuisanceModels:
     ) -> "NuisanceModels":
         """``start_shares`` is the type's probability at each starting state: given, or else of training."""
         rows, start, signed = basis.rows.train, basis.given or basis.starts.train, weights.signed()
-        moments, penalty = observed_moments.unmixed(weights.inverse_errors), basis.sieve.penalty_for(signed)
+        moments = observed_moments.unmixed(weights.inverse_errors)
         start_weights = start_shares * start.weights / len(start_shares)
+        of_action, at_start = action_ratio(basis, weights, TRAIN), start.features @ start_weights
+        ratio = StateRatio.fit(basis, signed, of_action, moments, at_start, estimand)
 
-        taken = (signed * action_ratio(basis, weights, TRAIN)).sum(axis=0)
-        equations = RatioEquations.make(rows, taken, moments, penalty, estimand)
-        ratio, smoothing = equations.solve_regularised(start.features @ start_weights)
-
-        linear_q = LinearQ.fit(moments, penalty.smoother(smoothing), estimand)
+        linear_q, q_choice = LinearQ.choose(basis, signed, moments, estimand)
+        choices = {"Q": q_choice, "density ratio": ratio.choice}
         q: QFunction = linear_q
         if q_learner is not None:
-            q = LearnedQ.fit(q_learner, rows, basis.sieve.encoder.features.size, weights, linear_q, estimand)
-        added = max(equations.added_penalty, linear_q.added_penalty) / len(rows.reward)
-        return cls(basis, estimand, weights, moments, penalty, start_weights, q, linear_q, ratio, added)
+            q = LearnedQ.fit(q_learner, basis, weights, linear_q, estimand)
+            del choices["Q"]
+        added = max(ratio.added_penalty, linear_q.added_penalty) / len(rows.reward)
+        return cls(
+            basis, estimand, weights, moments, start_weights, q, linear_q, ratio.coefficients, added, choices
+        )
 
     def state_ratio(self, side: int) -> Floats:
         return combine(self.ratio_coefficients, self.basis.rows[side].now)
 
     def density_ratio(self, side: int) -> Floats:
-        return self.state_ratio(side) * action_ratio(self.basis, self.weights, side)
+        return (
+            self.state_ratio(side)
+            * action_ratio(self.basis, self.weights, side)
+            * self.basis.rows[side].weight
+        )
 
     def predict(self, side: int) -> Nuisances:
         rows = self.basis.rows[side]

@@ -11,7 +11,8 @@ from unseen.evaluation.numerics import cross_product, pick, weighted_chunks
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Per action a, the weighted sums of φ(s) times φ(s), π(b | s′)·φ(s′) for each b, and two rewards."""
+    """Per half of the subjects and action a, the weighted sums of φ(s) times φ(s), π(b | s′)·φ(s′) for each
+    b, and two rewards."""
 
     gram: Floats
     transition: Floats
@@ -22,20 +23,37 @@ class Moments:
     def of(cls, basis: BasisRows, weights: Floats) -> "Moments":
         k, size = len(weights), len(basis.now)
         taken = [b for b in range(k) if basis.policy_next[b].any()]
-        sums, known = np.zeros((k, size, (len(taken) + 1) * size + 2)), basis.known_return
-        for rows in weighted_chunks(np.abs(weights).sum(axis=0)):
-            now, following = pick(basis.now, rows), pick(basis.following, rows)
-            right = np.empty((sums.shape[2], now.shape[1]), dtype=now.dtype)
-            right[:size], right[-2], right[-1] = now, known[rows], basis.reward[rows]
-            for place, b in zip(right[size:-2].reshape(len(taken), *now.shape), taken, strict=True):
-                np.multiply(following, basis.policy_next[b, rows].astype(now.dtype), out=place)
-            for a in range(k):
-                sums[a] += cross_product(now, weights[a, rows], right)
-        full = np.zeros((k, size, k, size))
-        full[:, :, taken] = sums[:, :, size:-2].reshape(k, size, len(taken), size)
-        return cls(sums[:, :, :size], full.reshape(k, size, k * size), sums[:, :, -2], sums[:, :, -1])
+        sums, known = np.zeros((2, k, size, (len(taken) + 1) * size + 2)), basis.known_return
+        weights = weights * basis.weight
+        for of_half, flags in zip(sums, basis.halves, strict=True):
+            for rows in weighted_chunks(np.abs(weights).sum(axis=0) * flags):
+                now, following = pick(basis.now, rows), pick(basis.following, rows)
+                right = np.empty((sums.shape[3], now.shape[1]), dtype=now.dtype)
+                right[:size], right[-2], right[-1] = now, known[rows], basis.reward[rows]
+                for place, b in zip(right[size:-2].reshape(len(taken), *now.shape), taken, strict=True):
+                    np.multiply(following, basis.policy_next[b, rows].astype(now.dtype), out=place)
+                for a in range(k):
+                    of_half[a] += cross_product(now, weights[a, rows] * flags[rows], right)
+        full = np.zeros((2, k, size, k, size))
+        full[:, :, :, taken] = sums[..., size:-2].reshape(2, k, size, len(taken), size)
+        return cls(sums[..., :size], full.reshape(2, k, size, k * size), sums[..., -2], sums[..., -1])
 
     def unmixed(self, inverse_errors: Floats) -> "Moments":
         """From moments per recorded action to moments per true action."""
         parts = (self.gram, self.transition, self.known_return, self.reward)
-        return Moments(*(np.einsum("ra,r...->a...", inverse_errors, part) for part in parts))
+        return Moments(*(np.einsum("ra,hr...->ha...", inverse_errors, part) for part in parts))
+
+    def stacked(self) -> tuple[Floats, Floats, Floats]:
+        """Per half, for all actions' coefficients in one vector: the Gram and transition matrices, and the
+        known return."""
+        k, size = self.reward.shape[1:]
+        grams = np.zeros((2, k, size, k, size))
+        for a in range(k):
+            grams[:, a, :, a] = self.gram[:, a]
+        shape = (2, k * size, k * size)
+        return grams.reshape(shape), self.transition.reshape(shape), self.known_return.reshape(shape[:2])
+
+    def over_actions(self) -> tuple[Floats, Floats]:
+        """Whatever the action: each half's Gram matrix, and the sum of φ(s)·φ(s′) over both halves."""
+        k, size = self.reward.shape[1:]
+        return self.gram.sum(axis=1), self.transition.reshape(2, k, size, k, size).sum(axis=(0, 1, 3))

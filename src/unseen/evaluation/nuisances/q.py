@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.sieve import BasisRows, Penalty
 from unseen.evaluation.learners.protocol import Learner, Predictor
+from unseen.evaluation.learners.ridge import DESIGN, FREE, RIDGES, Choice, HalfSums, Penalty, choose_penalty
+from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import contracting_penalty
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.weights import ActionWeights
@@ -18,6 +18,8 @@ from unseen.evaluation.numerics import FeatureMatrix, combine
 QFunction = Callable[[Floats], Floats]
 """From features of the basis to (actions, rows)."""
 
+ROUGH = Penalty(curves=RIDGES[2], trees=RIDGES[2])
+"""Of the first fit, which only supplies the targets by which penalties are compared."""
 MOST_ROUNDS = 100
 """Each refits the user's learner. Starting from the linear Q, this is enough for γ up to 0.95."""
 SETTLED = 1e-3
@@ -36,18 +38,30 @@ class LinearQ:
     added_penalty: float
 
     @classmethod
-    def fit(cls, moments: Moments, penalty: Penalty, estimand: Estimand) -> "LinearQ":
-        shape, gram = moments.reward.shape, block_diag(*moments.gram)
-        transition = moments.transition.reshape(gram.shape)
-        raised, added = contracting_penalty(gram, transition, penalty, estimand)
-        system = gram + np.diag(raised) - estimand.gamma * transition
-        by_action = moments.gram + raised.reshape(shape)[:, None] * np.eye(shape[1])
+    def fit(cls, moments: Moments, penalty: Penalty, basis: PolicyBasis, estimand: Estimand) -> "LinearQ":
+        gram, transition, known_return = (part.sum(axis=0) for part in moments.stacked())
+        raised, added = contracting_penalty(gram, transition, penalty, basis, estimand)
+        system, reward = gram + raised - estimand.gamma * transition, moments.reward.sum(axis=0)
         return cls(
-            np.linalg.solve(system, moments.known_return.ravel()).reshape(shape),
-            np.linalg.solve(by_action, moments.reward[:, :, None])[:, :, 0],
+            np.linalg.solve(system, known_return).reshape(reward.shape),
+            np.linalg.solve(gram + raised, reward.ravel()).reshape(reward.shape),
             system,
             added,
         )
+
+    @classmethod
+    def choose(
+        cls, basis: PolicyBasis, signed: Floats, moments: Moments, estimand: Estimand
+    ) -> tuple["LinearQ", Choice]:
+        """The penalty is that which best predicts R + γV(S′) on held-out subjects, for a rough V."""
+        rows, rough = basis.rows.train, cls.fit(moments, ROUGH, basis, estimand)
+        grams, transitions, known_return = moments.stacked()
+        reference = rough.coefficients.ravel()
+        sums = HalfSums(grams, known_return + estimand.gamma * transitions @ reference, reference)
+        errors = rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now)
+        loss = float(np.vdot(signed * rows.weight, errors**2))
+        penalty, choice = choose_penalty(sums, basis.kinds, bool(signed.min() < 0), loss, len(rows.reward))
+        return cls.fit(moments, penalty, basis, estimand), choice
 
     def __call__(self, features: Floats) -> Floats:
         return combine(self.coefficients, features)
@@ -59,9 +73,10 @@ class LinearQ:
 
 @dataclass(frozen=True, eq=False)
 class LearnedQ:
-    """A user's regressor on the design, which is the first ``size`` features of the basis."""
+    """A user's regressor on some ``columns`` of the basis, of which the first ``size`` are the design."""
 
     by_action: list[Predictor]
+    columns: Flags
     size: int
     unmix: Callable[[Floats, FeatureMatrix], Floats]
 
@@ -69,22 +84,25 @@ class LearnedQ:
     def fit(
         cls,
         learner: Learner,
-        rows: BasisRows,
-        size: int,
+        basis: PolicyBasis,
         weights: ActionWeights,
         start: QFunction,
         estimand: Estimand,
     ) -> "LearnedQ":
         """Iterate Q ← regression of R + γV(S′), from ``start``, until it stops moving."""
-        design, following = FeatureMatrix(rows.now[:size]), rows.next_values(start)
+        rows, size = basis.rows.train, basis.sieve.encoder.features.size
+        columns = np.isin(basis.kinds, (FREE, DESIGN))
+        design, following = FeatureMatrix(rows.now[columns]), rows.next_values(start)
         for _ in range(estimand.iterations(MOST_ROUNDS)):
             target = rows.known_return + estimand.gamma * following
-            q = cls([learner.fit(design, target[None], w) for w in weights.observed], size, weights.unmix)
+            by_action = [learner.fit(design, target[None], w * rows.weight) for w in weights.for_learner]
+            q = cls(by_action, columns, size, weights.unmix)
             before, following = following, rows.next_values(q)
             if estimand.total(np.abs(following - before).mean()) <= SETTLED * following.std():
                 break
         return q
 
     def __call__(self, features: Floats) -> Floats:
-        design = FeatureMatrix(features[: self.size])
-        return self.unmix(np.vstack([predictor.predict(design) for predictor in self.by_action]), design)
+        given = FeatureMatrix(features[self.columns])
+        means = np.vstack([predictor.predict(given) for predictor in self.by_action])
+        return self.unmix(means, FeatureMatrix(features[: self.size]))

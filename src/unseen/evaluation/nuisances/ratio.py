@@ -4,66 +4,68 @@ It is the minimax solution of E[ρ·w(S)·(f(S) − γ·f(S′))] = (1 − γ)·
 the weighted π/b. The mean of ω is below one where episodes end.
 """
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.sieve import BasisRows, Penalty
-from unseen.evaluation.nuisances.contraction import SMOOTHER, contracting_penalty
+from unseen.evaluation.learners.ridge import RIDGES, Choice, HalfSums, Penalty, choose_penalty
+from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.nuisances.contraction import contracting_penalty
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import cross_product
+from unseen.evaluation.numerics import NO_ROWS, cross_product
 
-SHARP_FALL = 1.2
-"""The factor by which w's second moment must fall for a larger penalty to be taken."""
 CONTROL_POWER = 4
 """The control variate is phased in as 1 − noise⁻⁴: not at all for an exact record, by two thirds when a
 tenth of it is wrong, and nearly in full at a fifth."""
+ROUGH = Penalty(design=RIDGES[2], curves=RIDGES[3], trees=RIDGES[3])
+"""Of the first fit, which only supplies the targets by which penalties are compared."""
 
 
 @dataclass(frozen=True, eq=False)
-class RatioEquations:
-    system: Floats
-    gram: Floats
-    smooth_penalty: Floats
-    """The part of ``system`` that is the penalty on the smooth features."""
+class StateRatio:
+    coefficients: Floats
     added_penalty: float
+    choice: Choice
 
     @classmethod
-    def make(
-        cls, rows: BasisRows, action_ratio: Floats, moments: Moments, penalty: Penalty, estimand: Estimand
-    ) -> "RatioEquations":
-        gram = cross_product(rows.now, action_ratio, rows.now)
-        transition = cross_product(rows.following, action_ratio, rows.now)
-        if penalty.noise > 1:
-            # A signed ρ is noisy, but its mean given the state is one. Use that as a control variate.
-            k, size = moments.reward.shape
-            plain_gram = moments.gram.sum(axis=0)
-            plain_transition = moments.transition.reshape(k, size, k, size).sum(axis=(0, 2))
-            excess = (1 - penalty.noise**-CONTROL_POWER) * (gram - plain_gram)
-            transition -= np.linalg.solve(plain_gram + np.diag(penalty.values), plain_transition).T @ excess
-            gram -= excess
-        raised, added = contracting_penalty(gram, transition, penalty, estimand)
-        scale = estimand.per_step(float(len(action_ratio)))
-        system = (gram + np.diag(raised) - estimand.gamma * transition) / scale
-        return cls(system, gram, np.diag(raised * penalty.smooth) / scale, added)
+    def fit(
+        cls,
+        basis: PolicyBasis,
+        signed: Floats,
+        action_ratio: Floats,
+        moments: Moments,
+        start: Floats,
+        estimand: Estimand,
+    ) -> "StateRatio":
+        """``start`` is the mean features of the initial states.
 
-    def solve(self, start: Floats, smoothing: float = 1.0) -> Floats:
-        """The coefficients of w, for the mean features of the initial states."""
-        return np.linalg.solve(self.system + (smoothing - 1) * self.smooth_penalty, start)
-
-    def solve_regularised(self, start: Floats) -> tuple[Floats, float]:
-        """The coefficients under the first penalty that they do not hang on, and the factor on that penalty.
-
-        A few rows that lead from a rare region back into it make the equations nearly singular there, and w
-        extreme. A slightly larger penalty on the smooth features then cuts its second moment sharply, which
-        it never does where the log has data.
+        One step of the equations is a regression of w on where the policy comes from. Its loss, with a rough
+        w in the target, chooses the penalty.
         """
-        found, smoothing = self.solve(start), 1.0
-        for larger in SMOOTHER if self.smooth_penalty.any() else ():
-            other = self.solve(start, larger)
-            if found @ self.gram @ found <= SHARP_FALL * (other @ self.gram @ other):
-                break
-            found, smoothing = other, larger
-        return found, smoothing
+        rows, kinds = basis.rows.train, basis.kinds
+        taken = (signed * action_ratio).sum(axis=0) * rows.weight
+        grams = np.array([cross_product(rows.now, taken * own, rows.now) for own in rows.halves])
+        arrivals = np.array([cross_product(rows.following, taken * own, rows.now) for own in rows.halves])
+        is_signed = bool(signed.min() < 0)
+        if is_signed or os.environ.get("CV"):
+            # A signed ρ is noisy, but its mean given the state is one. Use that as a control variate.
+            plain_grams, plain_arrivals = moments.over_actions()
+            ahead = np.linalg.solve(plain_grams.sum(axis=0) + ROUGH.matrix(kinds, 1) / 10, plain_arrivals)
+            noise = max(1.0, float(np.vdot(signed, signed) / (signed.sum() + NO_ROWS)))
+            excess = (1 if os.environ.get("CV") else (1 - noise**-CONTROL_POWER)) * (grams - plain_grams)
+            grams, arrivals = grams - excess, arrivals - ahead.T @ excess
+        starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
+        gram, arrival = grams.sum(axis=0), arrivals.sum(axis=0)
+
+        def solve(penalty: Penalty) -> tuple[Floats, float]:
+            raised, added = contracting_penalty(gram, arrival, penalty, basis, estimand)
+            return np.linalg.solve(gram + raised - estimand.gamma * arrival, starts.sum(axis=0)), added
+
+        rough = solve(ROUGH)[0]
+        targets = starts + estimand.gamma * arrivals @ rough
+        loss = float(rough @ (gram @ rough - 2 * targets.sum(axis=0)))
+        penalty, choice = choose_penalty(HalfSums(grams, targets, rough), kinds, is_signed, loss, len(taken))
+        return cls(*solve(penalty), choice)

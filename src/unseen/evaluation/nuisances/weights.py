@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from unseen.arrays import Floats
 from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.split import Sides
@@ -11,19 +13,20 @@ from unseen.evaluation.split import Sides
 @dataclass(frozen=True, eq=False)
 class ActionWeights:
     observed: Floats
-    """(actions, training rows), never negative: EM's posterior, or the record times P(type)."""
+    """(actions, training rows), times P(type): EM's posterior, the record, or a bridge of several views."""
     inverse_errors: Floats
     """Turns sums by ``observed`` into sums by the true action. The identity, where they are those already."""
+    for_learner: Floats
+    """Like ``observed``, and never negative, since a user's learner takes no signed weights."""
     unmix: Callable[[Floats, FeatureMatrix], Floats]
-    """The same for a regression's means, at the states of a design. A learner takes no signed weights."""
+    """From such a regression's means to those under each true action, at the states of a design."""
     behaviour: Sides[Floats]
     """b(a | s) of the true action, as (actions, rows)."""
+
+    @classmethod
+    def of_true_action(cls, chances: Floats, behaviour: Sides[Floats]) -> "ActionWeights":
+        return cls(chances, np.eye(len(chances)), chances, lambda means, design: means, behaviour)
 
     def signed(self) -> Floats:
         """(actions, training rows), with mean 1{A = a} times the type's probability."""
         return self.inverse_errors.T @ self.observed
-
-
-def unchanged(means: Floats, design: FeatureMatrix) -> Floats:
-    """The ``unmix`` of weights that are about the true action."""
-    return means

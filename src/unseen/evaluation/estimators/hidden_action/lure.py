@@ -1,10 +1,14 @@
 """LURE, from Bian, Zhou and Cui (arXiv:2607.25241): bridges of the record and of a second view."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.actions.hidden import OUTCOME, TRACE, HiddenEvidence
-from unseen.evaluation.estimators.doubly_robust import doubly_robust
+from unseen.evaluation.actions.record import RecordEvidence
+from unseen.evaluation.estimators.doubly_robust import bridge_terms, doubly_robust
 from unseen.evaluation.estimators.interface import Estimator
 from unseen.evaluation.inference.scores import Score
 from unseen.evaluation.logs import uses_proxies
@@ -26,10 +30,23 @@ def proxy_correction(at: Nuisances, record: Floats, proxy: Floats) -> Floats:
     return np.asarray((record * proxy * at.weighted_residual).sum(axis=0))
 
 
-def score(fit: PolicyFit[HiddenEvidence]) -> Score:
+def score(fit: PolicyFit[Any]) -> Score:
+    if isinstance(fit.evidence, RecordEvidence):
+        return _without_em(fit)
     if uses_proxies(fit.fold.split.whole):
         return doubly_robust(fit, _with_proxy, _proxy_leak)
     return doubly_robust(fit, _with_both_views, _views_leak)
+
+
+def _without_em(fit: PolicyFit[RecordEvidence]) -> Score:
+    """The proxy's form, with both bridges learned from the views alone (ours)."""
+    split = fit.fold.split
+    both, second = map(split.sides, fit.evidence.reader.two_bridges(split.whole))
+
+    def correction(evidence: RecordEvidence, at: Nuisances, side: int, latent_type: int) -> Floats:
+        return np.asarray((both[side] * at.weighted_residual).sum(axis=0, keepdims=True))
+
+    return replace(doubly_robust(fit, correction), on_bridge=bridge_terms(fit, second.test))
 
 
 def _with_both_views(evidence: HiddenEvidence, at: Nuisances, side: int, latent_type: int) -> Floats:

@@ -1,0 +1,60 @@
+"""Do a linear fit's residuals call for trees? They do if a tree's first two splits would find anything."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from unseen.arrays import Floats
+from unseen.evaluation.features.summary import LogSummary
+from unseen.evaluation.learners.linear import residuals
+from unseen.evaluation.numerics import NO_ROWS, cross_product
+
+MOST_ROWS, MOST_COLUMNS = 30_000, 60
+"""Bound the work, which grows with the rows and the square of the columns."""
+CUTS = (0.15, 0.5, 0.85)
+"""The quantiles at which each column is split."""
+FALSE_ALARMS = 0.01
+"""An alarm costs only time, since the held-out loss still decides."""
+
+
+@dataclass(frozen=True)
+class Curvature:
+    of_record: bool = False
+    of_outcome: bool = False
+
+    @classmethod
+    def find(cls, summary: LogSummary) -> "Curvature":
+        features = summary.encoder.features
+        if features.cells or features.n_linear == 1:  # a table has a parameter for every state already
+            return cls()
+        rows = slice(None, None, summary.design.shape[1] // MOST_ROWS + 1)
+        design, of_record, of_outcome = (
+            np.ascontiguousarray(values[:, rows])
+            for values in (summary.design, summary.record_surprises, summary.surprises)
+        )
+        columns = design[1 : min(features.n_linear, MOST_COLUMNS + 1)]
+        splits = np.array(
+            [
+                column > cut
+                for column in columns
+                for cut in np.unique(np.quantile(column, CUTS, method="lower"))
+            ],
+            dtype=float,
+        )
+        splits -= splits.mean(axis=1, keepdims=True)
+        steps = residuals(design, splits)
+        return cls(_is_found(splits, steps, of_record), _is_found(splits, steps, of_outcome))
+
+
+def _is_found(splits: Floats, steps: Floats, surprises: Floats) -> bool:
+    """Score tests of what the design lacks of each split, and of the product of every two splits."""
+    squares, scores = splits * splits, []
+    for left in surprises:
+        scores.append(steps @ left / np.sqrt(steps**2 @ left**2 + NO_ROWS * len(left)))
+        pairs = cross_product(splits, left, splits) / np.sqrt(
+            cross_product(squares, left**2, squares) + NO_ROWS
+        )
+        scores.append(pairs[np.triu_indices(len(pairs), 1)])
+    z = np.abs(np.concatenate(scores))
+    return bool(z.max() > -ndtri(FALSE_ALARMS / 2 / len(z)))

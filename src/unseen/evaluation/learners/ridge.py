@@ -1,0 +1,93 @@
+"""Ridge penalties for a linear nuisance, chosen by the loss on one half of a fit to the other half."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unseen.arrays import Floats, Ints
+
+FREE, DESIGN, CURVE, TREE = range(4)
+"""The kinds of feature, each with a penalty of its own. The intercept is free."""
+
+SOLVABLE = 1e-4
+"""In rows' worth, like all penalties here. It only keeps an empty cell or a missing action solvable."""
+OFF = 1e10
+"""More rows than any log has: it removes the features, or makes the actions' slopes equal."""
+RIDGES = (0.3, 3.0, 30.0, 300.0, 3_000.0, 30_000.0)
+"""On standardised features. The loss is flat near its minimum, so steps of ten are fine enough."""
+
+
+@dataclass(frozen=True)
+class Penalty:
+    design: float = RIDGES[1]
+    curves: float = OFF
+    trees: float = OFF
+    tie: float = 0.0
+    """On the differences between the actions' slopes."""
+
+    def values(self, kinds: Ints) -> Floats:
+        return np.array([SOLVABLE, self.design, self.curves, self.trees])[kinds]
+
+    def matrix(self, kinds: Ints, n_actions: int) -> Floats:
+        """For the coefficients of each action in turn."""
+        size, at = len(kinds), np.arange(len(kinds))
+        blocks, same = np.zeros((n_actions, size, n_actions, size)), np.eye(n_actions)
+        tied = self.tie * (kinds != FREE)[:, None, None] * (same - 1 / n_actions)
+        blocks[:, at, :, at] = self.values(kinds)[:, None, None] * same + tied
+        return blocks.reshape(n_actions * size, -1)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a fold tried for one nuisance."""
+
+    losses: dict[str, float]
+    """Each learner's held-out loss per row, at its best penalty."""
+    chosen: str
+
+
+@dataclass(frozen=True, eq=False)
+class HalfSums:
+    """A least-squares problem on each half of the training subjects: minimise βᵀ·gram·β − 2·βᵀ·target."""
+
+    grams: Floats
+    targets: Floats
+    reference: Floats
+    """Coefficients that are roughly right."""
+
+    def excess_losses(self, penalties: Floats, curvature: Floats) -> Floats:
+        """For each penalty matrix, the held-out loss less that of the reference."""
+        fits = np.linalg.solve(self.grams + penalties[:, None], self.targets[None, :, :, None])
+        moves = fits[:, ::-1] - self.reference[:, None]  # each half judges the other's fit
+        slopes = self.targets - self.grams @ self.reference
+        return np.asarray((moves * (curvature @ moves - 2 * slopes[:, :, None])).sum(axis=(1, 2, 3)))
+
+
+def choose_penalty(
+    sums: HalfSums, kinds: Ints, is_signed: bool, reference_loss: float, n_rows: float
+) -> tuple[Penalty, Choice]:
+    """Start with the design alone, then offer the curves, then the trees, each at its best penalty."""
+    n_actions, curvature = len(sums.reference) // len(kinds), sums.grams
+    if is_signed:  # a Gram matrix with a negative direction would reward a wild fit
+        values, vectors = np.linalg.eigh(sums.grams)
+        curvature = (vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1)
+
+    def best(start: Penalty, name: str, ladder: tuple[float, ...]) -> tuple[float, Penalty]:
+        tried = [replace(start, **{name: value}) for value in ladder]
+        excess = sums.excess_losses(np.array([p.matrix(kinds, n_actions) for p in tried]), curvature)
+        return (reference_loss + float(excess.min())) / n_rows, tried[int(excess.argmin())]
+
+    def settled(start: Penalty) -> tuple[float, Penalty]:
+        if n_actions > 1:
+            start = best(start, "tie", (0.0, *RIDGES[2:], OFF))[1]
+        return best(start, "design", (*RIDGES, OFF))
+
+    found = {"linear": settled(Penalty())}
+    for kind, name in ((CURVE, "curves"), (TREE, "trees")):
+        if (kinds == kind).any():
+            so_far = min(found.values(), key=lambda pair: pair[0])[1]
+            found[f"with {name}"] = best(so_far, name, RIDGES)
+    chosen = min(found, key=lambda name: found[name][0])
+    if chosen != "linear":
+        found[chosen] = settled(found[chosen][1])
+    return found[chosen][1], Choice({name: loss for name, (loss, _) in found.items()}, chosen)

@@ -1,0 +1,53 @@
+"""Boosted trees' predictions as further features of the basis. They know no policy, so a fold grows them once,
+and Q and the density ratio stay single solves."""
+
+import numpy as np
+
+from unseen.arrays import Flags, Floats
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.summary import usual_care_value, within_records
+from unseen.evaluation.learners.ridge import TREE
+from unseen.evaluation.learners.trees import HalfTrees
+from unseen.evaluation.nuisances.basis import ExtraColumns
+from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix
+from unseen.evaluation.split import FoldSplit, Sides
+
+
+def tree_columns(
+    split: FoldSplit,
+    designs: Sides[FeatureMatrix],
+    estimand: Estimand,
+    of_record: HalfTrees | None,
+    for_value: bool,
+) -> ExtraColumns | None:
+    """The chance of each record, and what a linear model misses of R + γV(S′) under usual care."""
+    if of_record is None and not for_value:
+        return None
+    log, half = split.logs.train, split.half
+    following = Sides(*(FeatureMatrix(split.encoder.design(side.next_state)) for side in split.logs))
+    of_value = None
+    if for_value:
+        now, later = designs.train.values, following.train.values * ~log.terminal
+        target = (
+            estimand.known_return(log) + estimand.gamma * usual_care_value(log, now, later, estimand) @ later
+        )
+        of_value = HalfTrees.grow(designs.train, within_records(log, now, target[None])[0], half)
+    if not (grown := [trees for trees in (of_record, of_value) if trees is not None]):
+        return None
+
+    def predict(design: FeatureMatrix, own_half: Flags | None = None) -> Floats:
+        # The chances of the records sum to one, so the first is left out.
+        return np.vstack([trees.predict(design, own_half)[bool(trees.n_classes) :] for trees in grown])
+
+    training = predict(designs.train, half)
+    centre, scale = training.mean(axis=1, keepdims=True), training.std(axis=1, keepdims=True) + NO_SPREAD
+
+    def scaled(design: FeatureMatrix, own_half: Flags | None = None) -> Floats:
+        return np.asarray((predict(design, own_half) - centre) / scale)
+
+    return ExtraColumns(
+        kinds=np.full(len(training), TREE),
+        now=Sides((training - centre) / scale, scaled(designs.test)),
+        following=Sides(scaled(following.train, half), scaled(following.test)),
+        at_start=lambda states: scaled(FeatureMatrix(split.encoder.design(states))),
+    )
