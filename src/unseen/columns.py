@@ -39,6 +39,10 @@ def as_frame(table: Any, names: Sequence[str] = ()) -> pd.DataFrame:
     return table.reset_index(levels) if levels else table
 
 
+def as_names(columns: str | Sequence[str] | None) -> list[str]:
+    return [] if columns is None else [columns] if isinstance(columns, str) else list(columns)
+
+
 def require(frame: pd.DataFrame, names: Sequence[str]) -> None:
     """Refuse a frame that lacks one of the columns, or has it twice."""
     repeated = set(frame.columns[frame.columns.duplicated()])

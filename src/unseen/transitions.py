@@ -1,6 +1,5 @@
 """The table of transitions that every source ends in and every method starts from."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,14 +8,25 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import MAX_STATE_COLUMNS, Cells, as_frame, require
-from unseen.errors import InputError, suggest
+from unseen.columns import Cells, as_frame, as_names, require
+from unseen.episodes import (
+    GAP,
+    NO_ACTION,
+    NO_NEXT_ROW,
+    NO_REWARD,
+    REASONS,
+    count_steps,
+    find_gaps,
+    leave_out,
+    pair_states,
+    sort_rows,
+    terminal_rewards,
+)
+from unseen.errors import InputError
+from unseen.propensity import Propensity, propensity_columns, read_propensity
+from unseen.roles import check_roles, refuse_other_parts
 
-NO_NEXT_ROW = "last row of an episode, used only as a next state"
-GAP = "followed by a gap in time"
-NO_ACTION = "missing action"
-NO_REWARD = "missing reward"
-REASONS = (NO_NEXT_ROW, GAP, NO_ACTION, NO_REWARD)
+__all__ = ["GAP", "NO_ACTION", "NO_NEXT_ROW", "NO_REWARD", "REASONS", "IncompleteRows", "Transitions"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,6 +178,7 @@ class Transitions:
         measured: Sequence[str] | None = None,
         max_gap: float | None = None,
         second_record: str | None = None,
+        propensity: Propensity | None = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -188,23 +199,38 @@ class Transitions:
             measured: Columns that flag what was freshly measured in the action's window.
             max_gap: The longest time between rows that is still one step, in the time column's units
                 (days for dates). By default one and a half times the usual spacing.
+            second_record: Another system's record of the same action, in the same labels. It may be wrong
+                too, but not for the same reasons, and it may be missing.
+            propensity: The known chance of the true action, as in a trial. A number or a column is the
+                chance of the second of two actions; a list has a number or a column for each action.
         """
-        state, following, proxies = _names(state), _names(next_state), _names(proxies)
-        measured, derived = _names(measured), _names(record_derived)
+        state, following, proxies = as_names(state), as_names(next_state), as_names(proxies)
+        measured, derived = as_names(measured), as_names(record_derived)
         optional = [reward, episode, terminal, validated_action, terminal_reward, second_record]
-        named = [subject, time, *state, *_names(action), *following, *proxies, *measured]
+        named = [subject, time, *state, *as_names(action), *following, *proxies, *measured]
+        named += propensity_columns(propensity)
         named += [name for name in optional if isinstance(name, str)]
         frame = as_frame(frame, named)
         require(frame, named)
-        _check_roles(state, following, proxies, derived, action, reward)
+        check_roles(state, following, proxies, derived, action, reward)
+        later = {
+            "the action": as_names(action),
+            "the validated action": as_names(validated_action),
+            "the reward": as_names(reward),
+            "a proxy": proxies,
+            "in the next state": [name for name in following if name not in state],
+        }
+        refuse_other_parts(as_names(second_record), "the second record", later | {"in the state": state})
+        later["the second record"] = as_names(second_record)
+        refuse_other_parts(propensity_columns(propensity), "the propensity", later)
 
-        cells, subject_ids, subject_of, first, times = _sort(frame, subject, time, episode)
+        cells, subject_ids, subject_of, first, times = sort_rows(frame, subject, time, episode)
         episode_of, last = np.cumsum(first) - 1, np.append(first[1:], True)
         ends = cells.flags(terminal) if terminal else np.zeros(len(first), dtype=bool)
         if terminal:
             problem = "the episode goes on after it. Flag only its last step, or name an episode column."
             cells.refuse(terminal, ends & ~last, problem)
-        gap = _gaps(times, last, max_gap)
+        gap = find_gaps(times, last, max_gap)
 
         labels: tuple[Any, ...] = ()
         recorded: Ints | Floats
@@ -220,18 +246,19 @@ class Transitions:
         reasons[NO_ACTION] = no_action
         if rewards is not None:
             reasons[NO_REWARD] = np.isnan(rewards)
-        reason, left_out = _leave_out(reasons, ends)
+        reason, left_out = leave_out(reasons, ends)
         keep = reason < 0
 
         breaks = ~keep | gap
         breaks_before: Ints = np.cumsum(breaks) - breaks
         unbroken: Flags = breaks_before == breaks_before[first][episode_of]
         blank = ends if following else ends | last | gap
-        steps, end_rewards = _steps(times, first, gap), _terminal_rewards(cells, terminal_reward, ends)
+        steps, end_rewards = count_steps(times, first, gap), terminal_rewards(cells, terminal_reward, ends)
         checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
-        second = cells.action_codes(second_record, labels) if second_record else None
+        second = _second_record(cells, second_record, labels, keep) if second_record else None
+        chances = None if propensity is None else read_propensity(cells, propensity, labels, ordered, keep)
         kept, others = np.flatnonzero(keep), np.flatnonzero(~keep)
-        states, initial = _states(cells, state, following, (kept, others), blank, first)
+        states, initial = pair_states(cells, state, following, (kept, others), blank, first)
 
         def per_row(rows: Ints, now: pd.DataFrame, then: pd.DataFrame) -> dict[str, Any]:
             index = pd.RangeIndex(len(rows))
@@ -248,6 +275,7 @@ class Transitions:
                 "proxies": pd.DataFrame({name: cells.state(name)[rows] for name in proxies}, index=index),
                 "validated_action": checked[rows],
                 "second_record": None if second is None else second[rows],
+                "propensity": None if chances is None else chances[rows],
                 "measured": pd.DataFrame({name: cells.numbers(name)[rows] for name in measured}, index=index),
             }
 
@@ -271,6 +299,18 @@ _PER_ROW = (
 )
 
 
+def _second_record(cells: Cells, name: str, labels: tuple[Any, ...], keep: Flags) -> Ints:
+    if not labels:
+        raise InputError("A second record needs one column of discrete actions. Cut the dose into levels.")
+    second = cells.action_codes(name, labels)
+    if not (second[keep] >= 0).any():
+        raise InputError(
+            f"The second record, {name!r}, is missing on every row that makes a transition. "
+            "Check the column, or leave it out."
+        )
+    return second
+
+
 def _take_rows(source: Transitions | IncompleteRows, rows: Flags, extra: str) -> dict[str, Any]:
     """The flagged rows of the per-row fields that both classes have, and of the ``extra`` one."""
     at = np.flatnonzero(rows)
@@ -283,143 +323,3 @@ def _take_rows(source: Transitions | IncompleteRows, rows: Flags, extra: str) ->
         else:
             taken[name] = None if value is None else value[at]
     return taken
-
-
-def _names(columns: str | Sequence[str] | None) -> list[str]:
-    return [] if columns is None else [columns] if isinstance(columns, str) else list(columns)
-
-
-def _check_roles(
-    state: list[str],
-    following: list[str],
-    proxies: list[str],
-    derived: list[str],
-    action: str | Sequence[str],
-    reward: str | None,
-) -> None:
-    if not 1 <= len(state) <= MAX_STATE_COLUMNS or len(set(state)) < len(state):
-        raise InputError(f"The state must name between 1 and {MAX_STATE_COLUMNS:,} columns, each once.")
-    if following and len(following) != len(state):
-        raise InputError("next_state must name one column for each state column, in the same order.")
-    for name in _names(action):
-        if name in state or name in proxies or name == reward:
-            raise InputError(f"Column {name!r} is the action, so it cannot be state, proxy or reward too.")
-    for name in proxies:
-        if name in state or name in following or name == reward:
-            raise InputError(
-                f"Proxy {name!r} is also in the state or the reward. A proxy must be in neither."
-            )
-    for name in derived:
-        if name not in state:
-            raise InputError(
-                f"record_derived names {name!r}, which is not in the state. {suggest(name, state)}"
-            )
-
-
-def _sort(
-    frame: pd.DataFrame, subject: str, time: str, episode: str | None
-) -> tuple[Cells, "pd.Index[Any]", Ints, Flags, Floats]:
-    """The cells in order, the ids, and per row its subject, whether it opens an episode, and its time."""
-    if frame.empty:
-        raise InputError("The table has no rows. Check the file and any filter applied to it.")
-    unsorted = Cells(frame, np.arange(len(frame)), subject, time)
-    for name in (subject, time, *_names(episode)):
-        unsorted.refuse(
-            name, frame[name].isna().to_numpy(), "it may not be missing. Fill it or remove the row."
-        )
-    times = unsorted.times()
-    ids = frame[subject]
-    if isinstance(ids.dtype, pd.CategoricalDtype):
-        ids = ids.astype(ids.cat.categories.dtype)
-    subject_of, subject_ids = _in_order(ids)
-    within = _in_order(frame[episode])[0] if episode else np.zeros(len(frame), dtype=int)
-    order = np.lexsort((times, within, subject_of))
-    cells, subject_of, times = Cells(frame, order, subject, time), subject_of[order], times[order]
-    first = np.append(True, (np.diff(subject_of) != 0) | (np.diff(within[order]) != 0))
-    repeated = np.append(False, np.diff(times) == 0) & ~first
-    cells.refuse(time, repeated, "this time is repeated. Keep one row per time, or name an episode column.")
-    return cells, pd.Index(subject_ids, name="subject"), subject_of, first, times
-
-
-def _in_order(ids: "pd.Series[Any]") -> tuple[Ints, "pd.Index[Any]"]:
-    """Positions and sorted ids. Digits sort as numbers, so that padding with zeros changes no fold."""
-    codes, found = pd.factorize(ids, sort=True)
-    if not all(isinstance(name, str) and name.isdecimal() for name in found):
-        return codes, found
-    order = sorted(range(len(found)), key=lambda i: int(found[i]))
-    return np.argsort(order)[codes], found[order]
-
-
-def _gaps(times: Floats, last: Flags, max_gap: float | None) -> Flags:
-    """Flag the rows whose successor comes more than one step later."""
-    if max_gap is not None and not max_gap > 0:
-        raise InputError(f"max_gap is {max_gap}. Give a positive time, or leave it out.")
-    spacing = np.append(np.diff(times), 0.0)
-    if max_gap is None and not last.all():
-        values, counts = np.unique(spacing[~last], return_counts=True)
-        common = values[counts >= 0.2 * counts.sum()]
-        max_gap = 1.5 * float(np.min([np.median(spacing[~last]), *common]))
-    return ~last & (spacing > (max_gap or 0.0))
-
-
-def _steps(times: Floats, first: Flags, gap: Flags) -> Ints:
-    """Each row's step in its episode. A gap is as many steps as fit into it, and at least two."""
-    spacing, lengths = np.append(np.diff(times), 0.0), np.ones(len(times), dtype=np.intp)
-    if gap.any():
-        single = ~gap & ~np.append(first[1:], True)
-        usual = np.median(spacing[single]) if single.any() else spacing[gap].min()
-        lengths[gap] = np.maximum(np.round(spacing[gap] / usual), 2)
-    before = np.cumsum(lengths) - lengths
-    return np.asarray(before - before[first][np.cumsum(first) - 1])
-
-
-def _leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Ints, dict[str, int]]:
-    """Per row, the first reason why it is no transition, or -1; and the count of each reason."""
-    why = np.select(list(reasons.values()), [REASONS.index(reason) for reason in reasons], -1)
-    keep = why < 0
-    counts = {REASONS[i]: int(count) for i, count in enumerate(np.bincount(why[~keep])) if count}
-    if not keep.any():
-        raise InputError(
-            f"No row makes a transition ({counts}). Each needs an action, a reward and a next state: "
-            "check the subject and time columns, or name next_state."
-        )
-    if ends.any() and not (ends & keep).any():
-        raise InputError(
-            "Every terminal row lacks its action or reward, so no end would be counted. "
-            "Flag the last row that has an action, the step that led to the end."
-        )
-    if lost := "; ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != NO_NEXT_ROW):
-        warnings.warn(f"Rows left out of the transitions: {lost}. See `left_out`.", stacklevel=3)
-    return why, counts
-
-
-def _states(
-    cells: Cells, state: list[str], following: list[str], groups: Sequence[Ints], blank: Flags, first: Flags
-) -> tuple[list[list[pd.DataFrame]], pd.DataFrame]:
-    """For each group of rows its states and next states, missing where ``blank``; and the initial states."""
-    pairs: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {}) for _ in groups]
-    initial = {}
-    for i, name in enumerate(state):
-        values = cells.state(name)
-        later = cells.state(following[i]) if following else values
-        if isinstance(values, pd.Categorical) or isinstance(later, pd.Categorical):
-            values, later = pd.Categorical(values), pd.Categorical(later)
-            levels = values.categories.union(later.categories, sort=False)
-            values, later = values.set_categories(levels), later.set_categories(levels)
-        initial[name] = values[first]
-        for rows, (now, then) in zip(groups, pairs, strict=True):
-            now[name] = values[rows]
-            then[name] = later[rows if following else np.minimum(rows + 1, len(blank) - 1)]
-            then[name][blank[rows]] = np.nan
-    frames = [[pd.DataFrame(columns, copy=False) for columns in pair] for pair in pairs]
-    return frames, pd.DataFrame(initial, copy=False)
-
-
-def _terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) -> Floats:
-    if isinstance(terminal_reward, str):
-        values = cells.numbers(terminal_reward)
-        cells.refuse(terminal_reward, ends & np.isnan(values), "a terminal row needs its terminal reward.")
-        return np.where(ends, values, 0.0)
-    if not np.isfinite(terminal_reward):
-        raise InputError(f"terminal_reward is {terminal_reward}. Give a finite number or a column's name.")
-    return np.where(ends, float(terminal_reward), 0.0)

@@ -1,0 +1,127 @@
+"""Put rows into episodes: their order, gaps, steps and next states, and which make no transition."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.columns import Cells, as_names
+from unseen.errors import InputError
+
+NO_NEXT_ROW = "last row of an episode, used only as a next state"
+GAP = "followed by a gap in time"
+NO_ACTION = "missing action"
+NO_REWARD = "missing reward"
+REASONS = (NO_NEXT_ROW, GAP, NO_ACTION, NO_REWARD)
+
+
+def sort_rows(
+    frame: pd.DataFrame, subject: str, time: str, episode: str | None
+) -> tuple[Cells, "pd.Index[Any]", Ints, Flags, Floats]:
+    """The cells in order, the ids, and per row its subject, whether it opens an episode, and its time."""
+    if frame.empty:
+        raise InputError("The table has no rows. Check the file and any filter applied to it.")
+    unsorted = Cells(frame, np.arange(len(frame)), subject, time)
+    for name in (subject, time, *as_names(episode)):
+        unsorted.refuse(
+            name, frame[name].isna().to_numpy(), "it may not be missing. Fill it or remove the row."
+        )
+    times = unsorted.times()
+    ids = frame[subject]
+    if isinstance(ids.dtype, pd.CategoricalDtype):
+        ids = ids.astype(ids.cat.categories.dtype)
+    subject_of, subject_ids = _in_order(ids)
+    within = _in_order(frame[episode])[0] if episode else np.zeros(len(frame), dtype=int)
+    order = np.lexsort((times, within, subject_of))
+    cells, subject_of, times = Cells(frame, order, subject, time), subject_of[order], times[order]
+    first = np.append(True, (np.diff(subject_of) != 0) | (np.diff(within[order]) != 0))
+    repeated = np.append(False, np.diff(times) == 0) & ~first
+    cells.refuse(time, repeated, "this time is repeated. Keep one row per time, or name an episode column.")
+    return cells, pd.Index(subject_ids, name="subject"), subject_of, first, times
+
+
+def _in_order(ids: "pd.Series[Any]") -> tuple[Ints, "pd.Index[Any]"]:
+    """Positions and sorted ids. Digits sort as numbers, so that padding with zeros changes no fold."""
+    codes, found = pd.factorize(ids, sort=True)
+    if not all(isinstance(name, str) and name.isdecimal() for name in found):
+        return codes, found
+    order = sorted(range(len(found)), key=lambda i: int(found[i]))
+    return np.argsort(order)[codes], found[order]
+
+
+def find_gaps(times: Floats, last: Flags, max_gap: float | None) -> Flags:
+    """Flag the rows whose successor comes more than one step later."""
+    if max_gap is not None and not max_gap > 0:
+        raise InputError(f"max_gap is {max_gap}. Give a positive time, or leave it out.")
+    spacing = np.append(np.diff(times), 0.0)
+    if max_gap is None and not last.all():
+        values, counts = np.unique(spacing[~last], return_counts=True)
+        common = values[counts >= 0.2 * counts.sum()]
+        max_gap = 1.5 * float(np.min([np.median(spacing[~last]), *common]))
+    return ~last & (spacing > (max_gap or 0.0))
+
+
+def count_steps(times: Floats, first: Flags, gap: Flags) -> Ints:
+    """Each row's step in its episode. A gap is as many steps as fit into it, and at least two."""
+    spacing, lengths = np.append(np.diff(times), 0.0), np.ones(len(times), dtype=np.intp)
+    if gap.any():
+        single = ~gap & ~np.append(first[1:], True)
+        usual = np.median(spacing[single]) if single.any() else spacing[gap].min()
+        lengths[gap] = np.maximum(np.round(spacing[gap] / usual), 2)
+    before = np.cumsum(lengths) - lengths
+    return np.asarray(before - before[first][np.cumsum(first) - 1])
+
+
+def leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Ints, dict[str, int]]:
+    """Per row, the first reason why it is no transition, or -1; and the count of each reason."""
+    why = np.select(list(reasons.values()), [REASONS.index(reason) for reason in reasons], -1)
+    keep = why < 0
+    counts = {REASONS[i]: int(count) for i, count in enumerate(np.bincount(why[~keep])) if count}
+    if not keep.any():
+        raise InputError(
+            f"No row makes a transition ({counts}). Each needs an action, a reward and a next state: "
+            "check the subject and time columns, or name next_state."
+        )
+    if ends.any() and not (ends & keep).any():
+        raise InputError(
+            "Every terminal row lacks its action or reward, so no end would be counted. "
+            "Flag the last row that has an action, the step that led to the end."
+        )
+    if lost := "; ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != NO_NEXT_ROW):
+        warnings.warn(f"Rows left out of the transitions: {lost}. See `left_out`.", stacklevel=3)
+    return why, counts
+
+
+def pair_states(
+    cells: Cells, state: list[str], following: list[str], groups: Sequence[Ints], blank: Flags, first: Flags
+) -> tuple[list[list[pd.DataFrame]], pd.DataFrame]:
+    """For each group of rows its states and next states, missing where ``blank``; and the initial states."""
+    pairs: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {}) for _ in groups]
+    initial = {}
+    for i, name in enumerate(state):
+        values = cells.state(name)
+        later = cells.state(following[i]) if following else values
+        if isinstance(values, pd.Categorical) or isinstance(later, pd.Categorical):
+            values, later = pd.Categorical(values), pd.Categorical(later)
+            levels = values.categories.union(later.categories, sort=False)
+            values, later = values.set_categories(levels), later.set_categories(levels)
+        initial[name] = values[first]
+        for rows, (now, then) in zip(groups, pairs, strict=True):
+            now[name] = values[rows]
+            then[name] = later[rows if following else np.minimum(rows + 1, len(blank) - 1)]
+            then[name][blank[rows]] = np.nan
+    frames = [[pd.DataFrame(columns, copy=False) for columns in pair] for pair in pairs]
+    return frames, pd.DataFrame(initial, copy=False)
+
+
+def terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) -> Floats:
+    if isinstance(terminal_reward, str):
+        values = cells.numbers(terminal_reward)
+        cells.refuse(terminal_reward, ends & np.isnan(values), "a terminal row needs its terminal reward.")
+        return np.where(ends, values, 0.0)
+    if not np.isfinite(terminal_reward):
+        raise InputError(f"terminal_reward is {terminal_reward}. Give a finite number or a column's name.")
+    return np.where(ends, float(terminal_reward), 0.0)
