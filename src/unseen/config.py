@@ -12,11 +12,13 @@ from pydantic_core import ErrorDetails
 
 from unseen.errors import InputError, suggest
 from unseen.evaluation.settings import (
+    HIDDEN_ACTION,
     EstimatorName,
     ModelSettings,
     Question,
     RehearsalSettings,
     SensitivitySettings,
+    default_estimators,
 )
 from unseen.expression import TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
@@ -36,8 +38,11 @@ SOURCE_SECTIONS = {
 INHERITED = {
     "seed": ("hospital", "truth", "surrogate", "model", "factors", "rehearsal"),
     "n_types": ("model", "factors"),
+    "record": ("model",),
 }
 """Top-level keys, and the sections whose key of the same name defaults to them."""
+WITH_EXACT_RECORD = {"n_types": 1, "analyses": ()}
+"""Defaults that differ when the record is exact: there is no EM, and no error to assume or to plant."""
 RESERVED_NAMES = ("benchmarks", "mlartifacts", "mlflow.db")
 SOFA_FOR_FLUID = 3
 
@@ -86,10 +91,15 @@ class StudyConfig(Question):
         default=(),
         description="The policies to evaluate. For sepsis, by default Always IV, No IV and SOFA-tailored.",
     )
+    record: Literal["uncertain", "exact"] = Field(
+        default="uncertain",
+        description="`exact` trusts the recorded action, as in a trial or a system that logs its own "
+        "decisions, and gives `drl` a real verdict.",
+    )
     estimators: Annotated[tuple[EstimatorName, ...], Field(min_length=1)] | None = Field(  # type: ignore[assignment]
         default=None,
-        description="By default `lure`, `posterior` and `drl`, and `corrected` when there are error rates "
-        "or a validated sample.",
+        description="By default `lure`, `posterior` and `drl`, and `corrected` when there are error rates, "
+        "a validated sample or a second record. With an exact record, `drl` alone.",
     )
     higher_is_better: bool | None = Field(  # type: ignore[assignment]
         default=None, description="False when the reward is a cost, as SOFA is. By default true for a table."
@@ -103,11 +113,14 @@ class StudyConfig(Question):
         default="auto", description="Splits into folds. `auto` takes three for a small log, and else one."
     )
     n_types: Annotated[int, Field(ge=1, le=12)] | Literal["auto"] = Field(
-        default="auto", description="Number of latent types. `auto` chooses it, and may answer one."
+        default="auto",
+        description="Number of latent types. `auto` chooses it, and may answer one. With an exact record the "
+        "default is 1.",
     )
     analyses: tuple[Literal["sensitivity", "rehearsal"], ...] = Field(
         default=("sensitivity", "rehearsal"),
-        description="What to run beside the estimates; `[]` is quickest.",
+        description="What to run beside the estimates; `[]` is quickest, and the default with an exact "
+        "record.",
     )
     columns: ColumnSettings | None = Field(default=None, description="Which column plays which part.")
     table: TableSettings = Field(description="How to read the file, where it cannot be worked out.")
@@ -128,10 +141,15 @@ class StudyConfig(Question):
         for name, field in cls.model_fields.items():
             if field.is_required() and filled.get(name) is None:
                 filled[name] = {}
+        if (
+            isinstance(filled["model"], Mapping)
+            and filled["model"].get("record", given.get("record")) == "exact"
+        ):
+            filled = WITH_EXACT_RECORD | filled
         for key, sections in INHERITED.items():
             for section in sections:
                 if isinstance(filled[section], Mapping):
-                    filled[section] = {key: given.get(key, cls.model_fields[key].default), **filled[section]}
+                    filled[section] = {key: filled.get(key, cls.model_fields[key].default), **filled[section]}
         return filled
 
     @field_validator("study")
@@ -162,18 +180,33 @@ class StudyConfig(Question):
                 raise ValueError(
                     f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1."
                 )
-        if "corrected" in (self.estimators or ()) and not self._can_correct():
-            raise ValueError("the estimator 'corrected' needs error_rates or a validated sample. Give one.")
+        self._check_estimators()
         if self.source in SEPSIS_SOURCES:
             self._check_sepsis()
         if self.source == "table":
             self._check_table()
+        if self.source == "persuasion" and self.model.record == "exact":
+            raise ValueError("source 'persuasion' corrects no record, and takes no record. Remove it.")
         unread = self.model_fields_set & {*Question.model_fields, "analyses", "n_repeats"}
         if self.source == "persuasion" and unread:
             raise ValueError(
                 f"source 'persuasion' learns its own policies, and takes no {min(unread)}. Remove it."
             )
         return self
+
+    def _check_estimators(self) -> None:
+        asked = self.estimators or ()
+        if self.model.record == "exact":
+            if hidden := [name for name in asked if name in HIDDEN_ACTION]:
+                raise ValueError(
+                    f"the estimator {hidden[0]!r} is for a record that may be wrong, but record is exact. "
+                    "Remove one of them."
+                )
+        elif "corrected" in asked and not (self._corrects_by_default() or self._has_proxy()):
+            raise ValueError(
+                "the estimator 'corrected' needs error_rates or a validated sample, or else a second record "
+                "or a proxy. Give one."
+            )
 
     def _check_table(self) -> None:
         if self.columns is None:
@@ -219,10 +252,23 @@ class StudyConfig(Question):
             PolicyConfig(name="SOFA-tailored", action=f"sofa >= {SOFA_FOR_FLUID}"),
         )
 
-    def _can_correct(self) -> bool:
+    def _estimators(self) -> tuple[str, ...]:
+        if self.estimators:
+            return self.estimators
+        if self.model.record == "exact":
+            return default_estimators("exact", has_second_record=False)
+        return ("lure", "posterior", *["corrected"] * self._corrects_by_default(), "drl")
+
+    def _has_proxy(self) -> bool:
+        if self.source in SEPSIS_SOURCES:
+            return bool(self.surrogate.proxies)
+        return bool(self.columns and self.columns.proxies)
+
+    def _corrects_by_default(self) -> bool:
         if self.source in SEPSIS_SOURCES:
             return self.error_rates is not None or self.surrogate.checked_share > 0
-        return self.error_rates is not None or bool(self.columns and self.columns.validated_action)
+        compared = self.columns and (self.columns.validated_action or self.columns.second_record)
+        return self.error_rates is not None or bool(compared)
 
     def settings(self) -> dict[str, Any]:
         """The keys that this source reads, as JSON values with the defaults filled in.
@@ -234,12 +280,7 @@ class StudyConfig(Question):
         question["policies"] = [
             [policy.name, policy.probabilities or policy.action] for policy in self._policies()
         ]
-        question["estimators"] = self.estimators or [
-            "lure",
-            "posterior",
-            *["corrected"] * self._can_correct(),
-            "drl",
-        ]
+        question["estimators"] = list(self._estimators())
         if self.higher_is_better is None:
             question["higher_is_better"] = self.source not in SEPSIS_SOURCES
         unread = self.unread_sections()

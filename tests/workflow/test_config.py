@@ -56,7 +56,15 @@ def policy(**keys):
         (policy(probabilities=[0.5, 0.6]), "sum to 1"),
         (policy(probabilities=[0.2, 0.3, 0.5]), "a list of 2"),
         (policy(action="type == 1") | {"n_types": 1}, "names a type"),
-        ({"estimators": ["corrected"]}, "needs error_rates or a validated sample"),
+        (
+            {"estimators": ["corrected"], "surrogate": {"proxies": []}},
+            "needs error_rates or a validated sample",
+        ),
+        ({"record": "exakt"}, "The nearest valid choice is 'exact'."),
+        ({"record": "exact", "estimators": ["drl", "lure"]}, "'lure' is for a record that may be wrong"),
+        ({"source": "persuasion", "data": "corpus", "record": "exact"}, "takes no record"),
+        (TABLE | {"columns": COLUMNS | {"propensity": 75}}, "propensity holds 75. A chance is from 0 to 1."),
+        (TABLE | {"second_record": "emar"}, "The nearest valid choice is 'columns.second_record'."),
         ({"error_rates": [[1.0]]}, "error_rates"),
         ({"study": "../elsewhere"}, "cannot name a folder"),
         ({"data": "visits.csv"}, "Set source as well"),
@@ -127,10 +135,28 @@ def test_sections_inherit_the_seed_and_the_number_of_types():
         ({}, False),
         ({"error_rates": [[0.9, 0.1], [0.2, 0.8]]}, True),
         ({"surrogate": {"mode": "as_charted"}}, True),
+        (TABLE | policy(action=1) | {"columns": COLUMNS | {"second_record": "emar"}}, True),
+        (TABLE | policy(action=1) | {"columns": COLUMNS | {"proxies": ["level"]}}, False),
     ],
 )
 def test_corrected_joins_the_default_estimators_when_it_can_run(given, corrects):
     assert ("corrected" in read_config(given).settings()["question"]["estimators"]) == corrects
+
+
+@pytest.mark.parametrize("exact", [{"record": "exact"}, {"model": {"record": "exact"}}])
+def test_an_exact_record_runs_drl_alone_unless_more_is_asked_for(exact):
+    found = read_config(exact).settings()
+    assert (found["model"]["record"], found["question"]["estimators"]) == ("exact", ["drl"])
+    assert (found["model"]["n_types"], found["factors"]["n_types"], found["analyses"]) == (1, 1, [])
+    more = {"n_types": 2, "analyses": ["sensitivity"], "estimators": ["corrected"]}
+    found = read_config(exact | more).settings()
+    assert (found["model"]["n_types"], found["analyses"]) == (2, ["sensitivity"])
+
+
+def test_an_uncertain_record_has_every_default():
+    found = read_config({}).settings()
+    assert found["question"]["estimators"] == ["lure", "posterior", "drl"]
+    assert (found["model"]["n_types"], found["analyses"]) == ("auto", ["sensitivity", "rehearsal"])
 
 
 def test_the_manual_lists_every_key_and_no_other():

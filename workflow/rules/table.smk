@@ -43,7 +43,7 @@ rule check:
 rule describe_table:
     """Put the protocol and the table into words and counts, for the report."""
     input:
-        study.plan("describe_table", "columns", "question.higher_is_better"),
+        study.plan("describe_table", "columns", "question.higher_is_better", "model.record"),
         "<results>/transitions.safetensors",
         "<results>/reading.json",
     output:

@@ -12,5 +12,6 @@ from unseen.storage import read_json, write_json
 def run(job: Job) -> None:
     notes = tuple(read_json(job.input("reading.json"))["notes"])
     columns, question = ColumnSettings(**job.settings["columns"]), job.settings["question"]
-    description = describe(read_log(job), columns, notes, question["higher_is_better"])
+    exact = job.settings["model"]["record"] == "exact"
+    description = describe(read_log(job), columns, notes, question["higher_is_better"], exact)
     write_json(asdict(description), job.output("description.json", shareable=True))

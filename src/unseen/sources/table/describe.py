@@ -8,7 +8,11 @@ from unseen.transitions import Transitions
 
 
 def describe(
-    log: Transitions, columns: ColumnSettings, notes: Sequence[str], higher_is_better: bool
+    log: Transitions,
+    columns: ColumnSettings,
+    notes: Sequence[str],
+    higher_is_better: bool,
+    exact: bool = False,
 ) -> StudyDescription:
     gap = "1.5 times the usual spacing" if columns.max_gap is None else f"{columns.max_gap:g}"
     steps = (
@@ -25,13 +29,11 @@ def describe(
             f"An episode ends where {columns.terminal} is true. Every later step is then worth "
             f"{after}. Other episodes only stop being observed."
         )
-    record = f"The action is taken from {columns.action}, which may be wrong."
-    if columns.validated_action:
-        record += (
-            f" It was checked for {(log.validated_action >= 0).sum():,} steps, in {columns.validated_action}."
-        )
-    if columns.proxies:
-        record += f" Its other traces are {_listed(columns.proxies)}."
+    action = f"One of {_listed(log.action_labels)}."
+    if columns.propensity is not None:
+        given = columns.propensity if isinstance(columns.propensity, tuple) else (columns.propensity,)
+        whose = "each" if len(given) > 1 else log.action_labels[1]
+        action += f" The chance of {whose} is known by design: {_listed(given)}."
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
         title=f"Policies for {columns.action}",
@@ -43,13 +45,26 @@ def describe(
             "Time zero": f"The first row of each {columns.episode or 'subject'}.",
             "Steps": steps,
             "State": f"{_listed(columns.state)}, taken to precede the action and to hold all confounders.",
-            "Action": f"One of {_listed(log.action_labels)}.",
+            "Action": action,
             "Outcome": f"{columns.reward}, after each action. {direction} is better.",
             "How episodes end": ends,
-            "Record": record,
+            "Record": f"The action is taken from {columns.action}." if exact else _doubted(log, columns),
         },
         notes=tuple(notes),
     )
+
+
+def _doubted(log: Transitions, columns: ColumnSettings) -> str:
+    record = f"The action is taken from {columns.action}, which may be wrong."
+    if columns.validated_action:
+        record += (
+            f" It was checked for {(log.validated_action >= 0).sum():,} steps, in {columns.validated_action}."
+        )
+    if log.second_record is not None:
+        record += f" {columns.second_record} is a second record of {(log.second_record >= 0).sum():,} steps."
+    if columns.proxies:
+        record += f" Its other traces are {_listed(columns.proxies)}."
+    return record
 
 
 def _listed(names: Sequence[object], most: int = 30) -> str:

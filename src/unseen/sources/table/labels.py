@@ -78,7 +78,7 @@ def read_state(column: Column, numbers: NumberReader, categorical: bool) -> Cell
 def read_actions(
     columns: Sequence[Column], numbers: NumberReader, listed: Sequence[Any] | None
 ) -> tuple[list[Cells], list[Any] | None]:
-    """The recorded and the validated actions under one set of labels, and their order if it is known."""
+    """Every record of the action under one set of labels, and their order if it is known."""
     if listed is not None:  # a listed number is no code, and any other is refused below
         numbers = replace(numbers, codes=replace(numbers.codes, doubted=()))
     kinds = [column.cells.dtype for column in columns]
@@ -87,6 +87,7 @@ def read_actions(
     )
     if not is_ordered and not all(kind.kind in "biuf" for kind in kinds):
         columns = [column.spelt() for column in columns]  # an unordered categorical is text like any other
+    size = len(columns[0].cells)
     stored = [pd.Series(np.nan, c.cells.index) if c.numbers is None else c.numbers for c in columns]
     joined = Column(
         " or ".join(column.name for column in columns),
@@ -94,7 +95,7 @@ def read_actions(
         np.concatenate([column.rows for column in columns]),
         pd.concat(stored, ignore_index=True),
     )
-    cells, order = (joined.cells, None) if is_ordered else _action_labels(joined, numbers, listed)
+    cells, order = (joined.cells, None) if is_ordered else _action_labels(joined, numbers, listed, size)
     if listed is None:
         _refuse_slips(joined, cells)
     else:
@@ -103,13 +104,13 @@ def read_actions(
         if (unlisted := cells.notna() & ~cells.isin(order)).any():
             nearest = suggest(cells[unlisted].iloc[0], order)
             joined.refuse(unlisted, f"it is not in `columns.actions`. Correct it or list it. {nearest}")
-    size = len(columns[0].cells)
     return [cells[i * size : (i + 1) * size].reset_index(drop=True) for i in range(len(columns))], order
 
 
 def _action_labels(
-    column: Column, numbers: NumberReader, listed: Sequence[Any] | None
+    column: Column, numbers: NumberReader, listed: Sequence[Any] | None, size: int
 ) -> tuple[Cells, list[Any] | None]:
+    """The first ``size`` cells are the record that the policies speak of; the rest are other records."""
     if not column.is_text:
         return numbers.read(column), None
     named = {str(label).lower() for label in listed or ()}
@@ -119,7 +120,8 @@ def _action_labels(
         return numbers.read(doses), None
     if (coded := _coded(doses, NO_AND_YES)) is not None and coded.nunique() == 2:
         # Y, yes and 1 are one action, known by its commonest spelling. TRUE and FALSE are 1 and 0.
-        order: list[Any] = [doses.cells[coded == code].mode()[0] for code in (0, 1)]
+        own = coded.where(coded.index < size) if coded[:size].nunique() == 2 else coded
+        order: list[Any] = [doses.cells[own == code].mode()[0] for code in (0, 1)]
         if {label.lower() for label in order} & {*TRUTH, "0", "1"}:
             return coded, None
         return coded.map(dict(enumerate(order))), order

@@ -83,7 +83,7 @@ def _convert(
 ) -> tuple[pd.DataFrame, list[object] | None]:
     cells = sheet.columns
     ids = [name for name in (roles.subject, roles.episode) if name]
-    acted = [name for name in (roles.action, roles.validated_action) if name]
+    acted = [name for name in (roles.action, roles.validated_action, roles.second_record) if name]
     flags = [name for name in (roles.terminal, *roles.measured) if name]
     for name in (*ids, roles.time):
         cells[name].refuse(cells[name].cells.isna(), "every row needs one. Fill it in, or remove the row.")
@@ -99,6 +99,8 @@ def _convert(
             continue
         if name in (roles.reward, roles.terminal_reward, *flags):
             frame[name] = read_flags(column, numbers)
+        elif name in roles.propensity_columns:
+            frame[name] = numbers.read(column)
         else:
             twins = {
                 a for pair in zip(roles.state, roles.next_state, strict=False) if name in pair for a in pair
@@ -106,7 +108,7 @@ def _convert(
             frame[name] = read_state(column, numbers, bool({name, *twins} & {*table.categorical}))
     if roles.terminal:
         frame[roles.terminal] = _empty_means_no(frame[roles.terminal], cells[roles.terminal])
-    for name in (*roles.state, roles.action, roles.reward):
+    for name in (*roles.state, roles.action, roles.reward, *filter(None, [roles.second_record])):
         if frame[name].isna().all():
             raise InputError(
                 f"Column {name!r} has no values. If they are formulas, open and save the workbook."

@@ -46,6 +46,14 @@ class ColumnSettings(BaseModel):
     validated_action: str | None = Field(
         default=None, description="The true action where it was checked, and empty elsewhere."
     )
+    second_record: str | None = Field(
+        default=None, description="Another system's record of the same action. It may be empty."
+    )
+    propensity: float | str | tuple[float | str, ...] | None = Field(
+        default=None,
+        description="A trial's known chance of the second of two actions, as a number or a column; "
+        "or a list with one for each action.",
+    )
     record_derived: Names = Field(
         default=(), description="State columns computed from the recorded action, such as the last dose."
     )
@@ -63,15 +71,27 @@ class ColumnSettings(BaseModel):
     @property
     def names(self) -> tuple[str, ...]:
         """Every column that is read, once each."""
-        single = (self.episode, self.terminal, self.terminal_reward, self.validated_action)
+        single = (
+            self.episode,
+            self.terminal,
+            self.terminal_reward,
+            self.validated_action,
+            self.second_record,
+        )
         named = (self.subject, self.time, *self.state, self.action, self.reward)
         named += (*self.next_state, *self.proxies, *self.measured, *(n for n in single if isinstance(n, str)))
-        return tuple(dict.fromkeys(named))
+        return tuple(dict.fromkeys((*named, *self.propensity_columns)))
 
-    @field_validator("terminal_reward", mode="before")
+    @property
+    def propensity_columns(self) -> tuple[str, ...]:
+        return tuple(part for part in _as_list(self.propensity) if isinstance(part, str))
+
+    @field_validator("terminal_reward", "propensity", mode="before")
     @classmethod
     def _number_if_possible(cls, value: Any) -> Any:
         """Values given with ``--config`` arrive as text."""
+        if isinstance(value, list | tuple):
+            return [cls._number_if_possible(part) for part in value]
         try:
             return float(value)
         except (TypeError, ValueError):
@@ -83,6 +103,9 @@ class ColumnSettings(BaseModel):
             raise ValueError("subject, time, action and reward must be four different columns.")
         if self.terminal_reward != 0 and self.terminal is None:
             raise ValueError("terminal_reward is given, but no terminal column says where it applies.")
+        for part in _as_list(self.propensity):
+            if not isinstance(part, str) and not 0 <= part <= 1:
+                raise ValueError(f"propensity holds {part:g}. A chance is from 0 to 1.")
         for name in self.record_derived:
             if name not in self.state:
                 raise ValueError(
