@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unseen import __version__
+from unseen.cli.record import RecordKnowledge
 from unseen.errors import InputError
 from unseen.sources.mimic.fetch import CREDIT, DEMO_URL, fetch_demo
 
@@ -25,6 +26,20 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--data", type=Path, metavar="FILE", help="your table; by default the simulated hospital"
     )
+    known = init.add_argument_group(
+        "what you know about your table's record", "At a terminal, these are asked for if none is given."
+    )
+    known.add_argument("--record", choices=["exact", "uncertain"], help="whether it is always what was done")
+    known.add_argument(
+        "--error-rates",
+        type=float,
+        nargs=2,
+        metavar=("MISS", "FALSE"),
+        help="the share of treatments that go unrecorded, and of other steps that are recorded as treated",
+    )
+    known.add_argument("--validated-action", metavar="COLUMN", help="the true action, where it was checked")
+    known.add_argument("--second-record", metavar="COLUMN", help="another system's record of the action")
+    known.add_argument("--proxy", action="append", metavar="COLUMN", help="a trace of the action; repeatable")
     check = command("check", "check a study's configuration and data, and fit nothing")
     check.add_argument(
         "study", type=Path, nargs="?", help="a configuration file or its folder; by default here"
@@ -38,12 +53,24 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _known(arguments: argparse.Namespace) -> RecordKnowledge | None:
+    """None if no flag says anything about the record."""
+    known = RecordKnowledge(
+        exact=arguments.record == "exact",
+        rates=tuple(arguments.error_rates) if arguments.error_rates else None,
+        validated_action=arguments.validated_action,
+        second_record=arguments.second_record,
+        proxies=tuple(arguments.proxy or ()),
+    )
+    return known if arguments.record or known != RecordKnowledge() else None
+
+
 def _run(arguments: argparse.Namespace) -> None:
     """Each command imports what it needs, so that `--version` and `--help` answer at once."""
     if arguments.command == "init":
         from unseen.cli.init import init_study
 
-        init_study(arguments.folder, arguments.data)
+        init_study(arguments.folder, arguments.data, _known(arguments))
     elif arguments.command == "check":
         from unseen.cli.check import check_study
 

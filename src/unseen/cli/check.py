@@ -63,6 +63,7 @@ def _check_table(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
     """Returns the doubts about state columns that may give the future away."""
     import numpy as np
 
+    from unseen.cli.record_summary import summarise_record
     from unseen.evaluation.task import EvaluationTask
     from unseen.folds import assign_folds
     from unseen.policy import parse_policy
@@ -82,6 +83,7 @@ def _check_table(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
         f"A {'higher' if question.higher_is_better else 'lower'} {settings['columns']['reward']} is better.",
         *(f"Left out: {count:,} rows, {reason}." for reason, count in log.left_out.items()),
         *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
+        *summarise_record(log, read_model(settings).record == "exact", question.error_rates is not None),
     ]
     print(f"{path}: {len(log):,} steps of {log.n_subjects:,} subjects.", *lines, sep="\n  ")
     assign_folds(log, settings["n_folds"])

@@ -3,9 +3,11 @@
 import json
 import os
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unseen.cli.record import RecordKnowledge, ask_about_record
 from unseen.errors import InputError
 from unseen.planning.snakefile import installed_snakefile
 from unseen.storage import atomic, write_csv
@@ -56,8 +58,10 @@ columns:
 {columns}
   # terminal: died     # flags a row whose step truly ends the episode
   # terminal_reward: 0 # the reward of every step after such an end
-  # proxies: [level]   # other traces of the action, in neither state nor reward
-{unused}
+  # propensity: 0.5    # a trial's known chance of the second action: a number or a column
+{other_columns}{unused}
+{record}
+
 higher_is_better: true  # false if the reward is a cost
 gamma: 0.9  # each step counts this much less than the one before
 
@@ -79,16 +83,27 @@ MEANINGS = {
     "next_state": "the state after the action",
     "action": "what the record says was done",
     "reward": "the outcome that followed the action",
+    "validated_action": "the true action where it was checked, and empty elsewhere",
+    "second_record": "another system's record of the action; may be empty",
+    "proxies": "other traces of the action, in neither state nor reward",
 }
+EXAMPLES = {"validated_action": "checked", "second_record": "pharmacy", "proxies": "[level]"}
 UNKNOWN = "CHOOSE A COLUMN"
 
 
-def init_study(folder: Path, data: Path | None) -> None:
+def init_study(folder: Path, data: Path | None, known: RecordKnowledge | None = None) -> None:
+    """If nothing is ``known`` of a table's record, and someone is at the terminal, ask."""
+    if data is None and known is not None:
+        raise InputError("What is known about the record belongs to your own table. Name it with --data.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the study.")
     for name in ("Snakefile", "config.yaml"):
         _refuse_to_overwrite(folder / name)
-    body, unused = (SIMULATED, {}) if data is None else _table_config(folder, data)
+    if known is None and data is not None and data.is_file() and sys.stdin.isatty() and sys.stdout.isatty():
+        known = ask_about_record()
+    body, unused = (
+        (SIMULATED, {}) if data is None else _table_config(folder, data, known or RecordKnowledge())
+    )
     heading = HEADING.format(reference=Path(installed_snakefile()).parent / "config" / "README.md")
     for name, text in (("config.yaml", heading + body), ("Snakefile", SNAKEFILE)):
         with atomic(folder / name) as scratch:
@@ -98,6 +113,8 @@ def init_study(folder: Path, data: Path | None) -> None:
         print(f"\n{body[body.index('columns:') : body.index('  # terminal:')]}")
         for name, reason in unused.items():
             print(f"Left out of the state: {_quoted(name)}, {reason}.")
+        if known is None:
+            print("The record is taken to be uncertain. config.yaml shows how to say what you know of it.")
         print("Correct these in config.yaml, set higher_is_better there, and list your policies.")
     print(f"Then:\n  cd {shlex.quote(str(folder))}\n  unseen check\n  snakemake --cores 2")
 
@@ -121,14 +138,20 @@ def _quoted(value: object) -> str:
     return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
 
 
-def _table_config(folder: Path, data: Path) -> tuple[str, dict[str, str]]:
+def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str, dict[str, str]]:
     """The configuration, and why each column that it does not use was left out."""
     from unseen.sources.table.propose import propose
 
-    found = propose(data)
+    found = propose(data, known.columns)
+    if known.rates and len(found.actions) > 2:
+        raise InputError(
+            f"Two error rates describe two actions, and there are {len(found.actions)}. Leave them out here, "
+            "and write the whole matrix as `error_rates` in config.yaml."
+        )
     relative = os.path.relpath(data.resolve(), folder.resolve())
     chosen: dict[str, object] = {role: UNKNOWN for role in ("subject", "time", "action", "reward")}
     chosen |= found.roles | {"state": found.state or [UNKNOWN], "next_state": found.next_state}
+    chosen |= {role: getattr(known, role) for role in EXAMPLES}
     columns = [
         f"  {role}: {_quoted(chosen[role])}  # {meaning}{' (a guess)' * (role in found.guessed)}"
         for role, meaning in MEANINGS.items()
@@ -137,12 +160,31 @@ def _table_config(folder: Path, data: Path) -> tuple[str, dict[str, str]]:
     text = TABLE.format(
         data=_quoted(str(data.resolve()) if relative.startswith("../..") else relative),
         columns="\n".join(columns),
+        other_columns="".join(
+            f"  # {role}: {example}  # {MEANINGS[role]}\n"
+            for role, example in EXAMPLES.items()
+            if not (chosen[role] or known.exact)
+        ),
+        record="\n".join(_record(known)),
         unused="".join(
             f"  # Not used: {_quoted(name)}, {reason}.\n" for name, reason in found.unused.items()
         ),
         policies="\n".join(_policies(found)),
     )
     return text, found.unused
+
+
+def _record(known: RecordKnowledge) -> list[str]:
+    if known.exact:
+        return ["record: exact  # or uncertain, if the recorded action may not be what was done"]
+    rates = f"error_rates: {known.matrix}" if known.matrix else "# error_rates: [[0.95, 0.05], [0.2, 0.8]]"
+    lines = [
+        "record: uncertain  # or exact, if the recorded action is always what was done",
+        f"{rates}  # if known: for each true action, the share recorded as each",
+    ]
+    if known.proxies:
+        lines.append("estimators: [lure, corrected, drl]  # corrected learns the rates from the proxy")
+    return lines
 
 
 def _policies(found: "Proposal") -> list[str]:

@@ -1,16 +1,16 @@
 """Propose which column plays which part, from the columns' names and contents. The user has the last word."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from unseen.action_labels import MAX_ACTIONS, action_labels
-from unseen.errors import InputError
+from unseen.errors import InputError, suggest
 from unseen.sources.table.column import Cells
 from unseen.sources.table.foresight import find_foresight, is_row_number
 from unseen.sources.table.header import plain, words_of
@@ -44,9 +44,15 @@ class Proposal:
     actions: tuple[Any, ...]
 
 
-def propose(path: Path) -> Proposal:
+def propose(path: Path, taken: Sequence[str] = ()) -> Proposal:
+    """``taken`` are the columns to which the user has already given a part."""
     with naming(path):
         sheet = read_columns(path, (), TableSettings())
+        for name in taken:
+            if plain(name) not in map(plain, sheet.columns):
+                raise InputError(f"There is no column {name!r}. {suggest(name, sheet.columns)}")
+    free = {name: column for name, column in sheet.columns.items() if plain(name) not in map(plain, taken)}
+    sheet = replace(sheet, columns=free)
     cells = {name: column.cells for name, column in sheet.columns.items()}
     numbers = NumberReader.for_file(sheet.columns.values(), sheet.decimal, TableSettings(missing=()))
     states: dict[str, Cells] = {}
