@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 from unseen.evaluation.results import Rehearsal
-from unseen.report.answer import answer, tipping_sentence
+from unseen.report.answer import answer
 from unseen.report.blocks import Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
 from unseen.report.glance import pointers
 from unseen.report.sections import robustness, types
 from unseen.report.sections.design import strategy
 from unseen.report.sections.intervals import true_value
+from unseen.report.suppositions import tipping_sentence
 
 
 def table(page, name):

@@ -63,7 +63,7 @@ rule surrogate:
 rule describe:
     """Put the protocol and the cohort into words and counts, for the report."""
     input:
-        study.plan("describe", "source", "cohort", "surrogate"),
+        study.plan("describe", "source", "cohort", "surrogate", "model.record"),
         "<results>/cohort.parquet",
         "<results>/steps.parquet",
         "<results>/attrition.csv",

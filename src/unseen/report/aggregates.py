@@ -14,16 +14,22 @@ MIN_GROUP = 11
 WITHHELD = "withheld"
 
 
-def shown_groups(sizes: Ints) -> Flags:
+def shown_groups(sizes: Ints, least: int = MIN_GROUP) -> Flags:
     """Which groups may be described, given how many subjects each holds.
 
     If the withheld groups are together still small, the next smallest is withheld too: otherwise
     subtracting from the total would give them away.
     """
-    shown = sizes >= MIN_GROUP
-    if 0 < sizes[~shown].sum() < MIN_GROUP and shown.any():
+    shown = sizes >= least
+    if 0 < sizes[~shown].sum() < least and shown.any():
         shown[np.flatnonzero(shown)[sizes[shown].argmin()]] = False
     return shown
+
+
+def shown_bands(log: Transitions, steps: "pd.Series[int]") -> Flags:
+    """For groups known only by their steps, which must be more than a few subjects alone could give."""
+    longest = np.sort(np.bincount(log.subject))[::-1][: MIN_GROUP - 1]
+    return shown_groups(steps.to_numpy(), int(longest.sum()) + 1)
 
 
 def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:

@@ -1,23 +1,48 @@
-"""The first screen: which estimate answers the question, and what it allows one to say.
+"""The first screen: what the leading estimator says, or else what follows if the record is exact.
 
-Policies are compared only on estimates that allow for a wrong record and are not `violated`.
+Policies are compared only on estimates that are neither `violated` nor `naive`.
 """
 
-import math
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
-import pandas as pd
-
-from unseen.evaluation.results import USABLE, USUAL_CARE, VERDICTS
-from unseen.evaluation.tipping import TippingPoint
+from unseen.evaluation.results import USABLE
+from unseen.report.collect import what_to_collect
+from unseen.report.comparisons import (
+    Ranking,
+    Row,
+    against_each,
+    believable,
+    clear,
+    difference,
+    favours_policy,
+    leading_estimator,
+    main_advice,
+    main_reason,
+    named,
+    rows_of,
+)
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, plain, quoted, type_name
+from unseen.report.suppositions import (
+    INDEPENDENT_ERRORS,
+    assumes_independent_errors,
+    if_correlated,
+    if_exact,
+    tipping_point,
+    tipping_points,
+    tipping_sentence,
+)
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, percent, quoted, type_name
 
-Row = dict[Any, Any]
-MOST_DETAILS = 3
 FEW_SUBJECTS = 20
 """Below this, an interval clustered by subject is not to be relied on."""
+
+
+@dataclass(frozen=True)
+class IfExact:
+    """The verdict on an answer that supposes the record to be exact."""
+
+    verdict: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -27,196 +52,104 @@ class Answer:
     verdict: str
     reason: str
     estimator: str | None
-    """Whose verdict this is; None when every estimator that ran trusts the record."""
+    """Whose verdict this is; None when the record may be wrong, and every estimator that ran trusts it."""
     advice: str = ""
-
-
-def believable(row: Row) -> bool:
-    """Whether an estimate or a contrast may enter a comparison."""
-    return row["verdict"] in ("supported", "weak") and math.isfinite(row["upper"] - row["lower"])
-
-
-def clear(contrast: Row) -> bool:
-    return bool(contrast["lower"] > 0 or contrast["upper"] < 0)
-
-
-def favours_policy(study: Study, contrast: Row) -> bool:
-    return bool(contrast["difference"] < 0) == study.description.lower_is_better
-
-
-def leading_estimator(study: Study) -> str | None:
-    """The estimator with the best verdicts. Its values and their precision play no part in the choice.
-
-    Ties go to the fewest assumptions, except that with several types the joint model comes first.
-    """
-    order = ["corrected", "lure"]
-    order.insert(0 if study.evaluation.types.n_types > 1 else 2, "posterior")
-
-    def objections(estimator: str) -> tuple[int, int]:
-        rows = _rows(study.evaluation.estimates, estimator)
-        return sum(not believable(row) for row in rows), sum(row["verdict"] == "weak" for row in rows)
-
-    return min((name for name in order if name in study.estimators), key=objections, default=None)
+    if_exact: IfExact | None = None
+    """Set when the headline and the details are conditional. ``verdict`` then says why they must be."""
+    collect: str = ""
+    """What further data would give an answer without that condition."""
 
 
 def answer(study: Study) -> Answer:
     estimator = leading_estimator(study)
     if estimator is None:
         reason = (
-            "Every estimator that ran takes the record as true. Add lure, or add corrected with the "
-            "record's error rates (the identity matrix, if the record is known to be exact)."
+            "Every estimator that ran takes the record as true. Add lure or corrected, or, if the record is "
+            "known to be exact, set record to exact."
         )
         headline = "No estimate here allows for errors in the record, so no policy is ranked."
-        return Answer(headline, tuple(_what_remains(study)), "naive", reason, None)
+        return _without_correction(study, Answer(headline, (), "naive", reason, None))
 
-    rows = _rows(study.evaluation.estimates, estimator)
-    usable = [row for row in rows if believable(row)]
-    if not usable:
-        headline = "These data cannot say " + (
-            "which policy is best." if len(rows) > 1 else f"what {quoted(rows[0]['policy'])} would achieve."
-        )
-        details = ["No policy is ranked, because no estimate passed its checks.", *_what_remains(study)]
-        return _doubted(study, headline, details, rows, "violated")
-
-    sign = 1 if study.description.lower_is_better else -1
-    best, *others = sorted(usable, key=lambda row: sign * row["value"])
-    contrasts = _against(study.evaluation.contrasts, estimator, best["policy"])
-    against = [contrasts[other["policy"]] for other in others]
-    refused = [row["policy"] for row in rows if not believable(row)]
-    if doubted := [row for row in against if not believable(row)]:
-        headline = "These data cannot say which policy is best."
-        details = ["No policy is ranked, because a comparison failed its checks.", *_what_remains(study)]
-        return _doubted(study, headline, details, doubted, "violated")
-
-    usual = [r for r in _rows(study.evaluation.versus_usual_care, estimator) if r["policy"] == best["policy"]]
-    shown = [*against[:MOST_DETAILS], *filter(believable, usual)]
-    value = study.scale.interval(best["value"], best["lower"], best["upper"])
-    details = [f"{quoted(best['policy'])} gives a {study.value_name} of {value}."]
-    details += [f"Against {named(row['versus'])}: {difference(study, row)}." for row in shown]
-    if refused:
-        details.append(f"Not ranked, because a check failed: {listed(map(quoted, refused))}.")
-    if study.reads_type(best["policy"]):
-        details.append(
-            f"{quoted(best['policy'])} needs the type from the start, so its value is an upper bound."
-        )
-    details += _harmed(study, estimator, best["policy"]) + _personalising(study)
-    if others:
-        details += _tipping(study, against[0])
-    details += _disagreement(study, estimator)
-
-    doubts = [row for row in [best, *others, *against] if row["verdict"] == "weak"]
-    headline = _headline(
-        study, best, against, partial=bool(refused), hedge="On weak evidence, " if doubts else ""
-    )
-    if doubts:
-        return _doubted(study, headline, details, doubts, "weak")
-    return Answer(headline, tuple(details), "supported", VERDICT_MEANINGS["supported"], estimator)
+    evaluation = study.evaluation
+    estimates, contrasts = rows_of(evaluation.estimates, estimator), rows_of(evaluation.contrasts, estimator)
+    ranking = Ranking.of(study, estimates, contrasts)
+    advice = main_advice(study, ranking.doubts) if ranking.doubts else ""
+    headline = capitalised(ranking.headline(study))
+    found = Answer(headline, (), ranking.verdict, _reason(ranking), estimator, advice)
+    if ranking.best is not None:
+        return replace(found, details=_details(study, estimator, ranking))
+    cause = "a comparison failed" if any(map(believable, estimates)) else "no estimate passed"
+    found = replace(found, details=(f"No policy is ranked, because {cause} its checks.",))
+    if study.exact:
+        return replace(found, details=(*found.details, _usual_care(study)))
+    return _without_correction(study, found)
 
 
-def _doubted(study: Study, headline: str, details: list[str], rows: list[Row], verdict: str) -> Answer:
-    """With the reason and the advice of the check that decided most of these rows."""
-    row, checks = _most_objected(rows), study.evaluation.diagnostics
-    advice = checks.loc[(checks["id"] == row["check_id"]) & (checks["status"] == verdict), "advice"]
-    return Answer(
-        headline, tuple(details), verdict, main_reason(rows), row["estimator"], plain(next(iter(advice), ""))
-    )
+def _reason(ranking: Ranking) -> str:
+    return main_reason(ranking.doubts) if ranking.doubts else VERDICT_MEANINGS["supported"]
 
 
-def named(policy: str) -> str:
-    return policy if policy == USUAL_CARE else quoted(policy)
+def _details(study: Study, estimator: str, ranking: Ranking) -> tuple[str, ...]:
+    assert ranking.best is not None
+    best = ranking.best["policy"]
+    lines = ranking.figures(study, rows_of(study.evaluation.versus_usual_care, estimator))
+    if study.reads_type(best):
+        lines.append(f"{quoted(best)} needs the type from the start, so its value is an upper bound.")
+    lines += _harmed(study, estimator, best) + _personalising(study)
+    if assumes_independent_errors(study):
+        moves = if_correlated(study, ranking.against[0]) if ranking.against else ""
+        lines.append(f"{INDEPENDENT_ERRORS} {moves}".strip())
+    if ranking.against:
+        lines += _tipping(study, ranking.against[0])
+    return (*lines, *_disagreement(study, estimator))
 
 
-def difference(study: Study, contrast: Row) -> str:
-    """A contrast with its interval, and what it amounts to."""
-    numbers = study.scale.interval(contrast["difference"], contrast["lower"], contrast["upper"], signed=True)
-    if not clear(contrast):
-        return f"{numbers}, no clear difference"
-    return f"{numbers}, {'better' if favours_policy(study, contrast) else 'worse'}"
-
-
-def _headline(study: Study, best: Row, against: list[Row], *, partial: bool, hedge: str) -> str:
-    name = quoted(best["policy"])
-    if not against:
-        if partial:
-            return f"Only {name} can be estimated, so the policies are not ranked."
-        return f"{hedge}{name} gives a {study.value_name} of {study.scale.number(best['value'])}."
-    if tied := [row["versus"] for row in against if not (clear(row) and favours_policy(study, row))]:
-        return f"No policy is clearly best. {name} cannot be told apart from {listed(map(quoted, tied), 4)}."
-    among = "the policies that can be estimated" if partial else "the policies compared"
-    most = "lowest" if study.description.lower_is_better else "highest"
-    return f"{hedge}{name} gives the {most} {study.description.outcome} of {among}."
-
-
-def _rows(table: pd.DataFrame, estimator: str) -> list[Row]:
-    return [row for row in table.to_dict("records") if row["estimator"] == estimator]
-
-
-def turned(contrast: Row) -> Row:
-    """The same contrast, the other way round."""
-    numbers = {
-        "difference": -contrast["difference"],
-        "lower": -contrast["upper"],
-        "upper": -contrast["lower"],
-    }
-    return {**contrast, **numbers, "policy": contrast["versus"], "versus": contrast["policy"]}
-
-
-def _against(contrasts: pd.DataFrame, estimator: str, policy: str) -> dict[str, Row]:
-    """``policy`` minus each other policy, whichever way round the table holds them."""
-    rows = _rows(contrasts, estimator)
-    return {row["versus"]: row for row in [*rows, *map(turned, rows)] if row["policy"] == policy}
-
-
-def _most_objected(rows: list[Row]) -> Row:
-    """Among the rows with the worst verdict, the first that the commonest check decided."""
-    worst = max((row["verdict"] for row in rows), key=VERDICTS.index)
-    rows = [row for row in rows if row["verdict"] == worst]
-    ids = [row["check_id"] for row in rows]
-    return max(rows, key=lambda row: ids.count(row["check_id"]))
-
-
-def main_reason(rows: list[Row]) -> str:
-    row = _most_objected(rows)
-    return (
-        capitalised(row["reason"])
-        if row["verdict"] != "supported"
-        else "The estimate has no finite interval."
+def _without_correction(study: Study, failed: Answer) -> Answer:
+    """The best that can be said when the record may be wrong, and no correction can be believed."""
+    supposed = if_exact(study)
+    if supposed is None:
+        details = (*failed.details, _usual_care(study), *_on_the_map(study))
+        return replace(failed, details=details, collect=what_to_collect(study, []))
+    if supposed.best is None:  # so knowing the record better would not help
+        hopeless = f"Taking the record as exact gives no answer either. {_reason(supposed)}"
+        return replace(failed, details=(*failed.details, hopeless, _usual_care(study)))
+    lines = [*supposed.figures(study, []), *_room_for_error(study, supposed), _usual_care(study)]
+    return replace(
+        failed,
+        headline=f"If the record is exact, {supposed.headline(study)}",
+        details=tuple(lines),
+        if_exact=IfExact(supposed.verdict, _reason(supposed)),
+        collect=what_to_collect(study, supposed.against),
     )
 
 
-def _what_remains(study: Study) -> list[str]:
-    """What can be said without the hidden-action model."""
+def _room_for_error(study: Study, supposed: Ranking) -> list[str]:
+    """Of the best policy's clear leads, the one that the fewest errors would undo."""
+    pairs = [pair for row in supposed.against if (pair := tipping_point(study, row)) and pair["ahead"]]
+
+    def least_rate(pair: Row) -> float:
+        return min((rate for rate in (pair["miss_rate"], pair["false_rate"]) if rate >= 0), default=1.0)
+
+    return [f"Room for error: {tipping_sentence(study, min(pairs, key=least_rate))}"] if pairs else []
+
+
+def _usual_care(study: Study) -> str:
     row = study.evaluation.usual_care.iloc[0]
     value = study.scale.interval(row["value"], row["lower"], row["upper"])
-    lines = [
-        "What the data can support is an estimate for usual care, which does not rely on the recorded "
-        f"actions: a {study.value_name} of {value}."
-    ]
     if study.log.n_subjects < FEW_SUBJECTS:
-        lines = [f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."]
-    pairs = _tipping_points(study)
-    lines += [_assumed(study, row) for row in pairs if row["ahead"]][:2]
-    if study.sensitivity is not None and len(study.sensitivity.tipping) and len(lines) == 1:
-        lines.append("Taking the record as exact does not separate any two policies either.")
+        return f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."
+    whatever = "" if study.exact else ", whether or not the record is right"
+    return f"Usual care gave a {study.value_name} of {value}{whatever}."
+
+
+def _on_the_map(study: Study) -> list[str]:
+    if study.sensitivity is None:
+        return ["The sensitivity analysis, which was not run, would say what follows if the record is exact."]
+    pairs = tipping_points(study)
+    lines = [_assumed(study, pair) for pair in pairs if pair["ahead"] and pair["verdict"] != "violated"][:2]
+    if pairs and not lines:
+        return ["Taking the record as exact does not separate any two policies either."]
     return lines
-
-
-def tipping_sentence(study: Study, pair: Row) -> str:
-    """In the study's words. Where the actions have no order, the first need not mean "no treatment"."""
-    if "highest_miss_rate" not in pair:  # saved by a release that kept only the sentence
-        return str(pair["sentence"])
-    point = TippingPoint(**{field.name: pair[field.name] for field in fields(TippingPoint)})
-    first = quoted(study.actions[0])
-    if study.log.actions_ordered:
-        return point.sentence(missed=f"{study.description.treatment_noun}s go unrecorded")
-    return point.sentence(
-        f"the other actions are recorded as {first}", f"{first} steps are recorded otherwise"
-    )
-
-
-def _tipping_points(study: Study) -> list[Row]:
-    rows = [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
-    return [row for row in rows if row["verdict"] != "violated"]
 
 
 def _assumed(study: Study, pair: Row) -> str:
@@ -226,14 +159,12 @@ def _assumed(study: Study, pair: Row) -> str:
 
 def _tipping(study: Study, lead: Row) -> list[str]:
     """What the sensitivity analysis says of the narrowest lead, whether or not it agrees."""
-    pairs = [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
-    for row in pairs:
-        if {row["policy"], row["versus"]} != {lead["policy"], lead["versus"]}:
-            continue
-        if row["ahead"] and row["verdict"] != "violated":
-            return [_assumed(study, row)]
-        if clear(lead):
-            return [f"The sensitivity analysis does not confirm the lead over {quoted(lead['versus'])}."]
+    if (pair := tipping_point(study, lead)) is None:
+        return []
+    if pair["ahead"] and pair["verdict"] != "violated":
+        return [_assumed(study, pair)]
+    if clear(lead):
+        return [f"The sensitivity analysis does not confirm the lead over {quoted(lead['versus'])}."]
     return []
 
 
@@ -244,7 +175,7 @@ def _harmed(study: Study, estimator: str, best: str) -> list[str]:
         table = found.contrasts[found.contrasts["type"] == kind]
         losses = [
             row
-            for row in _against(table, estimator, best).values()
+            for row in against_each(rows_of(table, estimator), best).values()
             if believable(row) and clear(row) and not favours_policy(study, row)
         ]
         if losses:

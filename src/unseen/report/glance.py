@@ -2,7 +2,7 @@
 
 from unseen.action_labels import is_number
 from unseen.evaluation.results import VERDICTS
-from unseen.report.answer import leading_estimator, main_reason
+from unseen.report.comparisons import leading_estimator, main_reason
 from unseen.report.study import Study
 from unseen.report.wording import listed, quoted
 

@@ -10,7 +10,7 @@ from unseen.report import glance
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Section, Table
 from unseen.report.figures.canvas import inline
-from unseen.report.sections import checks, design, provenance, results, robustness, types
+from unseen.report.sections import checks, design, models, provenance, record, results, robustness, types
 from unseen.report.study import Study
 from unseen.report.wording import count
 from unseen.storage import StrPath, atomic, write_csv
@@ -22,7 +22,8 @@ SECTIONS = (
     results.better_record,
     types.types,
     checks.overlap,
-    checks.record,
+    models.models,
+    record.record,
     checks.diagnostics,
     robustness.sensitivity,
     robustness.rehearsal,
@@ -36,15 +37,16 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
     size = [count(counts["subjects"], description.subject_noun), count(counts["transitions"], "step")]
     if counts["episodes"] != counts["subjects"]:
         size.insert(1, count(counts["episodes"], description.episode_noun))
+    found = answer(study)
     render(
         "page.html",
         path,
         assets,
-        results.first_figure(study),
+        results.first_figure(study, conditional=found.if_exact is not None),
         [section for build in SECTIONS if (section := build(study))],
         study=study,
         size=size,
-        answer=answer(study),
+        answer=found,
         statuses=glance.statuses(study),
         pointers=glance.pointers(study),
     )

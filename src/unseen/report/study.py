@@ -92,6 +92,11 @@ class Study:
         return np.flatnonzero(shown_groups(np.bincount(types_of(self.log, found.posterior))))
 
     @property
+    def exact(self) -> bool:
+        """Whether the user vouched for the record, so that the page has no errors in it to speak of."""
+        return self.evaluation.record == "exact"
+
+    @property
     def actions(self) -> tuple[str, ...]:
         return self.description.action_names or tuple(map(str, self.evaluation.action_labels))
 
@@ -101,7 +106,7 @@ class Study:
 
     @property
     def value_name(self) -> str:
-        return f"discounted {self.description.outcome}"
+        return f"{'discounted' if self.evaluation.gamma else 'mean'} {self.description.outcome}"
 
     @property
     def direction(self) -> str:

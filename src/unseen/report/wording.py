@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 MISSING = "n/a"
 
+IF_EXACT = "If exact"
+"""Stands where an estimator's name would, for the values that suppose an exact record."""
+
 ESTIMATOR_NAMES = {
     "lure": "LURE",
     "posterior": "Posterior",
@@ -23,14 +26,20 @@ ESTIMATOR_MEANINGS = {
     "(Bian, Zhou and Cui, arXiv:2607.25241; the shrunk bridges and the separate proxy are our extensions)",
     "posterior": "weights each step by the fitted probability of each true action and latent type, so it "
     "leans more on the model than LURE does (our extension; named posterior in the CSV files)",
-    "corrected": "undoes the record's errors at rates that are known or come from a validated sample "
-    "(our extension)",
-    "drl": "is double reinforcement learning, and trusts the record",
-    "fqe": "is fitted Q evaluation, and trusts the record",
-    "mis": "is marginalised importance sampling, and trusts the record",
-    "sis": "is sequential importance sampling, and trusts the record",
-    "lstd": "is least-squares temporal differences, and trusts the record",
+    "corrected": "undoes the record's errors at rates that are known, or learned from validated rows, a "
+    "second record or a proxy (our extension)",
+    "drl": "is double reinforcement learning",
+    "fqe": "is fitted Q evaluation",
+    "mis": "is marginalised importance sampling",
+    "sis": "is sequential importance sampling",
+    "lstd": "is least-squares temporal differences",
 }
+
+UNSEEN_WITH_EXACT_RECORD = (
+    "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
+    "Whether what ended the observation of an episode was related to its future.",
+    "Whether the world will keep behaving as it did while the log was written.",
+)
 
 VERDICT_MEANINGS = {
     "supported": "No check objected. That is not proof: some faults leave no trace in the data.",

@@ -18,5 +18,6 @@ def run(job: Job) -> None:
         CohortSettings(**job.settings["cohort"]),
         SurrogateSettings(**job.settings["surrogate"]),
         simulated=job.settings["source"] == "simulated",
+        exact=job.settings["model"]["record"] == "exact",
     )
     write_json(asdict(description), job.output("description.json", shareable=True))

@@ -1,4 +1,4 @@
-"""The small charts: EM's path, the weights, and what sets the types apart."""
+"""The small charts: EM's path, the weights, calibration, and what sets the types apart."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, Percent
 
 from unseen.report.figures.canvas import BLUE, MARKERS, MUTED, ORANGE, SERIES, as_svg, canvas, short, wrapped
 from unseen.report.wording import figure as rounded
-from unseen.report.wording import type_name
+from unseen.report.wording import quoted, type_name
 
 
 @as_svg
@@ -45,6 +45,25 @@ def weights(overlap: pd.DataFrame) -> Figure:
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Weight of a logged step")
     axes.grid(axis="x")
     figure.legend(loc="outside lower center", ncols=4)
+    return figure
+
+
+@as_svg
+def calibration(bands: pd.DataFrame) -> Figure:
+    """The recorded share against the predicted one, a mark for each band of each action."""
+    figure = canvas(2.9)
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], "--", color=MUTED, linewidth=0.8)
+    names, lines = [], []
+    for i, (action, rows) in enumerate(bands.groupby("action", sort=False)):
+        colour, marker = SERIES[i % len(SERIES)], MARKERS[i % len(MARKERS)]
+        lines += axes.plot(rows["predicted"], rows["observed"], marker, color=colour, ms=5, clip_on=False)
+        names.append(quoted(short(str(action), 16)))
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Expected", ylabel="Recorded")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.grid()
+    figure.legend(lines[: len(MARKERS)], names[: len(MARKERS)], loc="outside right upper")
     return figure
 
 

@@ -1,9 +1,8 @@
-"""The evidence behind the verdicts: the checks, the overlap, the record's errors and EM's convergence."""
+"""The evidence behind the verdicts: the checks and the overlap."""
 
 import pandas as pd
 
 from unseen.evaluation.results import UNSEEN_BY_CHECKS, VERDICTS
-from unseen.report.answer import Row, leading_estimator
 from unseen.report.blocks import (
     Block,
     Bullets,
@@ -17,14 +16,26 @@ from unseen.report.blocks import (
     verdicts,
     words,
 )
+from unseen.report.comparisons import Row, leading_estimator
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, count, figure, percent, plain
+from unseen.report.wording import (
+    UNSEEN_WITH_EXACT_RECORD,
+    VERDICT_MEANINGS,
+    capitalised,
+    count,
+    figure,
+    percent,
+    plain,
+)
 
 
 def diagnostics(study: Study) -> Section:
-    table = study.evaluation.diagnostics
+    table, meanings = study.evaluation.diagnostics, VERDICT_MEANINGS
+    if study.exact:  # the checks that bind nothing that ran are those of the learned error rates
+        table = table[table["estimators"].map(lambda names: bool(_bound(study, names))).astype(bool)]
+        meanings = {verdict: VERDICT_MEANINGS[verdict] for verdict in VERDICTS}
     blocks: list[Block] = [
         Paragraph(
             "Each check tests one assumption, and binds only the estimators that rest on it. An estimate "
@@ -34,19 +45,24 @@ def diagnostics(study: Study) -> Section:
         Table(
             "verdicts",
             "What the verdicts mean.",
-            [verdicts("Verdict", VERDICT_MEANINGS), words("Meaning", VERDICT_MEANINGS.values())],
+            [verdicts("Verdict", meanings), words("Meaning", meanings.values())],
             prose=True,
         ),
     ]
-    table = table.sort_values("status", key=lambda s: -s.map(VERDICTS.index), kind="stable")
+    table = table.sort_values("status", key=lambda s: -s.map(VERDICTS.index).astype(int), kind="stable")
     passed = table["status"] == "supported"
     if not passed.all():
         blocks.append(_checks(study, "objections", "The checks that objected, worst first.", table[~passed]))
     if passed.any():
         caption = f"The {count(int(passed.sum()), 'check')} that raised no objection, each with its figure."
         blocks.append(_checks(study, "passed_checks", caption, table[passed], folded=passed.sum() > 15))
-    blocks += [Heading("What no check can see"), Bullets(UNSEEN_BY_CHECKS)]
-    return Section("checks", "Checks", blocks)
+    unseen = UNSEEN_WITH_EXACT_RECORD if study.exact else UNSEEN_BY_CHECKS
+    return Section("checks", "Checks", [*blocks, Heading("What no check can see"), Bullets(unseen)])
+
+
+def _bound(study: Study, estimators: str) -> list[str]:
+    """The names of those that ran, among the ones that a check binds."""
+    return [study.estimator_name(name) for name in estimators.split(", ") if name in study.estimators]
 
 
 def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folded: bool = False) -> Table:
@@ -60,9 +76,7 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
         "; ".join(figure(r["value"]) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
         for group in alike.values()
     )
-    binds = (
-        [study.estimator_name(e) for e in r["estimators"].split(", ") if e in study.estimators] for r in rows
-    )
+    binds = (_bound(study, row["estimators"]) for row in rows)
     columns = [
         words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
         words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),
@@ -119,67 +133,3 @@ def overlap(study: Study) -> Section | None:
         Table("overlap", "Effective sample sizes and weights.", columns, table),
     ]
     return Section("overlap", "Overlap and weights", blocks)
-
-
-def record(study: Study) -> Section | None:
-    evaluation = study.evaluation
-    blocks: list[Block] = []
-    if evaluation.error_rates.size:
-        hidden = evaluation.estimates[evaluation.estimates["estimator"].isin(["lure", "posterior"])]
-        if (hidden["verdict"] == "violated").all() and len(hidden):
-            warning = (
-                "The hidden-action model failed its checks. The classes that it found may not be the true "
-                "actions, so do not read the learned rates as the record's error rates."
-            )
-            blocks.append(Paragraph(warning, "violated"))
-        caption = "The learned error matrix: how each true action was recorded."
-        blocks.append(_matrix(study, "error_rates", caption, evaluation.error_rates))
-    if evaluation.corrected_rates.size:
-        source = "given" if study.question.error_rates is not None else "from the validated sample"
-        caption = f"The error matrix that the corrected estimator used ({source})."
-        blocks.append(_matrix(study, "corrected_rates", caption, evaluation.corrected_rates))
-    if measured := study.description.measured_errors:
-        columns = [
-            words("Source", (row.label for row in measured)),
-            numbers("Missed", (_rate(row.missed, row.treated) for row in measured)),
-            numbers("Falsely recorded", (_rate(row.invented, row.untreated) for row in measured)),
-        ]
-        caption = "Errors counted in the source itself. Errors that were never put right are not among them."
-        blocks.append(Table("measured_errors", caption, columns))
-    if len(evaluation.folds):
-        blocks += _convergence(study)
-    return Section("record", "Errors in the record", blocks) if blocks else None
-
-
-def _convergence(study: Study) -> list[Block]:
-    folds, paths = study.evaluation.folds, study.evaluation.convergence
-    columns = [
-        numbers("Split", (f"{n + 1}" for n in folds["repeat"])),
-        numbers("Fold", (f"{n + 1}" for n in folds["fold"])),
-        words("Converged", ("yes" if done else "no" for done in folds["converged"])),
-        numbers("Iterations", map(figure, folds["iterations"])),
-        numbers("Starts agree", map(percent, folds["start_agreement"])),
-        numbers("Folds agree", map(percent, folds["fold_agreement"])),
-        numbers("Error rate", map(percent, folds["error_rate"])),
-    ]
-    text = (
-        f"EM converged in {int(folds['converged'].sum())} of {len(folds)} fits. The learned error rate "
-        f"ranges from {folds['error_rate'].min():.1%} to {folds['error_rate'].max():.1%} over them."
-    )
-    blocks: list[Block] = [Heading("EM convergence"), Paragraph(text)]
-    if len(paths):
-        blocks.append(Figure("convergence", "EM's path, one line per fit.", charts.convergence(paths), paths))
-    return [*blocks, Table("folds", "EM in each fold.", columns, folds, folded=len(folds) > 5)]
-
-
-def _matrix(study: Study, name: str, caption: str, matrix: pd.DataFrame) -> Table:
-    rates = matrix.select_dtypes("number").to_numpy()
-    headings = [f"Recorded as “{action}”" for action in study.actions]
-    columns = [numbers(text, (f"{rate:.1%}" for rate in rates[:, i])) for i, text in enumerate(headings)]
-    data = pd.DataFrame(rates, columns=headings)
-    data.insert(0, "True action", study.actions)
-    return Table(name, caption, [words("True action", study.actions), *columns], data)
-
-
-def _rate(part: int, whole: int) -> str:
-    return f"{part:,} of {whole:,} ({part / whole:.1%})" if whole else "none to count"

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.settings import NAIVE
 from unseen.policy import parse_policy
 from unseen.report.aggregates import MIN_GROUP, WITHHELD, baseline
 from unseen.report.blocks import Block, Bullets, Heading, Paragraph, Section, Table, numbers, words
@@ -19,11 +20,6 @@ def protocol(study: Study) -> Section:
     evaluation, counts = study.evaluation, study.evaluation.counts
     lines = dict(study.description.protocol)
     repeats = f", repeated over {counts['repeats']} random splits" if counts["repeats"] > 1 else ""
-    trace = (
-        f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})"
-        if evaluation.route == "proxy"
-        else "the reward and the next state"
-    )
     state = [study.variable_name(column) for column in study.log.state.columns]
     own = {
         "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
@@ -31,10 +27,9 @@ def protocol(study: Study) -> Section:
         "The value is E Σ γᵗ Rₜ from time zero, not normalised.",
         "State": "; ".join(state[:LONG_TABLE]) + (f"; {len(state):,} in all." if state[LONG_TABLE:] else "."),
         "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
-        f"Intervals are clustered by {study.description.subject_noun}. The true action is traced through "
-        f"{trace}.",
+        f"Intervals are clustered by {study.description.subject_noun}.{_traces(study)}",
         "Estimators": " ".join(
-            f"{study.estimator_name(name)} {ESTIMATOR_MEANINGS[name]}." for name in study.estimators
+            f"{study.estimator_name(name)} {_meaning(study, name)}." for name in study.estimators
         ),
     }
     lines |= {heading: text for heading, text in own.items() if heading not in lines}
@@ -55,6 +50,22 @@ def protocol(study: Study) -> Section:
     if notes := [*study.description.notes, *evaluation.notes]:
         blocks += [Heading("Notes"), Bullets(notes)]
     return Section("protocol", "Protocol", blocks)
+
+
+def _traces(study: Study) -> str:
+    if study.exact:
+        return ""
+    traces = ["a second record"] if study.log.second_record is not None else []
+    if study.evaluation.route == "proxy":
+        traces.append(f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})")
+    return f" The true action is traced through {listed(traces) or 'the reward and the next state'}."
+
+
+def _meaning(study: Study, estimator: str) -> str:
+    if study.exact and estimator == "corrected":
+        return "is double reinforcement learning within each latent type (our extension)"
+    trusting = estimator in NAIVE and not study.exact
+    return ESTIMATOR_MEANINGS[estimator] + ", and trusts the record" * trusting
 
 
 def strategy(study: Study, name: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from unseen.evaluation.results import USUAL_CARE
-from unseen.report.answer import Row, believable, clear, favours_policy, leading_estimator
 from unseen.report.blocks import Cell, Table, numbers, verdicts, words
+from unseen.report.comparisons import Row, believable, clear, favours_policy, leading_estimator
 from unseen.report.figures.forest import Group, Interval, forest
 from unseen.report.study import Study
 from unseen.report.wording import Scale, capitalised, type_name
@@ -57,9 +57,12 @@ def written_truth(study: Study, row: Row) -> Cell:
     return Cell(text, "" if row["lower"] <= value <= row["upper"] else "outside the interval")
 
 
-def interval_plot(study: Study, table: pd.DataFrame, by: str = "estimator") -> str:
-    """Values around usual care, or contrasts around zero. ``by`` is the column that tells rows apart."""
-    leading = leading_estimator(study) if by == "estimator" else None
+def interval_plot(study: Study, table: pd.DataFrame, by: str = "estimator", bold: str | None = None) -> str:
+    """Values around usual care, or contrasts around zero. ``by`` is the column that tells rows apart.
+
+    The estimator in ``bold`` is by default the leading one.
+    """
+    leading = bold or (leading_estimator(study) if by == "estimator" else None)
 
     def drawn(row: Row) -> Interval:
         ends, truth = (_point(row), row["lower"], row["upper"]), true_value(study, row)

@@ -2,15 +2,28 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from unseen.report.aggregates import MIN_GROUP
 from unseen.report.blocks import Block, Paragraph, Section, Table, words
 from unseen.report.study import Provenance, Study
 
+ABOUT_ERRORS = {"error_rates", "error_model", "miss_rate", "miss_rates", "false_rate", "false_rates"}
+ABOUT_ERRORS |= {"false_record_rate"}
+"""Settings, in any section, that do nothing to a study with an exact record."""
+
 
 def provenance(study: Study) -> Section:
-    return provenance_section(study.provenance, study.subjects)
+    known = study.provenance
+    if study.exact and all(part is None for part in (study.sensitivity, study.rehearsal, study.reference)):
+        settings = {key: text for key, text in _flat(known.settings) if not _is_about_errors(key)}
+        known = replace(known, settings=settings)
+    return provenance_section(known, study.subjects)
+
+
+def _is_about_errors(key: str) -> bool:
+    return key.rpartition(".")[2] in ABOUT_ERRORS and not key.startswith("policies.")
 
 
 def provenance_section(known: Provenance, subjects: str) -> Section:
@@ -23,7 +36,7 @@ def provenance_section(known: Provenance, subjects: str) -> Section:
     for name, caption, headings, lines in (
         ("inputs", "Input files.", ("File", "SHA-256"), known.inputs),
         ("versions", "Software versions.", ("Package", "Version"), known.versions),
-        ("settings", "Every setting, defaults included.", ("Setting", "Value"), dict(_flat(known.settings))),
+        ("settings", "The settings, defaults included.", ("Setting", "Value"), dict(_flat(known.settings))),
     ):
         if lines:
             columns = [words(headings[0], lines), words(headings[1], lines.values())]

@@ -4,12 +4,13 @@ from functools import partial
 
 import pandas as pd
 
-from unseen.report.answer import Row, tipping_sentence
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
+from unseen.report.comparisons import Row
 from unseen.report.figures.error_map import error_map
-from unseen.report.sections.intervals import once, title, written
+from unseen.report.sections.intervals import interval_table, once, title, written
 from unseen.report.study import Study
-from unseen.report.wording import ESTIMATOR_NAMES, Scale, listed, percent, quoted
+from unseen.report.suppositions import tipping_sentence
+from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, percent, quoted
 
 MOST_MAPS = 6
 SCENARIOS = {"effect": "Planted effect", "null": "No effect"}
@@ -20,10 +21,13 @@ def sensitivity(study: Study) -> Section | None:
         return None
     grid, tipping = study.sensitivity.grid, study.sensitivity.tipping
     heading = "Sensitivity to record errors"
+    values: list[Block] = []
+    if len(supposed := study.sensitivity.if_exact):
+        caption = "Value of each policy if the record is exact."
+        values.append(interval_table(study, "if_exact", caption, supposed.assign(estimator=IF_EXACT)))
     if grid.empty:
-        return Section(
-            "sensitivity", heading, [Paragraph("A map needs two policies that do not read the type.")]
-        )
+        lack = Paragraph("A map needs two policies that do not read the type.")
+        return Section("sensitivity", heading, [*values, lack])
     text = (
         "Suppose that the record's error rates were known. Each contrast is estimated again at every assumed "
         "pair of rates by the corrected estimator, which does not use the learned error matrix. The tipping "
@@ -48,6 +52,7 @@ def sensitivity(study: Study) -> Section | None:
         verdicts("Verdict", (row["verdict"] for row in pairs)),
     ]
     blocks: list[Block] = [
+        *values,
         Paragraph(text),
         Table("tipping", "Tipping points.", conclusions, tipping, prose=True),
     ]

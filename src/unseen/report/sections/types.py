@@ -6,7 +6,6 @@ import pandas as pd
 from unseen.arrays import Ints
 from unseen.evaluation.results import TYPE_KNOWN, USABLE
 from unseen.report import aggregates
-from unseen.report.answer import believable, difference, leading_estimator
 from unseen.report.blocks import (
     Block,
     Bullets,
@@ -18,6 +17,7 @@ from unseen.report.blocks import (
     numbers,
     words,
 )
+from unseen.report.comparisons import believable, difference, leading_estimator
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import MOST_GROUPS, grouped, interval_plot, interval_table
 from unseen.report.study import Study
@@ -34,8 +34,9 @@ def types(study: Study) -> Section | None:
     if found.n_types == 1:
         blocks: list[Block] = [Paragraph(f"{found.note} {_encoder(study)}".strip()), *_selection(study)]
         return Section("types", f"{capitalised(noun)} types", blocks) if found.note else None
+    finds = f"each {noun}'s type" + ("" if study.exact else " and each step's true action together")
     text = (
-        f"One model finds each {noun}'s type and each step's true action together (our extension). "
+        f"One model finds {finds} (our extension). "
         f"A type is a pattern in these data, not a diagnosis. {found.note} {_encoder(study)}"
     )
     blocks = [Paragraph(text.strip())]

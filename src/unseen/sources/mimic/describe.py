@@ -8,9 +8,11 @@ from unseen.sources.mimic.surrogate import dose_level, select_steps
 from unseen.sources.mimic.variables import MEASUREMENTS, STATE_COLUMNS
 
 SYSTEMS = {"carevue": "CareVue", "metavision": "MetaVision"}
-MIMIC_NOTES = (
+LATE_CHARTING = (
     "Late charting is measured against the finished chart. How far that chart is from what the patient "
-    "received cannot be measured from it.",
+    "received cannot be measured from it."
+)
+MIMIC_NOTES = (
     "Prescriptions have dates but no times, so time zero can come before the first dose was given.",
     "The data is in the format of MIMIC-III (Johnson, Pollard and Mark, PhysioNet).",
 )
@@ -24,7 +26,9 @@ def describe(
     surrogate_settings: SurrogateSettings,
     *,
     simulated: bool = False,
+    exact: bool = False,
 ) -> StudyDescription:
+    """With an ``exact`` record, late charting is left unsaid."""
     selected, left_out = select_steps(steps, surrogate_settings)
     windows = selected[selected["decision"]]
     fitted = cohort[cohort["icustay_id"].isin(windows["icustay_id"])]
@@ -35,6 +39,7 @@ def describe(
     timely = len(cohort) if surrogate_settings.before_time_zero else int(cohort["time_zero"].notna().sum())
     rules.append(AttritionStep("With a decision from time zero on", len(cohort) - timely, timely))
     rules.append(AttritionStep("With a chart of inputs", timely - len(fitted), len(fitted)))
+    notes = MIMIC_NOTES if exact else (LATE_CHARTING, *MIMIC_NOTES)
     return StudyDescription(
         title="IV fluid in sepsis",
         question="What SOFA score would patients with sepsis have had under each policy for IV fluid?",
@@ -50,8 +55,8 @@ def describe(
         left_out=tuple(LeftOut(reason, rows) for reason, rows in left_out.items()),
         cohort=_cohort_table(fitted, windows, surrogate_settings),
         variable_names={name: STATE_COLUMNS[name] for name in surrogate_settings.state},
-        measured_errors=late_charting(windows, surrogate_settings),
-        notes=("The hospital is simulated: no row describes a real patient.",) if simulated else MIMIC_NOTES,
+        measured_errors=() if exact else late_charting(windows, surrogate_settings),
+        notes=("The hospital is simulated: no row describes a real patient.",) if simulated else notes,
     )
 
 

@@ -1,0 +1,168 @@
+"""Rows of estimates and contrasts: which may be compared, which policy leads, and how to say so."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from unseen.evaluation.results import USUAL_CARE, VERDICTS
+from unseen.evaluation.settings import NAIVE
+from unseen.report.study import Study
+from unseen.report.wording import capitalised, listed, plain, quoted
+
+Row = dict[Any, Any]
+MOST_DETAILS = 3
+"""Contrasts on the first screen. The tables have the rest."""
+
+
+def believable(row: Row) -> bool:
+    """Whether an estimate or a contrast may enter a comparison."""
+    return row["verdict"] in ("supported", "weak") and math.isfinite(row["upper"] - row["lower"])
+
+
+def clear(contrast: Row) -> bool:
+    return bool(contrast["lower"] > 0 or contrast["upper"] < 0)
+
+
+def favours_policy(study: Study, contrast: Row) -> bool:
+    return bool(contrast["difference"] < 0) == study.description.lower_is_better
+
+
+def leading_estimator(study: Study) -> str | None:
+    """The estimator with the best verdicts. Its values and their precision play no part in the choice.
+
+    Ties go to the fewest assumptions, except that with several types one that knows them comes first.
+    """
+    has_types = study.evaluation.types.n_types > 1
+    if study.exact:
+        order = ["corrected", "drl"] if has_types else ["drl", "corrected"]
+        if not set(order) & set(study.estimators):  # the rest are not doubly robust, so only a last resort
+            order = list(NAIVE)
+    else:
+        order = ["posterior", "corrected", "lure"] if has_types else ["corrected", "lure", "posterior"]
+
+    def objections(estimator: str) -> tuple[int, int]:
+        rows = rows_of(study.evaluation.estimates, estimator)
+        return len(study.policies) - sum(map(believable, rows)), sum(row["verdict"] == "weak" for row in rows)
+
+    return min((name for name in order if name in study.estimators), key=objections, default=None)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One set of estimates, around the best that can be believed."""
+
+    best: Row | None
+    """None if an objection leaves nothing to rank."""
+    against: list[Row]
+    """The best minus each other believable policy, the runner-up first."""
+    refused: list[str]
+    doubts: list[Row]
+    """The rows behind a verdict other than `supported`."""
+
+    @classmethod
+    def of(cls, study: Study, estimates: list[Row], contrasts: list[Row]) -> "Ranking":
+        sign = 1 if study.description.lower_is_better else -1
+        usable = sorted(filter(believable, estimates), key=lambda row: sign * row["value"])
+        refused = [row["policy"] for row in estimates if not believable(row)]
+        if not usable:
+            return cls(None, [], refused, estimates)
+        by_rival = against_each(contrasts, usable[0]["policy"])
+        against = [by_rival[other["policy"]] for other in usable[1:]]
+        if failed := [row for row in against if not believable(row)]:
+            return cls(None, [], refused, failed)
+        return cls(usable[0], against, refused, [r for r in [*usable, *against] if r["verdict"] == "weak"])
+
+    @property
+    def verdict(self) -> str:
+        return "violated" if self.best is None else "weak" if self.doubts else "supported"
+
+    def headline(self, study: Study) -> str:
+        """It begins in lower case, so that a condition may stand before it."""
+        if self.best is None:
+            only = f"what {quoted(study.policies[0])} would achieve"
+            return f"these data cannot say {'which policy is best' if len(study.policies) > 1 else only}."
+        name, hedge = quoted(self.best["policy"]), "on weak evidence, " if self.doubts else ""
+        if not self.against:
+            if self.refused:
+                return f"only {name} can be estimated, so the policies are not ranked."
+            return f"{hedge}{name} gives a {study.value_name} of {study.scale.number(self.best['value'])}."
+        if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
+            rivals = listed(map(quoted, tied), 4)
+            return f"no policy is clearly best. {name} cannot be told apart from {rivals}."
+        among = "the policies that can be estimated" if self.refused else "the policies compared"
+        most = "lowest" if study.description.lower_is_better else "highest"
+        return f"{hedge}{name} gives the {most} {study.description.outcome} of {among}."
+
+    def figures(self, study: Study, versus_usual_care: list[Row]) -> list[str]:
+        """The best policy's value and its contrasts, a sentence each."""
+        assert self.best is not None
+        name = self.best["policy"]
+        usual = [row for row in versus_usual_care if row["policy"] == name and believable(row)]
+        value = study.scale.interval(self.best["value"], self.best["lower"], self.best["upper"])
+        lines = [f"{quoted(name)} gives a {study.value_name} of {value}."]
+        for row in [*self.against[:MOST_DETAILS], *usual]:
+            lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
+        if self.refused:
+            lines.append(f"Not ranked, because a check failed: {listed(map(quoted, self.refused))}.")
+        return lines
+
+
+def named(policy: str) -> str:
+    return policy if policy == USUAL_CARE else quoted(policy)
+
+
+def difference(study: Study, contrast: Row) -> str:
+    """A contrast with its interval, and what it amounts to."""
+    numbers = study.scale.interval(contrast["difference"], contrast["lower"], contrast["upper"], signed=True)
+    if not clear(contrast):
+        return f"{numbers}, no clear difference"
+    return f"{numbers}, {'better' if favours_policy(study, contrast) else 'worse'}"
+
+
+def rows_of(table: pd.DataFrame, estimator: str) -> list[Row]:
+    return [row for row in table.to_dict("records") if row["estimator"] == estimator]
+
+
+def turned(contrast: Row) -> Row:
+    """The same contrast, the other way round."""
+    numbers = {
+        "difference": -contrast["difference"],
+        "lower": -contrast["upper"],
+        "upper": -contrast["lower"],
+    }
+    return {**contrast, **numbers, "policy": contrast["versus"], "versus": contrast["policy"]}
+
+
+def against_each(contrasts: list[Row], policy: str) -> dict[str, Row]:
+    """``policy`` minus each other policy, whichever way round the rows hold them."""
+    return {row["versus"]: row for row in both_ways(contrasts) if row["policy"] == policy}
+
+
+def both_ways(contrasts: list[Row]) -> list[Row]:
+    return [*contrasts, *map(turned, contrasts)]
+
+
+def main_reason(rows: list[Row]) -> str:
+    row = _most_objected(rows)
+    return (
+        capitalised(row["reason"])
+        if row["verdict"] != "supported"
+        else "The estimate has no finite interval."
+    )
+
+
+def main_advice(study: Study, rows: list[Row]) -> str:
+    """That of the check which gave `main_reason`."""
+    row, checks = _most_objected(rows), study.evaluation.diagnostics
+    advice = checks.loc[(checks["id"] == row["check_id"]) & (checks["status"] == row["verdict"]), "advice"]
+    return plain(next(iter(advice), ""))
+
+
+def _most_objected(rows: list[Row]) -> Row:
+    """Among the rows with the worst verdict, the first that the commonest check decided."""
+    worst = max((row["verdict"] for row in rows), key=VERDICTS.index)
+    rows = [row for row in rows if row["verdict"] == worst]
+    ids = [row["check_id"] for row in rows]
+    return max(rows, key=lambda row: ids.count(row["check_id"]))

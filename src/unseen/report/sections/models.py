@@ -1,0 +1,73 @@
+"""The fitted models: how each learner did on held-out rows, and whether the behaviour model is calibrated."""
+
+from unseen.report.aggregates import MIN_GROUP, shown_bands
+from unseen.report.blocks import Block, Figure, Heading, Paragraph, Section, Table, numbers, words
+from unseen.report.figures import charts
+from unseen.report.sections.intervals import once
+from unseen.report.study import Study
+from unseen.report.wording import Scale, capitalised, count, percent
+
+LONG_TABLE = 15
+"""Rows beyond which a table is folded away."""
+
+
+def models(study: Study) -> Section | None:
+    blocks = [*_losses(study), *_calibration(study)]
+    return Section("models", "Fitted models", blocks) if blocks else None
+
+
+def _losses(study: Study) -> list[Block]:
+    table = study.evaluation.learners
+    if table.empty:
+        return []
+    text = (
+        "The behaviour model gives the chance of each action in a state, Q the value of taking it there, and "
+        "the density ratio how much more often a policy reaches the state than usual care does. Within each "
+        "training fold, the learners were compared on rows that they had not seen."
+    )
+    groups = [rows for _, rows in table.groupby(["nuisance", "policy"], sort=False)]
+    rows = [row for group in groups for row in group.to_dict("records")]
+    # Rivals differ in a late digit, so each group is written to the precision of its own spread.
+    scales = [Scale.for_errors([group["loss"].std() / 2]) for group in groups for _ in group.index]
+    names = (capitalised(row["nuisance"]) + (f": {row['policy']}" if row["policy"] else "") for row in rows)
+    columns = [
+        words("Model", once(names)),
+        words("Learner", (row["learner"] for row in rows)),
+        numbers(
+            "Held-out loss", (scale.number(row["loss"]) for scale, row in zip(scales, rows, strict=True))
+        ),
+        numbers("Folds that chose it", (percent(row["chosen"]) for row in rows)),
+    ]
+    caption = "Each learner's held-out loss. Lower is better, and losses compare only within a model."
+    return [Paragraph(text), Table("learners", caption, columns, table, folded=len(rows) > LONG_TABLE)]
+
+
+def _calibration(study: Study) -> list[Block]:
+    table, is_known = study.evaluation.calibration, study.log.propensity is not None
+    blocks: list[Block] = [Heading("The chance of each action")]
+    if is_known:
+        blocks.append(Paragraph("The propensity is known by design, so no behaviour model was fitted."))
+    if table.empty:
+        return blocks if is_known else []
+    names = dict(zip(study.evaluation.action_labels, study.actions, strict=True))
+    if len(names) == 2:  # the first action's bands mirror the second's
+        table = table[table["action"].map(str) == study.evaluation.action_labels[1]]
+    shown = table[table.groupby("action")["rows"].transform(lambda rows: shown_bands(study.log, rows))]
+    if len(shown):
+        named = shown.assign(action=shown["action"].map(str).map(names))
+        chance = "known chance" if is_known else "chance that the behaviour model gave it on held-out steps"
+        caption = f"Calibration: how often an action was recorded, against the {chance}."
+        columns = [
+            words("Action", once(named["action"])),
+            numbers("Steps", (f"{n:,.0f}" for n in named["rows"])),
+            numbers("Expected", (f"{share:.1%}" for share in named["predicted"])),
+            numbers("Recorded", (f"{share:.1%}" for share in named["observed"])),
+        ]
+        blocks += [
+            Figure("calibration", f"{caption} A sound model is on the line.", charts.calibration(named)),
+            Table("calibration", "The bands of that figure.", columns, shown, folded=True),
+        ]
+    if len(shown) < len(table):
+        few = count(MIN_GROUP, study.description.subject_noun)
+        blocks.append(Paragraph(f"A band is withheld where it might describe fewer than {few}."))
+    return blocks

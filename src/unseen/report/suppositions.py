@@ -1,0 +1,83 @@
+"""What follows from supposing something of the record: that it is exact, or wrong in some way."""
+
+import math
+from dataclasses import fields
+
+from unseen.evaluation.tipping import TippingPoint
+from unseen.report.comparisons import Ranking, Row, both_ways, clear
+from unseen.report.study import Study
+from unseen.report.wording import quoted
+
+INDEPENDENT_ERRORS = "The two records' errors are assumed to be independent, which these data cannot test."
+
+
+def if_exact(study: Study) -> Ranking | None:
+    """None if that was not estimated, or if the validated rows refute it."""
+    found = study.sensitivity
+    if found is None or found.if_exact.empty or any(pair["is_not_exact"] for pair in tipping_points(study)):
+        return None
+    contrasts = [row for row in found.grid.to_dict("records") if row["miss_rate"] == row["false_rate"] == 0]
+    return Ranking.of(study, found.if_exact.to_dict("records"), contrasts)
+
+
+def tipping_points(study: Study) -> list[Row]:
+    return [] if study.sensitivity is None else study.sensitivity.tipping.to_dict("records")
+
+
+def tipping_point(study: Study, contrast: Row) -> Row | None:
+    names = {contrast["policy"], contrast["versus"]}
+    return next((pair for pair in tipping_points(study) if {pair["policy"], pair["versus"]} == names), None)
+
+
+def tipping_sentence(study: Study, pair: Row) -> str:
+    """In the study's words. Where the actions have no order, the first need not mean "no treatment"."""
+    if "highest_miss_rate" not in pair:  # saved by a release that kept only the sentence
+        return str(pair["sentence"])
+    point = TippingPoint(**{field.name: pair[field.name] for field in fields(TippingPoint)})
+    if point.ahead and point.highest_miss_rate == 0 and math.isnan(point.false_rate):
+        return (
+            f"It is not known how many errors the lead of {quoted(point.ahead)} would survive: no assumed "
+            "miss rate gave an estimate that passed its checks."
+            + " The validated rows show that the record is not exact."
+            * point.is_not_exact
+        )
+    first = quoted(study.actions[0])
+    if study.log.actions_ordered:
+        return point.sentence(missed=f"{study.description.treatment_noun}s go unrecorded")
+    return point.sentence(
+        f"the other actions are recorded as {first}", f"{first} steps are recorded otherwise"
+    )
+
+
+def assumes_independent_errors(study: Study) -> bool:
+    """Whether two records alone gave the rates. A third view would let a check see their correlation."""
+    return study.evaluation.rates_source == "second record" or bool(correlated_rows(study))
+
+
+def correlated_rows(study: Study) -> list[Row]:
+    return [] if study.sensitivity is None else study.sensitivity.correlated.to_dict("records")
+
+
+def if_correlated(study: Study, contrast: Row) -> str:
+    """How far the contrast moves as the two records' errors become correlated. Empty if that is unknown."""
+    pair = (contrast["policy"], contrast["versus"])
+    rows = [row for row in both_ways(correlated_rows(study)) if (row["policy"], row["versus"]) == pair]
+    possible = sorted((row for row in rows if row["feasible"]), key=lambda row: row["correlation"])
+    if not possible:
+        return ""
+    first, last = possible[0], possible[-1]
+    if last["correlation"] == 0:
+        return "The records rule out every correlation that was tried."
+    start, end = (study.scale.number(row["difference"], signed=True) for row in (first, last))
+    limit = ", the most that the records allow" if len(possible) < len(rows) else ""
+    text = (
+        f"As their correlation rises to {last['correlation']:g}{limit}, {quoted(pair[0])} minus "
+        f"{quoted(pair[1])} moves from {start} to {end}"
+    )
+    if changed := [row for row in possible if _side(row) != _side(first)]:
+        return f"{text}, and the conclusion changes at {changed[0]['correlation']:g}."
+    return f"{text}, and the conclusion stands."
+
+
+def _side(contrast: Row) -> int:
+    return 0 if not clear(contrast) else 1 if contrast["difference"] > 0 else -1
