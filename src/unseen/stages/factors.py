@@ -1,16 +1,32 @@
 """Fit the trajectory encoder."""
 
+import pandas as pd
+
+from unseen.errors import InputError
 from unseen.factors.fit import fit_types
+from unseen.factors.network import choose_device
 from unseen.factors.saving import save_types
 from unseen.factors.settings import TypeSettings
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
-from unseen.storage import write_table
+from unseen.storage import save, write_table
 
 
 def run(job: Job) -> None:
-    log = read_log(job)
-    model = fit_types(log, settings=TypeSettings(**job.settings["factors"]), progress=True)
+    """A log that the encoder cannot read, such as one of single decisions, is one group and has no model."""
+    log, settings = read_log(job), TypeSettings(**job.settings["factors"])
+    choose_device(settings.device)  # a missing GPU is a mistake to report, whatever the log
+    try:
+        model = fit_types(log, settings=settings, progress=True)
+    except InputError as error:
+        if settings.n_types not in (1, "auto"):
+            raise
+        if settings.n_types == "auto":
+            job.labels["note"] = f"The trajectory encoder proposed no types. {error}"
+        save([], job.output("encoder.safetensors"))
+        one_group = pd.DataFrame({"subject": log.subject_ids, "type": 0, "type_0": 1.0})
+        write_table(one_group, job.output("encoder_types.parquet"))
+        return
     save_types(model, job.output("encoder.safetensors"))
     write_table(model.table(log), job.output("encoder_types.parquet"))
     job.metrics.update(model.metrics)
