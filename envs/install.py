@@ -23,6 +23,7 @@ def install(stamp: str) -> None:
     with LOG.open("w") as log:
         for what in (
             ["--requirement", ROOT / "envs" / "requirements.txt"],
+            ["--no-deps", "--requirement", ROOT / "envs" / "data-requirements.txt"],
             ["--no-deps", "--editable", ROOT],
         ):
             if subprocess.run([python, "-m", "pip", "install", *what], stdout=log, stderr=log).returncode:
