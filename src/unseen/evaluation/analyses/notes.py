@@ -16,6 +16,8 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
     yield from task.notes
     for name in pilot.features.record_copies:
         yield f"State column '{name}' gives the record away, so it is no evidence of the action."
+    if pilot.features.set_aside is not None:
+        yield pilot.features.set_aside.sentence
     if mixture is not None and task.needs_fold_em and not mixture.em_subjects.all():
         yield (
             f"EM was fitted on {mixture.em_subjects.sum():,} random subjects of "

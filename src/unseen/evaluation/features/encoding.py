@@ -38,6 +38,8 @@ class ColumnLevels:
     name: str
     levels: tuple[Any, ...] | None
     has_missing: bool
+    pools_others: bool = False
+    """Whether the first level stands for all that are not listed."""
 
     @classmethod
     def describe(cls, name: str, *parts: "pd.Series[Any]") -> "ColumnLevels | None":
@@ -61,7 +63,27 @@ class ColumnLevels:
             codes, found = array.codes, array.categories
         else:
             codes, found = pd.factorize(values.to_numpy())  # type: ignore[assignment]
-        return np.array([position.get(level, -1) for level in (*found.tolist(), None)]).take(codes)
+        other = 0 if self.pools_others else -1
+        return np.array([position.get(level, other) for level in (*found.tolist(), None)]).take(codes)
+
+    def numbers(self, states: pd.DataFrame) -> Floats:
+        return states[self.name].to_numpy(dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """A principal component of many numeric columns. It enters a design as one continuous column."""
+
+    name: str
+    columns: tuple[str, ...]
+    centres: Floats
+    """The columns' means, which also fill missing values."""
+    weights: Floats
+    has_missing: bool = False
+
+    def numbers(self, states: pd.DataFrame) -> Floats:
+        deviations = states[list(self.columns)].to_numpy(dtype=float) - self.centres
+        return np.asarray(np.where(np.isnan(deviations), 0.0, deviations) @ self.weights)
 
 
 def cell_keys(columns: Sequence[ColumnLevels], values: Sequence["pd.Series[Any]"]) -> Ints:
@@ -108,9 +130,9 @@ class Term:
 
 @dataclass(frozen=True)
 class StateFeatures:
-    """Which features a state has. It holds no fitted number."""
+    """Which features a state has. Its only fitted numbers are components' weights, which see no outcome."""
 
-    continuous: tuple[ColumnLevels, ...]
+    continuous: tuple[ColumnLevels | Component, ...]
     discrete: tuple[ColumnLevels, ...]
     cells: tuple[int, ...]
     """When the state is a small table, its cells: each then has a parameter of its own."""
@@ -161,7 +183,7 @@ class StateEncoder:
         centre, scale = np.zeros(len(features.continuous)), np.ones(len(features.continuous))
         limits = np.zeros((len(centre), 2))
         for i, column in enumerate(features.continuous):
-            values = states[column.name].to_numpy()
+            values = column.numbers(states)
             centre[i], scale[i] = centre_and_scale(values)
             ends = [extreme.reduce(values, initial=centre[i]) for extreme in (np.fmin, np.fmax)]
             limits[i] = (ends - centre[i]) / scale[i] + (-REACH, REACH)
@@ -183,7 +205,7 @@ class StateEncoder:
             return design
         at = 1 + len(features.continuous)
         for i, column in enumerate(features.continuous):
-            values = states[column.name].to_numpy(dtype=float) - self.centre[i]
+            values = column.numbers(states) - self.centre[i]
             values *= 1 / self.scale[i]
             missing = np.isnan(values)
             values[missing] = 0

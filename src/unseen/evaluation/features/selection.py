@@ -3,11 +3,12 @@
 The choice is made once, on all rows. Every number in a model is then fitted on training folds.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.features.narrowing import SetAside, narrow
 from unseen.evaluation.features.terms import choose_terms
 from unseen.evaluation.features.view_selection import choose_view
 from unseen.evaluation.features.views import NEXT, ViewColumns, carried_forward, view_names, view_values
@@ -34,6 +35,8 @@ class LogFeatures:
     """Next-state columns that give the record away, and so are kept out of the outcome."""
     stale: tuple[str, ...] = ()
     """Next-state columns that are often carried forward, kept out of the outcome while fresh ones remain."""
+    set_aside: SetAside | None = field(default=None, kw_only=True)
+    """What the models do not read of a state that is wide for its rows."""
 
     @property
     def views(self) -> tuple[ViewColumns, ViewColumns]:
@@ -42,13 +45,15 @@ class LogFeatures:
 
 def choose_features(log: Transitions) -> LogFeatures:
     check_log(log)
-    state, part = StateFeatures.describe(log), subsample(log, SELECTION_ROWS)[0]
+    state, unread, set_aside = narrow(log, StateFeatures.describe(log))
+    part = subsample(log, SELECTION_ROWS)[0]
     design = StateEncoder.fit(state, part.state).design(part.state)
 
     def view(names: list[str], without: tuple[str, ...] = ()) -> ViewColumns:
         return choose_view(log, part, state, design, [name for name in names if name not in without])
 
     outcome_names, trace_names = view_names(log)
+    outcome_names = [name for name in outcome_names if name not in unread]
     copies = tuple(name for name in outcome_names if name.startswith(NEXT) and _gives_record_away(log, name))
     outcome, trace = view(outcome_names, copies), view(trace_names)
     following = [name for name in outcome.continuous if name.startswith(NEXT)]
@@ -63,6 +68,7 @@ def choose_features(log: Transitions) -> LogFeatures:
         trace,
         record_copies=tuple(name.removeprefix(NEXT) for name in copies),
         stale=tuple(name for name in stale if name not in outcome.continuous),
+        set_aside=set_aside,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.features.encoding import ColumnLevels, StateFeatures, cell_keys, commonest_first
-from unseen.evaluation.features.views import END, ViewColumns, view_values
+from unseen.evaluation.features.views import END, NEXT, ViewColumns, view_values
 from unseen.evaluation.learners.linear import residuals, sweep
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.numerics import NO_SPREAD, one_hot
@@ -37,9 +37,12 @@ def choose_view(
 ) -> ViewColumns:
     """Among ``names``. Levels come from the whole ``log``, and all else from a ``part`` with its design."""
     continuous, discrete = [], []
+    pooled = {NEXT + column.name: column for column in state.discrete if column.pools_others}
     for name in names:
         values = view_values(log, name)
         column = ColumnLevels.describe(name, values if name == END else values.dropna())
+        if name in pooled:
+            column = replace(pooled[name], name=name)
         if name == END and column is not None and column.levels is None:
             column = ColumnLevels(name, (None,), True)  # many terminal rewards: only whether it ended
         if column is not None and column.levels is None:
