@@ -1,5 +1,6 @@
 """Do the verdicts catch a failed assumption before it gives a confident wrong number?"""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,15 @@ FAILURES = {
     "selectivity": (3.0, 8.0),
 }
 ONLY_LURE_FAILS = ("crossing", "shared_noise", "parallel_noise", "reward_from_next", "weakness")
+LARGE_EFFECT = Flawed(effect=4.0, proxy=True)
+"""The larger the effect, the more a small error in the learned rates costs."""
+PROXY_NOISES = (0.1, 0.2, 0.3, 0.5)
 WORLDS = {
     "sound,plain": Flawed(),
     "sound,heavy tails": Flawed(heavy_tails=True),
     "sound,proxy": Flawed(proxy=True, reward_from_next=1.0),
+    "sound,proxy follows the state": replace(LARGE_EFFECT, proxy_trend=1.0),
+    **{f"proxy_noise,{x}": replace(LARGE_EFFECT, proxy_noise=x) for x in PROXY_NOISES},
     **{f"{name},{x}": Flawed(**{name: x}) for name, strengths in FAILURES.items() for x in strengths},  # type: ignore[arg-type]
 }
 BATCHES = batch_names({cell: 100 if cell.startswith("sound") else 40 for cell in WORLDS})
@@ -48,6 +54,9 @@ def run_batch(batch: str) -> pd.DataFrame:
                     world.log(table), policies, world.gamma, estimators, 2, seed, flip_rates(TAU)
                 ).estimates
             ]
+            if world.proxy:
+                result = evaluate(world.log(table), policies, world.gamma, ["corrected"], 2, seed)
+                runs.append(result.estimates.assign(estimator="corrected, learned"))
             if failure in (*ONLY_LURE_FAILS, "hindsight"):
                 checked = np.random.default_rng([seed, 1]).random(len(table)) < VALIDATED_SHARE
                 log = world.log(

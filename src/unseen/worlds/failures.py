@@ -45,6 +45,12 @@ class Flawed(World):
     skew: float = 0.0
     """The skewness of all noise."""
     proxy: bool = False
+    effect: float = 1.5
+    """Of the action on the reward, in standard deviations of the noise."""
+    proxy_noise: float = 0.0
+    """The correlation of the proxy's noise with the reward's."""
+    proxy_trend: float = 0.0
+    """How far the proxy also follows the state, which breaks no assumption."""
 
     def start(self, count: int, rng: Rng) -> Floats:
         values = rng.normal(size=(count, 4))
@@ -54,7 +60,7 @@ class Flawed(World):
         return treat_with(logistic(self.selectivity * (state[:, 0] / 2 - 0.3 * state[:, 1])))
 
     def step(self, state: Floats, action: Ints, rng: Rng) -> Step:
-        count, true, effect = len(state), state[:, 4:8], 1.5 * (1 - self.weakness)
+        count, true, effect = len(state), state[:, 4:8], self.effect * (1 - self.weakness)
         noise = (
             rng.standard_t(4, (count, 5)) / np.sqrt(2) if self.heavy_tails else rng.normal(size=(count, 5))
         )
@@ -69,7 +75,10 @@ class Flawed(World):
         reward = true[:, 0] / 2 - 0.3 * true[:, 2] + response * action + own
         reward = 1 + (1 - self.reward_from_next) * reward + self.reward_from_next * following[:, 0]
         charted = np.where(rng.random((count, 1)) < self.carried_forward, state[:, :4], following)
-        proxy = np.where(rng.random(count) < 0.3, np.nan, 1.5 * action + rng.normal(size=count))
+        missing = rng.random(count) < 0.3
+        proxy = 1.5 * action + np.sqrt(1 - self.proxy_noise**2) * rng.normal(size=count)
+        proxy += self.proxy_noise * own + self.proxy_trend * (state[:, 0] + state[:, 2] / 2)
+        proxy[missing] = np.nan
         return Step(
             np.column_stack([charted, following, state[:, 8]]), reward, None, proxy if self.proxy else None
         )
