@@ -8,6 +8,7 @@ import pytest
 from unseen import InputError
 from unseen.worlds import icu_sepsis as icu
 from unseen.worlds.finite import GAMMA, PROXY_SHIFT, RECORD_RATES, SECOND_RECORD_RATES
+from unseen.worlds.graded import graded_ward
 
 needs_tables = pytest.mark.skipif(find_spec("icu_sepsis") is None, reason="icu-sepsis is not installed")
 
@@ -35,6 +36,14 @@ def test_a_simulated_log_agrees_with_the_solved_value_and_the_stated_errors():
     log = world.log(table)
     assert log.state.shape == (len(table), 48)
     assert set(np.unique(log.terminal_reward[log.terminal])) == {0, icu.SOFA_AT_DEATH}
+
+
+def test_the_graded_ward_has_eight_graded_columns_and_a_log_of_the_stated_size():
+    world = graded_ward()
+    assert world.moves.min() >= 0 and np.allclose(world.moves.sum(axis=2), 1)
+    log = world.log(world.simulate(0))
+    assert log.state.nunique().tolist() == [2, 3, 3, 4, 5, 2, 2, 2]
+    assert len(log) == pytest.approx(31_000, rel=0.05)
 
 
 def test_without_the_package_the_message_gives_the_pinned_command(monkeypatch):

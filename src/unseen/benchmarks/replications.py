@@ -12,20 +12,20 @@ from unseen.worlds.hidden_actions import World
 BATCH_SIZE = 20
 
 
-def batch_names(replications: dict[str, int]) -> list[str]:
+def batch_names(replications: dict[str, int], size: int = BATCH_SIZE) -> list[str]:
     """Each cell's replications in batches, ordered so that every cell fills at the same pace."""
     batches = [
         (first / n, f"{cell},first={first}")
         for cell, n in replications.items()
-        for first in range(0, n, BATCH_SIZE)
+        for first in range(0, n, size)
     ]
     return [name for _, name in sorted(batches, key=lambda pair: pair[0])]
 
 
-def seeds(batch: str) -> Iterator[tuple[str, int]]:
+def seeds(batch: str, size: int = BATCH_SIZE) -> Iterator[tuple[str, int]]:
     """The batch's cell with each of its seeds. No two cells share data."""
     cell, _, first = batch.rpartition(",first=")
-    for replication in range(int(first), int(first) + BATCH_SIZE):
+    for replication in range(int(first), int(first) + size):
         yield cell, zlib.crc32(cell.encode()) // 2 + replication
 
 

@@ -65,7 +65,7 @@ class FiniteWorld:
             table,
             subject="id",
             time="t",
-            state=list(self.states),
+            state=list(self.states.columns),
             action=action,
             reward="r",
             next_state=[f"next_{name}" for name in self.states],
@@ -97,8 +97,8 @@ class FiniteWorld:
 
     def _walk(self, n_subjects: int, n_steps: int, rng: Rng) -> Ints:
         """Rows: subject, time, state, action and next state, ordered by subject and time."""
-        subject, state = np.arange(n_subjects), rng.choice(len(self.states), n_subjects, p=self.start)
-        parts = []
+        state: Ints = rng.choice(len(self.states), n_subjects, p=self.start)
+        subject, parts = np.arange(n_subjects), []
         for time in range(n_steps):
             action = (rng.random(len(state)) < self.usual_care[state]).astype(int)
             following = draw(self.moves[state, action], rng)

@@ -1,0 +1,126 @@
+"""Values and error rates in worlds that the models do not fit, with each kind of record."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from unseen.benchmarks.replications import batch_names, performance, seeds
+from unseen.evaluation.api import evaluate
+from unseen.policy import PolicySpec
+from unseen.storage import write_csv
+from unseen.worlds.finite import GAMMA, N_SUBJECTS, RECORD_RATES, FiniteWorld
+from unseen.worlds.graded import graded_ward
+from unseen.worlds.icu_sepsis import icu_sepsis
+
+
+class Setting(NamedTuple):
+    make: Callable[[], FiniteWorld]
+    sick: str
+    """The policy that treats only the sick."""
+    n_logs: int
+
+    @property
+    def policies(self) -> dict[str, PolicySpec]:
+        return {"always": 1, "never": 0, "sick": self.sick}
+
+
+class RecordKind(NamedTuple):
+    columns: dict[str, Any]
+    """What the log is given."""
+    options: dict[str, Any]
+    """What `evaluate` is told."""
+    learns_rates: bool = False
+
+
+WORLDS = {
+    "icu-sepsis": Setting(icu_sepsis, "sofa >= 7", 30),
+    "graded": Setting(graded_ward, "pressure < 2 or oxygen == 0", 10),
+}
+RECORDS = {
+    "exact": RecordKind({"action": "true_action"}, {"record": "exact", "estimators": ["drl"]}),
+    "known rates": RecordKind({}, {"error_rates": RECORD_RATES, "estimators": ["corrected"]}),
+    "two records": RecordKind({"second_record": "second"}, {"estimators": ["corrected"]}, learns_rates=True),
+    "proxy": RecordKind({"proxies": ["z"]}, {"estimators": ["lure", "corrected"]}, learns_rates=True),
+}
+N_FOLDS, LOGS_PER_BATCH = 5, 2
+BATCHES = batch_names(
+    {f"{world},{record}": setting.n_logs for world, setting in WORLDS.items() for record in RECORDS},
+    LOGS_PER_BATCH,
+)
+
+
+def run_batch(batch: str) -> pd.DataFrame:
+    with threadpool_limits(1):
+        return pd.concat([run_log(*run) for run in seeds(batch, LOGS_PER_BATCH)], ignore_index=True)
+
+
+def run_log(cell: str, seed: int, n_subjects: int = N_SUBJECTS) -> pd.DataFrame:
+    """One log's estimates. ``cell`` is a world and a kind of record, with a comma between them."""
+    name, record = cell.split(",")
+    world, kind = WORLDS[name].make(), RECORDS[record]
+    log = world.log(world.simulate(seed, n_subjects), **kind.columns)
+    clock = time.process_time()
+    result = evaluate(log, WORLDS[name].policies, GAMMA, n_folds=N_FOLDS, seed=seed, **kind.options)
+    seconds = time.process_time() - clock
+    rates = np.asarray(result.error_rates, dtype=float) if kind.learns_rates else np.full((2, 2), np.nan)
+    return result.estimates.assign(
+        world=name,
+        record=record,
+        seed=seed,
+        transitions=len(log),
+        cpu_seconds=seconds,
+        false_rate=rates[0, 1],
+        miss_rate=rates[1, 0],
+        rate_error=np.abs(rates - RECORD_RATES).max(),
+        truth=result.estimates["policy"].map(_truths(name)),
+        truth_se=0.0,
+    )
+
+
+@cache
+def _truths(world: str) -> dict[str, float]:
+    setting = WORLDS[world]
+    return {name: setting.make().true_value(policy) for name, policy in setting.policies.items()}
+
+
+def summarise(rows: pd.DataFrame, folder: Path) -> None:
+    keys = ["world", "record", "estimator"]
+    by_record = _over_logs(rows, keys)
+    by_policy = performance(rows, [*keys, "policy"]).merge(
+        _over_logs(rows, [*keys, "policy"])[[*keys, "policy", "violated", "violated_se"]]
+    )
+    objections = rows[rows["verdict"] != "supported"].value_counts([*keys, "verdict", "check_id"])
+    write_csv(rows, folder / "estimates.csv")
+    write_csv(by_record, folder / "by_record.csv")
+    write_csv(by_policy, folder / "by_policy.csv")
+    write_csv(objections.sort_index().reset_index(), folder / "objections.csv")
+    shown = [*keys, "policy", "bias", "bias_se", "rmse", "rmse_se", "mean_se", "coverage", "violated"]
+    print(
+        by_record.round(3).to_string(index=False),
+        by_policy[shown].round(2).to_string(index=False),
+        sep="\n\n",
+    )
+
+
+def _over_logs(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A log's policies share its luck, so the Monte Carlo errors are taken between logs."""
+    figures = rows.assign(
+        coverage=rows["truth"].between(rows["lower"], rows["upper"]),
+        violated=rows["verdict"] == "violated",
+        square=(rows["value"] - rows["truth"]) ** 2,
+    )
+    averaged = ["coverage", "violated", "square", "false_rate", "miss_rate", "cpu_seconds"]
+    logs = figures.groupby([*keys, "seed"])[[*averaged, "rate_error"]].mean().groupby(keys)
+    table = pd.DataFrame({"logs": logs.size()})
+    for name in averaged:
+        table[name], table[f"{name}_se"] = logs[name].mean(), logs[name].sem()
+    table["square"] = np.sqrt(table["square"])
+    table["square_se"] /= 2 * table["square"]
+    table["worst_rate_error"] = logs["rate_error"].max()
+    return table.rename(columns={"square": "rmse", "square_se": "rmse_se"}).reset_index()
