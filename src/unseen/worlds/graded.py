@@ -38,7 +38,7 @@ RECOVERY, RECOVERY_BY_THERAPY, RECOVERY_BY_ACTION = 0.15, 0.20, 0.10
 DECLINE, DECLINE_PER_ABNORMAL_SIGN, DECLINE_BY_ACTION = 0.08, 0.03, 0.04
 """A sign's chance to move away from normal, and what adds to it. The action can harm a normal sign."""
 DEATH = np.array([0.0, 0.002, 0.01, 0.06, 0.20, 0.45])
-DISCHARGE = np.array([0.45, 0.16, 0.02, 0.0, 0.0, 0.0])
+DISCHARGE = np.array([0.45, 0.18, 0.02, 0.0, 0.0, 0.0])
 """The chances of the two ends, by the number of signs that are abnormal after the step."""
 USUAL_LOG_ODDS = np.array([-2.0, -1.6, -0.6, 0.8, 1.0, 0.0])
 """Of treatment, by the number of abnormal signs. Staff hold back from the sickest."""
