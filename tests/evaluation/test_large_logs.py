@@ -14,7 +14,6 @@ from unseen.evaluation.features.sieve import BasisRows, Penalty
 from unseen.evaluation.latent.gaussian import Gaussian
 from unseen.evaluation.latent.sample import ContinuousPart
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.nuisances.ratio import RatioEquations
 from unseen.evaluation.numerics import FeatureMatrix, cross_product
 from unseen.evaluation.settings import ModelSettings
 from unseen.worlds.hidden_actions import Continuous, Typed

@@ -15,7 +15,7 @@ from unseen.evaluation.learners.protocol import Learner
 from unseen.evaluation.learners.ridge import Penalty
 from unseen.evaluation.logs import follows_on
 from unseen.evaluation.nuisances.basis import ExtraColumns, PolicyBasis
-from unseen.evaluation.nuisances.behaviour import LEAST_SUPPORT, least_behaviour
+from unseen.evaluation.nuisances.behaviour import LEAST_SUPPORT
 from unseen.evaluation.nuisances.end_risk import EndRisk
 from unseen.evaluation.nuisances.fit import NuisanceModels, Nuisances
 from unseen.evaluation.nuisances.moments import Moments
@@ -126,7 +126,7 @@ def _support(fold: FoldContext, part: TypeFit, posterior: Floats) -> tuple[float
     rare = behaviour < LEAST_SUPPORT
     if cells := split.encoder.features.cells:
         train, test = (split.encoder.cells(side.state) for side in split.logs)
-        rare |= totals_by(train, weights.signed(), len(cells))[:, test] < 1
+        rare |= totals_by(train, weights.signed, len(cells))[:, test] < 1
     leaving = (
         fold.estimand.gamma * np.abs(posterior * part.held_out.density_ratio).sum(axis=0) * ~log.terminal
     )
@@ -135,7 +135,7 @@ def _support(fold: FoldContext, part: TypeFit, posterior: Floats) -> tuple[float
     visits = starting.sum() + leaving.sum()
     by_rare_actions = visits * (seen @ (policy * rare).sum(axis=0)) / (seen.sum() + NO_ROWS)
     unsupported = by_rare_actions + leaving[basis.new_next_state].sum() + visits * basis.new_start_share
-    bounded = (behaviour < least_behaviour(len(split.logs.train))) & (policy > 0)
+    bounded = (behaviour < weights.least_behaviour) & (policy > 0)
     return unsupported, visits, posterior[bounded].sum()
 
 

@@ -16,7 +16,7 @@ from unseen.evaluation.actions.rate_estimate import RateEstimate
 from unseen.evaluation.checks import two_views
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.encoding import FEW_VALUES
-from unseen.evaluation.features.presence import TIED, tie_p_value
+from unseen.evaluation.features.presence import TIED, RecordTie
 from unseen.evaluation.features.summary import LogSummary
 from unseen.evaluation.latent.rate_table import ViewTable, fit_table
 from unseen.evaluation.learners.linear import regress, residuals
@@ -57,25 +57,23 @@ class ViewRates:
         if not len(columns):
             return None
 
-        # A view that is present more often under one record would distort the record's errors where it is.
-        given = np.vstack([summary.design, summary.outcomes])
-        flags = one_hot(record, k)[1:]
-        ties = np.array([tie_p_value(~np.isnan(column), flags, given, log.subject) for column in columns])
-        is_tied = ties < TIED / len(ties)
-        used = ~np.isnan(columns).all(axis=0) | is_tied.any()
+        ties = [RecordTie.find(~np.isnan(column), log, summary).p_value for column in (*second[:1], *proxies)]
+        used, flags = ~np.isnan(columns).all(axis=0), one_hot(record, k)[1:]
+        weights = RecordTie.find(used, log, summary).weights[used]
+        is_tied = np.array([*ties[:1] * len(second), *ties[len(second[:1]) :]]) < TIED
 
         strata = _strata(_record_chances(log, summary.design, try_trees)[:, used])
         bins, cuts = _proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
         seconds = np.full(used.sum(), -1) if log.second_record is None else log.second_record[used]
         counts = np.zeros((strata.max() + 1, k, (k if len(second) else 0) + 1, bins.max() + 2))
-        np.add.at(counts, cell := (strata, record[used], seconds, bins), 1)
+        np.add.at(counts, cell := (strata, record[used], seconds, bins), weights)
         shares = counts.sum(axis=(2, 3))
         trend = (shares / shares.sum(axis=1, keepdims=True)).T[1:]
         trend = (trend - trend.mean(axis=1, keepdims=True)) / (trend.std(axis=1, keepdims=True) + NO_SPREAD)
         fit = fit_table(ViewTable(counts, cuts, trend))
 
         by_subject = [
-            total_by(log.subject[used], entry[cell], log.n_subjects)
+            total_by(log.subject[used], entry[cell] * weights, log.n_subjects)
             for entry in fit.influence.reshape(k * k, *counts.shape)
         ]
         rates = RateEstimate(fit.record, np.reshape(by_subject, (k, k, -1)))
@@ -86,8 +84,8 @@ class ViewRates:
         checks = (
             two_views.variation_check(shares),
             two_views.precision_check(fit.record, fit.se),
-            two_views.constant_rates_check(source, fit.deviance, fit.degrees, int(used.sum())),
-            two_views.absence_check(source, min(1.0, ties.min() * len(ties))),
+            two_views.constant_rates_check(source, fit.misfit, fit.degrees, int(used.sum())),
+            two_views.absence_check(source, min(1.0, min(ties) * len(ties))),
             two_views.shared_noise_check(source, p_shared, correlation),
         )
         return cls(rates, fit.second, source, checks, ~is_tied & (p_shared > SUSPECT))
@@ -140,7 +138,8 @@ def _proxy_bins(proxies: Floats, design: Floats, record: Floats, strata: Ints) -
         bins[present] = codes
         return bins, None
 
-    # The table allows the state to shift the proxy between strata. Within them, a regression takes it out.
+    # The table allows the state to shift the proxy between strata. If it does so within them too, a
+    # regression takes out both.
     within = residuals(
         np.vstack([design[:1], one_hot(strata, strata.max() + 1)[1:]]), np.vstack([design[1:], index])
     )
@@ -149,7 +148,7 @@ def _proxy_bins(proxies: Floats, design: Floats, record: Floats, strata: Ints) -
     if gain > 2 * (len(design) - 1) + np.log(
         len(index)
     ):  # AIC, and BIC's price for having a regression at all
-        index = index - within[-1] + left
+        index = left
     index = (index - index.mean()) / index.std()
     cuts = np.unique(np.quantile(index, BIN_EDGES))
     bins[present] = np.searchsorted(cuts, index)

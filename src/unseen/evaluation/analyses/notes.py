@@ -46,6 +46,6 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
             yield (
                 f"For '{policy}', about {rows:,.0f} row(s) had a behaviour probability too small to "
                 f"estimate, so their weights use the smallest one that can be: {ROWS_TO_TELL_FROM_ZERO} "
-                f"rows' worth, or {LEAST_SUPPORT} if less."
+                f"rows' worth, more for a noisy record, and at most {LEAST_SUPPORT}."
             )
     yield from unused_options(task)

@@ -89,6 +89,7 @@ def _validated_p_values(log: Transitions, features: LogFeatures, given: Floats |
             )
             scores = np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)
             scores = (scores - np.average(scores, axis=1, weights=w)[:, None]) * w
-            root = inverse_root(scores @ scores.T * rate * (1 - rate), LEAST_VARIANCE)
+            variance = np.mean((w * (wrong - rate)) ** 2)
+            root = inverse_root(scores / w @ scores.T * variance, LEAST_VARIANCE)
             if degrees := (int(np.linalg.matrix_rank(root)) if len(root) else 0):
                 yield chdtrc(degrees, ((root @ scores @ (wrong - rate)) ** 2).sum())

@@ -76,8 +76,8 @@ THRESHOLDS = {
         slight=3 * NEGLIGIBLE_PERSISTENCE,
     ),
     "heterogeneity.history": Limits(
-        "above", 0.3, 1.5, CORRECTING,
-        "The figure is a lower bound of the bias. At 1.5 standard errors a 95% interval covers two times in three.",
+        "above", 0.3, 1.0, CORRECTING,
+        "The figure understates the bias. At one standard error, a 95% interval misses one time in six.",
     ),
     "losses.outcome": Limits(
         "below", 0.01, None, CORRECTING,
@@ -230,8 +230,9 @@ CLEAR_SKEW_Z = 3.3
 LEAST_GAP_SE = 0.5
 """For stability.against_lure, as a share of the estimate's own standard error. Two estimators that are nearly
 the same would otherwise differ significantly, by an amount that does not matter."""
-CHANCE_SES = 2
-"""For heterogeneity.history: so many of the move's own standard errors are put down to chance."""
+CHANCE_SES = 1
+"""For heterogeneity.history: so many of the move's own standard errors are put down to chance. One will
+do, since a test has already found that the past predicts something."""
 
 OF_TYPES = (
     "heterogeneity.residuals",

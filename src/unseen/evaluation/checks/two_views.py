@@ -34,17 +34,17 @@ def precision_check(matrix: Floats, se: Floats) -> CheckResult:
     )
 
 
-def constant_rates_check(source: str, deviance: float, degrees: int, n_rows: int) -> CheckResult:
+def constant_rates_check(source: str, misfit: float, degrees: int, n_rows: int) -> CheckResult:
     return judge(
         "record.constant_rates",
         f"p-value of one set of error rates fitting the record and the {source} in all states",
-        chdtrc(degrees, max(deviance, 0)) if degrees > 0 else 1.0,
+        chdtrc(degrees, max(misfit, 0)) if degrees > 0 else 1.0,
         passed="One set of error rates fits all states."
         if degrees > 0
         else "The log has too few kinds of state for this test, so it cannot object.",
         failed=f"The record's errors vary with the state, or go together with those of the {source}.",
         advice="Try lure with error_model: state, or a narrower cohort. Validated rows would show which it is.",
-        size=(deviance - degrees) / n_rows,
+        size=(misfit - degrees) / n_rows,
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
-from unseen.evaluation.features.presence import presence_model, tie_p_value
+from unseen.evaluation.features.presence import presence_log_odds, tie_p_value, with_steps
 from unseen.evaluation.features.summary import LogSummary
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.numerics import one_hot
@@ -58,10 +58,13 @@ class Losses:
             p_values.append(
                 tie_p_value(kept, held, np.vstack([given, ended]), subject) if kind == NO_NEXT else p_value
             )
-            odds = np.exp(-presence_model(kept, given, happened[:0])[0][:n_kept])
+            odds = np.exp(-presence_log_odds(kept, given, happened[:0])[0][:n_kept])
             given_state += odds
             if p_value < WORTH_WEIGHTING:
-                odds, n_rows = np.exp(-presence_model(kept, given, happened)[0][:n_kept]), n_rows + len(rows)
+                odds, n_rows = (
+                    np.exp(-presence_log_odds(kept, given, np.vstack([ended, with_steps(held)]))[0][:n_kept]),
+                    n_rows + len(rows),
+                )
             given_all += odds
         weights = given_all / given_state
         return cls(weights / weights.mean(), n_rows, min(1.0, min(p_values) * len(p_values)))

@@ -1,15 +1,21 @@
 """Which rows have something, such as a checked action, and whether that depends on what else they hold."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from scipy.special import expit
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.features.summary import standardised, zero_mean_p_value
+from unseen.evaluation.features.summary import LogSummary, standardised, zero_mean_p_value
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.logistic import fit_softmax
+from unseen.evaluation.logs import recorded
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot
+from unseen.transitions import Transitions
 
 TIED = 0.01
 """The p-value below which presence counts as depending on something."""
+STEPS = (0.05, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 0.95)
 
 
 def tie_p_value(present: Flags, tested: Floats, given: Floats, subject: Ints) -> float:
@@ -21,9 +27,46 @@ def tie_p_value(present: Flags, tested: Floats, given: Floats, subject: Ints) ->
     return zero_mean_p_value(left[0] * left[1:], subject)
 
 
-def presence_model(present: Flags, design: Floats, further: Floats) -> tuple[Floats, Floats]:
+def with_steps(outcomes: Floats) -> Floats:
+    """The outcomes, and whether they pass some of their quantiles: presence often follows a threshold."""
+    steps = [
+        row > cut
+        for row in outcomes
+        for cut in np.unique(np.quantile(row, STEPS, method="lower"))
+        if cut < row.max()
+    ]
+    return np.vstack([outcomes, *steps])
+
+
+def presence_log_odds(present: Flags, design: Floats, further: Floats) -> tuple[Floats, Floats]:
     """A logistic model's log-odds of presence for each row, and its slopes on the ``further`` features."""
     scale = further.std(axis=1, keepdims=True) + NO_SPREAD
     features = np.vstack([design, (further - further.mean(axis=1, keepdims=True)) / scale])
     coefficients = fit_softmax(FeatureMatrix(features), one_hot(present * 1, 2)[None]).coefficients[0, 0]
     return coefficients @ features, coefficients[len(design) :] / scale[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class RecordTie:
+    """Whether presence depends on the record, given the state and the outcome.
+
+    Only that distorts the record's errors among the rows that are present.
+    """
+
+    p_value: float
+    weights: Floats
+    """Per row, the chance of presence under the record that has the least, over that under its own. So it
+    undoes the distortion, and is one where there is none."""
+
+    @classmethod
+    def find(cls, present: Flags, log: Transitions, summary: LogSummary) -> "RecordTie":
+        if present.all() or not present.any():
+            return cls(1.0, np.ones(len(log)))
+        record, outcomes = recorded(log), with_steps(summary.outcomes)
+        flags = one_hot(record, log.n_actions)[1:]
+        p_value = tie_p_value(present, flags, np.vstack([summary.design, outcomes]), log.subject)
+        if p_value >= TIED:
+            return cls(p_value, np.ones(len(log)))
+        log_odds, slopes = presence_log_odds(present, summary.design, np.vstack([outcomes, flags]))
+        of_record = np.append(0, slopes[len(outcomes) :])
+        return cls(p_value, expit(log_odds - of_record[record] + of_record.min()) / expit(log_odds))

@@ -26,8 +26,8 @@ LONGEST_STEP, NUDGE = 1.0, 1e-6
 """In log-odds: of a step of the search, and of a numerical derivative."""
 SIMPLER_MARGIN = 2.0
 """In AIC. With it a needless parameter is taken once in twenty logs, and not once in six."""
-LEAST_EXPECTED = 1.0
-"""A cell that expects fewer rows gives the test of fit no degree of freedom."""
+LEAST_EXPECTED = 3.0
+"""A cell that expects fewer rows is too sparse for the test of fit, and is pooled with its like."""
 LEAST_CHANCE = 1e-12
 
 
@@ -49,7 +49,7 @@ class ViewTable:
 class TableModel:
     table: ViewTable
     is_smooth: bool
-    """Whether the proxy's law is one shifted curve, with skew and tails, or else free in every bin."""
+    """Whether the proxy's law is one curve, shifted and scaled by the action, with skew and tails, or else free in every bin."""
     shifts: Floats
     """(parameters, strata): the ways in which the state may shift the proxy."""
 
@@ -61,7 +61,7 @@ class TableModel:
         proxy = counts[..., :-1].sum(axis=(0, 2)) + 1
         if self.is_smooth:
             places = np.linspace(-1, 1, self.table.n_bins)
-            own = np.append(2 * proxy @ places / proxy.sum(axis=1), np.zeros(3))
+            own = np.append(2 * proxy @ places / proxy.sum(axis=1), np.zeros(k + 2))
         else:
             own = _log_odds(proxy)
         second = _log_odds(counts[:, :, :-1].sum(axis=(0, 3)) + 1)
@@ -78,7 +78,8 @@ class TableModel:
         behaviour, record, second, own, slopes = blocks
         shift, k = (slopes @ self.shifts)[:, :, None, None], record.shape[1]
         if self.is_smooth:  # Jones and Pewsey's sinh-arcsinh family, which holds the normal law
-            centre, (scale, skew, tails) = own[:, None, :k, None], own[:, k:].T[:, :, None, None, None]
+            centre, scale = own[:, None, :k, None], own[:, None, k:-2, None]
+            skew, tails = own[:, -2:].T[:, :, None, None, None]
             standard = (self.table.cuts - centre - shift) / np.exp(scale)
             below = ndtr(np.sinh(np.exp(tails) * np.arcsinh(standard) - skew))
             proxy = np.diff(below, prepend=0, append=1)
@@ -109,6 +110,8 @@ class TableFit:
     se: Floats
     """Of ``record``, from the curvature. Unlike the influence, it stays large where nothing is identified."""
     deviance: float
+    misfit: float
+    """Pearson's χ²."""
     degrees: int
     n_parameters: int
 
@@ -177,6 +180,7 @@ def _maximise(model: TableModel) -> TableFit:
         (slopes @ covariance @ scores).reshape(*records[0].shape, *counts.shape),
         np.sqrt((slopes @ covariance * slopes).sum(axis=-1)),
         deviance=float(2 * counts[seen] @ np.log(counts[seen] / expected[seen])),
+        misfit=_pearson(counts, expected),
         degrees=_free_cells(counts, expected) - len(at),
         n_parameters=len(at),
     )
@@ -195,6 +199,12 @@ def _expected(counts: Floats, cells: Floats) -> Floats:
             by_record.sum(axis=1, keepdims=True) * share * cells[:, :, second, bins]
         )
     return expected
+
+
+def _pearson(counts: Floats, expected: Floats) -> float:
+    filled = expected >= LEAST_EXPECTED
+    seen, due = (np.append(table[filled], table[~filled].sum()) for table in (counts, expected))
+    return float(((seen - due) ** 2 / np.maximum(due, LEAST_EXPECTED)).sum())
 
 
 def _free_cells(counts: Floats, expected: Floats) -> int:

@@ -9,7 +9,7 @@ from unseen.arrays import Floats, Ints
 FREE, DESIGN, CURVE, TREE = range(4)
 """The kinds of feature, each with a penalty of its own. The intercept is free."""
 
-SOLVABLE = 1e-4
+SOLVABLE = 1e-6
 """In rows' worth, like all penalties here. It only keeps an empty cell or a missing action solvable."""
 OFF = 1e10
 """More rows than any log has: it removes the features, or makes the actions' slopes equal."""

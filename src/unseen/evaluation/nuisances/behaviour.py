@@ -25,13 +25,15 @@ BANDS = (0.0, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 1.0)
 """For calibration: narrow near the ends, where an error changes a weight most."""
 
 
-def least_behaviour(n_rows: int) -> float:
+def least_behaviour(n_rows: int, noise: float = 0.0) -> float:
     """The smallest behaviour probability that so many rows can tell from zero.
 
     A fitted probability below it is extrapolation, so the ratio π/b uses this instead. Results count the
-    rows concerned, and the overlap check counts their states as unsupported.
+    rows concerned, and the overlap check counts their states as unsupported. A bridge adds its ``noise`` to
+    the variance b of an exact record, and the limit solves b² = 10·(b + noise)/n.
     """
-    return min(LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO / n_rows)
+    exact = ROWS_TO_TELL_FROM_ZERO / n_rows
+    return min(LEAST_SUPPORT, exact / 2 + float(np.sqrt(exact**2 / 4 + exact * noise)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.learners.protocol import Learner
 from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.nuisances.basis import PolicyBasis
-from unseen.evaluation.nuisances.behaviour import least_behaviour
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.q import LearnedQ, LinearQ, QFunction
 from unseen.evaluation.nuisances.ratio import StateRatio
@@ -69,7 +68,7 @@ class NuisanceModels:
         q_learner: Learner | None,
     ) -> "NuisanceModels":
         """``start_shares`` is the type's probability at each starting state: given, or else of training."""
-        rows, start, signed = basis.rows.train, basis.given or basis.starts.train, weights.signed()
+        rows, start, signed = basis.rows.train, basis.given or basis.starts.train, weights.signed
         moments = observed_moments.unmixed(weights.inverse_errors)
         start_weights = start_shares * start.weights / len(start_shares)
         of_action, at_start = action_ratio(basis, weights, TRAIN), start.features @ start_weights
@@ -109,5 +108,4 @@ class NuisanceModels:
 
 def action_ratio(basis: PolicyBasis, weights: ActionWeights, side: int) -> Floats:
     """π(a | s)/b(a | s), as (actions, rows)."""
-    least = least_behaviour(len(basis.rows.train.reward))
-    return basis.rows[side].policy_now / np.maximum(weights.behaviour[side], least)
+    return basis.rows[side].policy_now / np.maximum(weights.behaviour[side], weights.least_behaviour)

@@ -4,7 +4,6 @@ It is the minimax solution of E[ρ·w(S)·(f(S) − γ·f(S′))] = (1 − γ)·
 the weighted π/b. The mean of ω is below one where episodes end.
 """
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +14,12 @@ from unseen.evaluation.learners.ridge import RIDGES, Choice, HalfSums, Penalty, 
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import contracting_penalty
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import NO_ROWS, cross_product
+from unseen.evaluation.numerics import cross_product
 
-CONTROL_POWER = 4
-"""The control variate is phased in as 1 − noise⁻⁴: not at all for an exact record, by two thirds when a
-tenth of it is wrong, and nearly in full at a fifth."""
 ROUGH = Penalty(design=RIDGES[2], curves=RIDGES[3], trees=RIDGES[3])
 """Of the first fit, which only supplies the targets by which penalties are compared."""
+AHEAD = Penalty(curves=RIDGES[2], trees=RIDGES[2])
+"""Of the regression of the next state on the state. Any will do: it only takes noise out of the equations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +47,10 @@ class StateRatio:
         taken = (signed * action_ratio).sum(axis=0) * rows.weight
         grams = np.array([cross_product(rows.now, taken * own, rows.now) for own in rows.halves])
         arrivals = np.array([cross_product(rows.following, taken * own, rows.now) for own in rows.halves])
-        is_signed = bool(signed.min() < 0)
-        if is_signed or os.environ.get("CV"):
-            # A signed ρ is noisy, but its mean given the state is one. Use that as a control variate.
-            plain_grams, plain_arrivals = moments.over_actions()
-            ahead = np.linalg.solve(plain_grams.sum(axis=0) + ROUGH.matrix(kinds, 1) / 10, plain_arrivals)
-            noise = max(1.0, float(np.vdot(signed, signed) / (signed.sum() + NO_ROWS)))
-            excess = (1 if os.environ.get("CV") else (1 - noise**-CONTROL_POWER)) * (grams - plain_grams)
-            grams, arrivals = grams - excess, arrivals - ahead.T @ excess
+        # ρ is noisy, but its mean given the state is one. Use that as a control variate.
+        plain_grams, plain_arrivals = moments.over_actions()
+        ahead = np.linalg.solve(plain_grams.sum(axis=0) + AHEAD.matrix(kinds, 1), plain_arrivals)
+        grams, arrivals = plain_grams, arrivals - ahead.T @ (grams - plain_grams)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
         gram, arrival = grams.sum(axis=0), arrivals.sum(axis=0)
 
@@ -67,5 +61,7 @@ class StateRatio:
         rough = solve(ROUGH)[0]
         targets = starts + estimand.gamma * arrivals @ rough
         loss = float(rough @ (gram @ rough - 2 * targets.sum(axis=0)))
-        penalty, choice = choose_penalty(HalfSums(grams, targets, rough), kinds, is_signed, loss, len(taken))
+        penalty, choice = choose_penalty(
+            HalfSums(grams, targets, rough), kinds, bool(signed.min() < 0), loss, len(taken)
+        )
         return cls(*solve(penalty), choice)
