@@ -30,7 +30,7 @@ def init(*flags):
 
 
 def check(config):
-    Path("study/config.yaml").write_text(yaml.safe_dump(config | {"estimators": ["drl"]}))
+    Path("study/config.yaml").write_text(yaml.safe_dump(config))
     main(["check", "study"])
 
 

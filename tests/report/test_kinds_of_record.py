@@ -111,6 +111,7 @@ def two_records(make_study, with_results):
     study = with_results(
         study,
         rates_source="second record",
+        route="proxy",
         corrected_rates=study.evaluation.error_rates,
         rate_intervals=pd.DataFrame(cells | {"rate": rates, "lower": rates - 0.02, "upper": rates + 0.02}),
         record_agreement=pd.DataFrame(
@@ -119,6 +120,7 @@ def two_records(make_study, with_results):
         folds=pd.DataFrame(),
         convergence=pd.DataFrame(),
     )
+    study = replace(study, log=replace(study.log, second_record=study.log.action))
     gaps = np.array([2.0, 2.5, 3.0, np.nan])
     moved = pd.DataFrame({"correlation": [0, 0.1, 0.3, 0.5], "difference": gaps, "feasible": gaps > 0})
     moved = moved.assign(lower=gaps - [0.5, 1, 4, 0], upper=gaps + 1, miss_rate=0.25, false_rate=0.1)
@@ -131,18 +133,39 @@ def test_two_records_show_their_rates_their_agreement_and_the_untestable_assumpt
     page = render(two_records)
     assert "assumed to be independent, which these data cannot test" in page.text("answer")
     assert (
-        "rises to 0.3, the most that the records allow, “always” minus “rule” moves from −2.00 to −3.00, "
-        "and the conclusion changes at 0.3."
+        "The conclusion stands up to a correlation of 0.1, where “always” minus “rule” is "
+        "−2.50 (−3.50 to −1.50). It changes at 0.3."
     ) in page.text("answer")
     said = page.text("record")
     assert "learned from the second record" in said and "1 20.0% 18.0% to 22.0% 80.0%" in said
     assert "180 of 360 (50.0%)" in said and "160 of 180 (88.9%)" in said and "0 90 6 1 14 70" in said
+    assert "traced through a second record." in page.text("protocol")
     assert "0.5 ruled out by the records" in said
     assert "EM" not in said and "corrected estimator used" not in said
 
 
 def test_the_assumption_is_stated_even_without_the_sensitivity_analysis(two_records):
     assert any("cannot test" in line for line in answer(replace(two_records, sensitivity=None)).details)
+
+
+@pytest.mark.parametrize(
+    ("lower", "said"),
+    [
+        ([1, 1, 1, 1], "up to a correlation of 0.3, the most that the records allow, where"),
+        ([1, -1, 1, 1], "changes at a correlation of only 0.1."),
+        ([-1, 1, 1, 1], "does not confirm this answer"),
+    ],
+)
+def test_the_first_correlation_that_changes_the_conclusion_is_the_one_told(two_records, lower, said):
+    found = replace(
+        two_records.sensitivity, correlated=two_records.sensitivity.correlated.assign(lower=lower)
+    )
+    assert said in answer(replace(two_records, sensitivity=found)).details[-1]
+
+
+def test_an_answer_from_given_rates_assumes_nothing_of_the_second_record(two_records):
+    question = two_records.question.model_copy(update={"error_rates": [[0.9, 0.1], [0.1, 0.9]]})
+    assert not any("independent" in line for line in answer(replace(two_records, question=question)).details)
 
 
 def test_losses_and_calibration_are_shown_without_small_bands(make_study, with_results, render):

@@ -24,9 +24,9 @@ from unseen.report.comparisons import (
 from unseen.report.study import Study
 from unseen.report.suppositions import (
     INDEPENDENT_ERRORS,
-    assumes_independent_errors,
     if_correlated,
     if_exact,
+    rests_on_two_records,
     tipping_point,
     tipping_points,
     tipping_sentence,
@@ -96,7 +96,7 @@ def _details(study: Study, estimator: str, ranking: Ranking) -> tuple[str, ...]:
     if study.reads_type(best):
         lines.append(f"{quoted(best)} needs the type from the start, so its value is an upper bound.")
     lines += _harmed(study, estimator, best) + _personalising(study)
-    if assumes_independent_errors(study):
+    if rests_on_two_records(study, estimator):
         moves = if_correlated(study, ranking.against[0]) if ranking.against else ""
         lines.append(f"{INDEPENDENT_ERRORS} {moves}".strip())
     if ranking.against:

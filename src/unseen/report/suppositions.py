@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import fields
+from itertools import takewhile
 
 from unseen.evaluation.tipping import TippingPoint
 from unseen.report.comparisons import Ranking, Row, both_ways, clear
@@ -54,29 +55,42 @@ def assumes_independent_errors(study: Study) -> bool:
     return study.evaluation.rates_source == "second record" or bool(correlated_rows(study))
 
 
+def rests_on_two_records(study: Study, estimator: str) -> bool:
+    """`posterior` has EM's rates, and `corrected` prefers given or validated ones."""
+    has_better = study.question.error_rates is not None or study.evaluation.counts["validated"]
+    uses_them = estimator == "lure" or (estimator == "corrected" and not has_better)
+    return uses_them and assumes_independent_errors(study)
+
+
 def correlated_rows(study: Study) -> list[Row]:
     return [] if study.sensitivity is None else study.sensitivity.correlated.to_dict("records")
 
 
 def if_correlated(study: Study, contrast: Row) -> str:
-    """How far the contrast moves as the two records' errors become correlated. Empty if that is unknown."""
+    """How far the contrast moves as the two records' errors become correlated. Empty if that is unknown.
+
+    No check judges these estimates, so none is quoted from beyond the first that changes the conclusion.
+    """
     pair = (contrast["policy"], contrast["versus"])
     rows = [row for row in both_ways(correlated_rows(study)) if (row["policy"], row["versus"]) == pair]
     possible = sorted((row for row in rows if row["feasible"]), key=lambda row: row["correlation"])
     if not possible:
         return ""
-    first, last = possible[0], possible[-1]
-    if last["correlation"] == 0:
-        return "The records rule out every correlation that was tried."
-    start, end = (study.scale.number(row["difference"], signed=True) for row in (first, last))
-    limit = ", the most that the records allow" if len(possible) < len(rows) else ""
-    text = (
-        f"As their correlation rises to {last['correlation']:g}{limit}, {quoted(pair[0])} minus "
-        f"{quoted(pair[1])} moves from {start} to {end}"
-    )
-    if changed := [row for row in possible if _side(row) != _side(first)]:
-        return f"{text}, and the conclusion changes at {changed[0]['correlation']:g}."
-    return f"{text}, and the conclusion stands."
+    standing = list(takewhile(lambda row: _side(row) == _side(contrast), possible))
+    lost = possible[len(standing)]["correlation"] if len(standing) < len(possible) else None
+    if lost == 0:
+        return "The analysis of correlated errors does not confirm this answer, even at no correlation."
+    if not standing or standing[-1]["correlation"] == 0:
+        if lost is None:
+            return "The records rule out every correlation that was tried."
+        return f"The conclusion changes at a correlation of only {lost:g}."
+    last = standing[-1]
+    limit = ", the most that the records allow" if lost is None and len(possible) < len(rows) else ""
+    moved = study.scale.interval(last["difference"], last["lower"], last["upper"], signed=True)
+    return (
+        f"The conclusion stands up to a correlation of {last['correlation']:g}{limit}, where "
+        f"{quoted(pair[0])} minus {quoted(pair[1])} is {moved}."
+    ) + ("" if lost is None else f" It changes at {lost:g}.")
 
 
 def _side(contrast: Row) -> int:

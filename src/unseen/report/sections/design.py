@@ -56,7 +56,7 @@ def _traces(study: Study) -> str:
     if study.exact:
         return ""
     traces = ["a second record"] if study.log.second_record is not None else []
-    if study.evaluation.route == "proxy":
+    if study.log.proxies.shape[1]:
         traces.append(f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})")
     return f" The true action is traced through {listed(traces) or 'the reward and the next state'}."
 

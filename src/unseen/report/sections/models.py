@@ -46,7 +46,7 @@ def _calibration(study: Study) -> list[Block]:
     table, is_known = study.evaluation.calibration, study.log.propensity is not None
     blocks: list[Block] = [Heading("The chance of each action")]
     if is_known:
-        blocks.append(Paragraph("The propensity is known by design, so no behaviour model was fitted."))
+        blocks.append(Paragraph("The propensity is known by design, and the weights use it as given."))
     if table.empty:
         return blocks if is_known else []
     names = dict(zip(study.evaluation.action_labels, study.actions, strict=True))

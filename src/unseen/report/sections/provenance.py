@@ -12,18 +12,23 @@ from unseen.report.study import Provenance, Study
 ABOUT_ERRORS = {"error_rates", "error_model", "miss_rate", "miss_rates", "false_rate", "false_rates"}
 ABOUT_ERRORS |= {"false_record_rate"}
 """Settings, in any section, that do nothing to a study with an exact record."""
+FURTHER_RECORDS = {"validated_action", "validated_share", "second_record"}
+"""Likewise, unless they are set."""
 
 
 def provenance(study: Study) -> Section:
     known = study.provenance
     if study.exact and all(part is None for part in (study.sensitivity, study.rehearsal, study.reference)):
-        settings = {key: text for key, text in _flat(known.settings) if not _is_about_errors(key)}
+        settings = {key: text for key, text in _flat(known.settings) if not _is_about_errors(key, text)}
         known = replace(known, settings=settings)
     return provenance_section(known, study.subjects)
 
 
-def _is_about_errors(key: str) -> bool:
-    return key.rpartition(".")[2] in ABOUT_ERRORS and not key.startswith("policies.")
+def _is_about_errors(key: str, text: str) -> bool:
+    name = key.rpartition(".")[2]
+    return (name in ABOUT_ERRORS or (name in FURTHER_RECORDS and text == "null")) and not key.startswith(
+        "policies."
+    )
 
 
 def provenance_section(known: Provenance, subjects: str) -> Section:

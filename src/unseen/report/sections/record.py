@@ -13,7 +13,6 @@ from unseen.report.suppositions import (
     INDEPENDENT_ERRORS,
     assumes_independent_errors,
     correlated_rows,
-    if_correlated,
 )
 from unseen.report.wording import figure, percent, quoted
 
@@ -26,6 +25,11 @@ SOURCES = {
     "EM": "learned by EM, from a model of the outcome",
 }
 """By `Evaluation.rates_source`."""
+ON_THE_RATES = (
+    *("record.treatment_varies", "record.rates_precision", "record.constant_rates"),
+    *("record.validated_count", "record.validated_fit", "record.implied_shares"),
+)
+"""The checks on rates that did not come from EM."""
 
 
 def record(study: Study) -> Section | None:
@@ -66,7 +70,7 @@ def _warning(study: Study) -> list[Block]:
         )
     else:
         checks = evaluation.diagnostics
-        failed = (checks["id"].str.startswith("record.") & (checks["status"] == "violated")).any()
+        failed = (checks["id"].isin(ON_THE_RATES) & (checks["status"] == "violated")).any()
         text = "A check on these rates failed, so do not read them as the record's error rates."
     return [Paragraph(text, "violated")] if failed else []
 
@@ -154,10 +158,8 @@ def _correlated(study: Study) -> list[Block]:
     ]
     caption = (
         "The first record's rates, and each contrast, at an assumed correlation between the two records' "
-        "errors. These intervals take the rates as known."
+        "errors. These intervals take the rates as known, and no check has judged them."
     )
-    if moves := if_correlated(study, rows[0]):
-        blocks.append(Paragraph(moves))
     return [*blocks, Table("correlated_errors", caption, columns, table)]
 
 
