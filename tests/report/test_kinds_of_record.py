@@ -134,7 +134,7 @@ def test_two_records_show_their_rates_their_agreement_and_the_untestable_assumpt
     assert "assumed to be independent, which these data cannot test" in page.text("answer")
     assert (
         "The conclusion stands up to a correlation of 0.1, where “always” minus “rule” is "
-        "−2.50 (−3.50 to −1.50). It changes at 0.3."
+        "−2.50 (−3.50 to −1.50). It is not confirmed at 0.3."
     ) in page.text("answer")
     said = page.text("record")
     assert "learned from the second record" in said and "1 20.0% 18.0% to 22.0% 80.0%" in said
@@ -152,7 +152,7 @@ def test_the_assumption_is_stated_even_without_the_sensitivity_analysis(two_reco
     ("lower", "said"),
     [
         ([1, 1, 1, 1], "up to a correlation of 0.3, the most that the records allow, where"),
-        ([1, -1, 1, 1], "changes at a correlation of only 0.1."),
+        ([1, -1, 1, 1], "not confirmed at a correlation of only 0.1."),
         ([-1, 1, 1, 1], "does not confirm this answer"),
     ],
 )
@@ -161,6 +161,12 @@ def test_the_first_correlation_that_changes_the_conclusion_is_the_one_told(two_r
         two_records.sensitivity, correlated=two_records.sensitivity.correlated.assign(lower=lower)
     )
     assert said in answer(replace(two_records, sensitivity=found)).details[-1]
+
+
+def test_a_violated_estimate_under_correlated_errors_is_not_quoted(two_records, render):
+    rows = two_records.sensitivity.correlated.assign(lower=1, verdict=["weak", "weak", "violated", None])
+    page = render(replace(two_records, sensitivity=replace(two_records.sensitivity, correlated=rows)))
+    assert "up to a correlation of 0.1," in page.text("answer") and "violated" in page.text("record")
 
 
 def test_an_answer_from_given_rates_assumes_nothing_of_the_second_record(two_records):

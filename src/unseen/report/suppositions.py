@@ -69,28 +69,32 @@ def correlated_rows(study: Study) -> list[Row]:
 def if_correlated(study: Study, contrast: Row) -> str:
     """How far the contrast moves as the two records' errors become correlated. Empty if that is unknown.
 
-    No check judges these estimates, so none is quoted from beyond the first that changes the conclusion.
+    Nothing is quoted from beyond the first estimate that changes the conclusion or is marked `violated`.
     """
     pair = (contrast["policy"], contrast["versus"])
     rows = [row for row in both_ways(correlated_rows(study)) if (row["policy"], row["versus"]) == pair]
     possible = sorted((row for row in rows if row["feasible"]), key=lambda row: row["correlation"])
     if not possible:
         return ""
-    standing = list(takewhile(lambda row: _side(row) == _side(contrast), possible))
+    standing = list(takewhile(lambda row: _confirms(row, contrast), possible))
     lost = possible[len(standing)]["correlation"] if len(standing) < len(possible) else None
     if lost == 0:
         return "The analysis of correlated errors does not confirm this answer, even at no correlation."
     if not standing or standing[-1]["correlation"] == 0:
         if lost is None:
             return "The records rule out every correlation that was tried."
-        return f"The conclusion changes at a correlation of only {lost:g}."
+        return f"The conclusion is not confirmed at a correlation of only {lost:g}."
     last = standing[-1]
     limit = ", the most that the records allow" if lost is None and len(possible) < len(rows) else ""
     moved = study.scale.interval(last["difference"], last["lower"], last["upper"], signed=True)
     return (
         f"The conclusion stands up to a correlation of {last['correlation']:g}{limit}, where "
         f"{quoted(pair[0])} minus {quoted(pair[1])} is {moved}."
-    ) + ("" if lost is None else f" It changes at {lost:g}.")
+    ) + ("" if lost is None else f" It is not confirmed at {lost:g}.")
+
+
+def _confirms(supposed: Row, contrast: Row) -> bool:
+    return supposed.get("verdict") != "violated" and _side(supposed) == _side(contrast)
 
 
 def _side(contrast: Row) -> int:

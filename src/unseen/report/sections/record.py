@@ -4,7 +4,18 @@ import numpy as np
 import pandas as pd
 
 from unseen.evaluation.settings import HIDDEN_ACTION
-from unseen.report.blocks import Block, Cell, Figure, Heading, Paragraph, Section, Table, numbers, words
+from unseen.report.blocks import (
+    Block,
+    Cell,
+    Figure,
+    Heading,
+    Paragraph,
+    Section,
+    Table,
+    numbers,
+    verdicts,
+    words,
+)
 from unseen.report.comparisons import Row
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import grouped, once, title, written
@@ -156,9 +167,11 @@ def _correlated(study: Study) -> list[Block]:
             (written(study, row) if row["feasible"] else "ruled out by the records" for row in rows),
         ),
     ]
+    if "verdict" in table:
+        columns.append(verdicts("Verdict", (row["verdict"] if row["feasible"] else "" for row in rows)))
     caption = (
         "The first record's rates, and each contrast, at an assumed correlation between the two records' "
-        "errors. These intervals take the rates as known, and no check has judged them."
+        "errors. These intervals take the rates as known."
     )
     return [*blocks, Table("correlated_errors", caption, columns, table)]
 
