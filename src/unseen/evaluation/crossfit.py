@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
@@ -30,7 +29,6 @@ from unseen.evaluation.logs import recorded
 from unseen.evaluation.nuisances.basis import ExtraColumns
 from unseen.evaluation.nuisances.behaviour import calibration_sums
 from unseen.evaluation.nuisances.end_risk import EndRisk
-from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.tree_columns import tree_columns
 from unseen.evaluation.policy_fit import FoldContext, PolicyFit
 from unseen.evaluation.split import FoldSplit
@@ -111,25 +109,18 @@ def _score_policy(
 ) -> Iterator[PolicyScores]:
     bases = [fold.basis(rule) for rule in task.rules[policy]]
     basis_of_type = bases if task.reads_type(policy) else bases * task.n_types
-    # Readings that differ only in their error rates have the same sums over the rows, so those are made once.
-    alike = groupby(readings.items(), key=lambda numbered: numbered[1].observed_key)
-    for group in (list(members) for _, members in alike):
-        first = group[0][1]
-        types = range(first.types.count)
-        if task.reads_type(policy) and len(types) == 1:
+    for number, evidence in readings.items():
+        if task.reads_type(policy) and evidence.types.count == 1:
             continue  # a reading that knows no types cannot value this policy
-        moments = [Moments.of(basis_of_type[i].rows.train, first.weights(i).observed) for i in types]
-        for number, evidence in group:
-            parts = tuple(
-                fold.fit_type(basis_of_type[i], evidence, i, task.learners.q, moments[i]) for i in types
-            )
-            fit, scores = PolicyFit(fold, evidence, parts), {}
-            for name in task.readings[number].estimators:
-                is_reported = name in task.question.estimators  # and not run only to check another
-                scores[name] = REGISTRY[name].score(replace(fit, by_type=is_reported))
-            yield PolicyScores(
-                policy, number, scores, fit.overlap(), tuple(part.models.choices for part in parts)
-            )
+        types = range(evidence.types.count)
+        parts = tuple(fold.fit_type(basis_of_type[i], evidence, i, task.learners.q) for i in types)
+        fit, scores = PolicyFit(fold, evidence, parts), {}
+        for name in task.readings[number].estimators:
+            is_reported = name in task.question.estimators  # and not run only to check another
+            scores[name] = REGISTRY[name].score(replace(fit, by_type=is_reported))
+        yield PolicyScores(
+            policy, number, scores, fit.overlap(), tuple(part.models.choices for part in parts)
+        )
 
 
 def _score_with_history(

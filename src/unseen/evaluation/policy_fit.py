@@ -52,9 +52,9 @@ class FoldContext:
         q_learner: Learner | None = None,
         moments: Moments | None = None,
     ) -> TypeFit:
-        """``moments`` are those of the evidence's observed weights, if the caller has them already."""
+        """``moments`` are those of the evidence's weights, if the caller has them already."""
         weights, types, given = evidence.weights(latent_type), evidence.types, self.estimand.initial_states
-        moments = moments or Moments.of(basis.rows.train, weights.observed)
+        moments = moments or Moments.of(basis.rows.train, weights.by_precision)
         shares = (
             types.posterior.train[:, self.split.logs.train.initial_subject]
             if given is None
@@ -145,6 +145,6 @@ def _start_density(fold: FoldContext, part: TypeFit, of_type: Floats) -> Floats:
     if (given := models.basis.given) is None:
         is_first = np.diff(log.episode, prepend=-1) != 0
         return np.asarray(of_type * is_first * len(log) / is_first.sum())
-    gram = models.moments.gram.sum(axis=(0, 1)) + Penalty().matrix(models.basis.kinds, 1)
+    gram = models.ratio.gram + Penalty().matrix(models.basis.kinds, 1)
     nearest = np.linalg.solve(gram, given.features @ models.start_weights) * len(fold.split.logs.train)
     return np.asarray(of_type * np.maximum(combine(nearest, models.basis.rows.test.now), 0))

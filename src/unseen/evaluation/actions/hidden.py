@@ -1,6 +1,5 @@
 """The true action as EM's hidden class, found from the record and from what the action moves."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from unseen.arrays import Floats
@@ -23,7 +22,6 @@ class HiddenEvidence:
     """By side, view and type."""
     behaviour: list[Sides[Floats]]
     """By type."""
-    observed_key: Hashable = "posterior"
 
     @property
     def types(self) -> SubjectTypes:

@@ -3,7 +3,7 @@
 a posterior and a bridge, fold by fold, and an influence term and checks of its own, for the whole log.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -63,10 +63,6 @@ class ActionEvidence(Protocol):
     @property
     def posterior(self) -> Floats:
         """P(type, true action | the row and its subject), as (types, actions, held-out rows)."""
-
-    @property
-    def observed_key(self) -> Hashable:
-        """Equal where `ActionWeights.observed` is, so that such fits can share their sums."""
 
     def bridge(self, side: int) -> Floats:
         """(actions, rows), with mean 1{A = a} given the state and the true action A."""

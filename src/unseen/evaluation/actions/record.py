@@ -3,7 +3,6 @@
 The bridge starts as the paper's H. Further views take noise out of it, and a checked action replaces it.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +17,7 @@ from unseen.evaluation.latent.bridges import record_bridge
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import TINY, FeatureMatrix, one_hot
-from unseen.evaluation.split import TEST, FoldSplit, Sides
+from unseen.evaluation.split import TEST, TRAIN, FoldSplit, Sides
 from unseen.transitions import Transitions
 
 
@@ -82,10 +81,6 @@ class RecordEvidence:
     sharpened: Sides[Floats] | None
     """The bridge, if it reads more than the record."""
 
-    @property
-    def observed_key(self) -> Hashable:
-        return ("record", self.types.count) if self.sharpened is None else id(self)
-
     def bridge(self, side: int) -> Floats:
         return (
             self.reader.own_bridge(self.split.logs[side]) if self.sharpened is None else self.sharpened[side]
@@ -106,13 +101,9 @@ class RecordEvidence:
         log, behaviour = self.split.logs.train, self.behaviour[latent_type]
         of_type = self.types.posterior.train[latent_type, log.subject]
         record, unmix = one_hot(recorded(log), log.n_actions) * of_type, partial(self._unmix, behaviour)
-        if self.sharpened is None:
-            return ActionWeights(
-                record, np.linalg.pinv(self.reader.error_rates), record, unmix, behaviour.chances
-            )
-        return ActionWeights(
-            self.sharpened.train * of_type, np.eye(log.n_actions), record, unmix, behaviour.chances
-        )
+        bridge = self.bridge(TRAIN)
+        noise = max(float(np.mean(bridge**2 - bridge)), 0.0)  # an indicator is its own square
+        return ActionWeights(bridge * of_type, noise, record, unmix, behaviour.chances)
 
     def _unmix(self, behaviour: Behaviour, by_record: Floats, design: FeatureMatrix) -> Floats:
         """From E[Y | s, ã] to E[Y | s, a]."""

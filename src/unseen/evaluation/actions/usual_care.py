@@ -1,6 +1,5 @@
 """One action that is always taken. The value is then that of the logged behaviour, which needs no record."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,6 @@ def only_action(states: pd.DataFrame) -> Floats:
 class UsualCareEvidence:
     logs: Sides[Transitions]
     types: SubjectTypes
-    observed_key: Hashable = "usual care"
 
     @property
     def posterior(self) -> Floats:

@@ -77,7 +77,7 @@ class ViewRates:
             for entry in fit.influence.reshape(k * k, *counts.shape)
         ]
         rates = RateEstimate(fit.record, np.reshape(by_subject, (k, k, -1)))
-        p_shared, correlation = _shared_noise(log, summary, columns, rates)
+        p_shared, correlation = _shared_noise(log, summary, columns[~is_tied], rates)
         source = " and ".join(
             name for name, own in (("second record", second), ("proxy", proxies)) if len(own)
         )

@@ -52,7 +52,7 @@ def score_personalised(
     taken = []
     for assigned in types:
         basis = fold.basis(policy.rule(assigned))
-        moments = [Moments.of(basis.rows.train, hidden.weights(i).observed) for i in types]
+        moments = [Moments.of(basis.rows.train, hidden.weights(i).by_precision) for i in types]
         parts[TYPE_KNOWN].append(fold.fit_type(basis, hidden, assigned, moments=moments[assigned]))
         taken.append(basis.rows.test.policy_now @ hidden.posterior[assigned].sum(axis=0))
         # Those who are given this rule after the warm-up may truly be of any type.

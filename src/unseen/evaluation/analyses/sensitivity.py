@@ -31,7 +31,7 @@ MIXTURES = 10_001
 
 _PAIR, _RATES = ["policy", "versus"], ["miss_rate", "false_rate"]
 _GRID = [*_PAIR, *_RATES, "difference", "se", "lower", "upper", "feasible", "verdict", "reason", "check_id"]
-_CORRELATED = [*_PAIR, "correlation", *_RATES, "difference", "se", "lower", "upper", "feasible"]
+_CORRELATED = [*_PAIR, "correlation", *_RATES, "difference", "se", "lower", "upper", "feasible", "verdict"]
 _TIPPING = [*_PAIR, "ahead", *_RATES, "sentence", "verdict", "reason", "check_id"]
 _TIPPING += ["highest_miss_rate", "is_not_exact"]
 
@@ -110,6 +110,7 @@ def sensitivity(
             if rates is not None:
                 gap = found[rates].estimates[a, "corrected"] - found[rates].estimates[b, "corrected"]
                 row |= dict(zip(_RATES, rates, strict=True)) | gap.summary(task.question.level, "difference")
+                row["verdict"] = found[rates].verdicts.of("corrected", a, b).verdict
             shared.append(row)
     tables = ResultTables(found[EXACT].verdicts, task.question)
     return Sensitivity(

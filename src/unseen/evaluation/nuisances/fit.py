@@ -14,7 +14,6 @@ from unseen.evaluation.nuisances.q import LearnedQ, LinearQ, QFunction
 from unseen.evaluation.nuisances.ratio import StateRatio
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import combine
-from unseen.evaluation.split import TRAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +44,12 @@ class NuisanceModels:
     estimand: Estimand
     weights: ActionWeights
     moments: Moments
-    """By the true action."""
     start_weights: Floats
     """For the given starting states, or else the training ones. They sum to the type's share."""
     q: QFunction
     linear_q: LinearQ
     """The same as ``q``, unless that is a user's learner."""
-    ratio_coefficients: Floats
+    ratio: StateRatio
     added_penalty: float
     """Per transition."""
     choices: dict[str, Choice]
@@ -63,30 +61,25 @@ class NuisanceModels:
         basis: PolicyBasis,
         estimand: Estimand,
         weights: ActionWeights,
-        observed_moments: Moments,
+        moments: Moments,
         start_shares: Floats,
         q_learner: Learner | None,
     ) -> "NuisanceModels":
         """``start_shares`` is the type's probability at each starting state: given, or else of training."""
-        rows, start, signed = basis.rows.train, basis.given or basis.starts.train, weights.signed
-        moments = observed_moments.unmixed(weights.inverse_errors)
+        start = basis.given or basis.starts.train
         start_weights = start_shares * start.weights / len(start_shares)
-        of_action, at_start = action_ratio(basis, weights, TRAIN), start.features @ start_weights
-        ratio = StateRatio.fit(basis, signed, of_action, moments, at_start, estimand)
-
-        linear_q, q_choice = LinearQ.choose(basis, signed, moments, estimand)
+        ratio = StateRatio.fit(basis, weights, moments, start.features @ start_weights, estimand)
+        linear_q, q_choice = LinearQ.choose(basis, weights, moments, estimand)
         choices = {"Q": q_choice, "density ratio": ratio.choice}
         q: QFunction = linear_q
         if q_learner is not None:
             q = LearnedQ.fit(q_learner, basis, weights, linear_q, estimand)
             del choices["Q"]
-        added = max(ratio.added_penalty, linear_q.added_penalty) / len(rows.reward)
-        return cls(
-            basis, estimand, weights, moments, start_weights, q, linear_q, ratio.coefficients, added, choices
-        )
+        added = max(ratio.added_penalty, linear_q.added_penalty) / len(basis.rows.train.reward)
+        return cls(basis, estimand, weights, moments, start_weights, q, linear_q, ratio, added, choices)
 
     def state_ratio(self, side: int) -> Floats:
-        return combine(self.ratio_coefficients, self.basis.rows[side].now)
+        return combine(self.ratio.coefficients, self.basis.rows[side].now)
 
     def density_ratio(self, side: int) -> Floats:
         return (

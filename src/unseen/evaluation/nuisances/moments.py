@@ -1,4 +1,4 @@
-"""The weighted sums from which the linear Q is solved. They cost a pass over the rows, so fits share them."""
+"""The weighted sums from which the linear Q is solved."""
 
 from dataclasses import dataclass
 
@@ -38,11 +38,6 @@ class Moments:
         full[:, :, :, taken] = sums[..., size:-2].reshape(2, k, size, len(taken), size)
         return cls(sums[..., :size], full.reshape(2, k, size, k * size), sums[..., -2], sums[..., -1])
 
-    def unmixed(self, inverse_errors: Floats) -> "Moments":
-        """From moments per recorded action to moments per true action."""
-        parts = (self.gram, self.transition, self.known_return, self.reward)
-        return Moments(*(np.einsum("ra,hr...->ha...", inverse_errors, part) for part in parts))
-
     def stacked(self) -> tuple[Floats, Floats, Floats]:
         """Per half, for all actions' coefficients in one vector: the Gram and transition matrices, and the
         known return."""
@@ -53,7 +48,8 @@ class Moments:
         shape = (2, k * size, k * size)
         return grams.reshape(shape), self.transition.reshape(shape), self.known_return.reshape(shape[:2])
 
-    def over_actions(self) -> tuple[Floats, Floats]:
-        """Whatever the action: each half's Gram matrix, and the sum of φ(s)·φ(s′) over both halves."""
+    def next_features(self, penalty: Floats) -> Floats:
+        """(actions, features, features): the regression of φ(s′) on φ(s) under each action."""
         k, size = self.reward.shape[1:]
-        return self.gram.sum(axis=1), self.transition.reshape(2, k, size, k, size).sum(axis=(0, 1, 3))
+        following = self.transition.reshape(2, k, size, k, size).sum(axis=(0, 3))
+        return np.linalg.solve(self.gram.sum(axis=0) + penalty, following)

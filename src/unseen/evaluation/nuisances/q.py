@@ -13,7 +13,7 @@ from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import contracting_penalty
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.weights import ActionWeights
-from unseen.evaluation.numerics import FeatureMatrix, combine
+from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, combine
 
 QFunction = Callable[[Floats], Floats]
 """From features of the basis to (actions, rows)."""
@@ -51,7 +51,7 @@ class LinearQ:
 
     @classmethod
     def choose(
-        cls, basis: PolicyBasis, signed: Floats, moments: Moments, estimand: Estimand
+        cls, basis: PolicyBasis, weights: ActionWeights, moments: Moments, estimand: Estimand
     ) -> tuple["LinearQ", Choice]:
         """The penalty is that which best predicts R + γV(S′) on held-out subjects, for a rough V."""
         rows, rough = basis.rows.train, cls.fit(moments, ROUGH, basis, estimand)
@@ -59,8 +59,9 @@ class LinearQ:
         reference = rough.coefficients.ravel()
         sums = HalfSums(grams, known_return + estimand.gamma * transitions @ reference, reference)
         errors = rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now)
-        loss = float(np.vdot(signed * rows.weight, errors**2))
-        penalty, choice = choose_penalty(sums, basis.kinds, bool(signed.min() < 0), loss, len(rows.reward))
+        each = weights.by_precision * rows.weight
+        loss, total = float(np.vdot(each, errors**2)), float(each.sum()) + NO_ROWS
+        penalty, choice = choose_penalty(sums, basis.kinds, weights.noise > 0, loss, total)
         return cls.fit(moments, penalty, basis, estimand), choice
 
     def __call__(self, features: Floats) -> Floats:

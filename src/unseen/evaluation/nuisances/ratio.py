@@ -1,7 +1,7 @@
 """The state ratio w, of which the density ratio is ω(s, a) = w(s)·π(a | s)/b(a | s).
 
-It is the minimax solution of E[ρ·w(S)·(f(S) − γ·f(S′))] = (1 − γ)·E f(S₀), for all f in the basis, where ρ is
-the weighted π/b. The mean of ω is below one where episodes end.
+It is the minimax solution of E[w(S)·(f(S) − γ·f(S′))] = (1 − γ)·E f(S₀), for all f in the basis, where S′
+follows the policy's action. The mean of ω is below one where episodes end.
 """
 
 from dataclasses import dataclass
@@ -14,12 +14,13 @@ from unseen.evaluation.learners.ridge import RIDGES, Choice, HalfSums, Penalty, 
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import contracting_penalty
 from unseen.evaluation.nuisances.moments import Moments
+from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import cross_product
 
 ROUGH = Penalty(design=RIDGES[2], curves=RIDGES[3], trees=RIDGES[3])
 """Of the first fit, which only supplies the targets by which penalties are compared."""
 AHEAD = Penalty(curves=RIDGES[2], trees=RIDGES[2])
-"""Of the regression of the next state on the state. Any will do: it only takes noise out of the equations."""
+"""Of the regression of the next state on the state. It is light, since only noise is at stake."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +28,12 @@ class StateRatio:
     coefficients: Floats
     added_penalty: float
     choice: Choice
+    gram: Floats
+    """Of the training states."""
 
     @classmethod
     def fit(
-        cls,
-        basis: PolicyBasis,
-        signed: Floats,
-        action_ratio: Floats,
-        moments: Moments,
-        start: Floats,
-        estimand: Estimand,
+        cls, basis: PolicyBasis, weights: ActionWeights, moments: Moments, start: Floats, estimand: Estimand
     ) -> "StateRatio":
         """``start`` is the mean features of the initial states.
 
@@ -44,13 +41,9 @@ class StateRatio:
         w in the target, chooses the penalty.
         """
         rows, kinds = basis.rows.train, basis.kinds
-        taken = (signed * action_ratio).sum(axis=0) * rows.weight
-        grams = np.array([cross_product(rows.now, taken * own, rows.now) for own in rows.halves])
-        arrivals = np.array([cross_product(rows.following, taken * own, rows.now) for own in rows.halves])
-        # ρ is noisy, but its mean given the state is one. Use that as a control variate.
-        plain_grams, plain_arrivals = moments.over_actions()
-        ahead = np.linalg.solve(plain_grams.sum(axis=0) + AHEAD.matrix(kinds, 1), plain_arrivals)
-        grams, arrivals = plain_grams, arrivals - ahead.T @ (grams - plain_grams)
+        members = weights.signed.sum(axis=0) * rows.weight
+        grams = np.array([cross_product(rows.now, members * own, rows.now) for own in rows.halves])
+        arrivals = _arrivals(basis, weights, moments, members)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
         gram, arrival = grams.sum(axis=0), arrivals.sum(axis=0)
 
@@ -61,7 +54,22 @@ class StateRatio:
         rough = solve(ROUGH)[0]
         targets = starts + estimand.gamma * arrivals @ rough
         loss = float(rough @ (gram @ rough - 2 * targets.sum(axis=0)))
-        penalty, choice = choose_penalty(
-            HalfSums(grams, targets, rough), kinds, bool(signed.min() < 0), loss, len(taken)
-        )
-        return cls(*solve(penalty), choice)
+        penalty, choice = choose_penalty(HalfSums(grams, targets, rough), kinds, False, loss, len(members))
+        return cls(*solve(penalty), choice, gram)
+
+
+def _arrivals(basis: PolicyBasis, weights: ActionWeights, moments: Moments, members: Floats) -> Floats:
+    """Per half, Σ E[φ(S′) | S, the policy]·φ(S)ᵀ: a regression's prediction, plus its residual times π/b.
+
+    A bridge's noise joins b in that ratio, so that the regression decides where the action is rare.
+    """
+    rows, ahead = basis.rows.train, moments.next_features(AHEAD.matrix(basis.kinds, 1))
+    chances = np.maximum(weights.behaviour.train + weights.noise, weights.least_behaviour)
+    taken = rows.policy_now * weights.signed * rows.weight / chances
+    arrivals = np.array(
+        [cross_product(rows.following, taken.sum(axis=0) * own, rows.now) for own in rows.halves]
+    )
+    for a in np.flatnonzero(rows.policy_now.any(axis=1)):
+        left = rows.policy_now[a] * members - taken[a]
+        arrivals += [ahead[a].T @ cross_product(rows.now, left * own, rows.now) for own in rows.halves]
+    return arrivals

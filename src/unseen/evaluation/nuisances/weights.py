@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.nuisances.behaviour import least_behaviour
-from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix
+from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.split import Sides
 
 
 @dataclass(frozen=True, eq=False)
 class ActionWeights:
-    observed: Floats
-    """(actions, training rows), times P(type): EM's posterior, the record, or a bridge of several views."""
-    inverse_errors: Floats
-    """Turns sums by ``observed`` into sums by the true action. The identity, where they are those already."""
+    signed: Floats
+    """(actions, training rows): EM's posterior, or a bridge times the type's probability."""
+    noise: float
+    """The bridge's variance given the true action. It is zero for weights that are never negative."""
     for_learner: Floats
-    """Like ``observed``, and never negative, since a user's learner takes no signed weights."""
+    """For a user's learner, which takes no signed weights: the posterior, or the record times P(type)."""
     unmix: Callable[[Floats, FeatureMatrix], Floats]
     """From such a regression's means to those under each true action, at the states of a design."""
     behaviour: Sides[Floats]
@@ -27,17 +26,19 @@ class ActionWeights:
 
     @classmethod
     def of_true_action(cls, chances: Floats, behaviour: Sides[Floats]) -> "ActionWeights":
-        return cls(chances, np.eye(len(chances)), chances, lambda means, design: means, behaviour)
+        return cls(chances, 0.0, chances, lambda means, design: means, behaviour)
 
-    @cached_property
-    def signed(self) -> Floats:
-        """(actions, training rows), with mean 1{A = a} times the type's probability."""
-        return self.inverse_errors.T @ self.observed
+    @property
+    def by_precision(self) -> Floats:
+        """``signed``, times b / (b + noise).
 
-    @cached_property
+        Where an action is rarely taken, its bridge is nearly all noise, which would decide a regression's
+        outlying rows. The factor depends on the state alone, so the regression is right even if b is not.
+        """
+        if not self.noise:
+            return self.signed
+        return np.asarray(self.signed * self.behaviour.train / (self.behaviour.train + self.noise))
+
+    @property
     def least_behaviour(self) -> float:
-        """Where an exact record has h² = h, a bridge's excess is its noise."""
-        noise = float(np.vdot(self.signed, self.signed) / (self.signed.sum() + NO_ROWS) - 1) / len(
-            self.signed
-        )
-        return least_behaviour(self.signed.shape[1], max(noise, 0.0))
+        return least_behaviour(self.signed.shape[1], self.noise)
