@@ -101,6 +101,14 @@ def test_more_weak_confounders_than_the_rows_allow_are_reported(size):
     assert set_aside.may_bias and "may be biased" in set_aside.sentence
 
 
+def test_baseline_columns_that_outnumber_the_subjects_raise_no_alarm():
+    def change(table):
+        baseline = table.loc[:, "x1":].groupby(table["id"]).transform("first")
+        return pd.concat([table.loc[:, :"x0"], baseline], axis=1)
+
+    assert not features_of(WideState(600, confounder="one"), change).set_aside.may_bias
+
+
 def test_many_weak_mediators_are_reported():
     def change(table):
         columns = table.loc[:, "x0":]

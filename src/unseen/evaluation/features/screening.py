@@ -61,14 +61,15 @@ class Screening:
 
     def p_of_no_use(self, features: Flags) -> float:
         """Against these features, together, predicting the record or anything that follows."""
-        now = self._flat(self._left[features])
+        now = flattened(self.candidates.now[features])
         record, outcomes = ([self._scores(now, t) for t in targets] for targets in self._joint_targets())
         alone = [scores.p_value(scores) for scores in (*record, *outcomes)]
         return _corrected(alone + [a.p_value(y) for a in record for y in outcomes])
 
     def p_of_no_bias(self, features: Flags) -> float:
         """Against these features, together, driving what follows while they drive or follow the action."""
-        now, news = self._flat(self._left[features]), self._flat(self._news(features))
+        now, news = flattened(self.candidates.now[features]), self._news(features)
+        news = flattened(news / np.sqrt((news**2).mean(axis=1, keepdims=True) + EXPLAINED))
         record, outcomes = self._joint_targets()
         actions = [self._scores(side, target) for side in (now, news) for target in record]
         return _corrected([a.p_value(y) for y in (self._scores(now, t) for t in outcomes) for a in actions])
@@ -88,7 +89,11 @@ class Screening:
         return np.asarray(left[(left**2).mean(axis=1) > EXPLAINED])
 
     def _joint_targets(self) -> tuple[Floats, Floats]:
-        """The record; and what follows, given the record, so that an instrument is no confounder."""
+        """The record; and what follows, given the record, so that an instrument is no confounder.
+
+        Only the targets are adjusted for the kept features. Adjusting the tested ones too would mix a
+        subject's later states into them, and tie baseline columns to the outcome.
+        """
         record = record_targets(self.log)
         later = np.vstack([outcome_targets(self.log), self.candidates.following[self._order[:MOST_FOLLOWED]]])
         return self._unexplained(record), self._unexplained(later, record)
@@ -102,10 +107,6 @@ class Screening:
         before, after = ((side - side.sum(axis=1, keepdims=True) / counts) * present for side in sides)
         slopes = (before * after).sum(axis=1) / ((before**2).sum(axis=1) + NO_SPREAD)
         return np.asarray(after - slopes[:, None] * before)
-
-    @staticmethod
-    def _flat(features: Floats) -> Floats:
-        return flattened(features / np.sqrt((features**2).mean(axis=1, keepdims=True) + EXPLAINED))
 
     def _scores(self, features: Floats, target: Floats) -> JointScores:
         return JointScores(features, target, self.log.subject)

@@ -37,5 +37,5 @@ class JointScores:
 
         own = np.vdot(self.by_subject, other.by_subject)
         statistics = (self.totals * other.totals).sum(axis=0) - own
-        spread = np.sqrt(np.mean(statistics[1:] ** 2)) + EXPLAINED * self.by_subject.size
+        spread = np.sqrt(np.mean(statistics[1:] ** 2)) + EXPLAINED * (1 + self.by_subject.size)
         return float(2 * stdtr(SIGN_FLIPS, -abs(statistics[0]) / spread))
