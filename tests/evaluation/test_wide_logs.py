@@ -101,6 +101,13 @@ def test_more_weak_confounders_than_the_rows_allow_are_reported(size):
     assert set_aside.may_bias and "may be biased" in set_aside.sentence
 
 
+def test_confounding_that_was_set_aside_reaches_the_verdict():
+    world = WideState(n_levels=900, confounder="all")
+    log = world.log(world.simulate(0), "true_action")
+    estimate = evaluate(log, {"always": 1}, record="exact", n_folds=2, n_repeats=1).estimates.iloc[0]
+    assert (estimate["verdict"], estimate["check_id"]) == ("violated", "structure.set_aside")
+
+
 def test_baseline_columns_that_outnumber_the_subjects_raise_no_alarm():
     def change(table):
         baseline = table.loc[:, "x1":].groupby(table["id"]).transform("first")

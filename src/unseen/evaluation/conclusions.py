@@ -7,6 +7,7 @@ from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.checks import stability
 from unseen.evaluation.checks.heterogeneity import history_check
 from unseen.evaluation.checks.losses import losses_check
+from unseen.evaluation.checks.narrowing import set_aside_check
 from unseen.evaluation.checks.overlap import overlap_checks
 from unseen.evaluation.checks.thresholds import OF_TYPES
 from unseen.evaluation.checks.verdict import CheckResult, Verdicts
@@ -57,6 +58,8 @@ def conclude(
     checks = [*_em_checks(task, pilot, scores), *of_overlap, *_estimate_checks(log, task, estimates)]
     if pilot.losses is not None:
         checks.append(losses_check(pilot.losses).only_for("", judged))
+    if pilot.features.set_aside is not None:
+        checks.append(set_aside_check(pilot.features.set_aside).only_for("", judged))
     longer = pool_estimates(
         log, task, scores, lambda fold: [p for p in fold.with_history if p.reading in numbers]
     )

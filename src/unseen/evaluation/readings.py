@@ -8,7 +8,7 @@ import numpy as np
 from unseen.arrays import Floats
 from unseen.errors import InputError
 from unseen.evaluation.actions.exact import ExactRecord
-from unseen.evaluation.actions.further_views import proxy_columns, second_record_columns
+from unseen.evaluation.actions.further_views import has_further_views
 from unseen.evaluation.actions.hidden import HiddenActions
 from unseen.evaluation.actions.known_rates import KnownRates, given_rates
 from unseen.evaluation.actions.pilot import Pilot
@@ -53,7 +53,7 @@ def check_estimators(log: Transitions, question: Question, settings: ModelSettin
             given_rates(rates, log.n_actions)
         elif (log.validated_action >= 0).any():
             require_every_action(log)
-        elif not len(second_record_columns(log)) and not len(proxy_columns(log)):
+        elif not has_further_views(log):
             raise InputError(
                 "`corrected` needs error_rates, or a validated_action column with some rows checked, or a "
                 "second_record, or proxies."

@@ -1,15 +1,16 @@
 """A second record and the proxies, as numbers x whose mean μₐ(S) differs by the true action (ours).
 
-The record's bridge H has mean 1{A = a}, so u = x − Σₐ Hₐ·μₐ(S) has mean zero whatever the action. Taking out
-of H all that u predicts of it leaves a bridge with less noise: h = H + K·u. That needs the views' means alone,
-and neither their shape nor the behaviour policy.
+The record's bridge H has mean 1{A = a}, so each uₐ = Hₐ·(x − μₐ(S)) has mean zero whatever the action. Taking
+out of H all that u predicts of it leaves a bridge with less noise: h = H + K(S)·u. That needs the views' means
+alone. It holds whatever their shape, the behaviour policy and the gains K are.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from unseen.arrays import Flags, Floats
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.features.encoding import ColumnLevels
 from unseen.evaluation.latent.bridges import SHRINKAGE
 from unseen.evaluation.learners.linear import LIGHT_RIDGE, residuals
@@ -18,6 +19,12 @@ from unseen.transitions import Transitions
 
 MOST_LEVELS = 12
 """Of a categorical proxy. Rarer ones count as its commonest."""
+POOLED_ROWS = 100
+"""A stratum's gains are shrunk to the pooled ones by so many rows' worth, which steadies a small one."""
+
+
+def has_further_views(log: Transitions) -> bool:
+    return len(second_record_columns(log)) + len(proxy_columns(log)) > 0
 
 
 def second_record_columns(log: Transitions) -> Floats:
@@ -70,10 +77,6 @@ class ActionMeans:
         """(actions, rows): x − μₐ(S)."""
         return (self.left - self.levels[:, None]) * self.present
 
-    def surprise(self, bridge: Floats) -> Floats:
-        """u."""
-        return np.asarray((bridge * self.noise).sum(axis=0))
-
 
 @dataclass(frozen=True, eq=False)
 class FurtherViews:
@@ -82,49 +85,68 @@ class FurtherViews:
     record_bridge: Floats
     design: Floats
     means: tuple[ActionMeans, ...]
+    group: Ints
+    """Per row, its stratum and its half of the subjects."""
     gains: Floats
-    """K, as (actions, columns)."""
+    """K, as (groups, actions, columns × actions)."""
     bridge: Floats
     """h."""
     own_bridge: Floats
     """LURE's B, from the further views alone. It is shrunk towards one, and is one where they are missing."""
 
     @classmethod
-    def fit(cls, columns: Floats, record_bridge: Floats, design: Floats) -> "FurtherViews":
-        k = len(record_bridge)
+    def fit(
+        cls, columns: Floats, record_bridge: Floats, design: Floats, strata: Ints, half: Flags
+    ) -> "FurtherViews":
+        """The best gains differ with the chance of treatment, so each stratum has its own. They come from the
+        other half of the subjects, or they would take some of the action itself out of the bridge."""
         means = tuple(ActionMeans.fit(column, record_bridge, design) for column in columns)
-        surprises = np.array([mean.surprise(record_bridge) for mean in means])
-        ridge = LIGHT_RIDGE * np.eye(len(means))
-        gains = -np.linalg.solve(surprises @ surprises.T + ridge, surprises @ record_bridge.T).T
+        u, group = np.vstack([record_bridge * mean.noise for mean in means]), 2 * strata + half
+        members, stacked = one_hot(group, 2 * strata.max() + 2), np.vstack([u, record_bridge])
+        sums = np.array([cross_product(u, flags, stacked) for flags in members]).reshape(
+            -1, 2, len(u), len(stacked)
+        )
+        sums += sums.sum(axis=0) * POOLED_ROWS / (len(group) / 2)
+        sums = sums[:, ::-1].reshape(len(members), len(u), -1)
+        gains = -np.linalg.solve(
+            sums[..., : len(u)] + LIGHT_RIDGE * np.eye(len(u)), sums[..., len(u) :]
+        ).transpose(0, 2, 1)
+        bridge = record_bridge + _by_group(gains, u, group)
+        return cls(record_bridge, design, means, group, gains, bridge, _own_bridge(columns, means, design))
 
-        left, own_bridge = residuals(design, columns), np.ones_like(record_bridge)
-        present = np.array([mean.present for mean in means])
-        keys = np.packbits(present, axis=0).T.copy().view(f"V{-(-len(means) // 8)}")[:, 0]
-        for key in np.unique(keys):  # each way of being partly missing has its own discriminants
-            rows = keys == key
-            if not len(seen := np.flatnonzero(present[:, rows.argmax()])):
-                continue
-            rows_with = present[seen].all(axis=0)
-            spread = (
-                left[seen][:, rows_with] @ left[seen][:, rows_with].T + ridge[: len(seen), : len(seen)]
-            ) / rows_with.sum()
-            levels = np.array([means[j].levels for j in seen])
-            for a in range(k):
-                gaps = np.delete(levels, a, axis=1) - levels[:, [a]]
-                slopes = np.linalg.solve(gaps @ gaps.T + SHRINKAGE * spread, gaps.sum(axis=1))
-                own_bridge[a, rows] -= slopes @ (
-                    np.array([means[j].left[rows] for j in seen]) - levels[:, [a]]
-                )
-        return cls(record_bridge, design, means, gains, record_bridge + gains @ surprises, own_bridge)
-
-    def influence(self, residuals: Floats) -> tuple[Floats, Floats]:
-        """For the sum Σ h·residuals: each row's influence through the means, and what then multiplies H."""
-        by_row, on_bridge = np.zeros(residuals.shape[1]), residuals.copy()
-        k, bridge, slopes = len(residuals), self.record_bridge, self.design[1:]
-        for mean, pull in zip(self.means, self.gains.T @ residuals, strict=True):
-            pull = pull * mean.present
-            through = np.linalg.solve(mean.gram, np.append(bridge @ pull, slopes @ pull))
+    def influence(self, terms: Floats) -> tuple[Floats, Floats]:
+        """For the sum Σ h·terms: each row's influence through the means, and what then multiplies H."""
+        by_row, on_bridge = np.zeros(terms.shape[1]), terms.copy()
+        k, bridge, slopes = len(terms), self.record_bridge, self.design[1:]
+        pulls = _by_group(self.gains.transpose(0, 2, 1), terms, self.group).reshape(len(self.means), k, -1)
+        for mean, pull in zip(self.means, pulls, strict=True):
+            moved = pull * bridge * mean.present
+            through = np.linalg.solve(mean.gram, np.append(moved.sum(axis=1), slopes @ moved.sum(axis=0)))
             taken_back = through[:k, None] + through[k:] @ slopes
             by_row -= (taken_back * bridge * mean.noise).sum(axis=0)
             on_bridge += (pull - taken_back) * mean.noise
         return by_row, on_bridge
+
+
+def _by_group(matrices: Floats, values: Floats, group: Ints) -> Floats:
+    result = np.empty((matrices.shape[1], len(group)))
+    for i, matrix in enumerate(matrices):
+        result[:, group == i] = matrix @ values[:, group == i]
+    return result
+
+
+def _own_bridge(columns: Floats, means: tuple[ActionMeans, ...], design: Floats) -> Floats:
+    """Bₐ = 1 − κ·(x − μₐ), where a ridge regression brings its mean under each other action near zero."""
+    spreads, left = residuals(design, columns), np.array([mean.left for mean in means])
+    present, levels = ~np.isnan(columns), np.array([mean.levels for mean in means])
+    bridge = np.ones((levels.shape[1], columns.shape[1]))
+    ways = pd.DataFrame(present.T).groupby(list(range(len(present)))).indices
+    for rows in ways.values():  # each way of being partly missing has its own κ
+        seen = np.flatnonzero(present[:, rows[0]])
+        noise = spreads[seen][:, present[seen].all(axis=0)]
+        covariance = (noise @ noise.T + LIGHT_RIDGE * np.eye(len(seen))) / noise.shape[1]
+        for a, own in enumerate(levels[seen].T):
+            gaps = np.delete(levels[seen], a, axis=1) - own[:, None]
+            slopes = np.linalg.solve(gaps @ gaps.T + SHRINKAGE * covariance, gaps.sum(axis=1))
+            bridge[a, rows] -= slopes @ (left[np.ix_(seen, rows)] - own[:, None])
+    return bridge

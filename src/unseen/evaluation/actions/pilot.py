@@ -12,6 +12,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
+from unseen.evaluation.actions.further_views import has_further_views
 from unseen.evaluation.actions.validation import Validation
 from unseen.evaluation.actions.view_rates import ViewRates
 from unseen.evaluation.checks import (
@@ -34,7 +35,9 @@ from unseen.evaluation.latent.model import Posterior
 from unseen.evaluation.latent.selection import CandidateModel, select_model
 from unseen.evaluation.latent.structure import ModelStructure
 from unseen.evaluation.latent.summary import summarise_types
-from unseen.evaluation.logs import subsample
+from unseen.evaluation.logs import halves, recorded, subsample
+from unseen.evaluation.nuisances.behaviour import BehaviourLearner
+from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.settings import HIDDEN_ACTION, ModelSettings, needs_em
 from unseen.transitions import Transitions
@@ -99,13 +102,20 @@ def _without_em(log: Transitions, settings: ModelSettings) -> Pilot:
     features = choose_features(log)
     summary = LogSummary.of(log, features.state)
     curvature, is_exact = Curvature.find(summary), settings.record == "exact"
+    view_rates, has_views = None, not is_exact and has_further_views(log)
+    if has_views or curvature.of_record:
+        design, record = FeatureMatrix(summary.design), recorded(log)
+        learner = BehaviourLearner.choose(design, record, log.n_actions, halves(log), curvature.of_record)
+        # Trees that lose here would lose on a fold's fewer rows too, so the folds need not grow them.
+        curvature = replace(curvature, of_record=learner.trees is not None)
+        view_rates = ViewRates.learn(log, summary, learner) if has_views else None
     return Pilot(
         features,
         curvature,
         Losses.find(log, summary),
         History.find(log, summary),
         None if is_exact else Validation.find(log, summary),
-        None if is_exact else ViewRates.learn(log, summary, curvature.of_record),
+        view_rates,
         None,
     )
 

@@ -16,6 +16,7 @@ from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.encoding import StateEncoder
 from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.inference.scores import BridgeTerms
+from unseen.evaluation.logs import halves
 from unseen.evaluation.numerics import total_by
 from unseen.transitions import Transitions
 
@@ -32,7 +33,7 @@ class TwoViews(ActionModel):
         columns, views = np.vstack([second_record_columns(log), proxy_columns(log)])[learned.in_bridges], None
         if len(columns):
             design = StateEncoder.fit(features.state, log.state).design(log.state)
-            views = FurtherViews.fit(columns, learned.rates.bridge(log), design)
+            views = FurtherViews.fit(columns, learned.rates.bridge(log), design, learned.strata, halves(log))
         return cls(learned, RecordReader(learned.rates.matrix, trust, views, is_estimated=True))
 
     @property

@@ -22,7 +22,7 @@ from unseen.evaluation.latent.rate_table import ViewTable, fit_table
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.logs import halves, recorded
 from unseen.evaluation.nuisances.behaviour import BehaviourLearner
-from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, total_by
+from unseen.evaluation.numerics import NO_SPREAD, one_hot, total_by
 from unseen.transitions import Transitions
 
 ROWS_PER_STRATUM, FEWEST_STRATA, STRATA_PER_ACTION, MOST_STRATA = 300, 4, 10, 30
@@ -44,25 +44,27 @@ class ViewRates:
     checks: tuple[CheckResult, ...]
     in_bridges: Flags
     """Per column of the further views, whether it may stand beside the record in a bridge."""
+    strata: Ints
+    """Per row, its group of states with like chances of each record."""
 
     @property
     def are_identified(self) -> bool:
         return all(check.status != "violated" for check in self.checks)
 
     @classmethod
-    def learn(cls, log: Transitions, summary: LogSummary, try_trees: bool) -> "ViewRates | None":
-        """None if the log has no further view."""
+    def learn(cls, log: Transitions, summary: LogSummary, learner: BehaviourLearner) -> "ViewRates":
+        """``learner`` predicts the record on the whole log."""
         second, proxies = second_record_columns(log), proxy_columns(log)
         columns, record, k = np.vstack([second, proxies]), recorded(log), log.n_actions
-        if not len(columns):
-            return None
 
         ties = [RecordTie.find(~np.isnan(column), log, summary).p_value for column in (*second[:1], *proxies)]
         used, flags = ~np.isnan(columns).all(axis=0), one_hot(record, k)[1:]
         weights = RecordTie.find(used, log, summary).weights[used]
         is_tied = np.array([*ties[:1] * len(second), *ties[len(second[:1]) :]]) < TIED
 
-        strata = _strata(_record_chances(log, summary.design, try_trees)[:, used])
+        chances = learner.held_out(record, halves(log)) if log.propensity is None else log.propensity.T
+        of_all = _strata(chances, int(used.sum()))
+        strata = np.unique(of_all[used], return_inverse=True)[1]
         bins, cuts = _proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
         seconds = np.full(used.sum(), -1) if log.second_record is None else log.second_record[used]
         counts = np.zeros((strata.max() + 1, k, (k if len(second) else 0) + 1, bins.max() + 2))
@@ -88,26 +90,16 @@ class ViewRates:
             two_views.absence_check(source, min(1.0, min(ties) * len(ties))),
             two_views.shared_noise_check(source, p_shared, correlation),
         )
-        return cls(rates, fit.second, source, checks, ~is_tied & (p_shared > SUSPECT))
+        return cls(rates, fit.second, source, checks, ~is_tied & (p_shared > SUSPECT), of_all)
 
 
-def _record_chances(log: Transitions, design: Floats, try_trees: bool) -> Floats:
-    """Each record's chance given the state, from a fit to the other half of the subjects."""
-    if log.propensity is not None:
-        return log.propensity.T
-    half, record = halves(log), recorded(log)
-    return BehaviourLearner.choose(FeatureMatrix(design), record, log.n_actions, half, try_trees).held_out(
-        record, half
-    )
-
-
-def _strata(chances: Floats) -> Ints:
+def _strata(chances: Floats, n_used: int) -> Ints:
     """Groups of rows with like chances, by k-means from evenly spaced ones."""
     from scipy.cluster.vq import kmeans2
 
     k, n_rows = chances.shape
     count = min(
-        max(n_rows // ROWS_PER_STRATUM, FEWEST_STRATA, k + 1),
+        max(n_used // ROWS_PER_STRATUM, FEWEST_STRATA, k + 1),
         STRATA_PER_ACTION * (k - 1),
         max(MOST_STRATA, 2 * k),
     )
@@ -120,7 +112,7 @@ def _strata(chances: Floats) -> Ints:
 
 def _proxy_bins(proxies: Floats, design: Floats, record: Floats, strata: Ints) -> tuple[Ints, Floats | None]:
     """Each row's bin, or -1, and the cuts if the proxy is continuous. Several make one index."""
-    present = ~np.isnan(proxies).all(axis=0)
+    present = np.asarray(~np.isnan(proxies).all(axis=0))
     bins = np.full(len(present), -1)
     if not present.any():
         return bins, None
@@ -163,7 +155,7 @@ def _shared_noise(
     bridge = rates.bridge(log)
     real = summary.surprises.any(axis=1)
     outcomes = [ActionMeans.fit(y / y.std(), bridge, summary.design).noise for y in summary.outcomes[real]]
-    found = [(0.0, 0.0)]
+    found: list[tuple[float, float]] = [(0.0, 0.0)]
     for column in columns:
         view = ActionMeans.fit(column, bridge, summary.design)
         for noise in outcomes:
@@ -173,5 +165,5 @@ def _shared_noise(
             spreads = np.vdot(bridge, view.noise**2) * np.vdot(bridge * view.present, noise**2)
             z = abs(terms.sum()) / (np.linalg.norm(influence) + NO_SPREAD)
             found.append((z, abs(terms.sum()) / np.sqrt(max(spreads, NO_SPREAD))))
-    z, correlation = max(found)
-    return min(1.0, float(2 * ndtr(-z)) * max(len(found) - 1, 1)), float(correlation)
+    clearest, correlation = max(found)
+    return min(1.0, float(2 * ndtr(-clearest)) * max(len(found) - 1, 1)), float(correlation)

@@ -34,7 +34,7 @@ def describe_record(
         error_rates = _matrix(log, by_em()) if pilot.mixture else on_first_read(lambda: _matrix(log, by_em()))
     else:
         error_rates = _matrix(log, np.eye(log.n_actions) if learned is None else learned.matrix)
-    is_corrected = isinstance(model, KnownRates | ValidatedRates | TwoViews)
+    used = model.reader.error_rates if isinstance(model, KnownRates | ValidatedRates | TwoViews) else None
     return {
         "record": task.settings.record,
         "error_rates": error_rates,
@@ -42,7 +42,7 @@ def describe_record(
         "rate_intervals": learned.intervals(log.action_labels, task.question.level)
         if learned
         else pd.DataFrame(),
-        "corrected_rates": _matrix(log, model.reader.error_rates) if is_corrected else pd.DataFrame(),
+        "corrected_rates": pd.DataFrame() if used is None else _matrix(log, used),
         "record_agreement": _agreement(log),
     }
 

@@ -56,6 +56,10 @@ THRESHOLDS = {
         "below", 1e-4, None, HIDDEN_ACTION,
         "Only rounding is left. With a proxy the estimate still holds, but the reward is probably a mistake.",
     ),
+    "structure.set_aside": Limits(
+        "below", 0.01, 1e-4, CORRECTING,
+        _P_VALUE,
+    ),
     "structure.trace_explained": Limits(
         "above", 0.5, 0.8, HIDDEN_ACTION,
         "Past a half, the two views share more noise than they have of their own.",

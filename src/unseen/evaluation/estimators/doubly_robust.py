@@ -26,7 +26,7 @@ def bridge_terms(fit: PolicyFit[RecordEvidence], second_bridge: Floats | None = 
     evidence, log = fit.evidence, fit.fold.split.logs.test
     if not evidence.reader.is_estimated:
         return None
-    values = np.zeros((evidence.types.count, log.n_actions, len(log)))
+    values: Floats = np.zeros((evidence.types.count, log.n_actions, len(log)))
     for part in fit.parts:
         of_type = evidence.types.posterior.test[part.latent_type, log.subject]
         values[part.latent_type] += part.held_out.weighted_residual * of_type * evidence.unchecked()

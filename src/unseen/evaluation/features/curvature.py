@@ -16,6 +16,9 @@ CUTS = (0.15, 0.5, 0.85)
 """The quantiles at which each column is split."""
 FALSE_ALARMS = 0.01
 """An alarm costs only time, since the held-out loss still decides."""
+WORTHWHILE_SHARE, WORTHWHILE_Z = 0.005, 10.0
+"""Trees have noise of their own to make up for. So the split must also explain this share of the variance or,
+in a large log, be far beyond chance."""
 
 
 @dataclass(frozen=True)
@@ -57,4 +60,5 @@ def _is_found(splits: Floats, steps: Floats, surprises: Floats) -> bool:
         )
         scores.append(pairs[np.triu_indices(len(pairs), 1)])
     z = np.abs(np.concatenate(scores))
-    return bool(z.max() > -ndtri(FALSE_ALARMS / 2 / len(z)))
+    worthwhile = min(np.sqrt(WORTHWHILE_SHARE * splits.shape[1]), WORTHWHILE_Z)
+    return bool(z.max() > max(-ndtri(FALSE_ALARMS / 2 / len(z)), worthwhile))

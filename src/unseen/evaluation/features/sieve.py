@@ -22,8 +22,9 @@ PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
 # How large the basis is.
 ROWS_PER_FEATURE = 35
 """Features beyond the design are added only while each has this many rows to be fitted on."""
-MOST_COLUMNS_CROSSED = 6
-"""Products grow with the square of the columns. With more columns than this, there are only squares."""
+MOST_COLUMNS_CROSSED, MOST_COLUMNS_SQUARED = 6, 16
+"""Products grow with the square of the columns. With more columns there are only squares, and with many
+only the terms that were selected: the rest would triple the time for little."""
 SATURATION = 3
 """In standard deviations: squares and products level off beyond it, and so extrapolate no curve."""
 MOST_BUMPS, BUMPS_PER_COLUMN = 40, 6
@@ -44,8 +45,8 @@ SCALING_ROWS = 2_000
 """Enough random rows to place the bumps, and to scale the features within a few percent."""
 LEAST_SCALE = 0.05
 """A nearly constant feature is not blown up to unit variance."""
-MOST_DOUBLE_PRECISION = 30_000_000
-"""Beyond this many numbers (240 MB), a basis is held in single precision."""
+MOST_DOUBLE_PRECISION = 1_000_000
+"""Beyond this many numbers a basis is held in single precision, which halves the time. Sums stay double."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +172,7 @@ def _pairs(n_columns: int, room: int) -> Ints:
     pairs = np.array(np.triu_indices(n_columns)) + 1
     if n_columns <= MOST_COLUMNS_CROSSED and pairs.shape[1] <= room:
         return pairs
-    return np.tile(np.arange(1, 1 + n_columns * (room >= n_columns)), (2, 1))
+    return np.tile(np.arange(1, 1 + n_columns * (n_columns <= min(room, MOST_COLUMNS_SQUARED))), (2, 1))
 
 
 def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:

@@ -78,6 +78,7 @@ class TableModel:
         behaviour, record, second, own, slopes = blocks
         shift, k = (slopes @ self.shifts)[:, :, None, None], record.shape[1]
         if self.is_smooth:  # Jones and Pewsey's sinh-arcsinh family, which holds the normal law
+            assert self.table.cuts is not None
             centre, scale = own[:, None, :k, None], own[:, None, k:-2, None]
             skew, tails = own[:, -2:].T[:, :, None, None, None]
             standard = (self.table.cuts - centre - shift) / np.exp(scale)

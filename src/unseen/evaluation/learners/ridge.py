@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 
 FREE, DESIGN, CURVE, TREE = range(4)
 """The kinds of feature, each with a penalty of its own. The intercept is free."""
@@ -55,9 +55,11 @@ class HalfSums:
     reference: Floats
     """Coefficients that are roughly right."""
 
-    def excess_losses(self, penalties: Floats, curvature: Floats) -> Floats:
-        """For each penalty matrix, the held-out loss less that of the reference."""
-        fits = np.linalg.solve(self.grams + penalties[:, None], self.targets[None, :, :, None])
+    def excess_losses(self, penalties: Floats, used: Flags, curvature: Floats) -> Floats:
+        """For each penalty matrix on the ``used`` coefficients, the held-out loss less that of the reference."""
+        fits = np.zeros((len(penalties), *self.targets.shape, 1))
+        grams, targets = self.grams[:, used][:, :, used], self.targets[None, :, used, None]
+        fits[:, :, used] = np.linalg.solve(grams + penalties[:, None], targets)
         moves = fits[:, ::-1] - self.reference[:, None]  # each half judges the other's fit
         slopes = self.targets - self.grams @ self.reference
         return np.asarray((moves * (curvature @ moves - 2 * slopes[:, :, None])).sum(axis=(1, 2, 3)))
@@ -74,20 +76,16 @@ def choose_penalty(
 
     def best(start: Penalty, name: str, ladder: tuple[float, ...]) -> tuple[float, Penalty]:
         tried = [replace(start, **{name: value}) for value in ladder]
-        excess = sums.excess_losses(np.array([p.matrix(kinds, n_actions) for p in tried]), curvature)
+        used = np.min([penalty.values(kinds) for penalty in tried], axis=0) < OFF
+        matrices = np.array([penalty.matrix(kinds[used], n_actions) for penalty in tried])
+        excess = sums.excess_losses(matrices, np.tile(used, n_actions), curvature)
         return (reference_loss + float(excess.min())) / n_rows, tried[int(excess.argmin())]
 
-    def settled(start: Penalty) -> tuple[float, Penalty]:
-        if n_actions > 1:
-            start = best(start, "tie", (0.0, *RIDGES[2:], OFF))[1]
-        return best(start, "design", (*RIDGES, OFF))
-
-    found = {"linear": settled(Penalty())}
+    start = best(Penalty(), "tie", (0.0, *RIDGES[2:], OFF))[1] if n_actions > 1 else Penalty()
+    found = {"linear": best(start, "design", (*RIDGES, OFF))}
     for kind, name in ((CURVE, "curves"), (TREE, "trees")):
         if (kinds == kind).any():
             so_far = min(found.values(), key=lambda pair: pair[0])[1]
             found[f"with {name}"] = best(so_far, name, RIDGES)
     chosen = min(found, key=lambda name: found[name][0])
-    if chosen != "linear":
-        found[chosen] = settled(found[chosen][1])
     return found[chosen][1], Choice({name: loss for name, (loss, _) in found.items()}, chosen)

@@ -1,6 +1,6 @@
 """The behaviour policy b(a | s) of the true action: logistic, with or without boosted trees' prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,12 +60,24 @@ class BehaviourLearner:
         def best_ridge(of_trees: Floats | None) -> tuple[float, float]:
             features = _with_trees(design, of_trees, np.eye(n_actions))
             parts = [(FeatureMatrix(pick(features.values, rows)), pick(counts, rows)) for rows in halves]
-            losses = np.zeros(len(LOGISTIC_RIDGES))
-            for (fitted, seen), (other, unseen) in (parts, parts[::-1]):
-                for i, ridge in enumerate(LOGISTIC_RIDGES):
-                    model = fit_softmax(fitted, seen[None], penalty=_penalty(design, features, ridge))
-                    losses[i] -= np.vdot(unseen, np.log(model.predict(other)))
-            return float(losses.min()) / sum(map(len, halves)), LOGISTIC_RIDGES[int(losses.argmin())]
+            models: list[Softmax | None] = [None, None]
+            losses: list[float] = []
+            for ridge in LOGISTIC_RIDGES:  # each fit starts from the one before, and they stop past the best
+                penalty = _penalty(design, features, ridge)
+                fits = [
+                    fit_softmax(
+                        own, seen[None], start and replace(start, inverse_information=None), penalty=penalty
+                    )
+                    for (own, seen), start in zip(parts, models, strict=True)
+                ]
+                scores = (
+                    np.vdot(seen, np.log(fit.predict(own)))
+                    for fit, (own, seen) in zip(fits, parts[::-1], strict=True)
+                )
+                models, losses = list(fits), [*losses, -float(sum(scores)) / sum(map(len, halves))]
+                if len(losses) > 2 and losses[-1] > losses[-2]:
+                    break
+            return min(losses), LOGISTIC_RIDGES[int(np.argmin(losses))]
 
         found = {"logistic": best_ridge(None)} | (
             {} if trees is None else {"with trees": best_ridge(chances)}
@@ -97,8 +109,15 @@ class BehaviourLearner:
     def held_out(self, record: Ints, half: Flags) -> Floats:
         """Each record's chance on the training rows, from the fit to the other half."""
         counts = one_hot(record, record.max() + 1)
-        first, second = (self.fit_shares(counts * flags).predict(self.design) for flags in (~half, half))
-        return np.where(half, first, second)
+        features = _with_trees(self.design, self.tree_chances, np.eye(len(counts)))
+        penalty, chances = _penalty(self.design, features, self.ridge), np.empty_like(counts)
+        for flags in (half, ~half):
+            rows, others = some_rows(flags), np.flatnonzero(~flags)
+            model = fit_softmax(
+                FeatureMatrix(pick(features.values, rows)), pick(counts, rows)[None], penalty=penalty
+            )
+            chances[:, others] = model.predict(FeatureMatrix(pick(features.values, others)))
+        return chances
 
 
 @dataclass(frozen=True, eq=False)

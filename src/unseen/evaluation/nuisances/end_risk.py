@@ -19,6 +19,8 @@ from unseen.transitions import Transitions
 
 USUAL_SHARE = 0.75
 """Where this share of the continuing steps have one and the same reward, any other reward is an event."""
+SAMPLED_ROWS = 6_000
+"""The risk model sees about this many rows, weighted up, and every row of a kind that has under a quarter as many."""
 RARE_REWARD = 3
 """Its kind, after ordinary steps and the two kinds of end."""
 
@@ -61,7 +63,10 @@ class EndRisk:
         found = np.union1d([0], seen)
         if len(found) == 1:
             return None
-        chances = Logistic().fit(fitted, one_hot(seen, count)[found], np.ones(len(seen))).predict(held_out)
+        stride = len(seen) // SAMPLED_ROWS + 1
+        weights = stride * (np.random.default_rng(0).integers(stride, size=len(seen)) == 0)
+        weights = np.where(np.bincount(seen)[seen] < SAMPLED_ROWS / 4, 1.0, weights)
+        chances = Logistic().fit(fitted, one_hot(seen, count)[found], weights).predict(held_out)
         sizes = np.where(seen == RARE_REWARD, rewards(logs.train) - usual, estimand.known_return(logs.train))
         returns = total_by(seen, sizes, count) / np.maximum(np.bincount(seen, minlength=count), 1)
         return cls(

@@ -6,6 +6,8 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.features.sieve import BasisRows
+from unseen.evaluation.learners.linear import ridge_penalties
+from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
 from unseen.evaluation.numerics import cross_product, pick, weighted_chunks
 
 
@@ -49,7 +51,11 @@ class Moments:
         return grams.reshape(shape), self.transition.reshape(shape), self.known_return.reshape(shape[:2])
 
     def next_features(self, penalty: Floats) -> Floats:
-        """(actions, features, features): the regression of φ(s′) on φ(s) under each action."""
+        """(halves, actions, features, features): the regression of φ(s′) on φ(s) under each action.
+
+        A negative eigenvalue shows how noisy signed weights have made a Gram matrix, and raises its penalty.
+        """
         k, size = self.reward.shape[1:]
-        following = self.transition.reshape(2, k, size, k, size).sum(axis=(0, 3))
-        return np.linalg.solve(self.gram.sum(axis=0) + penalty, following)
+        following, grams = self.transition.reshape(2, k, size, k, size).sum(axis=3), self.gram + penalty
+        noise = np.maximum(-np.linalg.eigvalsh(self.gram)[:, :, :1, None], 0)
+        return np.linalg.solve(grams + noise * np.diag(ridge_penalties(size, 1 / DEFINITE_WITH)), following)

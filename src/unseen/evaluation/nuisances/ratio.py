@@ -71,5 +71,6 @@ def _arrivals(basis: PolicyBasis, weights: ActionWeights, moments: Moments, memb
     )
     for a in np.flatnonzero(rows.policy_now.any(axis=1)):
         left = rows.policy_now[a] * members - taken[a]
-        arrivals += [ahead[a].T @ cross_product(rows.now, left * own, rows.now) for own in rows.halves]
+        for own, half, regressions in zip(arrivals, rows.halves, ahead, strict=True):
+            own += regressions[a].T @ cross_product(rows.now, left * half, rows.now)
     return arrivals
