@@ -103,7 +103,8 @@ def test_old_results_get_the_ids_and_limits_that_the_same_study_gets_today():
     log, estimators = read_transitions(RELEASE / "transitions.safetensors"), ["posterior", "corrected", "drl"]
     new = unseen.evaluate(log, POLICIES, 0.7, estimators, 2, 0, old.corrected_rates, n_types=2, n_repeats=1)
     columns = ["id", "weak_limit", "violated_limit"]
-    pd.testing.assert_frame_equal(old.diagnostics[columns], new.diagnostics[columns])
+    as_before = new.diagnostics[new.diagnostics["id"] != "stability.possible"].reset_index(drop=True)
+    pd.testing.assert_frame_equal(old.diagnostics[columns], as_before[columns])
     for before, now in ((old.estimates, new.estimates), (old.types.gains, new.types.gains)):
         assert before["check_id"].tolist() == now["check_id"].tolist()
 

@@ -50,12 +50,9 @@ def test_a_verdict_is_the_worst_binding_check_with_causes_before_symptoms():
         judged("stability.convergence", 0.8),
         judged("independence.rank", 0.001),
     ]
-    one, two = (Verdicts.gather(checks, n_types) for n_types in (1, 2))
+    one = Verdicts(tuple(checks))
     assert one.of("lure", "common") == ("weak", "Independence: Not fine.", "independence.rank")
-    assert (
-        one.of("corrected", "common").verdict == "supported"
-        and two.of("corrected", "common").verdict == "weak"
-    )
+    assert one.of("corrected", "common").verdict == "supported"
     assert one.of("corrected", "common", "rare").check_id == "overlap.unsupported"
     assert one.inheriting("overlap.unsupported").of("lure", "common").verdict == "violated"
     assert one.of("drl", "rare").verdict == "naive"

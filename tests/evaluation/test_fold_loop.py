@@ -36,7 +36,7 @@ def log():
     ("world", "n_subjects", "checked", "options", "decided_by"),
     [
         (Flawed(), 300, 0, {}, "none"),
-        (Flawed(type_gap=1.6), 300, 0, {}, "heterogeneity.residuals"),
+        (Flawed(type_gap=1.6), 300, 0, {}, "heterogeneity.history"),
         (Flawed(), 300, 0.3, {}, "record.validated_fit"),
         (Flawed(), 6, 0, {}, "overlap.effective_subjects"),
         (Typed(), 300, 0, {"n_types": 2}, "none"),
@@ -212,6 +212,7 @@ def test_the_estimand_agrees_with_a_long_plain_sum(gamma):
     assert estimand.discount(log.step) @ estimand.known_return(log) == pytest.approx(
         powers @ [1, 2, *[-3] * 1_998]
     )
-    assert estimand.value_range(log) == pytest.approx((-3 * powers.sum(), 2 * powers.sum()))
+    paths = [powers @ [*[1] * steps, 2, *[-3] * 2_000][:2_000] for steps in (*range(50), 2_000)]
+    assert estimand.value_range(log) == pytest.approx((min(paths), max(paths)))
     assert estimand.per_step(estimand.total(7.0)) == pytest.approx(7)
     assert gamma ** estimand.iterations(1_000) <= 0.01

@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import unseen
+from unseen.evaluation.actions.behaviour import BehaviourSource
 from unseen.evaluation.actions.hidden import HiddenActions
 from unseen.evaluation.actions.protocol import FoldInputs
 from unseen.evaluation.estimators.hidden_action.lure import lure_correction, proxy_correction
@@ -23,7 +24,8 @@ from unseen.worlds.hidden_actions import Continuous, Tabular, ThreeActions, flip
 
 
 def hidden_evidence(split, classes):
-    return HiddenActions().fit(FoldInputs(split, classes.designs, classes.types, classes, None))
+    behaviour = BehaviourSource(split, classes.designs, None, None)
+    return HiddenActions().fit(FoldInputs(split, classes.designs, classes.types, classes, behaviour))
 
 
 def test_lure_equals_a_plain_loop_over_the_papers_formula(em_folds):
@@ -223,7 +225,7 @@ def test_the_behaviour_policy_is_recovered_through_a_noisy_record(seed):
     odds = np.exp(np.vstack([np.zeros(30_000), slopes @ design]))
     errors = 0.7 * np.eye(3) + 0.3 * rng.dirichlet(np.ones(3), 3)
     record = (rng.random(30_000) > (errors.T @ odds / odds.sum(axis=0)).cumsum(axis=0)).sum(axis=0)
-    fitted = fit_softmax(FeatureMatrix(design), one_hot(record, 3)[None], mixing=errors)
+    fitted = fit_softmax(FeatureMatrix(design), one_hot(record, 3)[None], likelihood=errors[:, record])
     assert fitted.coefficients[0] == pytest.approx(slopes, abs=0.12)
 
 
@@ -240,5 +242,5 @@ def test_the_fit_through_rates_that_do_not_suit_the_record_reaches_an_optimum(k)
         chances = errors.T @ np.exp(logits - logsumexp(logits, axis=0))
         return 0.5 * (penalty * flat.reshape(-1, 4) ** 2).sum() - np.vdot(counts, np.log(chances))
 
-    found = fit_softmax(block, counts[None], mixing=errors).coefficients.ravel()
+    found = fit_softmax(block, counts[None], likelihood=errors @ counts).coefficients.ravel()
     assert loss(found) - minimize(loss, found).fun < 1e-4

@@ -9,11 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import unseen
 from unseen.evaluation.actions.pilot import run_pilot
-from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.sieve import BasisRows, Penalty
 from unseen.evaluation.latent.gaussian import Gaussian
 from unseen.evaluation.latent.sample import ContinuousPart
-from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.numerics import FeatureMatrix, cross_product
 from unseen.evaluation.settings import ModelSettings
 from unseen.worlds.hidden_actions import Continuous, Typed
@@ -93,19 +90,14 @@ def test_linear_types_lose_the_curves_that_their_mixture_seemed_to_have():
     assert len(two) < len(one) and not {term.kind for term in two} & {"product", "cube"}
 
 
-@pytest.mark.parametrize(("loop", "is_regularised"), [(0.0, False), (1.04, True)])
-def test_a_rare_region_that_leads_back_into_itself_cannot_make_the_ratio_extreme(loop, is_regularised):
-    rare = np.arange(2_000) < 4
-    now = np.vstack([np.ones(2_000), 10.0 * rare])
-    ones = np.ones((1, 2_000))
-    steps = BasisRows(now, now * [[1], [loop]], ones, ones, ones[0], 0 * ones[0])
-    penalty = Penalty(np.array([1e-6, 0.03 if not loop else 3.0]), np.array([False, True]), 1.0)
-    ratio = RatioEquations.make(steps, ones[0], Moments.of(steps, ones), penalty, Estimand(0.9))
-    start = np.array([1, 0.5])
-    coefficients, factor = ratio.solve_regularised(start)
-    plain, regularised = (np.abs(c @ now).max() for c in (ratio.solve(start), coefficients))
-    assert (factor > 1) == is_regularised
-    assert regularised < plain / 2 if is_regularised else regularised == plain
+def test_a_rare_region_that_leads_back_into_itself_cannot_make_the_ratio_extreme():
+    world = Continuous()
+    table = world.simulate(0.0, 0)
+    rare = (table["id"] < 4) & (table["t"] == 20)
+    table.loc[rare, ["s1", "next_s1", "a"]] = 30.0, 31.2, 1
+    result = unseen.evaluate(world.log(table), {"always": 1}, 0.9, record="exact")
+    plain = unseen.evaluate(world.log(table[~rare]), {"always": 1}, 0.9, record="exact")
+    assert result.overlap["max_weight"][0] < 3 * plain.overlap["max_weight"][0]
 
 
 def test_lures_interval_allows_for_an_error_matrix_from_few_subjects_where_the_proxy_is_missing():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import unseen
-from unseen.evaluation.actions.validated import ValidatedRates
+from unseen.evaluation.actions.validation import Validation
 from unseen.evaluation.checks.thresholds import FAMILIES
 from unseen.evaluation.settings import RehearsalSettings
 from unseen.evaluation.tipping import TippingPoint
@@ -35,7 +35,7 @@ def test_a_sound_log_is_supported_and_every_check_explains_itself(world):
     expected = {"lure": "supported", "posterior": "supported", "corrected": "supported", "drl": "naive"}
     assert verdicts(result.estimates) == verdicts(result.contrasts) == expected
     checks = result.diagnostics
-    assert set(checks["check"]) == set(FAMILIES.values())
+    assert set(checks["check"]) == set(FAMILIES.values()) - {"lost rows"}
     assert np.isfinite(checks[["value", "threshold"]]).all(axis=None)
     assert checks["meaning"].str.endswith(".").all() and checks["advice"].str.endswith(".").all()
 
@@ -91,15 +91,19 @@ def test_a_validated_sample_gives_the_rates_even_if_it_favours_one_record_and_wi
     assert estimated.contrasts["se"][0] > 1.1 * as_known.contrasts["se"][0]
 
 
-def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out():
+@pytest.mark.parametrize("is_representative", [True, False])
+def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out(is_representative):
     log = validated(ThreeActions(), lambda table: 0.3, n_subjects=400, n_steps=10)
     weights = np.random.default_rng(0).normal(size=(3, 3))
 
+    def rates(part):
+        return Validation((part.validated_action >= 0) * 1.0, is_representative).rates(part)
+
     def functional(part):
-        return (np.linalg.inv(ValidatedRates.estimate(part).matrix) * weights).sum()
+        return (np.linalg.inv(rates(part).matrix) * weights).sum()
 
     changes = [functional(log) - functional(log.select_subjects(np.arange(400) != i)) for i in range(25)]
-    influence = ValidatedRates.estimate(log).influence(log, weights)[:25]
+    influence = rates(log).influence_on(log, (weights / np.bincount(log.action)[:, None])[log.action].T)[:25]
     assert np.linalg.norm(influence - changes) < 0.05 * np.linalg.norm(changes)
 
 

@@ -1,11 +1,11 @@
 """From the folds' scores to estimates, and to every check that binds them. All verdicts come from here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.checks import stability
-from unseen.evaluation.checks.heterogeneity import history_check
+from unseen.evaluation.checks.heterogeneity import history_check, response_check
 from unseen.evaluation.checks.losses import losses_check
 from unseen.evaluation.checks.narrowing import set_aside_check
 from unseen.evaluation.checks.overlap import overlap_checks
@@ -60,13 +60,7 @@ def conclude(
         checks.append(losses_check(pilot.losses).only_for("", judged))
     if pilot.features.set_aside is not None:
         checks.append(set_aside_check(pilot.features.set_aside).only_for("", judged))
-    longer = pool_estimates(
-        log, task, scores, lambda fold: [p for p in fold.with_history if p.reading in numbers]
-    )
-    for (policy, name), estimate in estimates.items():
-        if task.is_judged(name) and (task.n_types == 1 or name in NAIVE):
-            check = history_check(policy, pilot.history, estimate, longer.get((policy, name)))
-            checks.append(check.only_for(policy, [name]))
+    checks += _history_checks(log, task, pilot, scores, estimates, numbers)
     for reading in (task.readings[number] for number in numbers if not task.is_exact):
         checks += [
             c.only_for("", reading.estimators) for c in reading.model.checks(log, task.features(pilot))
@@ -93,6 +87,26 @@ def _em_checks(
         for c in checks
         if not task.is_exact
     ]
+
+
+def _history_checks(
+    log: Transitions,
+    task: EvaluationTask,
+    pilot: Pilot,
+    scores: Sequence[Sequence[FoldScores]],
+    estimates: Estimates,
+    readings: Collection[int],
+) -> Iterator[CheckResult]:
+    """For the estimators that know no types."""
+    tested = [key for key in estimates if task.is_judged(key[1]) and (task.n_types == 1 or key[1] in NAIVE)]
+    longer = pool_estimates(
+        log, task, scores, lambda fold: [p for p in fold.with_history if p.reading in readings]
+    )
+    for policy, name in tested:
+        check = history_check(policy, pilot.history, estimates[policy, name], longer.get((policy, name)))
+        yield check.only_for(policy, [name])
+    if tested:
+        yield response_check(pilot.history).only_for("", list(dict.fromkeys(name for _, name in tested)))
 
 
 def pool_estimates(

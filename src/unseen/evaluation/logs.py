@@ -8,6 +8,7 @@ from unseen.transitions import Transitions
 
 WORTH_SUBSAMPLING = 1.5
 """A log within this multiple of a limit is used whole: the time saved would not pay for the lost rows."""
+HALF_BLOCKS = 16
 
 
 def check_log(log: Transitions) -> None:
@@ -48,11 +49,15 @@ def follows_on(log: Transitions) -> Flags:
 
 
 def halves(log: Transitions) -> Flags:
-    """Per row, which of two random halves of the subjects it is in. A single subject's steps alternate."""
-    subjects, position = np.unique(log.subject, return_inverse=True)
-    if len(subjects) == 1:
+    """Per row, which half of the subjects it is in. A single subject's steps alternate.
+
+    Blocks of subjects take turns, so that neither half is the early one and sums run over unbroken memory.
+    """
+    position = np.cumsum(np.diff(log.subject, prepend=log.subject[0]) != 0)
+    if not position[-1]:
         return np.asarray(np.arange(len(log)) % 2 == 0)
-    return np.asarray(np.random.default_rng(0).permutation(len(subjects))[position] % 2 == 0)
+    n_blocks = min(HALF_BLOCKS, position[-1] + 1)
+    return np.asarray(position * n_blocks // (position[-1] + 1) % 2 == 0)
 
 
 def validated_counts(log: Transitions) -> Ints:

@@ -49,6 +49,10 @@ def weighted_chunks(weights: Floats) -> Iterator[slice | Ints]:
     sizes = np.abs(weights)
     kept = np.flatnonzero(~(sizes <= VANISHING * sizes.max(initial=0)))
     if len(kept) < WORTH_COPYING * len(weights):
+        breaks = np.flatnonzero(np.diff(kept, prepend=-2) > 1)
+        if len(kept) >= FEW_ROWS * len(breaks) > 0:  # long runs need no copy
+            runs = zip(kept[breaks], kept[np.append(breaks[1:], 0) - 1] + 1, strict=True)
+            return (slice(at, min(at + CHUNK, end)) for first, end in runs for at in range(first, end, CHUNK))
         return (kept[rows] for rows in chunks(len(kept)))
     return chunks(len(weights))
 

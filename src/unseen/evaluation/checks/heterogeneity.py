@@ -43,3 +43,15 @@ def history_check(
         failed=f"The state is not all that matters: with {found} added to it, the value of '{policy}' moves by {move:+.3g}.",
         advice="Add earlier values to the state, or set n_types to auto.",
     )
+
+
+def response_check(history: History | None) -> CheckResult:
+    return judge(
+        "heterogeneity.response",
+        "correlation between a subject's steps in how much the action did",
+        history.response if history else 0.0,
+        passed="Subjects show no large lasting differences in their response to the action.",
+        failed="Subjects differ lastingly in their response to the action, so the value averages over some whom "
+        "the policy suits and some whom it may not.",
+        advice="Set n_types to auto, or add to the state what tells such subjects apart.",
+    )

@@ -83,6 +83,11 @@ THRESHOLDS = {
         "above", 0.3, 1.0, CORRECTING,
         "The figure understates the bias. At one standard error, a 95% interval misses one time in six.",
     ),
+    "heterogeneity.response": Limits(
+        "above", 3 * NEGLIGIBLE_PERSISTENCE, None, CORRECTING,
+        "Effects then differ by a third of the noise or more. A few steps reveal too little of that for the "
+        "refit to show all of its harm.",
+    ),
     "losses.outcome": Limits(
         "below", 0.01, None, CORRECTING,
         "A sound log is doubted once in 100. The weights are a fair answer, and the overlap checks see them.",

@@ -24,6 +24,8 @@ LARGEST_SURPRISE = 4
 """In standard deviations, so that two outliers of one subject cannot pass for a trait."""
 LEAST_ROWS = 30
 """That follow another. With fewer there is nothing to test."""
+NEW_DIRECTION = 1e-4
+"""Per row, the least variance of what the previous step adds. A constant column, such as age, adds none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +34,9 @@ class History:
     """(columns, rows), standardised, and zero at an episode's start."""
     following: Floats
     previous_step: bool
-    """Whether the previous state or record predicts the outcome."""
-    lasting: bool
-    """Whether the subject's earlier surprises do."""
+    """Whether the previous state or record predicts the outcome. If not, the subject's earlier surprises do."""
+    response: float
+    """The correlation between two of a subject's steps in how much the action did, where it is beyond chance."""
 
     @classmethod
     def find(cls, log: Transitions, summary: LogSummary) -> "History | None":
@@ -65,7 +67,9 @@ class History:
         now = np.vstack([np.roll(later, 1, axis=1) * follows, (before / counts)[by_trait]])
         later = np.vstack([later, ((before + signs) / (counts + 1))[by_trait]])
         scale = np.sqrt((now**2).mean(axis=1, keepdims=True)) + NO_SPREAD
-        return cls(now / scale, later / scale, bool(by_step.any()), bool(by_trait.any()))
+        pairs = (signs * before).sum(axis=1) / ((counts - PRIOR_STEPS).sum() * signs.var(axis=1) + NO_SPREAD)
+        response = float((pairs * by_trait)[len(surprises) :].max())
+        return cls(now / scale, later / scale, bool(by_step.any()), response)
 
 
 def _previous_step(
@@ -97,7 +101,3 @@ def _previous_step(
         covariances += [cross_product(new, target[rows] ** 2, new) for target in targets]
     statistics = [((inverse_root(c) @ s) ** 2).sum() for s, c in zip(scores, covariances, strict=True)]
     return chdtrc(max(len(whiten), 1), statistics), scores @ whiten
-
-
-NEW_DIRECTION = 1e-4
-"""Per row, the least variance of what the previous step adds. A constant column, such as age, adds none."""

@@ -19,6 +19,8 @@ from unseen.transitions import GAP, NO_NEXT_ROW, REASONS, IncompleteRows, Transi
 
 WORTH_WEIGHTING = 0.05
 """A lenient p-value: needless weights cost little, and missing ones bias the value."""
+NO_RECORD, NO_REWARD, NO_NEXT = 1, 2, 4
+"""What a lost step lacks, as bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,9 @@ class Losses:
             given = np.hstack([summary.design, design[:, rows]])
             if not kind & NO_RECORD:
                 given = np.vstack([given, one_hot(np.append(recorded(log), lost.action[rows]), k)[1:]])
-            held = np.hstack([summary.outcomes, outcomes[:, rows]])[[not kind & NO_PAY, not kind & NO_NEXT]]
+            held = np.hstack([summary.outcomes, outcomes[:, rows]])[
+                [not kind & NO_REWARD, not kind & NO_NEXT]
+            ]
             ended = np.append(log.terminal, lost.terminal[rows])[None] * 1.0
             kept, subject = np.arange(given.shape[1]) < n_kept, np.append(log.subject, lost.subject[rows])
             happened = np.vstack([ended, held])
@@ -70,14 +74,10 @@ class Losses:
         return cls(weights / weights.mean(), n_rows, min(1.0, min(p_values) * len(p_values)))
 
 
-NO_RECORD, NO_PAY, NO_NEXT = 1, 2, 4
-"""What a lost step lacks, as bits."""
-
-
 def _patterns(log: Transitions, lost: IncompleteRows) -> Ints:
     """Zero for a last row that only carries a state: it has no reward, or lies beyond every transition."""
     assert lost.reward is not None
     is_last, no_reward = lost.reason == REASONS.index(NO_NEXT_ROW), np.isnan(lost.reward)
     no_next = is_last | (lost.reason == REASONS.index(GAP))
     is_step = ~is_last | ~(no_reward | (lost.step > log.step.max()))
-    return np.asarray(is_step * (NO_RECORD * (lost.action < 0) + NO_PAY * no_reward + NO_NEXT * no_next))
+    return np.asarray(is_step * (NO_RECORD * (lost.action < 0) + NO_REWARD * no_reward + NO_NEXT * no_next))

@@ -20,6 +20,8 @@ TYPICAL = Estimand(0.9)
 """The pilot knows no question. The discount only weighs the next state's columns against each other."""
 VALUE_RIDGE = 3.0
 """In rows' worth: enough to keep a rare level's value finite."""
+ROUNDING = 1e-6
+"""Residuals below this share of their target's size are left by the solver, and mean nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +70,6 @@ def within_records(log: Transitions, design: Floats, targets: Floats) -> Floats:
     record = one_hot(recorded(log), log.n_actions)
     fits = regress(design, targets, record)
     return np.asarray(targets - sum(flags * (fit @ design) for flags, fit in zip(record, fits, strict=True)))
-
-
-ROUNDING = 1e-4
-"""Residuals below this share of their target's size are left by the solver, and mean nothing."""
 
 
 def standardised(left: Floats, beside: Floats) -> Floats:

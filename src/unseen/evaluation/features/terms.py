@@ -41,7 +41,7 @@ def choose_terms(
     )
     if not candidates:
         return ()
-    stacked = np.vstack([design, [term(design) for term in candidates], left])
+    stacked = np.vstack([design, *(term(design) for term in candidates), left])
     types = design[:1] if types is None else types
     classes = (types[:, None] * actions).reshape(-1, n_rows)
     grams = np.stack([cross_product(stacked, flags, stacked) for flags in classes])

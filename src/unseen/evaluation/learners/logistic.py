@@ -153,7 +153,7 @@ def _information(
     for i, j in combinations_with_replacement(range(free), 2):
         weights = totals * (p[:, i + 1] * (1 - p[:, j + 1] if i == j else p[:, j + 1]))
         if hidden is not None:  # less what is lost by not seeing the true category
-            weights -= totals * (hidden[:, i + 1] * ((i == j) - hidden[:, j + 1]))
+            weights -= totals * (hidden[:, i + 1] * (1 - hidden[:, j + 1] if i == j else hidden[:, j + 1]))
         for at, gram in zip(positions, (1 if i == j else -1) * design.grams(weights), strict=True):
             information[at[i][:, None], at[j]] += gram + (np.diag(penalty) if i == j else 0)
             if i != j:
