@@ -257,6 +257,8 @@ class StudyConfig(Question):
             return self.estimators
         if self.model.record == "exact":
             return default_estimators("exact", has_second_record=False)
+        if self.columns and self.columns.second_record:  # posterior would not read it
+            return default_estimators("uncertain", has_second_record=True)
         return ("lure", "posterior", *["corrected"] * self._corrects_by_default(), "drl")
 
     def _has_proxy(self) -> bool:
@@ -267,7 +269,7 @@ class StudyConfig(Question):
     def _corrects_by_default(self) -> bool:
         if self.source in SEPSIS_SOURCES:
             return self.error_rates is not None or self.surrogate.checked_share > 0
-        compared = self.columns and (self.columns.validated_action or self.columns.second_record)
+        compared = self.columns and self.columns.validated_action
         return self.error_rates is not None or bool(compared)
 
     def settings(self) -> dict[str, Any]:
@@ -284,7 +286,17 @@ class StudyConfig(Question):
         if self.higher_is_better is None:
             question["higher_is_better"] = self.source not in SEPSIS_SOURCES
         unread = self.unread_sections()
-        return {key: value for key, value in values.items() if key not in unread} | {"question": question}
+        derived = {"question": question, "pilot_for": list(self._pilot_for())}
+        return {key: value for key, value in values.items() if key not in unread} | derived
+
+    def _pilot_for(self) -> tuple[str, ...]:
+        """The estimators that the pilot fit must serve. It serves all, so that a new question never repeats
+        it, unless leaving some out can spare it EM."""
+        if self.model.record == "exact":
+            return ()
+        has_views = self._has_proxy() or bool(self.columns and self.columns.second_record)
+        may_skip_em = has_views and self.model.n_types == 1 and "posterior" not in self._estimators()
+        return ("lure",) if may_skip_em else HIDDEN_ACTION
 
     def unread_sections(self) -> set[str]:
         return {name for names in SOURCE_SECTIONS.values() for name in names} - {

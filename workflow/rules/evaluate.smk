@@ -30,7 +30,7 @@ rule folds:
 rule survey:
     """The pilot fit: choose the model's structure and the number of types, and check it."""
     input:
-        study.plan("survey", "model"),
+        study.plan("survey", "model", "pilot_for"),
         "<results>/transitions.safetensors",
         "<results>/encoder_types.parquet",
     output:

@@ -12,7 +12,8 @@ from unseen.storage import save
 
 def run(job: Job) -> None:
     log, mixture, settings = read_log(job), read_pilot(job).mixture, read_model(job.settings)
-    assert mixture is not None
-    fits = [fit_fold_em(log, mixture, split == job.fold, settings) for split in read_folds(job)]
+    # There is no mixture where the pilot has found that lure can do without one.
+    fits = [fit_fold_em(log, mixture, split == job.fold, settings) for split in read_folds(job) if mixture]
     save(fits, job.output(f"em-{job.fold}.safetensors"))
-    job.metrics.update({name: fmean(fit.figures[name] for fit in fits) for name in fits[0].figures})
+    if fits:
+        job.metrics.update({name: fmean(fit.figures[name] for fit in fits) for name in fits[0].figures})

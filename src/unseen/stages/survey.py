@@ -10,8 +10,7 @@ from unseen.storage import read_table, save, write_table
 def run(job: Job) -> None:
     log = read_log(job)
     codes = read_table(job.input("encoder_types.parquet")).set_index("subject").drop(columns="type")
-    pilot = run_pilot(log, read_model(job.settings), codes)
-    assert pilot.mixture is not None
+    pilot = run_pilot(log, read_model(job.settings), codes, job.settings["pilot_for"])
     save(pilot, job.output("survey.safetensors"))
-    write_table(pilot.mixture.types.posterior, job.output("types.parquet"))
+    write_table(pilot.types(log).posterior, job.output("types.parquet"))
     job.metrics.update(n_types=pilot.n_types)

@@ -34,7 +34,7 @@ from unseen.evaluation.latent.budget import SUBJECTS_PER_TYPE, em_rows
 from unseen.evaluation.latent.model import Posterior
 from unseen.evaluation.latent.selection import CandidateModel, select_model
 from unseen.evaluation.latent.structure import ModelStructure
-from unseen.evaluation.latent.summary import summarise_types
+from unseen.evaluation.latent.summary import one_type, summarise_types
 from unseen.evaluation.logs import halves, recorded, subsample
 from unseen.evaluation.nuisances.behaviour import BehaviourLearner
 from unseen.evaluation.numerics import FeatureMatrix
@@ -70,6 +70,9 @@ class Pilot:
     validation: Validation | None
     view_rates: ViewRates | None
     mixture: PilotMixture | None
+
+    def types(self, log: Transitions) -> TypeResults:
+        return one_type(log) if self.mixture is None else self.mixture.types
 
     def has_two_views(self, settings: ModelSettings) -> bool:
         """Whether `lure` can do without a model of the outcome."""

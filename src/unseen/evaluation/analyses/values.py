@@ -21,7 +21,6 @@ from unseen.evaluation.crossfit import cross_fit
 from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.inference.pooling import Pool
 from unseen.evaluation.inference.scores import FoldScores
-from unseen.evaluation.latent.summary import one_type
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.numerics import NO_SPREAD
 from unseen.evaluation.results import (
@@ -84,7 +83,7 @@ def summarise(
         diagnostics = own if len(own) else on_first_read(lambda: diagnostics_table(mixture().checks))
         types = on_first_read(lambda: mixture().types)
     else:
-        diagnostics, types = _diagnostics(found.verdicts, question, None), one_type(log)
+        diagnostics, types = _diagnostics(found.verdicts, question, None), pilot.types(log)
     return Evaluation(
         estimates=tables.values(estimates),
         contrasts=tables.contrasts(estimates),
