@@ -75,7 +75,9 @@ def test_an_old_log_has_steps_and_gives_the_estimates_that_it_gave():
         log.incomplete is None and (log.step == pd.Series(log.episode).groupby(log.episode).cumcount()).all()
     )
     found = unseen.evaluate(log, POLICIES, 0.7, ["lure", "posterior", "drl"], 2, n_repeats=1).estimates
-    assert ((found["value"] - stored["value"]) / stored["se"]).to_numpy() == pytest.approx(0, abs=0.5)
+    assert ((found["value"] - stored["value"]) / stored["se"]).to_numpy() == pytest.approx(
+        0, abs=1
+    )  # other penalties
 
 
 def test_old_results_make_a_report_with_the_advice_of_the_check_that_objected(tmp_path):
@@ -103,8 +105,10 @@ def test_old_results_get_the_ids_and_limits_that_the_same_study_gets_today():
     log, estimators = read_transitions(RELEASE / "transitions.safetensors"), ["posterior", "corrected", "drl"]
     new = unseen.evaluate(log, POLICIES, 0.7, estimators, 2, 0, old.corrected_rates, n_types=2, n_repeats=1)
     columns = ["id", "weak_limit", "violated_limit"]
-    as_before = new.diagnostics[new.diagnostics["id"] != "stability.possible"].reset_index(drop=True)
-    pd.testing.assert_frame_equal(old.diagnostics[columns], as_before[columns])
+    as_before = new.diagnostics[new.diagnostics["id"] != "stability.possible"]
+    pd.testing.assert_frame_equal(
+        *(t[columns].sort_values("id", ignore_index=True) for t in (old.diagnostics, as_before))
+    )
     for before, now in ((old.estimates, new.estimates), (old.types.gains, new.types.gains)):
         assert before["check_id"].tolist() == now["check_id"].tolist()
 

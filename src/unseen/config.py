@@ -294,8 +294,11 @@ class StudyConfig(Question):
         it, unless leaving some out can spare it EM."""
         if self.model.record == "exact":
             return ()
-        has_views = self._has_proxy() or bool(self.columns and self.columns.second_record)
-        may_skip_em = has_views and self.model.n_types == 1 and "posterior" not in self._estimators()
+        may_skip_em = (
+            self.columns
+            and (self.columns.proxies or self.columns.second_record)
+            and "posterior" not in self._estimators()
+        )
         return ("lure",) if may_skip_em else HIDDEN_ACTION
 
     def unread_sections(self) -> set[str]:

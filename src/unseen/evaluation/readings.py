@@ -36,12 +36,12 @@ def check_estimators(log: Transitions, question: Question, settings: ModelSettin
     if settings.record == "exact":
         if hidden := sorted(asked & set(HIDDEN_ACTION)):
             raise InputError(
-                f"`{hidden[0]}` looks for the true action, and record: exact says that it is the recorded one. "
-                "Use drl, or `corrected` if there are types, or leave record out."
+                f"`{hidden[0]}` looks for the true action, and record: exact says that it is the "
+                "recorded one. Use drl, or `corrected` if there are types, or leave record out."
             )
         if rates is not None and not np.array_equal(rates, np.eye(log.n_actions)):
             raise InputError(
-                "error_rates say that the record has errors, and record: exact that it has none. Leave one out."
+                "error_rates give the record errors, and record: exact gives it none. Leave one out."
             )
         if wrong := int(((log.validated_action >= 0) & (log.validated_action != log.action)).sum()):
             raise InputError(

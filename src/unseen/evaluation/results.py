@@ -193,9 +193,9 @@ class Sensitivity:
     if_exact: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``policy, value, se, lower, upper, verdict, reason, check_id``: each value if the record is exact."""
     correlated: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """``policy, versus, correlation, miss_rate, false_rate, difference, se, lower, upper, feasible, verdict``:
-    where the rates were learned from two yes/no records, what follows if their errors are correlated. Otherwise empty.
-    The intervals take each pair of rates as known."""
+    """``policy, versus, correlation, miss_rate, false_rate, difference, se, lower, upper, feasible,
+    verdict``: where the rates were learned from two yes/no records, what follows if their errors are
+    correlated. Otherwise empty. The intervals take each pair of rates as known."""
 
 
 @dataclass(frozen=True, eq=False)

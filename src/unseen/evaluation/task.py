@@ -43,6 +43,8 @@ class EvaluationTask:
 
     has_two_views: bool = False
     """Whether `lure` does without a model of the outcome."""
+    seeks_types: bool = False
+    """Whether the pilot fit has searched for their number."""
 
     @classmethod
     def make(
@@ -69,6 +71,7 @@ class EvaluationTask:
             UserLearners.make(settings, question),
             tuple(notes),
             has_two_views=pilot is not None and pilot.has_two_views(settings),
+            seeks_types=pilot is not None and pilot.narrowed(settings).n_types == "auto",
         )
 
     def after(self, log: Transitions, pilot: Pilot) -> "EvaluationTask":
@@ -81,7 +84,7 @@ class EvaluationTask:
     @property
     def needs_pilot_em(self) -> bool:
         """Whether anything that is estimated depends on any EM, if only for the choice of terms."""
-        return needs_em(self.question.estimators, self.settings.n_types, self.has_two_views)
+        return needs_em(self.question.estimators, self.n_types, self.has_two_views) or self.seeks_types
 
     @property
     def needs_fold_em(self) -> bool:

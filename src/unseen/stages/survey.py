@@ -10,7 +10,8 @@ from unseen.storage import read_table, save, write_table
 def run(job: Job) -> None:
     log = read_log(job)
     codes = read_table(job.input("encoder_types.parquet")).set_index("subject").drop(columns="type")
-    pilot = run_pilot(log, read_model(job.settings), codes, job.settings["pilot_for"])
+    settings = read_model(job.settings)
+    pilot = run_pilot(log, settings, codes, job.settings["pilot_for"])
     save(pilot, job.output("survey.safetensors"))
-    write_table(pilot.types(log).posterior, job.output("types.parquet"))
+    write_table(pilot.types(log, settings).posterior, job.output("types.parquet"))
     job.metrics.update(n_types=pilot.n_types)

@@ -1,8 +1,8 @@
 """A second record and the proxies, as numbers x whose mean μₐ(S) differs by the true action (ours).
 
 The record's bridge H has mean 1{A = a}, so each uₐ = Hₐ·(x − μₐ(S)) has mean zero whatever the action. Taking
-out of H all that u predicts of it leaves a bridge with less noise: h = H + K(S)·u. That needs the views' means
-alone. It holds whatever their shape, the behaviour policy and the gains K are.
+out of H all that u predicts of it leaves a bridge with less noise: h = H + K(S)·u. That needs the views'
+means alone. It holds whatever their shape, the behaviour policy and the gains K are.
 """
 
 from dataclasses import dataclass
@@ -103,7 +103,7 @@ class FurtherViews:
         means = tuple(ActionMeans.fit(column, record_bridge, design) for column in columns)
         u, group = np.vstack([record_bridge * mean.noise for mean in means]), 2 * strata + half
         members, stacked = one_hot(group, 2 * strata.max() + 2), np.vstack([u, record_bridge])
-        sums = np.array([cross_product(u, flags, stacked) for flags in members]).reshape(
+        sums: Floats = np.array([cross_product(u, flags, stacked) for flags in members]).reshape(
             -1, 2, len(u), len(stacked)
         )
         sums += sums.sum(axis=0) * POOLED_ROWS / (len(group) / 2)
@@ -141,7 +141,7 @@ def _own_bridge(columns: Floats, means: tuple[ActionMeans, ...], design: Floats)
     present, levels = ~np.isnan(columns), np.array([mean.levels for mean in means])
     bridge = np.ones((levels.shape[1], columns.shape[1]))
     ways = pd.DataFrame(present.T).groupby(list(range(len(present)))).indices
-    for rows in ways.values():  # each way of being partly missing has its own κ
+    for rows in map(np.asarray, ways.values()):  # each way of being partly missing has its own κ
         seen = np.flatnonzero(present[:, rows[0]])
         noise = spreads[seen][:, present[seen].all(axis=0)]
         covariance = (noise @ noise.T + LIGHT_RIDGE * np.eye(len(seen))) / noise.shape[1]

@@ -71,8 +71,18 @@ class Pilot:
     view_rates: ViewRates | None
     mixture: PilotMixture | None
 
-    def types(self, log: Transitions) -> TypeResults:
-        return one_type(log) if self.mixture is None else self.mixture.types
+    def types(self, log: Transitions, settings: ModelSettings) -> TypeResults:
+        if self.mixture is not None and self.narrowed(settings) is settings:
+            return self.mixture.types
+        return one_type(log, was_sought=settings.n_types == "auto")
+
+    def narrowed(self, settings: ModelSettings) -> ModelSettings:
+        """Where the action is known without a model of the outcome, `auto` seeks types only if something
+        lasts about a subject's reward or prospects. A poor model would otherwise buy types for its misfit."""
+        is_read = settings.record == "exact" or (self.view_rates and self.view_rates.are_identified)
+        if settings.n_types == "auto" and is_read and not (self.history and self.history.lasting):
+            return settings.model_copy(update={"n_types": 1})
+        return settings
 
     def has_two_views(self, settings: ModelSettings) -> bool:
         """Whether `lure` can do without a model of the outcome."""
@@ -96,15 +106,17 @@ def run_pilot(
     """
     start = None if type_start is None else _as_start(log, type_start)
     pilot = _without_em(log, settings)
+    settings = pilot.narrowed(settings)
     if needs_em(estimators, settings.n_types, pilot.has_two_views(settings)):
         return replace(pilot, mixture=fit_pilot_mixture(log, pilot.features, settings, start))
     return pilot
 
 
 def _without_em(log: Transitions, settings: ModelSettings) -> Pilot:
-    features = choose_features(log)
+    is_exact = settings.record == "exact"
+    features = replace(choose_features(log), record_is_exact=is_exact)
     summary = LogSummary.of(log, features.state)
-    curvature, is_exact = Curvature.find(summary), settings.record == "exact"
+    curvature = Curvature.find(summary)
     view_rates, has_views = None, not is_exact and has_further_views(log)
     if has_views or curvature.of_record:
         design, record = FeatureMatrix(summary.design), recorded(log)

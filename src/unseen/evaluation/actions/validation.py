@@ -1,4 +1,4 @@
-"""The rows whose true action was checked: how they were chosen, and what they say of the error rates (ours)."""
+"""The rows whose true action was checked: how they were chosen, and the error rates they give (ours)."""
 
 from dataclasses import dataclass
 

@@ -155,7 +155,7 @@ def _shared_noise(
     bridge = rates.bridge(log)
     real = summary.surprises.any(axis=1)
     outcomes = [ActionMeans.fit(y / y.std(), bridge, summary.design).noise for y in summary.outcomes[real]]
-    found: list[tuple[float, float]] = [(0.0, 0.0)]
+    z_scores, correlations = [0.0], [0.0]
     for column in columns:
         view = ActionMeans.fit(column, bridge, summary.design)
         for noise in outcomes:
@@ -163,7 +163,7 @@ def _shared_noise(
             terms = total_by(log.subject, (bridge * products).sum(axis=0), log.n_subjects)
             influence = terms - terms.mean() + rates.influence_on(log, products)
             spreads = np.vdot(bridge, view.noise**2) * np.vdot(bridge * view.present, noise**2)
-            z = abs(terms.sum()) / (np.linalg.norm(influence) + NO_SPREAD)
-            found.append((z, abs(terms.sum()) / np.sqrt(max(spreads, NO_SPREAD))))
-    clearest, correlation = max(found)
-    return min(1.0, float(2 * ndtr(-clearest)) * max(len(found) - 1, 1)), float(correlation)
+            z_scores.append(abs(terms.sum()) / float(np.linalg.norm(influence) + NO_SPREAD))
+            correlations.append(abs(terms.sum()) / np.sqrt(max(float(spreads), NO_SPREAD)))
+    clearest = int(np.argmax(z_scores))
+    return min(1.0, float(2 * ndtr(-z_scores[clearest])) * max(len(z_scores) - 1, 1)), correlations[clearest]

@@ -30,11 +30,11 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
         yield "The error rates depend on the state; the matrix shown is their average."
     if pilot.losses is not None and pilot.losses.n_rows:
         yield (
-            f"{pilot.losses.n_rows:,} incomplete step(s) turned out differently from the complete ones, which are "
-            f"weighted to stand in for them, by up to {pilot.losses.weights.max():.3g}."
+            f"{pilot.losses.n_rows:,} incomplete step(s) turned out differently from the complete "
+            f"ones, which are weighted to stand in for them, by up to {pilot.losses.weights.max():.3g}."
         )
     if pilot.view_rates is not None and "lure" in question.estimators and not task.has_two_views:
-        yield f"lure finds the true action with a model of the outcome, and not from the {pilot.view_rates.source} alone."
+        yield f"lure also needed a model of the outcome, beside the {pilot.view_rates.source}."
     if has_given and "sis" in question.estimators:
         yield "sis follows the logged episodes, so it starts from their initial states, not the given ones."
     if has_given and task.n_types > 1 and question.personalise:

@@ -28,6 +28,8 @@ MOST_TOTAL_ERROR = 0.9
 CORRELATIONS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 MIXTURES = 10_001
 """Places the rates to four decimals."""
+CHANCE_SES = 3
+"""By which a stratum's share of recorded doses may lie outside what the rates allow."""
 
 _PAIR, _RATES = ["policy", "versus"], ["miss_rate", "false_rate"]
 _GRID = [*_PAIR, *_RATES, "difference", "se", "lower", "upper", "feasible", "verdict", "reason", "check_id"]
@@ -110,7 +112,8 @@ def sensitivity(
             if rates is not None:
                 gap = found[rates].estimates[a, "corrected"] - found[rates].estimates[b, "corrected"]
                 row |= dict(zip(_RATES, rates, strict=True)) | gap.summary(task.question.level, "difference")
-                row["verdict"] = found[rates].verdicts.of("corrected", a, b).verdict
+                verdict = found[rates].verdicts.of("corrected", a, b).verdict
+                row["verdict"] = verdict if _fits_every_stratum(log, pilot, *rates) else "violated"
             shared.append(row)
     tables = ResultTables(found[EXACT].verdicts, task.question)
     return Sensitivity(
@@ -128,6 +131,15 @@ def _correlated_points(log: Transitions, pilot: Pilot) -> dict[float, tuple[floa
         return {}
     points = {rho: rates_if_correlated(views.rates.matrix, views.second, rho) for rho in CORRELATIONS}
     return {rho: point if point and _is_feasible(log, *point) else None for rho, point in points.items()}
+
+
+def _fits_every_stratum(log: Transitions, pilot: Pilot, miss_rate: float, false_rate: float) -> bool:
+    """In no group of states can a dose be recorded less often than it is invented, or more than it is caught."""
+    assert pilot.view_rates is not None
+    rows = np.bincount(strata := pilot.view_rates.strata)
+    shares = np.bincount(strata, log.action) / rows
+    allowed = shares.clip(false_rate, 1 - miss_rate)
+    return bool((np.abs(shares - allowed) <= CHANCE_SES * np.sqrt(allowed * (1 - allowed) / rows)).all())
 
 
 def rates_if_correlated(first: Floats, second: Floats, correlation: float) -> tuple[float, float] | None:

@@ -75,7 +75,7 @@ def summarise(
         diagnostics = _diagnostics(
             found.verdicts, question, mixture() if record["rates_source"] == "EM" else None
         )
-        types = _type_results(log, task, mixture().types, scores, found)
+        types = _type_results(log, task, pilot.types(log, task.settings), scores, found)
     elif (
         record["rates_source"] == "EM"
     ):  # no estimate needed EM, so it runs only for one who reads what it finds
@@ -83,7 +83,7 @@ def summarise(
         diagnostics = own if len(own) else on_first_read(lambda: diagnostics_table(mixture().checks))
         types = on_first_read(lambda: mixture().types)
     else:
-        diagnostics, types = _diagnostics(found.verdicts, question, None), pilot.types(log)
+        diagnostics, types = _diagnostics(found.verdicts, question, None), pilot.types(log, task.settings)
     return Evaluation(
         estimates=tables.values(estimates),
         contrasts=tables.contrasts(estimates),

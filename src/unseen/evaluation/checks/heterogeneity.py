@@ -40,7 +40,8 @@ def history_check(
         "how far the value moves beyond chance when earlier steps join the state, in standard errors",
         figure,
         passed="Earlier steps add nothing to the state that changes the value.",
-        failed=f"The state is not all that matters: with {found} added to it, the value of '{policy}' moves by {move:+.3g}.",
+        failed=f"The state is not all that matters: with {found} added to it, "
+        f"the value of '{policy}' moves by {move:+.3g}.",
         advice="Add earlier values to the state, or set n_types to auto.",
     )
 
@@ -51,7 +52,7 @@ def response_check(history: History | None) -> CheckResult:
         "correlation between a subject's steps in how much the action did",
         history.response if history else 0.0,
         passed="Subjects show no large lasting differences in their response to the action.",
-        failed="Subjects differ lastingly in their response to the action, so the value averages over some whom "
-        "the policy suits and some whom it may not.",
+        failed="Subjects differ lastingly in their response to the action, so the value averages over "
+        "some whom the policy suits and some whom it may not.",
         advice="Set n_types to auto, or add to the state what tells such subjects apart.",
     )

@@ -10,7 +10,7 @@ def losses_check(losses: Losses) -> CheckResult:
         "p-value of steps being incomplete whatever happened in them",
         losses.doubt,
         passed="Incomplete steps turned out as the complete ones did, as far as they show.",
-        failed="Whether a step is complete depends on what happened in it. The complete ones are weighted for "
-        "that, which is right only if the loss does not also depend on what is missing.",
+        failed="Whether a step is complete depends on what happened in it. The complete ones are weighted "
+        "for that, which is right only if the loss does not also depend on what is missing.",
         advice="Recover the missing actions or rewards, above all in the steps that end an episode.",
     )

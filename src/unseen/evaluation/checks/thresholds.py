@@ -121,11 +121,11 @@ THRESHOLDS = {
     ),
     "record.treatment_varies": Limits(
         "below", 6.0, 4.0, _TWO_VIEWS,
-        "With ten strata, chance alone reaches 4 in three logs of 1,000. Below 6 the strata are weak instruments.",
+        "With ten strata, chance reaches 4 in three logs of 1,000. Below 6 they are weak instruments.",
     ),
     "record.rates_precision": Limits(
         "above", 0.1, 0.2, _TWO_VIEWS,
-        "The correction divides by that distance. Past a tenth its interval is skewed, and past a fifth useless.",
+        "The correction divides by that distance. Past a tenth its errors are skewed; past a fifth, wild.",
     ),
     "record.constant_rates": Limits(
         "below", 0.01, 1e-4, _TWO_VIEWS,

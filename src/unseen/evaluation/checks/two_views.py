@@ -9,7 +9,7 @@ from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD
 
 
 def variation_check(counts: Floats) -> CheckResult:
-    """``counts`` is (strata, records). The figure is the root of their χ² beyond chance, in its weakest part."""
+    """``counts`` is (strata, records). The figure is the root of their weakest χ², beyond chance."""
     n_strata, k = counts.shape
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     parts = np.linalg.svd((counts - expected) / np.sqrt(expected + NO_ROWS), compute_uv=False) ** 2
@@ -18,7 +18,7 @@ def variation_check(counts: Floats) -> CheckResult:
         "z-score of the chance of treatment varying between states",
         np.sqrt(max(parts[k - 2] - (n_strata - k + 1), 0)) if n_strata >= k else 0.0,
         passed="The chance of treatment varies between states, which is what tells the error rates apart.",
-        failed="The chance of treatment hardly varies between states, so two views cannot give the error rates.",
+        failed="The chance of treatment hardly varies, so two views cannot give the error rates.",
         advice=f"Add the columns on which treatment was decided, or try lure. {USE_KNOWN_RATES}",
     )
 
@@ -43,7 +43,7 @@ def constant_rates_check(source: str, misfit: float, degrees: int, n_rows: int) 
         if degrees > 0
         else "The log has too few kinds of state for this test, so it cannot object.",
         failed=f"The record's errors vary with the state, or go together with those of the {source}.",
-        advice="Try lure with error_model: state, or a narrower cohort. Validated rows would show which it is.",
+        advice="Try lure with error_model: state, or a narrower cohort. Validated rows would show which.",
         size=(misfit - degrees) / n_rows,
     )
 
@@ -54,8 +54,8 @@ def absence_check(source: str, p_value: float) -> CheckResult:
         f"p-value of the {source} being missing whatever the record says",
         p_value,
         passed=f"Whether the {source} is there does not depend on the record.",
-        failed=f"Whether the {source} is there depends on the record. That is allowed for, but it may depend on "
-        "the true action instead, which is not.",
+        failed=f"Whether the {source} is there depends on the record. That is allowed for, but it may "
+        "depend on the true action instead, which is not.",
         advice=f"Find out why it is missing. {USE_KNOWN_RATES}",
     )
 
@@ -66,8 +66,8 @@ def shared_noise_check(source: str, p_value: float, correlation: float) -> Check
         f"p-value of the {source} being independent of the outcome, given the true action",
         p_value,
         passed=f"Given the true action, the {source} says nothing more about the outcome.",
-        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}), so it served "
-        "only to learn the error rates. If it shares the record's errors, those rates are too low.",
+        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}), so "
+        "it served only to learn the error rates. If it shares the record's errors, those rates are too low.",
         advice=f"Make sure that the {source} is not copied from the record. {USE_KNOWN_RATES}",
         size=correlation,
     )

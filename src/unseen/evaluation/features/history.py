@@ -34,9 +34,11 @@ class History:
     """(columns, rows), standardised, and zero at an episode's start."""
     following: Floats
     previous_step: bool
-    """Whether the previous state or record predicts the outcome. If not, the subject's earlier surprises do."""
+    """Whether the previous state or record predicts the outcome."""
+    lasting: bool
+    """Whether the subject's earlier surprises do."""
     response: float
-    """The correlation between two of a subject's steps in how much the action did, where it is beyond chance."""
+    """The correlation between two of a subject's steps in how much the action did, if beyond chance."""
 
     @classmethod
     def find(cls, log: Transitions, summary: LogSummary) -> "History | None":
@@ -69,7 +71,7 @@ class History:
         scale = np.sqrt((now**2).mean(axis=1, keepdims=True)) + NO_SPREAD
         pairs = (signs * before).sum(axis=1) / ((counts - PRIOR_STEPS).sum() * signs.var(axis=1) + NO_SPREAD)
         response = float((pairs * by_trait)[len(surprises) :].max())
-        return cls(now / scale, later / scale, bool(by_step.any()), response)
+        return cls(now / scale, later / scale, bool(by_step.any()), bool(by_trait.any()), response)
 
 
 def _previous_step(

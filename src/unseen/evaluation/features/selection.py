@@ -37,6 +37,8 @@ class LogFeatures:
     """Next-state columns that are often carried forward, kept out of the outcome while fresh ones remain."""
     set_aside: SetAside | None = field(default=None, kw_only=True)
     """What the models do not read of a state that is wide for its rows."""
+    record_is_exact: bool = field(default=False, kw_only=True)
+    """If so, a mixture is over the types alone."""
 
     @property
     def views(self) -> tuple[ViewColumns, ViewColumns]:

@@ -1,4 +1,4 @@
-"""A log in few numbers per row: the reward and the worth of the next state, and what the state leaves of them.
+"""A log in few numbers per row: the reward, the next state's worth, and what the state leaves of them.
 
 The pilot's tests look at these, since whatever moves neither cannot move a value.
 """

@@ -98,7 +98,7 @@ def fit_mixture(
     if ties_slopes:
         fit = _with_varying_slopes(fit, steps)
     fit = _with_class_variances(_with_heavy_tails(fit, steps), steps)
-    if settings.error_model != "constant":
+    if settings.error_model != "constant" and not fit.structure.record_is_exact:
         fit = _with_state_errors(fit, steps, always=settings.error_model == "state")
     return fit.relabelled()
 

@@ -13,6 +13,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.latent.categories import (
     CategoryLearned,
     CategoryModel,
+    CategoryTable,
     fit_hidden_category,
     fit_observed_category,
 )
@@ -20,7 +21,7 @@ from unseen.evaluation.latent.gaussian import Gaussian, LearnedGaussian
 from unseen.evaluation.latent.sample import EMSample
 from unseen.evaluation.latent.structure import ModelStructure
 from unseen.evaluation.learners.user import UserLearners
-from unseen.evaluation.numerics import NO_ROWS, normalise, totals_by
+from unseen.evaluation.numerics import NO_ROWS, TINY, normalise, totals_by
 
 LEARNER_ROUNDS = 2
 """Of EM with users' learners, which are slow. From the built-in optimum, little is left to do."""
@@ -101,6 +102,8 @@ def maximise(
     errors = fit_observed_category(
         sample.error_covariates, sample.record, sample.n_actions, by_action, before
     )
+    if structure.record_is_exact:
+        errors = CategoryTable(np.maximum(np.eye(sample.n_actions), TINY)[:, :, None])
     categories: list[CategoryModel | None] = [None] * len(sample.views)
     vectors: list[Gaussian | None] = [None] * len(sample.views)
     for i, view in enumerate(sample.views):

@@ -49,7 +49,7 @@ class ViewTable:
 class TableModel:
     table: ViewTable
     is_smooth: bool
-    """Whether the proxy's law is one curve, shifted and scaled by the action, with skew and tails, or else free in every bin."""
+    """Whether the proxy's law is one curve that the action shifts and scales, or else free in every bin."""
     shifts: Floats
     """(parameters, strata): the ways in which the state may shift the proxy."""
 
@@ -209,7 +209,7 @@ def _pearson(counts: Floats, expected: Floats) -> float:
 
 
 def _free_cells(counts: Floats, expected: Floats) -> int:
-    """The filled cells, less one for each stratum, and for each further pattern of presence within a record."""
+    """The filled cells, less one for each stratum, and one for each further pattern of presence."""
     patterns = sum(int(counts[:, :, second, bins].any(axis=(2, 3)).sum()) for second, bins in _PATTERNS)
     return (
         int((expected >= LEAST_EXPECTED).sum()) - len(counts) - patterns + int(counts.any(axis=(2, 3)).sum())

@@ -33,6 +33,7 @@ MOST_TERMS = 30
 """From both rounds of selection together."""
 ROUGH_STEPS = 12
 """Of EM: enough for each row's likeliest action, which is all that the choice of terms needs."""
+NO_DIFFERENCES = "Subjects show no lasting differences beyond their state, so one type is fitted."
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +158,7 @@ def _search(
     elif chosen.persistence.is_clear:
         note = f"Subjects still differ lastingly with {count} type(s), but further types do not explain it."
     elif count == 1:
-        note = "Subjects show no lasting differences beyond their state, so one type is fitted."
+        note = NO_DIFFERENCES
     else:
         note = f"{count} types are the fewest that leave no lasting differences between subjects."
     return chosen, TypeSearch(_table(tried, chosen), note, too_few and count == 1)

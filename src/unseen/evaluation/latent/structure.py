@@ -1,6 +1,6 @@
 """The discrete choices that define the mixture. It holds no fitted number, so it may pass to every fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from unseen.evaluation.features.selection import LogFeatures
 
@@ -18,7 +18,7 @@ class ModelStructure(LogFeatures):
     @classmethod
     def simplest(cls, features: LogFeatures) -> "ModelStructure":
         """One type, normal noise of one variance, and one error matrix."""
-        return cls(features.state, features.outcome, features.trace, features.record_copies, features.stale)
+        return cls(**{field.name: getattr(features, field.name) for field in fields(LogFeatures)})
 
     @property
     def n_targets(self) -> int:

@@ -11,7 +11,7 @@ from unseen.evaluation.latent.em import EMRun
 from unseen.evaluation.latent.model import ClassMixture
 from unseen.evaluation.latent.persistence import MOSTLY_PRESENT
 from unseen.evaluation.latent.sample import EMSample
-from unseen.evaluation.latent.selection import TypeSearch
+from unseen.evaluation.latent.selection import NO_DIFFERENCES, TypeSearch
 from unseen.evaluation.latent.structure import ModelStructure
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.logs import rewards
@@ -49,9 +49,10 @@ def summarise_types(
     )
 
 
-def one_type(log: Transitions) -> TypeResults:
+def one_type(log: Transitions, was_sought: bool) -> TypeResults:
     """Where no mixture was fitted."""
-    return _membership(log, np.ones((1, log.n_subjects)), "The number of types was set to 1.")
+    note = NO_DIFFERENCES if was_sought else "The number of types was set to 1."
+    return _membership(log, np.ones((1, log.n_subjects)), note)
 
 
 def _membership(log: Transitions, types: Floats, note: str) -> TypeResults:

@@ -56,7 +56,7 @@ class HalfSums:
     """Coefficients that are roughly right."""
 
     def excess_losses(self, penalties: Floats, used: Flags, curvature: Floats) -> Floats:
-        """For each penalty matrix on the ``used`` coefficients, the held-out loss less that of the reference."""
+        """For each penalty matrix on the ``used`` coefficients, the held-out loss less the reference's."""
         fits = np.zeros((len(penalties), *self.targets.shape, 1))
         grams, targets = self.grams[:, used][:, :, used], self.targets[None, :, used, None]
         fits[:, :, used] = np.linalg.solve(grams + penalties[:, None], targets)

@@ -89,7 +89,7 @@ class BehaviourLearner:
         return cls(design, found[chosen][1], trees, chances, choice)
 
     def fit(self, likelihood: Floats, weights: Floats, error_rates: Floats) -> Predictor:
-        """``likelihood`` is (actions, rows): that of what a row holds about its action, under each true one."""
+        """``likelihood`` is (actions, rows): of what a row holds about its action, under each true one."""
         inverse = np.linalg.pinv(error_rates)
         features = _with_trees(self.design, self.tree_chances, inverse)
         penalty = _penalty(self.design, features, self.ridge)

@@ -18,8 +18,8 @@ from unseen.evaluation.nuisances.basis import PolicyBasis
 SMOOTHER = (8.0, 64.0, 512.0)
 """Factors on the penalty of the curves and trees, in turn. By the last, little is left of those features."""
 ADDED = 4.0 ** np.arange(16)
-"""Then on the design too, in rows as extreme as each feature's most extreme. A few outlying rows are the usual
-cause, and so the features that have none are hardly shrunk."""
+"""Then on the design too, in rows as extreme as each feature's most extreme. A few outlying rows are the
+usual cause, and so the features that have none are hardly shrunk."""
 DEFINITE_WITH = 1 / 3
 """The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
 QUICK_POWER = 128

@@ -20,14 +20,14 @@ from unseen.transitions import Transitions
 USUAL_SHARE = 0.75
 """Where this share of the continuing steps have one and the same reward, any other reward is an event."""
 SAMPLED_ROWS = 6_000
-"""The risk model sees about this many rows, weighted up, and every row of a kind that has under a quarter as many."""
+"""The risk model sees about this many rows, weighted up, and all of a kind that has under a quarter of it."""
 RARE_REWARD = 3
 """Its kind, after ordinary steps and the two kinds of end."""
 
 
 @dataclass(frozen=True, eq=False)
 class EndRisk:
-    """On held-out rows. The kinds are an end with a low and with a high terminal reward, and an unusual reward."""
+    """On held-out rows. The kinds are ends with a low and a high terminal reward, and a rare reward."""
 
     chances: Floats
     """(kinds, rows), given the state and the record."""
@@ -77,6 +77,6 @@ class EndRisk:
         )
 
     def spread(self, value: Floats) -> Floats:
-        """(2, rows): the expected and the realised size of an event's jump; an end's is from the state's ``value``."""
+        """(2, rows): an event's expected and realised jump. An end's is from the state's ``value``."""
         jumps = (self.returns[:, None] - self.is_end[:, None] * value) ** 2
         return np.array([np.sqrt((weights * jumps).sum(axis=0)) for weights in (self.chances, self.happened)])

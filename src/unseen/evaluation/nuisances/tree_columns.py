@@ -1,5 +1,5 @@
-"""Boosted trees' predictions as further features of the basis. They know no policy, so a fold grows them once,
-and Q and the density ratio stay single solves."""
+"""Boosted trees' predictions as further features of the basis. They know no policy, so a fold grows them
+once, and Q and the density ratio stay single solves."""
 
 import numpy as np
 
