@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier
 import unseen
 from unseen.evaluation.actions.further_views import FurtherViews
 from unseen.evaluation.actions.pilot import run_pilot
-from unseen.evaluation.analyses.sensitivity import rates_if_correlated
+from unseen.evaluation.analyses.correlated import rates_if_correlated
 from unseen.evaluation.latent.rate_table import ViewTable, fit_table
 from unseen.evaluation.learners.ridge import DESIGN, FREE, HalfSums, Penalty
 from unseen.evaluation.numerics import one_hot

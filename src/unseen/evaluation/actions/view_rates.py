@@ -4,7 +4,6 @@ No model of the outcome enters. The outcome is looked at only afterwards, to tes
 independent of it.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,23 +12,17 @@ from scipy.special import ndtr
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.actions.further_views import ActionMeans, proxy_columns, second_record_columns
 from unseen.evaluation.actions.rate_estimate import RateEstimate
+from unseen.evaluation.actions.view_cells import proxy_bins, stratify
 from unseen.evaluation.checks import two_views
 from unseen.evaluation.checks.verdict import CheckResult
-from unseen.evaluation.features.encoding import FEW_VALUES
 from unseen.evaluation.features.presence import TIED, RecordTie
 from unseen.evaluation.features.summary import LogSummary
 from unseen.evaluation.latent.rate_table import ViewTable, fit_table
-from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.logs import halves, recorded
 from unseen.evaluation.nuisances.behaviour import BehaviourLearner
 from unseen.evaluation.numerics import NO_SPREAD, one_hot, total_by
 from unseen.transitions import Transitions
 
-ROWS_PER_STRATUM, FEWEST_STRATA, STRATA_PER_ACTION, MOST_STRATA = 300, 4, 10, 30
-"""Strata are added while their cells stay filled. Ten bands hold nearly all of one chance's variation."""
-BIN_EDGES = (0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97)
-"""Quantiles of the proxy, about evenly spaced on a normal scale, since its tails show the rates."""
-LLOYD_ROUNDS = 10
 SUSPECT = 0.1
 """The p-value of shared noise below which the bridges do without the further views. It is lenient, since
 that costs only precision."""
@@ -57,15 +50,17 @@ class ViewRates:
         second, proxies = second_record_columns(log), proxy_columns(log)
         columns, record, k = np.vstack([second, proxies]), recorded(log), log.n_actions
 
+        # Only rows with a further view count. Weights undo any way in which having one follows the record.
         ties = [RecordTie.find(~np.isnan(column), log, summary).p_value for column in (*second[:1], *proxies)]
         used, flags = ~np.isnan(columns).all(axis=0), one_hot(record, k)[1:]
         weights = RecordTie.find(used, log, summary).weights[used]
         is_tied = np.array([*ties[:1] * len(second), *ties[len(second[:1]) :]]) < TIED
 
+        # The table.
         chances = learner.held_out(record, halves(log)) if log.propensity is None else log.propensity.T
-        of_all = _strata(chances, int(used.sum()))
+        of_all = stratify(chances, int(used.sum()))
         strata = np.unique(of_all[used], return_inverse=True)[1]
-        bins, cuts = _proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
+        bins, cuts = proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
         seconds = np.full(used.sum(), -1) if log.second_record is None else log.second_record[used]
         counts = np.zeros((strata.max() + 1, k, (k if len(second) else 0) + 1, bins.max() + 2))
         np.add.at(counts, cell := (strata, record[used], seconds, bins), weights)
@@ -74,6 +69,7 @@ class ViewRates:
         trend = (trend - trend.mean(axis=1, keepdims=True)) / (trend.std(axis=1, keepdims=True) + NO_SPREAD)
         fit = fit_table(ViewTable(counts, cuts, trend))
 
+        # Each subject's influence on the rates, and the checks.
         by_subject = [
             total_by(log.subject[used], entry[cell] * weights, log.n_subjects)
             for entry in fit.influence.reshape(k * k, *counts.shape)
@@ -91,60 +87,6 @@ class ViewRates:
             two_views.shared_noise_check(source, p_shared, correlation),
         )
         return cls(rates, fit.second, source, checks, ~is_tied & (p_shared > SUSPECT), of_all)
-
-
-def _strata(chances: Floats, n_used: int) -> Ints:
-    """Groups of rows with like chances, by k-means from evenly spaced ones."""
-    from scipy.cluster.vq import kmeans2
-
-    k, n_rows = chances.shape
-    count = min(
-        max(n_used // ROWS_PER_STRATUM, FEWEST_STRATA, k + 1),
-        STRATA_PER_ACTION * (k - 1),
-        max(MOST_STRATA, 2 * k),
-    )
-    order = np.lexsort(np.round(chances, 1 if k > 2 else 12))
-    first = chances.T[order[((np.arange(count) + 0.5) * n_rows / count).astype(int)]]
-    with warnings.catch_warnings(action="ignore"):  # a centre without points makes no stratum
-        labels = kmeans2(chances.T, first, LLOYD_ROUNDS, minit="matrix")[1]
-    return np.asarray(np.unique(labels, return_inverse=True)[1])
-
-
-def _proxy_bins(proxies: Floats, design: Floats, record: Floats, strata: Ints) -> tuple[Ints, Floats | None]:
-    """Each row's bin, or -1, and the cuts if the proxy is continuous. Several make one index."""
-    present = np.asarray(~np.isnan(proxies).all(axis=0))
-    bins = np.full(len(present), -1)
-    if not present.any():
-        return bins, None
-    proxies, design, strata = proxies[:, present], design[:, present], strata[present]
-    index = proxies[0]
-    if len(proxies) > 1:  # the direction that the record follows most, given the state
-        left = residuals(design, proxies)
-        slopes = regress(np.vstack([design[:1], left]), residuals(design, record[:, present]), design[:1])[0][
-            :, 1:
-        ]
-        direction = np.linalg.svd(slopes @ left, full_matrices=False)[0][:, 0] @ slopes
-        index = direction @ np.where(np.isnan(proxies), np.nanmean(proxies, axis=1, keepdims=True), proxies)
-    values, codes = np.unique(index, return_inverse=True)
-    if len(values) <= max(FEW_VALUES, len(BIN_EDGES) + 1):
-        bins[present] = codes
-        return bins, None
-
-    # The table allows the state to shift the proxy between strata. If it does so within them too, a
-    # regression takes out both.
-    within = residuals(
-        np.vstack([design[:1], one_hot(strata, strata.max() + 1)[1:]]), np.vstack([design[1:], index])
-    )
-    left = residuals(np.vstack([design[:1], within[:-1]]), within[-1:])[0]
-    gain = len(index) * np.log((within[-1].var() + NO_SPREAD) / (left.var() + NO_SPREAD))
-    if gain > 2 * (len(design) - 1) + np.log(
-        len(index)
-    ):  # AIC, and BIC's price for having a regression at all
-        index = left
-    index = (index - index.mean()) / index.std()
-    cuts = np.unique(np.quantile(index, BIN_EDGES))
-    bins[present] = np.searchsorted(cuts, index)
-    return bins, cuts[: bins.max()]
 
 
 def _shared_noise(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.actions.pilot import Pilot
+from unseen.evaluation.analyses.correlated import correlated_rates, fits_every_stratum
 from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.rates import implied_shares
 from unseen.evaluation.checks.thresholds import THRESHOLDS
@@ -25,11 +26,6 @@ EXACT = (0.0, 0.0)
 AGAINST_THE_RATES = "record.validated_fit"
 MOST_TOTAL_ERROR = 0.9
 """At a sum of 1 the record is pure chance, and near it the correction magnifies every error."""
-CORRELATIONS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
-MIXTURES = 10_001
-"""Places the rates to four decimals."""
-CHANCE_SES = 3
-"""By which a stratum's share of recorded doses may lie outside what the rates allow."""
 
 _PAIR, _RATES = ["policy", "versus"], ["miss_rate", "false_rate"]
 _GRID = [*_PAIR, *_RATES, "difference", "se", "lower", "upper", "feasible", "verdict", "reason", "check_id"]
@@ -76,8 +72,8 @@ def sensitivity(
         return Sensitivity(pd.DataFrame(columns=_GRID), pd.DataFrame(columns=_TIPPING))
     points = list(product(sorted({0.0, *settings.miss_rates}), sorted({0.0, *settings.false_rates})))
     feasible = [point for point in points if point == EXACT or (len(rules) > 1 and _is_feasible(log, *point))]
-    correlated = _correlated_points(log, pilot) if len(rules) > 1 else {}
-    feasible += [point for point in correlated.values() if point is not None]
+    correlated = correlated_rates(pilot) if len(rules) > 1 else {}
+    feasible += [point for point in correlated.values() if point and _is_feasible(log, *point)]
     readings = (at_rates(rate_matrix(log.n_actions, *point), pilot) for point in feasible)
     task = replace(task, rules=rules, readings=tuple(readings), with_usual_care=False, types_given=True)
     scores = cross_fit(log, task, pilot, assignments, stored_em=stored_em)
@@ -108,12 +104,12 @@ def sensitivity(
         grids += grid
         tipping.append(supposed[0] | vars(tip) | {"sentence": tip.sentence()})
         for correlation, rates in correlated.items():
-            row = {"policy": a, "versus": b, "correlation": correlation, "feasible": rates is not None}
-            if rates is not None:
+            row = {"policy": a, "versus": b, "correlation": correlation, "feasible": rates in found}
+            if rates in found:
                 gap = found[rates].estimates[a, "corrected"] - found[rates].estimates[b, "corrected"]
                 row |= dict(zip(_RATES, rates, strict=True)) | gap.summary(task.question.level, "difference")
                 verdict = found[rates].verdicts.of("corrected", a, b).verdict
-                row["verdict"] = verdict if _fits_every_stratum(log, pilot, *rates) else "violated"
+                row["verdict"] = verdict if fits_every_stratum(log, pilot, *rates) else "violated"
             shared.append(row)
     tables = ResultTables(found[EXACT].verdicts, task.question)
     return Sensitivity(
@@ -122,38 +118,6 @@ def sensitivity(
         tables.values(found[EXACT].estimates).drop(columns="estimator"),
         pd.DataFrame(shared, columns=_CORRELATED),
     )
-
-
-def _correlated_points(log: Transitions, pilot: Pilot) -> dict[float, tuple[float, float] | None]:
-    """By the correlation of two yes/no records' errors, the miss and false rates, if there can be such."""
-    views = pilot.view_rates
-    if views is None or views.second.shape != (2, 2) or not views.are_identified:
-        return {}
-    points = {rho: rates_if_correlated(views.rates.matrix, views.second, rho) for rho in CORRELATIONS}
-    return {rho: point if point and _is_feasible(log, *point) else None for rho, point in points.items()}
-
-
-def _fits_every_stratum(log: Transitions, pilot: Pilot, miss_rate: float, false_rate: float) -> bool:
-    """In no group of states can a dose be recorded less often than it is invented, or more than it is caught."""
-    assert pilot.view_rates is not None
-    rows = np.bincount(strata := pilot.view_rates.strata)
-    shares = np.bincount(strata, log.action) / rows
-    allowed = shares.clip(false_rate, 1 - miss_rate)
-    return bool((np.abs(shares - allowed) <= CHANCE_SES * np.sqrt(allowed * (1 - allowed) / rows)).all())
-
-
-def rates_if_correlated(first: Floats, second: Floats, correlation: float) -> tuple[float, float] | None:
-    """The first record's miss and false rates, if the two records are so correlated given the true action.
-
-    Every state's table of the two records is a mixture of the two classes in which they are independent,
-    whose matrices are ``first`` and ``second``. The true actions are then mixtures too: those nearest to
-    each end that have this correlation.
-    """
-    shares = np.linspace(0, 1, MIXTURES)
-    one, two = (matrix[0, 1] + shares * (matrix[1, 1] - matrix[0, 1]) for matrix in (first, second))
-    covariance = shares * (1 - shares) * (one[-1] - one[0]) * (two[-1] - two[0])
-    enough = np.flatnonzero(covariance >= correlation * np.sqrt(one * (1 - one) * two * (1 - two)))
-    return (float(1 - one[enough[-1]]), float(one[enough[0]])) if len(enough) else None
 
 
 def _is_feasible(log: Transitions, miss_rate: float, false_rate: float) -> bool:

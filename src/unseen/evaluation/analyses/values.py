@@ -76,9 +76,8 @@ def summarise(
             found.verdicts, question, mixture() if record["rates_source"] == "EM" else None
         )
         types = _type_results(log, task, pilot.types(log, task.settings), scores, found)
-    elif (
-        record["rates_source"] == "EM"
-    ):  # no estimate needed EM, so it runs only for one who reads what it finds
+    elif record["rates_source"] == "EM":
+        # No estimate needed EM, so it runs only for one who reads what it finds.
         own = _diagnostics(found.verdicts, question, None)
         diagnostics = own if len(own) else on_first_read(lambda: diagnostics_table(mixture().checks))
         types = on_first_read(lambda: mixture().types)

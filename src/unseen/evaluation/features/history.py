@@ -46,6 +46,7 @@ class History:
         if follows.sum() < LEAST_ROWS:
             return None
         design, surprises = summary.design, summary.surprises.clip(-LARGEST_SURPRISE, LARGEST_SURPRISE)
+        surprises -= surprises.mean(axis=1, keepdims=True)  # clipping a skewed surprise moves its mean
         treated = summary.record_surprises.sum(axis=0)
         treated = treated / (treated.std() + NO_SPREAD)
         # A trait may shift the outcome, or the action's effect on it.
@@ -81,7 +82,7 @@ def _previous_step(
     size, n_rows = len(design) + len(record), len(follows)
 
     def stacked(rows: slice) -> Floats:
-        earlier = np.arange(n_rows)[rows] - 1
+        earlier = np.arange(*rows.indices(n_rows)) - 1
         return np.vstack([design[:, rows], record[:, rows], *(part.take(earlier, axis=1) for part in step)])
 
     gram = sum(cross_product(part := stacked(rows), follows[rows], part) for rows in chunks(n_rows))
@@ -93,10 +94,8 @@ def _previous_step(
     kept = variances > NEW_DIRECTION * follows.sum()
     whiten = (directions[:, kept] / np.sqrt(variances[kept])).T
     to_new = whiten @ np.hstack([-explained.T, np.eye(len(spread))])
-    scores, covariances = (
-        np.zeros((len(targets), len(whiten))),
-        np.zeros((len(targets), len(whiten), len(whiten))),
-    )
+    scores = np.zeros((len(targets), len(whiten)))
+    covariances = np.zeros((*scores.shape, len(whiten)))
     for rows in chunks(n_rows):
         new = to_new @ stacked(rows) * follows[rows]
         scores += targets[:, rows] @ new.T

@@ -6,10 +6,11 @@ they do hold, and each transition is weighted by P(complete | state) / P(complet
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.features.presence import presence_log_odds, tie_p_value, with_steps
 from unseen.evaluation.features.summary import LogSummary
@@ -43,35 +44,55 @@ class Losses:
                 "Only last steps are complete, so the log never shows one step leading to the next "
                 f"({log.left_out}). Where the only reward comes at the end, give 0 for the earlier steps."
             )
-        k, n_kept = log.n_actions, len(log)
         outcomes, design = summary.outcomes_of(lost), summary.encoder.design(lost.state)
-        given_all, given_state = np.ones((2, n_kept))
-        n_rows, p_values = 0, []
-        for kind in np.unique(pattern[steps]):
-            rows = np.flatnonzero(pattern == kind)
-            given = np.hstack([summary.design, design[:, rows]])
-            if not kind & NO_RECORD:
-                given = np.vstack([given, one_hot(np.append(recorded(log), lost.action[rows]), k)[1:]])
-            held = np.hstack([summary.outcomes, outcomes[:, rows]])[
-                [not kind & NO_REWARD, not kind & NO_NEXT]
-            ]
-            ended = np.append(log.terminal, lost.terminal[rows])[None] * 1.0
-            kept, subject = np.arange(given.shape[1]) < n_kept, np.append(log.subject, lost.subject[rows])
-            happened = np.vstack([ended, held])
-            p_value = tie_p_value(kept, happened, given, subject)
-            p_values.append(
-                tie_p_value(kept, held, np.vstack([given, ended]), subject) if kind == NO_NEXT else p_value
-            )
-            odds = np.exp(-presence_log_odds(kept, given, happened[:0])[0][:n_kept])
-            given_state += odds
-            if p_value < WORTH_WEIGHTING:
-                odds, n_rows = (
-                    np.exp(-presence_log_odds(kept, given, np.vstack([ended, with_steps(held)]))[0][:n_kept]),
-                    n_rows + len(rows),
-                )
-            given_all += odds
-        weights = given_all / given_state
-        return cls(weights / weights.mean(), n_rows, min(1.0, min(p_values) * len(p_values)))
+        kinds = [
+            _compare(log, summary, lost, kind, pattern == kind, outcomes, design)
+            for kind in np.unique(pattern[steps])
+        ]
+        weights = (1 + sum(kind.given_all for kind in kinds)) / (
+            1 + np.sum([kind.given_state for kind in kinds], axis=0)
+        )
+        doubt = min(1.0, min(kind.doubt for kind in kinds) * len(kinds))
+        return cls(weights / weights.mean(), sum(kind.n_weighted for kind in kinds), doubt)
+
+
+class _LostKind(NamedTuple):
+    given_state: Floats
+    """Per transition, the odds that a step in its state, and with its record, is lost in this way."""
+    given_all: Floats
+    """The same, given what happened too."""
+    n_weighted: int
+    doubt: float
+
+
+def _compare(
+    log: Transitions,
+    summary: LogSummary,
+    lost: IncompleteRows,
+    kind: int,
+    rows: Flags,
+    outcomes: Floats,
+    design: Floats,
+) -> _LostKind:
+    """The transitions against the lost ``rows`` of one kind. The last two are of all lost rows."""
+    given = np.hstack([summary.design, design[:, rows]])
+    if not kind & NO_RECORD:
+        given = np.vstack([given, one_hot(np.append(recorded(log), lost.action[rows]), log.n_actions)[1:]])
+    are_held = [not kind & NO_REWARD, not kind & NO_NEXT]
+    held = np.hstack([summary.outcomes, outcomes[:, rows]])[are_held]
+    ended = np.append(log.terminal, lost.terminal[rows])[None] * 1.0
+    kept, subject = np.arange(given.shape[1]) < len(log), np.append(log.subject, lost.subject[rows])
+
+    def odds(further: Floats) -> Floats:
+        return np.exp(-presence_log_odds(kept, given, further)[0][kept])
+
+    p_value = doubt = tie_p_value(kept, np.vstack([ended, held]), given, subject)
+    if kind == NO_NEXT:  # that ends are never among them is no surprise
+        doubt = tie_p_value(kept, held, np.vstack([given, ended]), subject)
+    plain = odds(ended[:0])
+    if p_value >= WORTH_WEIGHTING:
+        return _LostKind(plain, plain, 0, doubt)
+    return _LostKind(plain, odds(np.vstack([ended, with_steps(held)])), int(rows.sum()), doubt)
 
 
 def _patterns(log: Transitions, lost: IncompleteRows) -> Ints:
