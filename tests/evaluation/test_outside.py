@@ -129,6 +129,47 @@ def test_a_second_record_that_is_kept_more_after_a_recorded_dose_is_allowed_for_
     assert result.contrasts["check_id"][0] == "record.absence"
 
 
+@pytest.mark.parametrize("role", ["second_record", "proxies"])
+def test_a_view_that_was_made_from_the_record_is_doubted(frame, role):
+    copy = frame["a"] if role == "second_record" else 1.5 * frame["a"] + frame["proxy"] - 1.5 * frame["true"]
+    result = run(log_of(frame.assign(copy=copy), **{role: "copy"}), ["lure", "corrected"])
+    assert result.diagnostics.set_index("id").loc["record.copied_view", "status"] == "weak"
+
+
+@pytest.mark.parametrize("claim", [{"record": "exact"}, {"error_rates": [[0.99, 0.01], [0.05, 0.95]]}])
+def test_a_second_record_can_contradict_what_was_said_of_the_first(frame, claim):
+    result = run(log_of(frame, second_record="second"), ["corrected"], **claim)
+    assert result.contrasts["check_id"][0] == "record.against_views"
+
+
+def test_validated_rows_expose_records_that_err_together(frame):
+    copied = frame["a"].where(frame["id"] % 2 == 0, frame["second"])
+    both = frame.assign(second=copied, v=frame["true"].where(frame["chance"] < 0.3))
+    result = run(log_of(both, second_record="second", validated_action="v"))
+    assert result.contrasts["check_id"].tolist()[:2] == ["record.validated_fit", "none"]
+    assert result.rates_source == "validated rows"
+
+
+def test_rows_may_be_validated_because_the_records_disagree(frame):
+    checked = frame["chance"] < np.where(frame["a"] != frame["second"], 0.6, 0.15)
+    log = log_of(frame.assign(v=frame["true"].where(checked)), second_record="second", validated_action="v")
+    assert_right(run(log))
+
+
+def test_steps_lost_by_their_record_are_weighted_back(frame):
+    thinned = frame.assign(r=frame["r"].mask((frame["a"] == 0) & (frame["chance"] < 0.5)))
+    for log, rates in ((log_of(thinned), FIRST), (log_of(thinned, second_record="second"), None)):
+        assert_right(run(log, ["corrected"], error_rates=rates), "weak")
+
+
+def test_a_propensity_that_the_log_does_not_follow_is_objected_to(frame):
+    right = log_of(frame.assign(p=expit(1.2 * frame["s"])), "true", propensity="p")
+    assert_right(run(right, record="exact"))
+    for action, options in (("true", {"record": "exact"}), ("a", {"error_rates": FIRST})):
+        result = run(log_of(frame, action, propensity=0.5), ["corrected"], **options)
+        assert result.contrasts["check_id"][0] == "overlap.propensity"
+
+
 def test_errors_that_vary_with_the_state_are_noticed():
     frame = table(n=2_000)
     wrong = frame["chance"] < 0.45 * expit(-3 * frame["s"].abs() + 2)
@@ -192,7 +233,10 @@ def test_the_map_shows_how_far_correlated_records_would_move_the_answer(frame):
     found = unseen.sensitivity_analysis(log, POLICIES, 0.9, 2, miss_rates=[0], false_rates=[0])
     moved = found.correlated.query("feasible and verdict != 'violated'")
     assert found.correlated["correlation"].max() == 0.5 and len(moved) > 1
-    assert moved["difference"].is_monotonic_increasing
+    assert moved["miss_rate"].is_monotonic_increasing and moved["false_rate"].is_monotonic_increasing
+    miss, false, difference = moved.iloc[1][["miss_rate", "false_rate", "difference"]]
+    direct = run(log, ["corrected"], error_rates=[[1 - false, false], [miss, 1 - miss]])
+    assert difference == pytest.approx(direct.contrasts["difference"][0])
     exact = run(log_of(frame), record="exact").estimates
     assert found.if_exact["value"].tolist() == pytest.approx(exact["value"].tolist())
 
@@ -299,7 +343,8 @@ def mortal(seed=0, n=1_500):
 
 @pytest.mark.parametrize(("lost", "verdict"), [(0.0, "supported"), (0.5, "weak")])
 def test_survivors_last_rows_and_deaths_without_an_action_are_weighted_for(lost, verdict):
-    frame = mortal(n=6_000)
+    frame = mortal(n=8_000)
+    frame = frame[frame["t"] <= 2 + frame["id"] % 6]  # follow-up stops at any step
     frame = frame.assign(a=frame["a"].mask(frame["end"] & (frame["chance"] < lost)))
     log = unseen.Transitions.from_frame(frame, "id", "t", ["x"], "a", "r", terminal="end", actions=[0, 1])
     result = run(log, record="exact")
@@ -307,6 +352,25 @@ def test_survivors_last_rows_and_deaths_without_an_action_are_weighted_for(lost,
     assert usual["value"] == pytest.approx(1 / 0.19, abs=3 * usual["se"]) and usual["se"] < 0.06
     assert row["value"] == pytest.approx(1 / 0.19, abs=3 * row["se"]) and row["verdict"] == verdict
     assert any("weighted to stand in" in note for note in result.notes)
+
+
+def test_deaths_on_the_last_day_of_follow_up_do_not_make_that_day_fatal():
+    frame = mortal(n=4_000).query("t < 5").assign(day=lambda f: f["t"])
+    log = unseen.Transitions.from_frame(frame, "id", "t", ["x", "day"], "a", "r", terminal="end")
+    result = run(log, record="exact")
+    row = result.estimates.iloc[0]
+    assert row["value"] == pytest.approx(1 / 0.19, abs=3 * row["se"])
+    assert row["check_id"] == "overlap.unsupported" and any("weigh nothing" in note for note in result.notes)
+
+
+def test_last_rows_without_a_reward_are_named_as_unfinished():
+    frame = mortal(n=200).query("t <= 2 + id % 6")
+    last = ~frame.duplicated("id", keep="last") & ~frame["end"]
+    log = unseen.Transitions.from_frame(
+        frame.assign(r=frame["r"].mask(last)), "id", "t", ["x"], "a", "r", terminal="end"
+    )
+    count = (last & (frame["t"] < 7)).sum()
+    assert any(note.startswith(f"{count} last row(s)") for note in run(log, record="exact").notes)
 
 
 def test_a_log_whose_only_complete_steps_are_the_last_is_refused():

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.checks import stability
 from unseen.evaluation.checks.heterogeneity import history_check, response_check
@@ -58,6 +60,10 @@ def conclude(
     checks = [*_em_checks(task, pilot, scores), *of_overlap, *_estimate_checks(log, task, estimates)]
     if pilot.losses is not None:
         checks.append(losses_check(pilot.losses).only_for("", judged))
+    if pilot.propensity_check is not None:
+        checks.append(pilot.propensity_check.only_for("", judged))
+    if task.is_exact and pilot.view_rates is not None:
+        checks += [check.only_for("", judged) for check in pilot.view_rates.against(np.eye(log.n_actions))]
     if pilot.features.set_aside is not None:
         checks.append(set_aside_check(pilot.features.set_aside).only_for("", judged))
     checks += _history_checks(log, task, pilot, scores, estimates, numbers)

@@ -8,7 +8,7 @@ import numpy as np
 from unseen.arrays import Floats
 from unseen.errors import InputError
 from unseen.evaluation.actions.exact import ExactRecord
-from unseen.evaluation.actions.further_views import has_further_views
+from unseen.evaluation.actions.further_views import view_columns
 from unseen.evaluation.actions.hidden import HiddenActions
 from unseen.evaluation.actions.known_rates import KnownRates, given_rates
 from unseen.evaluation.actions.pilot import Pilot
@@ -16,7 +16,7 @@ from unseen.evaluation.actions.protocol import ActionModel
 from unseen.evaluation.actions.record import RecordReader
 from unseen.evaluation.actions.two_views import TwoViews
 from unseen.evaluation.actions.validated import ValidatedRates
-from unseen.evaluation.actions.validation import require_every_action
+from unseen.evaluation.actions.validation import unchecked_action
 from unseen.evaluation.estimators.registry import REGISTRY
 from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, WITH_ERROR_RATES, ModelSettings, Question
 from unseen.transitions import Transitions
@@ -51,9 +51,14 @@ def check_estimators(log: Transitions, question: Question, settings: ModelSettin
     elif asked & set(WITH_ERROR_RATES):
         if rates is not None:
             given_rates(rates, log.n_actions)
+        elif (absent := unchecked_action(log)) is None or len(view_columns(log)):
+            return
         elif (log.validated_action >= 0).any():
-            require_every_action(log)
-        elif not has_further_views(log):
+            raise InputError(
+                f"The validated sample lacks action {absent!r} as a recorded or as a true action. "
+                "Validate more rows, or give error_rates."
+            )
+        else:
             raise InputError(
                 "`corrected` needs error_rates, or a validated_action column with some rows checked, or a "
                 "second_record, or proxies."
@@ -79,7 +84,7 @@ def readings(
         yield at_rates(np.eye(log.n_actions), pilot, tuple(corrected))
     elif corrected and question.error_rates is not None:
         yield at_rates(given_rates(question.error_rates, log.n_actions), pilot, tuple(corrected))
-    elif corrected and pilot.validation is not None:
+    elif corrected and pilot.validation is not None and unchecked_action(log) is None:
         yield Reading(ValidatedRates.estimate(log, pilot.validation), tuple(corrected))
     else:
         by_views += corrected
@@ -92,6 +97,5 @@ def readings(
 
 
 def at_rates(matrix: Floats, pilot: Pilot, estimators: tuple[str, ...] = ("corrected",)) -> Reading:
-    return Reading(
-        KnownRates(RecordReader(matrix, pilot.validation.trust if pilot.validation else None)), estimators
-    )
+    reader = RecordReader(matrix, pilot.validation.trust if pilot.validation else None)
+    return Reading(KnownRates(reader, pilot.view_rates), estimators)

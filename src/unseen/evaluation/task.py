@@ -11,6 +11,7 @@ from unseen.columns import is_discrete, require
 from unseen.errors import InputError
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.losses import unfinished_steps_note
 from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.features.sieve import PolicyRule
 from unseen.evaluation.learners.user import UserLearners
@@ -69,7 +70,7 @@ class EvaluationTask:
             rules,
             tuple(readings(log, question, settings, pilot)) if pilot else (),
             UserLearners.make(settings, question),
-            tuple(notes),
+            (*notes, *unfinished_steps_note(log)),
             has_two_views=pilot is not None and pilot.has_two_views(settings),
             seeks_types=pilot is not None and pilot.narrowed(settings).n_types == "auto",
         )

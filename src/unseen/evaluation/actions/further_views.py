@@ -23,8 +23,8 @@ POOLED_ROWS = 100
 """A stratum's gains are shrunk to the pooled ones by so many rows' worth, which steadies a small one."""
 
 
-def has_further_views(log: Transitions) -> bool:
-    return len(second_record_columns(log)) + len(proxy_columns(log)) > 0
+def view_columns(log: Transitions) -> Floats:
+    return np.vstack([second_record_columns(log), proxy_columns(log)])
 
 
 def second_record_columns(log: Transitions) -> Floats:

@@ -9,6 +9,7 @@ from unseen.arrays import Floats
 from unseen.errors import InputError
 from unseen.evaluation.actions.protocol import ActionModel, FoldInputs
 from unseen.evaluation.actions.record import RecordEvidence, RecordReader
+from unseen.evaluation.actions.view_rates import ViewRates
 from unseen.evaluation.checks.rates import implied_shares_check, validated_fit_checks
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.selection import LogFeatures
@@ -41,10 +42,13 @@ def given_rates(rows: Sequence[Sequence[float]], k: int) -> Floats:
 @dataclass(frozen=True, eq=False)
 class KnownRates(ActionModel):
     reader: RecordReader
+    view_rates: ViewRates | None
 
     def fit(self, fold: FoldInputs) -> RecordEvidence:
         return self.reader.fit(fold, fold.types)
 
     def checks(self, log: Transitions, features: LogFeatures) -> Iterator[CheckResult]:
         yield implied_shares_check(log, self.reader.error_rates)
-        yield from validated_fit_checks(log, features, self.reader.error_rates)
+        yield from validated_fit_checks(log, features, self.reader.trust, self.reader.error_rates)
+        if self.view_rates is not None:
+            yield from self.view_rates.against(self.reader.error_rates)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
-from unseen.evaluation.actions.further_views import has_further_views
+from unseen.evaluation.actions.further_views import second_record_columns, view_columns
 from unseen.evaluation.actions.validation import Validation
 from unseen.evaluation.actions.view_rates import ViewRates
 from unseen.evaluation.checks import (
@@ -24,6 +24,7 @@ from unseen.evaluation.checks import (
     stability,
 )
 from unseen.evaluation.checks.fitted_views import FittedViews
+from unseen.evaluation.checks.propensity import propensity_check
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.curvature import Curvature
 from unseen.evaluation.features.history import History
@@ -69,6 +70,7 @@ class Pilot:
     history: History | None
     validation: Validation | None
     view_rates: ViewRates | None
+    propensity_check: CheckResult | None
     mixture: PilotMixture | None
 
     def types(self, log: Transitions, settings: ModelSettings) -> TypeResults:
@@ -86,7 +88,7 @@ class Pilot:
 
     def has_two_views(self, settings: ModelSettings) -> bool:
         """Whether `lure` can do without a model of the outcome."""
-        has_one_matrix = self.n_types == 1 and settings.error_model != "state"
+        has_one_matrix = self.n_types == 1 and settings.error_model != "state" and settings.record != "exact"
         return has_one_matrix and self.view_rates is not None and self.view_rates.are_identified
 
     @property
@@ -116,21 +118,22 @@ def _without_em(log: Transitions, settings: ModelSettings) -> Pilot:
     is_exact = settings.record == "exact"
     features = replace(choose_features(log), record_is_exact=is_exact)
     summary = LogSummary.of(log, features.state)
-    curvature = Curvature.find(summary)
-    view_rates, has_views = None, not is_exact and has_further_views(log)
+    curvature, losses = Curvature.find(summary), Losses.find(log, summary, is_exact)
+    view_rates, has_views = None, len(second_record_columns(log) if is_exact else view_columns(log)) > 0
     if has_views or curvature.of_record:
         design, record = FeatureMatrix(summary.design), recorded(log)
         learner = BehaviourLearner.choose(design, record, log.n_actions, halves(log), curvature.of_record)
         # Trees that lose here would lose on a fold's fewer rows too, so the folds need not grow them.
         curvature = replace(curvature, of_record=learner.trees is not None)
-        view_rates = ViewRates.learn(log, summary, learner) if has_views else None
+        view_rates = ViewRates.learn(log, summary, learner, losses) if has_views else None
     return Pilot(
         features,
         curvature,
-        Losses.find(log, summary),
+        losses,
         History.find(log, summary),
         None if is_exact else Validation.find(log, summary),
         view_rates,
+        None if log.propensity is None else propensity_check(log, summary, is_exact),
         None,
     )
 

@@ -20,6 +20,10 @@ class RateEstimate:
     influence: Floats
     """(true, recorded, subjects)."""
 
+    @property
+    def se(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.influence, axis=2))
+
     def bridge(self, log: Transitions) -> Floats:
         return record_bridge(self.matrix[:, :, None], recorded(log))
 
@@ -31,7 +35,7 @@ class RateEstimate:
 
     def intervals(self, labels: tuple[object, ...], level: float) -> pd.DataFrame:
         """On the scale of log-odds, so that they stay between 0 and 1."""
-        rates, se = self.matrix.ravel(), np.linalg.norm(self.influence, axis=2).ravel()
+        rates, se = self.matrix.ravel(), self.se.ravel()
         margin = ndtri((1 + level) / 2) * se / (rates * (1 - rates) + NO_SPREAD)
         pairs = pd.MultiIndex.from_product([list(map(str, labels))] * 2, names=["true", "recorded"])
         bounds = {"lower": expit(logit(rates) - margin), "upper": expit(logit(rates) + margin)}

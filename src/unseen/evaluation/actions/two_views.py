@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from unseen.arrays import Floats
-from unseen.evaluation.actions.further_views import FurtherViews, proxy_columns, second_record_columns
+from unseen.evaluation.actions.further_views import FurtherViews, view_columns
 from unseen.evaluation.actions.protocol import ActionModel, FoldInputs
 from unseen.evaluation.actions.rate_estimate import RateEstimate
 from unseen.evaluation.actions.record import RecordEvidence, RecordReader
 from unseen.evaluation.actions.view_rates import ViewRates
-from unseen.evaluation.checks.rates import implied_shares_check
+from unseen.evaluation.checks.rates import implied_shares_check, validated_fit_checks
 from unseen.evaluation.checks.verdict import CheckResult
 from unseen.evaluation.features.encoding import StateEncoder
 from unseen.evaluation.features.selection import LogFeatures
@@ -30,7 +28,7 @@ class TwoViews(ActionModel):
     def make(
         cls, log: Transitions, features: LogFeatures, learned: ViewRates, trust: Floats | None
     ) -> "TwoViews":
-        columns, views = np.vstack([second_record_columns(log), proxy_columns(log)])[learned.in_bridges], None
+        columns, views = view_columns(log)[learned.in_bridges], None
         if len(columns):
             design = StateEncoder.fit(features.state, log.state).design(log.state)
             views = FurtherViews.fit(columns, learned.rates.bridge(log), design, learned.strata, halves(log))
@@ -52,3 +50,4 @@ class TwoViews(ActionModel):
     def checks(self, log: Transitions, features: LogFeatures) -> Iterator[CheckResult]:
         yield from self.learned.checks
         yield implied_shares_check(log, self.rates.matrix)
+        yield from validated_fit_checks(log, features, self.reader.trust, self.rates.matrix, self.rates.se)

@@ -19,6 +19,7 @@ from unseen.transitions import Transitions
 @dataclass(frozen=True, eq=False)
 class ValidatedRates(ActionModel):
     rates: RateEstimate
+    trust: Floats
     reader: RecordReader
 
     @classmethod
@@ -26,7 +27,7 @@ class ValidatedRates(ActionModel):
         rates = validation.rates(log)
         if not validation.trust.all():
             require_better_than_chance(rates.matrix)
-        return cls(rates, RecordReader(rates.matrix, validation.trust, is_estimated=True))
+        return cls(rates, validation.trust, RecordReader(rates.matrix, validation.trust, is_estimated=True))
 
     def fit(self, fold: FoldInputs) -> RecordEvidence:
         return self.reader.fit(fold, fold.types)
@@ -37,5 +38,5 @@ class ValidatedRates(ActionModel):
     def checks(self, log: Transitions, features: LogFeatures) -> Iterator[CheckResult]:
         if (log.validated_action < 0).any():  # otherwise nothing rests on the rates
             yield implied_shares_check(log, self.rates.matrix)
-            yield validated_count_check(log)
-            yield from validated_fit_checks(log, features, None)
+            yield validated_count_check(log, self.trust)
+            yield from validated_fit_checks(log, features, self.trust, None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unseen.arrays import Floats
-from unseen.errors import InputError
+from unseen.evaluation.actions.further_views import view_columns
 from unseen.evaluation.actions.rate_estimate import RateEstimate
 from unseen.evaluation.features.presence import TIED, RecordTie, tie_p_value
 from unseen.evaluation.features.summary import LogSummary
@@ -23,7 +23,7 @@ class Validation:
     record's checks only at the rarest one's rate keeps the bridge's mean.
     """
     is_representative: bool
-    """Whether, within each record, the checked rows are like the others in state and outcome."""
+    """Whether, within each record, the checked rows are like the others in all else that they hold."""
 
     @classmethod
     def find(cls, log: Transitions, summary: LogSummary) -> "Validation | None":
@@ -34,7 +34,10 @@ class Validation:
             tie_p_value(checked, part, records, log.subject)
             for part in (summary.design[1:], summary.outcomes)
         ]
-        return cls(checked * RecordTie.find(checked, log, summary).weights, min(p_values) >= TIED)
+        views = view_columns(log)
+        tie = RecordTie.find(checked, log, summary, views)
+        by_a_view = len(views) > 0 and tie.p_value < TIED
+        return cls(checked * tie.weights, min(p_values) >= TIED and not by_a_view)
 
     def rates(self, log: Transitions) -> RateEstimate:
         """The joint table of true and recorded actions, with its rows normalised.
@@ -61,11 +64,8 @@ class Validation:
         )
 
 
-def require_every_action(log: Transitions) -> None:
+def unchecked_action(log: Transitions) -> object | None:
+    """An action that the validated rows lack, as a recorded or as a true one."""
     counts = validated_counts(log)
-    if not (counts.sum(axis=0).all() and counts.sum(axis=1).all()):
-        absent = log.action_labels[int(np.argmin(counts.sum(axis=0) * counts.sum(axis=1)))]
-        raise InputError(
-            f"The validated sample lacks action {absent!r} as a recorded or as a true action. "
-            "Validate more rows, or give error_rates."
-        )
+    least = counts.sum(axis=0) * counts.sum(axis=1)
+    return None if least.all() else log.action_labels[int(least.argmin())]

@@ -4,23 +4,30 @@ No model of the outcome enters. The outcome is looked at only afterwards, to tes
 independent of it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.actions.further_views import ActionMeans, proxy_columns, second_record_columns
+from unseen.evaluation.actions.further_views import (
+    ActionMeans,
+    proxy_columns,
+    second_record_columns,
+    view_columns,
+)
 from unseen.evaluation.actions.rate_estimate import RateEstimate
 from unseen.evaluation.actions.view_cells import proxy_bins, stratify
 from unseen.evaluation.checks import two_views
 from unseen.evaluation.checks.verdict import CheckResult
-from unseen.evaluation.features.presence import TIED, RecordTie
+from unseen.evaluation.features.losses import Losses
+from unseen.evaluation.features.presence import TIED, RecordTie, tie_p_value
 from unseen.evaluation.features.summary import LogSummary
 from unseen.evaluation.latent.rate_table import ViewTable, fit_table
 from unseen.evaluation.logs import halves, recorded
 from unseen.evaluation.nuisances.behaviour import BehaviourLearner
-from unseen.evaluation.numerics import NO_SPREAD, one_hot, total_by
+from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, one_hot, total_by
 from unseen.transitions import Transitions
 
 SUSPECT = 0.1
@@ -44,28 +51,42 @@ class ViewRates:
     def are_identified(self) -> bool:
         return all(check.status != "violated" for check in self.checks)
 
+    def against(self, claimed: Floats) -> Iterator[CheckResult]:
+        """An objection to a matrix that is better than the one learned, if that has passed all its checks."""
+        if all(check.status == "supported" for check in self.checks):
+            check = two_views.claim_check(self.source, claimed, self.rates.matrix, self.rates.se)
+            if check.status != "supported":
+                yield check
+
     @classmethod
-    def learn(cls, log: Transitions, summary: LogSummary, learner: BehaviourLearner) -> "ViewRates":
+    def learn(
+        cls, log: Transitions, summary: LogSummary, learner: BehaviourLearner, losses: Losses | None
+    ) -> "ViewRates":
         """``learner`` predicts the record on the whole log."""
-        second, proxies = second_record_columns(log), proxy_columns(log)
-        columns, record, k = np.vstack([second, proxies]), recorded(log), log.n_actions
+        columns, record, k = view_columns(log), recorded(log), log.n_actions
+        presence = {way.tobytes(): way for way in ~np.isnan(columns)}
+        ties = {key: RecordTie.find(way, log, summary).p_value for key, way in presence.items()}
+        is_tied = np.array([ties[way.tobytes()] < TIED for way in ~np.isnan(columns)])
 
         # Only rows with a further view count. Weights undo any way in which having one follows the record.
-        ties = [RecordTie.find(~np.isnan(column), log, summary).p_value for column in (*second[:1], *proxies)]
-        used, flags = ~np.isnan(columns).all(axis=0), one_hot(record, k)[1:]
-        weights = RecordTie.find(used, log, summary).weights[used]
-        is_tied = np.array([*ties[:1] * len(second), *ties[len(second[:1]) :]]) < TIED
+        second, proxies = _for_the_table(log, summary)
+        used, flags = ~np.isnan(np.vstack([second, proxies])).all(axis=0), one_hot(record, k)[1:]
+        weights = (RecordTie.find(used, log, summary).weights * (losses.weights if losses else 1))[used]
 
         # The table.
         chances = learner.held_out(record, halves(log)) if log.propensity is None else log.propensity.T
         of_all = stratify(chances, int(used.sum()))
         strata = np.unique(of_all[used], return_inverse=True)[1]
         bins, cuts = proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
-        seconds = np.full(used.sum(), -1) if log.second_record is None else log.second_record[used]
+        seconds = (
+            log.second_record[used]
+            if log.second_record is not None and len(second)
+            else np.full(used.sum(), -1)
+        )
         counts = np.zeros((strata.max() + 1, k, (k if len(second) else 0) + 1, bins.max() + 2))
         np.add.at(counts, cell := (strata, record[used], seconds, bins), weights)
         shares = counts.sum(axis=(2, 3))
-        trend = (shares / shares.sum(axis=1, keepdims=True)).T[1:]
+        trend = (shares / (shares.sum(axis=1, keepdims=True) + NO_ROWS)).T[1:]
         trend = (trend - trend.mean(axis=1, keepdims=True)) / (trend.std(axis=1, keepdims=True) + NO_SPREAD)
         fit = fit_table(ViewTable(counts, cuts, trend))
 
@@ -82,11 +103,27 @@ class ViewRates:
         checks = (
             two_views.variation_check(shares),
             two_views.precision_check(fit.record, fit.se),
+            two_views.copy_check(source, fit.record, fit.se),
             two_views.constant_rates_check(source, fit.misfit, fit.degrees, int(used.sum())),
-            two_views.absence_check(source, min(1.0, min(ties) * len(ties))),
+            two_views.absence_check(source, min(1.0, min(ties.values()) * len(ties))),
             two_views.shared_noise_check(source, p_shared, correlation),
         )
         return cls(rates, fit.second, source, checks, ~is_tied & (p_shared > SUSPECT), of_all)
+
+
+def _for_the_table(log: Transitions, summary: LogSummary) -> tuple[Floats, Floats]:
+    """The second record and the proxies. One whose presence follows the outcome, and so the action, would be
+    seen in other rows than the rest. It is left out if any other view can serve."""
+    second, proxies = second_record_columns(log), proxy_columns(log)
+    steady = np.array(
+        [
+            tie_p_value(~np.isnan(view), summary.outcomes, summary.design, log.subject) >= TIED
+            for view in (*second, *proxies)
+        ]
+    )
+    return (
+        (second[steady[: len(second)]], proxies[steady[len(second) :]]) if steady.any() else (second, proxies)
+    )
 
 
 def _shared_noise(
@@ -108,4 +145,6 @@ def _shared_noise(
             z_scores.append(abs(terms.sum()) / float(np.linalg.norm(influence) + NO_SPREAD))
             correlations.append(abs(terms.sum()) / np.sqrt(max(float(spreads), NO_SPREAD)))
     clearest = int(np.argmax(z_scores))
-    return min(1.0, float(2 * ndtr(-z_scores[clearest])) * max(len(z_scores) - 1, 1)), correlations[clearest]
+    return min(1.0, float(2 * ndtr(-z_scores[clearest])) * max(len(z_scores) - 1, 1)), min(
+        correlations[clearest], 1.0
+    )

@@ -24,10 +24,17 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
             f"{len(mixture.em_subjects):,}, which the intervals allow for. Q and the estimates use all. "
             "Raise max_rows to give EM more."
         )
-    if not task.has_two_views and (
-        mixture.structure.state_errors if mixture else task.settings.error_model == "state"
-    ):
+    if mixture is not None and task.needs_fold_em and mixture.structure.state_errors:
         yield "The error rates depend on the state; the matrix shown is their average."
+    if pilot.losses is not None and pilot.losses.n_unmatched:
+        yield (
+            f"{pilot.losses.n_unmatched:,} end(s) at the last step of follow-up weigh nothing, since no "
+            "survivor's step there is complete. Name next_state to use them."
+        )
+    if pilot.propensity_check is not None and task.learners.behaviour is not None and not task.needs_fold_em:
+        yield "behaviour_learner had no effect on the weights: the propensity is given."
+    if task.is_exact and task.n_types > 1 and set(question.estimators) <= set(NAIVE):
+        yield "drl knows no types. Add `corrected` to the estimators for each type's values."
     if pilot.losses is not None and pilot.losses.n_rows:
         yield (
             f"{pilot.losses.n_rows:,} incomplete step(s) turned out differently from the complete "

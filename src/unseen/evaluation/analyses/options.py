@@ -21,6 +21,9 @@ def unused_options(task: EvaluationTask) -> Iterator[str]:
     for name in ("warm_up", "min_support"):
         if _is_set(question, name) and not is_wanted(task):
             yield f"{name} had no effect: no personalised policy was valued."
+    for name in ("error_model", "max_iterations", "max_rows"):
+        if _is_set(task.settings, name) and not task.needs_pilot_em:
+            yield f"{name} changed no value: no estimate rests on EM."
     yield from unused_model_options(task.settings, task.needs_fold_em)
 
 

@@ -23,10 +23,10 @@ def describe_record(
     """The fields of `Evaluation`. The learned rates are those that rest on the fewest assumptions."""
     model = next((reading.model for reading in task.readings if "corrected" in reading.estimators), None)
     views, learned, source = pilot.view_rates, None, "exact" if task.is_exact else "EM"
-    if views is not None and pilot.has_two_views(task.settings):
-        learned, source = views.rates, views.source
-    elif isinstance(model, ValidatedRates) and not task.needs_pilot_em:
+    if isinstance(model, ValidatedRates) and (task.has_two_views or not task.needs_pilot_em):
         learned, source = model.rates, "validated rows"
+    elif views is not None and task.has_two_views:
+        learned, source = views.rates, views.source
     elif isinstance(model, TwoViews) and (model.learned.are_identified or not task.needs_pilot_em):
         learned, source = model.rates, model.learned.source
 

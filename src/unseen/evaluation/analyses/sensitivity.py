@@ -23,7 +23,7 @@ from unseen.policy import parse_policy
 from unseen.transitions import Transitions
 
 EXACT = (0.0, 0.0)
-AGAINST_THE_RATES = "record.validated_fit"
+AGAINST_THE_RATES, AGAINST_THE_VIEWS = "record.validated_fit", "record.against_views"
 MOST_TOTAL_ERROR = 0.9
 """At a sum of 1 the record is pure chance, and near it the correction magnifies every error."""
 
@@ -97,8 +97,14 @@ def sensitivity(
             gap = estimates[a, "corrected"] - estimates[b, "corrected"]
             row |= gap.summary(task.question.level, "difference")
             grid.append(row | verdicts.of("corrected", a, b)._asdict())
-            supposed.append(row | verdicts.without(AGAINST_THE_RATES).of("corrected", a, b)._asdict())
-        # A tipping point supposes each pair of rates in turn, whatever validated rows say of them.
+            supposed.append(
+                row
+                | verdicts.without(AGAINST_THE_RATES)
+                .without(AGAINST_THE_VIEWS)
+                .of("corrected", a, b)
+                ._asdict()
+            )
+        # A tipping point supposes each pair of rates in turn, whatever the log says of them.
         is_refuted = found[EXACT].verdicts.status(AGAINST_THE_RATES) == "violated"
         tip = TippingPoint.find(pd.DataFrame(supposed), task.question.higher_is_better, is_refuted)
         grids += grid

@@ -12,7 +12,7 @@ from unseen.evaluation.features.encoding import StateEncoder
 from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.logs import recorded, validated_counts
-from unseen.evaluation.numerics import NO_ROWS, inverse_root
+from unseen.evaluation.numerics import NO_ROWS, inverse_root, total_by
 from unseen.transitions import Transitions
 
 LARGEST_SCORE = 2
@@ -38,48 +38,56 @@ def implied_shares_check(log: Transitions, error_rates: Floats) -> CheckResult:
     )
 
 
-def validated_count_check(log: Transitions) -> CheckResult:
+def validated_count_check(log: Transitions, trust: Floats) -> CheckResult:
+    """Rows of a record that was oversampled count by their ``trust``."""
     return judge(
         "record.validated_count",
         "fewest validated rows of one true action",
-        validated_counts(log).sum(axis=1).min(),
+        total_by(log.validated_action + 1, trust, log.n_actions + 1)[1:].min(),
         passed="The validated sample has enough rows of every action.",
         failed="The validated sample is too small to estimate the error rates, or their uncertainty.",
-        advice="Validate more rows.",
+        advice="Validate more rows, of every kind of record.",
     )
 
 
 def validated_fit_checks(
-    log: Transitions, features: LogFeatures, given: Floats | None
+    log: Transitions,
+    features: LogFeatures,
+    trust: Floats | None,
+    given: Floats | None,
+    se: Floats | None = None,
 ) -> Iterator[CheckResult]:
-    """One check, if enough rows are validated. ``given`` are rates that did not come from those rows."""
-    if validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
-        p_values = list(_validated_p_values(log, features, given))
+    """One check, if enough rows are validated. ``given`` are rates that did not come from those rows,
+    with their standard errors if they were learned."""
+    if trust is not None and validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
+        p_values = list(_validated_p_values(log, features, trust, given, se))
         yield judge(
             "record.validated_fit",
             "p-value of the validated errors following the matrix, whatever the state and outcome",
             min(1.0, min(p_values) * len(p_values)) if p_values else 1.0,  # Bonferroni
             passed="Errors in the validated sample follow one matrix, whatever the state and the outcome.",
             failed="Errors in the validated sample depend on the state or the outcome, or are not at the "
-            "given rates.",
+            "rates in use.",
             advice="One matrix does not describe this record. Try lure with error_model: state, or a "
             "narrower cohort.",
         )
 
 
-def _validated_p_values(log: Transitions, features: LogFeatures, given: Floats | None) -> Iterator[float]:
+def _validated_p_values(
+    log: Transitions, features: LogFeatures, trust: Floats, given: Floats | None, se: Floats | None
+) -> Iterator[float]:
     """Within each true action, score tests of the record against its given rate, the state and the views."""
     design = StateEncoder.fit(features.state, log.state).design(log.state)
     views = residuals(design, np.vstack([view.features(log) for view in features.views]))
     record = recorded(log)
-    weights = (np.bincount(record) / np.maximum(validated_counts(log).sum(axis=0), 1))[record]
     for true in range(log.n_actions):
         rows = np.flatnonzero(log.validated_action == true)
-        w, wrong = weights[rows] / weights[rows].mean(), (record[rows] != true) * 1.0
+        w, wrong = trust[rows] / trust[rows].mean(), (record[rows] != true) * 1.0
         rate = float(np.mean(w * wrong))
         if given is not None:
             assumed = 1 - given[true, true]
             variance = (max(assumed * (1 - assumed), rate * (1 - rate)) + 1 / len(rows)) * (w @ w)
+            variance += 0.0 if se is None else (se[true, true] * len(rows)) ** 2
             yield 2 * ndtr(-abs(rate - assumed) * len(rows) / np.sqrt(variance))
         if min(wrong.sum(), (1 - wrong).sum()) < LEAST_VALIDATED:
             continue

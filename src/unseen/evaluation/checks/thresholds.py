@@ -127,6 +127,15 @@ THRESHOLDS = {
         "above", 0.1, 0.2, _TWO_VIEWS,
         "The correction divides by that distance. Past a tenth its errors are skewed; past a fifth, wild.",
     ),
+    "record.copied_view": Limits(
+        "below", 2.0, None, _TWO_VIEWS,
+        "A right record and a view that copies a wrong one cannot be told apart, so this is only a doubt.",
+    ),
+    "record.against_views": Limits(
+        "below", 0.01, None, CORRECTING,
+        "Only a doubt, since the learned rates have assumptions too. Slight is their usual error, 0.02.",
+        slight=0.02,
+    ),
     "record.constant_rates": Limits(
         "below", 0.01, 1e-4, _TWO_VIEWS,
         f"{_P_VALUE} Slight is an error of about 0.02 in the chances of the table's cells.",
@@ -146,6 +155,10 @@ THRESHOLDS = {
     ),
     "record.validated_fit": Limits(
         "below", 0.01, 1e-4, WITH_ERROR_RATES,
+        _P_VALUE,
+    ),
+    "overlap.propensity": Limits(
+        "below", 0.01, 1e-4, CORRECTING,
         _P_VALUE,
     ),
     "overlap.unsupported": Limits(

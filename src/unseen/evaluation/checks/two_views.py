@@ -1,7 +1,7 @@
 """What the log can say against error rates that were learned from a second record or a proxy."""
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtr
 
 from unseen.arrays import Floats
 from unseen.evaluation.checks.verdict import USE_KNOWN_RATES, CheckResult, judge
@@ -9,14 +9,15 @@ from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD
 
 
 def variation_check(counts: Floats) -> CheckResult:
-    """``counts`` is (strata, records). The figure is the root of their weakest χ², beyond chance."""
-    n_strata, k = counts.shape
+    """``counts`` is (strata, records). The figure is the root of their χ², beyond chance."""
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    parts = np.linalg.svd((counts - expected) / np.sqrt(expected + NO_ROWS), compute_uv=False) ** 2
+    excess = ((counts - expected) ** 2 / (expected + NO_ROWS)).sum() - (len(counts) - 1) * (
+        counts.shape[1] - 1
+    )
     return judge(
         "record.treatment_varies",
         "z-score of the chance of treatment varying between states",
-        np.sqrt(max(parts[k - 2] - (n_strata - k + 1), 0)) if n_strata >= k else 0.0,
+        np.sqrt(max(excess, 0)),
         passed="The chance of treatment varies between states, which is what tells the error rates apart.",
         failed="The chance of treatment hardly varies, so two views cannot give the error rates.",
         advice=f"Add the columns on which treatment was decided, or try lure. {USE_KNOWN_RATES}",
@@ -31,6 +32,33 @@ def precision_check(matrix: Floats, se: Floats) -> CheckResult:
         passed="The error rates are learned precisely enough to correct by.",
         failed="The learned error rates are too uncertain to correct by.",
         advice=f"Collect more rows with a second record or a strong proxy. {USE_KNOWN_RATES}",
+    )
+
+
+def copy_check(source: str, matrix: Floats, se: Floats) -> CheckResult:
+    errors = ~np.eye(len(matrix), dtype=bool)
+    return judge(
+        "record.copied_view",
+        "largest learned error rate, in its standard errors",
+        (matrix / (se + NO_SPREAD))[errors].max(),
+        passed=f"The {source} shows errors in the record, so it is no mere copy of it.",
+        failed=f"The {source} shows no error in the record. That is also how it would look if it were made "
+        "from the record.",
+        advice="If the record is known to be right, set record to exact. Otherwise find a separate view.",
+    )
+
+
+def claim_check(source: str, claimed: Floats, learned: Floats, se: Floats) -> CheckResult:
+    """One-sided, since errors that the views share would make the learned matrix too good."""
+    gaps = np.diag(claimed) - np.diag(learned)
+    return judge(
+        "record.against_views",
+        f"p-value of the record being as good as stated, by the {source}",
+        min(1.0, len(gaps) * ndtr(-gaps / (np.diag(se) + NO_SPREAD)).min()),
+        passed=f"The {source} agrees with what was stated about the record.",
+        failed=f"The {source} shows that the record is wrong more often than was stated.",
+        advice="Leave out error_rates and record, and let `corrected` learn the rates.",
+        size=gaps.max(),
     )
 
 

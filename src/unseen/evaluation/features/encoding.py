@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.numerics import centre_and_scale
 from unseen.transitions import Transitions
 
@@ -220,11 +220,15 @@ class StateEncoder:
             design[at + i] = term(design)
         return design
 
-    def seen_range(self, training: Floats) -> tuple[Floats, Floats]:
+    def seen_range(self, training: Floats, counted: Flags) -> tuple[Floats, Floats]:
         """Per linear feature of a training design, the limits beyond which a value is new to the models.
 
         That is a level which no training row has, or a value far outside the training range.
         """
         linear = training[1 : self.features.n_linear]
         margin = AT_THE_LIMIT * REACH * (np.arange(len(linear)) < len(self.features.continuous))
-        return linear.min(axis=1) - margin, linear.max(axis=1) + margin
+        low, high = (
+            linear.min(axis=1, where=counted, initial=np.inf),
+            linear.max(axis=1, where=counted, initial=-np.inf),
+        )
+        return low - margin, high + margin

@@ -5,16 +5,17 @@ row has no next state, while a death's needs none. Such rows are compared with t
 they do hold, and each transition is weighted by P(complete | state) / P(complete | state, outcome).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.features.presence import presence_log_odds, tie_p_value, with_steps
 from unseen.evaluation.features.summary import LogSummary
-from unseen.evaluation.logs import recorded
 from unseen.evaluation.numerics import one_hot
 from unseen.transitions import GAP, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
 
@@ -30,75 +31,112 @@ class Losses:
     """Per transition, with mean one given the state."""
     n_rows: int
     """The lost steps for which they stand in."""
+    n_unmatched: int
+    """The ends that weigh nothing, since no survivor's step of the same number is complete."""
     doubt: float
     """The p-value of rows being lost whatever happened in them, beyond an end that needs no next state."""
 
     @classmethod
-    def find(cls, log: Transitions, summary: LogSummary) -> "Losses | None":
+    def find(cls, log: Transitions, summary: LogSummary, is_exact: bool) -> "Losses | None":
         """None if no step was lost."""
-        lost = log.incomplete
-        if lost is None or not len(steps := np.flatnonzero(pattern := _patterns(log, lost))):
+        if (lost := log.incomplete) is None or not len(lost):
             return None
-        if log.terminal.all() and not lost.terminal[steps].all():
+        if log.terminal.all() and not lost.terminal.all():
             raise InputError(
                 "Only last steps are complete, so the log never shows one step leading to the next "
                 f"({log.left_out}). Where the only reward comes at the end, give 0 for the earlier steps."
             )
-        outcomes, design = summary.outcomes_of(lost), summary.encoder.design(lost.state)
-        kinds = [
-            _compare(log, summary, lost, kind, pattern == kind, outcomes, design)
-            for kind in np.unique(pattern[steps])
-        ]
-        weights = (1 + sum(kind.given_all for kind in kinds)) / (
-            1 + np.sum([kind.given_state for kind in kinds], axis=0)
+        # At the last step of follow-up only ends are complete, and nothing can stand in for the survivors.
+        is_last = lost.reason == REASONS.index(NO_NEXT_ROW)
+        last_steps = np.setdiff1d(lost.step[is_last], log.step[~log.terminal])
+        matched, pattern = ~np.isin(log.step, last_steps), _patterns(lost) * ~np.isin(lost.step, last_steps)
+        if matched.all() and not pattern.any():
+            return None
+        comparison = _Comparison(log, lost, summary, matched, is_exact)
+        kinds = [comparison.of(kind, pattern == kind) for kind in np.unique(pattern[pattern > 0])]
+        weights = matched * 1.0
+        weights[matched] *= (1 + sum(kind.given_all for kind in kinds)) / (
+            1 + sum(kind.given_state for kind in kinds)
         )
-        doubt = min(1.0, min(kind.doubt for kind in kinds) * len(kinds))
-        return cls(weights / weights.mean(), sum(kind.n_weighted for kind in kinds), doubt)
+        doubt = min([1.0, *(kind.doubt * len(kinds) for kind in kinds)])
+        return cls(
+            weights / weights.mean(), sum(kind.n_weighted for kind in kinds), int((~matched).sum()), doubt
+        )
 
 
 class _LostKind(NamedTuple):
     given_state: Floats
-    """Per transition, the odds that a step in its state, and with its record, is lost in this way."""
+    """Per transition, the odds that a step in its state is lost in this way."""
     given_all: Floats
     """The same, given what happened too."""
     n_weighted: int
     doubt: float
 
 
-def _compare(
-    log: Transitions,
-    summary: LogSummary,
-    lost: IncompleteRows,
-    kind: int,
-    rows: Flags,
-    outcomes: Floats,
-    design: Floats,
-) -> _LostKind:
-    """The transitions against the lost ``rows`` of one kind. The last two are of all lost rows."""
-    given = np.hstack([summary.design, design[:, rows]])
-    if not kind & NO_RECORD:
-        given = np.vstack([given, one_hot(np.append(recorded(log), lost.action[rows]), log.n_actions)[1:]])
-    are_held = [not kind & NO_REWARD, not kind & NO_NEXT]
-    held = np.hstack([summary.outcomes, outcomes[:, rows]])[are_held]
-    ended = np.append(log.terminal, lost.terminal[rows])[None] * 1.0
-    kept, subject = np.arange(given.shape[1]) < len(log), np.append(log.subject, lost.subject[rows])
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    log: Transitions
+    lost: IncompleteRows
+    summary: LogSummary
+    matched: Flags
+    is_exact: bool
 
-    def odds(further: Floats) -> Floats:
-        return np.exp(-presence_log_odds(kept, given, further)[0][kept])
+    def of(self, kind: int, rows: Flags) -> _LostKind:
+        """The transitions against the lost ``rows`` of one kind."""
+        log, lost, summary = self.log, self.lost, self.summary
 
-    p_value = doubt = tie_p_value(kept, np.vstack([ended, held]), given, subject)
-    if kind == NO_NEXT:  # that ends are never among them is no surprise
-        doubt = tie_p_value(kept, held, np.vstack([given, ended]), subject)
-    plain = odds(ended[:0])
-    if p_value >= WORTH_WEIGHTING:
-        return _LostKind(plain, plain, 0, doubt)
-    return _LostKind(plain, odds(np.vstack([ended, with_steps(held)])), int(rows.sum()), doubt)
+        def both(of_kept: NDArray[Any], of_lost: NDArray[Any]) -> NDArray[Any]:
+            return np.concatenate([of_kept[..., self.matched], of_lost[..., rows]], axis=-1)
+
+        given, subject = (
+            both(summary.design, summary.encoder.design(lost.state)),
+            both(log.subject, lost.subject),
+        )
+        held = both(summary.outcomes, summary.outcomes_of(lost))[[not kind & NO_REWARD, not kind & NO_NEXT]]
+        ended, kept = (
+            both(log.terminal, lost.terminal)[None] * 1.0,
+            np.arange(len(subject)) < self.matched.sum(),
+        )
+        # Follow-up often stops at set steps, so each step's own odds of a loss are given too.
+        step = both(log.step, lost.step)
+        lost_at, kept_at = (np.bincount(step, flags) + 1 for flags in (~kept, kept))
+        given = np.vstack([given, np.log(lost_at / kept_at)[step] - np.log(lost_at.sum() / kept_at.sum())])
+        if not kind & NO_RECORD:
+            # A loss that follows the action is harmless. One that follows its errors is not.
+            record = one_hot(both(log.action, lost.action), log.n_actions)[1:]
+            given, held = (
+                (np.vstack([given, record]), held) if self.is_exact else (given, np.vstack([held, record]))
+            )
+
+        def odds(further: Floats) -> Floats:
+            return np.asarray(np.exp(-presence_log_odds(kept, given, further)[0][kept]))
+
+        p_value = doubt = tie_p_value(kept, np.vstack([ended, held]), given, subject)
+        if kind == NO_NEXT:  # that ends are never among them is no surprise
+            doubt = tie_p_value(kept, held, np.vstack([given, ended]), subject)
+        plain = odds(ended[:0])
+        if p_value >= WORTH_WEIGHTING:
+            return _LostKind(plain, plain, 0, doubt)
+        return _LostKind(plain, odds(np.vstack([ended, with_steps(held)])), int(rows.sum()), doubt)
 
 
-def _patterns(log: Transitions, lost: IncompleteRows) -> Ints:
-    """Zero for a last row that only carries a state: it has no reward, or lies beyond every transition."""
+def unfinished_steps_note(log: Transitions) -> Iterator[str]:
+    """The log cannot tell whether such a step was survived or cut short, and the death rate hangs on it."""
+    if (lost := log.incomplete) is None or lost.reward is None or not log.terminal.any():
+        return
+    unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
+    if count := int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum()):
+        yield (
+            f"{count:,} last row(s) have an action and no reward, and are taken for steps that were not seen "
+            "out. If they are known to have been survived, give their reward, or ends will seem too common."
+        )
+
+
+def _patterns(lost: IncompleteRows) -> Ints:
+    """Zero for a last row without a reward: its step was not seen out, and it only carries a state."""
     assert lost.reward is not None
     is_last, no_reward = lost.reason == REASONS.index(NO_NEXT_ROW), np.isnan(lost.reward)
     no_next = is_last | (lost.reason == REASONS.index(GAP))
-    is_step = ~is_last | ~(no_reward | (lost.step > log.step.max()))
-    return np.asarray(is_step * (NO_RECORD * (lost.action < 0) + NO_REWARD * no_reward + NO_NEXT * no_next))
+    return np.asarray(
+        ~(is_last & no_reward) * (NO_RECORD * (lost.action < 0) + NO_REWARD * no_reward + NO_NEXT * no_next)
+    )

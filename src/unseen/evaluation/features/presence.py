@@ -15,7 +15,10 @@ from unseen.transitions import Transitions
 
 TIED = 0.01
 """The p-value below which presence counts as depending on something."""
+RAREST = 0.01
+"""The quantile of the rows that stands for the least chance of presence, so that no outlier does."""
 STEPS = (0.05, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 0.95)
+"""The quantiles of an outcome at which the chance of presence may jump."""
 
 
 def tie_p_value(present: Flags, tested: Floats, given: Floats, subject: Ints) -> float:
@@ -33,7 +36,7 @@ def with_steps(outcomes: Floats) -> Floats:
         row > cut
         for row in outcomes
         for cut in np.unique(np.quantile(row, STEPS, method="lower"))
-        if cut < row.max()
+        if row.min() < cut < row.max()
     ]
     return np.vstack([outcomes, *steps])
 
@@ -59,14 +62,20 @@ class RecordTie:
     undoes the distortion, and is one where there is none."""
 
     @classmethod
-    def find(cls, present: Flags, log: Transitions, summary: LogSummary) -> "RecordTie":
+    def find(
+        cls, present: Flags, log: Transitions, summary: LogSummary, views: Floats | None = None
+    ) -> "RecordTie":
+        """Further ``views`` of the action count as part of the record, as does their agreement with it."""
         if present.all() or not present.any():
             return cls(1.0, np.ones(len(log)))
-        record, outcomes = recorded(log), with_steps(summary.outcomes)
-        flags = one_hot(record, log.n_actions)[1:]
+        record, outcomes = one_hot(recorded(log), log.n_actions), with_steps(summary.outcomes)
+        flags = np.vstack(
+            [record[1:], *(record * np.nan_to_num(view) for view in (() if views is None else views))]
+        )
         p_value = tie_p_value(present, flags, np.vstack([summary.design, outcomes]), log.subject)
         if p_value >= TIED:
             return cls(p_value, np.ones(len(log)))
         log_odds, slopes = presence_log_odds(present, summary.design, np.vstack([outcomes, flags]))
-        of_record = np.append(0, slopes[len(outcomes) :])
-        return cls(p_value, expit(log_odds - of_record[record] + of_record.min()) / expit(log_odds))
+        own = slopes[len(outcomes) :] @ flags
+        least = np.quantile(own, RAREST)
+        return cls(p_value, np.minimum(expit(log_odds - own + least) / expit(log_odds), 1))

@@ -73,7 +73,7 @@ class PolicyBasis:
         given = (
             None if estimand.initial_states is None else _start(sieve, rule, extras, estimand.initial_states)
         )
-        seen = split.encoder.seen_range(rows.train.now)
+        seen = split.encoder.seen_range(rows.train.now, rows.train.weight > 0)
         return cls(
             rule,
             sieve,
