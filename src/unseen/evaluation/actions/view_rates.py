@@ -49,7 +49,9 @@ class ViewRates:
 
     @property
     def are_identified(self) -> bool:
-        return all(check.status != "violated" for check in self.checks)
+        """Whether they are precise, and not refuted. If not, `lure` does better with the outcome's help."""
+        status = {check.id: check.status for check in self.checks}
+        return status["record.rates_precision"] == "supported" and "violated" not in status.values()
 
     def against(self, claimed: Floats) -> Iterator[CheckResult]:
         """An objection to a matrix that is better than the one learned, if that has passed all its checks."""
