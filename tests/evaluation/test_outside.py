@@ -317,7 +317,9 @@ def test_the_held_out_loss_is_that_of_plain_ridge_fits():
     for own, other in ((0, 1), (1, 0)):
         fit = np.linalg.solve(x[own].T @ x[own] + np.diag([1e-6, 7, 7]), x[own].T @ y[own])
         plain += ((y[other] - x[other] @ fit) ** 2).sum() - ((y[other] - x[other] @ reference) ** 2).sum()
-    found = HalfSums(grams, targets, reference).excess_losses(penalty[None], np.ones(3, dtype=bool), grams)
+    found = HalfSums(grams, 0 * grams, targets, np.array([reference] * 2)).excess_losses(
+        penalty[None], np.ones(3, dtype=bool), grams
+    )
     assert found[0] == pytest.approx(plain)
 
 

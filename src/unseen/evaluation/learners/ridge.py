@@ -48,28 +48,36 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class HalfSums:
-    """A least-squares problem on each half of the training subjects: minimise βᵀ·gram·β − 2·βᵀ·target."""
+    """A fixed point on each half of the training subjects: gram·β = known + carried·β.
+
+    Each half has a rough solution of its own, which makes its right side the target of a regression. The other
+    half's fits are scored on that. One shared solution would pass its noise off as signal in both.
+    """
 
     grams: Floats
-    targets: Floats
-    reference: Floats
-    """Coefficients that are roughly right."""
+    carried: Floats
+    known: Floats
+    references: Floats
+
+    @property
+    def targets(self) -> Floats:
+        return np.asarray(self.known + (self.carried @ self.references[..., None])[..., 0])
 
     def excess_losses(self, penalties: Floats, used: Flags, curvature: Floats) -> Floats:
-        """For each penalty matrix on the ``used`` coefficients, the held-out loss less the reference's."""
-        fits = np.zeros((len(penalties), *self.targets.shape, 1))
-        grams, targets = self.grams[:, used][:, :, used], self.targets[None, :, used, None]
-        fits[:, :, used] = np.linalg.solve(grams + penalties[:, None], targets)
-        moves = fits[:, ::-1] - self.reference[:, None]  # each half judges the other's fit
-        slopes = self.targets - self.grams @ self.reference
-        return np.asarray((moves * (curvature @ moves - 2 * slopes[:, :, None])).sum(axis=(1, 2, 3)))
+        """For each penalty matrix on the ``used`` coefficients, the held-out loss less the references'."""
+        fits, references = np.zeros((len(penalties), *self.known.shape, 1)), self.references[..., None]
+        systems = (self.grams - self.carried)[:, used][:, :, used]
+        fits[:, :, used] = np.linalg.solve(systems + penalties[:, None], self.known[None, :, used, None])
+        moves = fits[:, ::-1] - references  # each half judges the other's fit
+        slopes = self.targets[..., None] - self.grams @ references
+        return np.asarray((moves * (curvature @ moves - 2 * slopes)).sum(axis=(1, 2, 3)))
 
 
 def choose_penalty(
     sums: HalfSums, kinds: Ints, is_signed: bool, reference_loss: float, n_rows: float
 ) -> tuple[Penalty, Choice]:
     """Start with the design alone, then offer the curves, then the trees, each at its best penalty."""
-    n_actions, curvature = len(sums.reference) // len(kinds), sums.grams
+    n_actions, curvature = sums.known.shape[1] // len(kinds), sums.grams
     if is_signed:  # a Gram matrix with a negative direction would reward a wild fit
         values, vectors = np.linalg.eigh(sums.grams)
         curvature = (vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1)

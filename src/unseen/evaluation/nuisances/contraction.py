@@ -12,9 +12,11 @@ import numpy as np
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.learners.linear import ridge_penalties
-from unseen.evaluation.learners.ridge import CURVE, OFF, TREE, Penalty
+from unseen.evaluation.learners.ridge import CURVE, OFF, RIDGES, TREE, HalfSums, Penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
 
+ROUGH = Penalty(design=RIDGES[1], curves=RIDGES[2], trees=RIDGES[2])
+"""Of the solutions that only supply the targets by which penalties are compared."""
 SMOOTHER = (8.0, 64.0, 512.0)
 """Factors on the penalty of the curves and trees, in turn. By the last, little is left of those features."""
 ADDED = 4.0 ** np.arange(16)
@@ -24,6 +26,19 @@ DEFINITE_WITH = 1 / 3
 """The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
 QUICK_POWER = 128
 """Seven squarings cost a fraction of the eigenvalues, and settle all but the borderline cases."""
+
+
+def half_sums(
+    grams: Floats, transitions: Floats, known: Floats, basis: PolicyBasis, estimand: Estimand
+) -> HalfSums:
+    """Each half's equations, with its rough solution."""
+    raised = [
+        contracting_penalty(*own, ROUGH, basis, estimand)[0] for own in zip(grams, transitions, strict=True)
+    ]
+    carried = estimand.gamma * transitions
+    return HalfSums(
+        grams, carried, known, np.linalg.solve(grams + raised - carried, known[..., None])[..., 0]
+    )
 
 
 def contracting_penalty(

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.learners.protocol import Learner, Predictor
-from unseen.evaluation.learners.ridge import DESIGN, FREE, RIDGES, Choice, HalfSums, Penalty, choose_penalty
+from unseen.evaluation.learners.ridge import DESIGN, FREE, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
-from unseen.evaluation.nuisances.contraction import contracting_penalty
+from unseen.evaluation.nuisances.contraction import contracting_penalty, half_sums
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, combine
@@ -18,8 +19,6 @@ from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, combine
 QFunction = Callable[[Floats], Floats]
 """From features of the basis to (actions, rows)."""
 
-ROUGH = Penalty(curves=RIDGES[2], trees=RIDGES[2])
-"""Of the first fit, which only supplies the targets by which penalties are compared."""
 MOST_ROUNDS = 100
 """Each refits the user's learner. Starting from the linear Q, this is enough for γ up to 0.95."""
 SETTLED = 1e-3
@@ -54,11 +53,11 @@ class LinearQ:
         cls, basis: PolicyBasis, weights: ActionWeights, moments: Moments, estimand: Estimand
     ) -> tuple["LinearQ", Choice]:
         """The penalty is that which best predicts R + γV(S′) on held-out subjects, for a rough V."""
-        rows, rough = basis.rows.train, cls.fit(moments, ROUGH, basis, estimand)
-        grams, transitions, known_return = moments.stacked()
-        reference = rough.coefficients.ravel()
-        sums = HalfSums(grams, known_return + estimand.gamma * transitions @ reference, reference)
-        errors = rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now)
+        rows, sums = basis.rows.train, half_sums(*moments.stacked(), basis, estimand)
+        errors = np.zeros_like(weights.signed)
+        for own, flags in zip(sums.references, rows.halves, strict=True):
+            rough = partial(combine, own.reshape(len(errors), -1))
+            errors += flags * (rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now))
         each = weights.by_precision * rows.weight
         loss, total = float(np.vdot(each, errors**2)), float(each.sum()) + NO_ROWS
         penalty, choice = choose_penalty(sums, basis.kinds, weights.noise > 0, loss, total)

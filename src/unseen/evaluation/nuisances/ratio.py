@@ -10,15 +10,13 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.learners.ridge import RIDGES, Choice, HalfSums, Penalty, choose_penalty
+from unseen.evaluation.learners.ridge import RIDGES, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
-from unseen.evaluation.nuisances.contraction import contracting_penalty
+from unseen.evaluation.nuisances.contraction import contracting_penalty, half_sums
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import cross_product
 
-ROUGH = Penalty(design=RIDGES[2], curves=RIDGES[3], trees=RIDGES[3])
-"""Of the first fit, which only supplies the targets by which penalties are compared."""
 AHEAD = Penalty(curves=RIDGES[2], trees=RIDGES[2])
 """Of the regression of the next state on the state. It is light, since only noise is at stake."""
 
@@ -45,17 +43,16 @@ class StateRatio:
         grams = np.array([cross_product(rows.now, members * own, rows.now) for own in rows.halves])
         arrivals = _arrivals(basis, weights, moments, members)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
+        sums = half_sums(grams, arrivals, starts, basis, estimand)
+        rough = sums.references
+        loss = float(np.einsum("hi,hij,hj->", rough, grams, rough) - 2 * np.vdot(rough, sums.targets))
+        penalty, choice = choose_penalty(sums, kinds, False, loss, len(members))
+
         gram, arrival = grams.sum(axis=0), arrivals.sum(axis=0)
-
-        def solve(penalty: Penalty) -> tuple[Floats, float]:
-            raised, added = contracting_penalty(gram, arrival, penalty, basis, estimand)
-            return np.linalg.solve(gram + raised - estimand.gamma * arrival, starts.sum(axis=0)), added
-
-        rough = solve(ROUGH)[0]
-        targets = starts + estimand.gamma * arrivals @ rough
-        loss = float(rough @ (gram @ rough - 2 * targets.sum(axis=0)))
-        penalty, choice = choose_penalty(HalfSums(grams, targets, rough), kinds, False, loss, len(members))
-        return cls(*solve(penalty), choice, gram)
+        raised, added = contracting_penalty(gram, arrival, penalty, basis, estimand)
+        return cls(
+            np.linalg.solve(gram + raised - estimand.gamma * arrival, starts.sum(axis=0)), added, choice, gram
+        )
 
 
 def _arrivals(basis: PolicyBasis, weights: ActionWeights, moments: Moments, members: Floats) -> Floats:
