@@ -13,7 +13,6 @@ BOOSTING = {
     "max_iter": 60,
     "learning_rate": 0.2,
     "max_leaf_nodes": 16,
-    "max_bins": 63,
     "l2_regularization": 5.0,
     "early_stopping": False,
     "random_state": 0,
