@@ -50,8 +50,8 @@ class Choice:
 class HalfSums:
     """A fixed point on each half of the training subjects: gram·β = known + carried·β.
 
-    Each half has a rough solution of its own, which makes its right side the target of a regression. The other
-    half's fits are scored on that. One shared solution would pass its noise off as signal in both.
+    Each half has a rough solution of its own, which makes its right side the target of a regression. The
+    other half's fits are scored on that. One shared solution would pass its noise off as signal in both.
     """
 
     grams: Floats
