@@ -27,14 +27,18 @@ RATE_SOURCES = (
 )
 """Only EM's rates rest on a model of the outcome."""
 
-UNSEEN_BY_CHECKS = (
-    "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
+_UNSEEN_OF_THE_RECORD = (
     "Noise shared by the views of the action that happens to look exactly like the action's own effect.",
     "Whether assumed error rates are right, and whether a validated sample is random and correct.",
+)
+UNSEEN_BY_CHECKS = (
+    "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
+    *_UNSEEN_OF_THE_RECORD,
     "Whether what ended the observation of an episode was related to its future.",
     "Whether the world will keep behaving as it did while the log was written.",
 )
 """What `supported` does not rule out."""
+UNSEEN_WITH_EXACT_RECORD = tuple(line for line in UNSEEN_BY_CHECKS if line not in _UNSEEN_OF_THE_RECORD)
 
 DIAGNOSTIC_COLUMNS = (
     *("check", "measure", "policy", "estimators", "value", "threshold", "status", "meaning", "advice"),

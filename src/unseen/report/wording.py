@@ -35,12 +35,6 @@ ESTIMATOR_MEANINGS = {
     "lstd": "is least-squares temporal differences",
 }
 
-UNSEEN_WITH_EXACT_RECORD = (
-    "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
-    "Whether what ended the observation of an episode was related to its future.",
-    "Whether the world will keep behaving as it did while the log was written.",
-)
-
 VERDICT_MEANINGS = {
     "supported": "No check objected. That is not proof: some faults leave no trace in the data.",
     "weak": "A check raised a doubt. Treat the estimate as a lead to follow up.",

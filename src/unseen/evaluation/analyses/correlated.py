@@ -9,7 +9,7 @@ from unseen.transitions import Transitions
 CORRELATIONS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 MIXTURES = 10_001
 """Places the rates to four decimals."""
-CHANCE_SES = 3
+STRATUM_SES = 3
 """By which a stratum's share of recorded doses may lie outside what the rates allow."""
 
 
@@ -27,7 +27,7 @@ def fits_every_stratum(log: Transitions, pilot: Pilot, miss_rate: float, false_r
     rows = np.bincount(strata := pilot.view_rates.strata)
     shares = np.bincount(strata, log.action) / rows
     allowed = shares.clip(false_rate, 1 - miss_rate)
-    return bool((np.abs(shares - allowed) <= CHANCE_SES * np.sqrt(allowed * (1 - allowed) / rows)).all())
+    return bool((np.abs(shares - allowed) <= STRATUM_SES * np.sqrt(allowed * (1 - allowed) / rows)).all())
 
 
 def rates_if_correlated(first: Floats, second: Floats, correlation: float) -> tuple[float, float] | None:

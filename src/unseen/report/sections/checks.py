@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from unseen.evaluation.results import UNSEEN_BY_CHECKS, VERDICTS
+from unseen.evaluation.results import UNSEEN_BY_CHECKS, UNSEEN_WITH_EXACT_RECORD, VERDICTS
 from unseen.report.blocks import (
     Block,
     Bullets,
@@ -21,7 +21,6 @@ from unseen.report.figures import charts
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
 from unseen.report.wording import (
-    UNSEEN_WITH_EXACT_RECORD,
     VERDICT_MEANINGS,
     capitalised,
     count,
