@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from unseen.evaluation.api import learn_policy as learn_policy
     from unseen.evaluation.api import sensitivity_analysis as sensitivity_analysis
     from unseen.factors.fit import fit_types as fit_types
+    from unseen.policy import Shift as Shift
     from unseen.transitions import Transitions as Transitions
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "unseen.errors",
+    "Shift": "unseen.policy",
     "Transitions": "unseen.transitions",
     "evaluate": "unseen.evaluation.api",
     "learn_policy": "unseen.evaluation.api",
@@ -28,6 +30,7 @@ _HOMES = {
 }
 __all__ = [
     "InputError",
+    "Shift",
     "Transitions",
     "evaluate",
     "fit_types",

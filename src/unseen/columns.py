@@ -69,8 +69,8 @@ class Cells:
 
     frame: pd.DataFrame
     order: Ints
-    subject: str
-    time: str
+    subject: str | None
+    time: str | None
 
     def raw(self, name: str) -> "pd.Series[Any]":
         return self.frame[name].take(self.order).reset_index(drop=True)
@@ -79,10 +79,13 @@ class Cells:
         """Raise for the first row where ``bad`` holds, if there is one."""
         if bad.any():
             row = int(self.order[bad.argmax()])
-            value, subject, time = (self.frame[c].iloc[row] for c in (name, self.subject, self.time))
+            where = (
+                f"for subject '{self.frame[self.subject].iloc[row]}'" if self.subject else f"in row {row + 1}"
+            )
+            where += f" at time {self.frame[self.time].iloc[row]}" if self.time else ""
             count = f" ({bad.sum()} such rows)" if bad.sum() > 1 else ""
             raise InputError(
-                f"Column {name!r} holds '{value}' for subject '{subject}' at time {time}{count}: {problem}"
+                f"Column {name!r} holds '{self.frame[name].iloc[row]}' {where}{count}: {problem}"
             )
 
     def numbers(self, name: str) -> Floats:
@@ -103,6 +106,8 @@ class Cells:
 
     def times(self) -> Floats:
         """The time column as numbers. Dates and durations become days since the earliest."""
+        if self.time is None:
+            return np.zeros(len(self.order))
         clock = self.raw(self.time)
         if clock.dtype.kind in "mM":
             return days_since_first(clock)

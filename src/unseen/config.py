@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from unseen.errors import InputError, suggest
 from unseen.evaluation.settings import (
+    ENDLESS_GAMMA,
     HIDDEN_ACTION,
     EstimatorName,
     ModelSettings,
@@ -20,7 +21,7 @@ from unseen.evaluation.settings import (
     SensitivitySettings,
     default_estimators,
 )
-from unseen.expression import TYPE_VARIABLE, Expression
+from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
 from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
 from unseen.sources.persuasion.settings import PersuasionSettings
@@ -48,7 +49,7 @@ SOFA_FOR_FLUID = 3
 
 
 class PolicyConfig(BaseModel):
-    """A target policy: a name, and either an action or probabilities."""
+    """A target policy: a name, and an action, probabilities or odds."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -59,11 +60,21 @@ class PolicyConfig(BaseModel):
     probabilities: tuple[float, ...] | dict[str, float] | None = Field(
         default=None, description="One per action: a list in the actions' order, or by the actions' names."
     )
+    odds: Annotated[float, Field(gt=0)] | None = Field(
+        default=None, description="Usual care, with the odds of treatment multiplied by this."
+    )
+
+    @property
+    def spec(self) -> Any:
+        """As JSON, for `unseen.policy.parse_policy`."""
+        return {"shift": {"odds": self.odds}} if self.odds else self.probabilities or self.action
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.action is None) == (self.probabilities is None):
-            raise ValueError(f"policy {self.name!r} needs either action or probabilities, and not both.")
+        if sum(part is not None for part in (self.action, self.probabilities, self.odds)) != 1:
+            raise ValueError(
+                f"policy {self.name!r} needs either action or probabilities or odds, and only one."
+            )
         given = self.probabilities
         if given is not None and not _are_probabilities(given.values() if isinstance(given, dict) else given):
             raise ValueError(f"the probabilities of {self.name!r} must be at least 0 and sum to 1.")
@@ -180,6 +191,10 @@ class StudyConfig(Question):
                 raise ValueError(
                     f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1."
                 )
+        if self.gamma == 1 and not self.has_horizon():
+            raise ValueError(
+                "gamma is 1, but should be less than 1. For a sum with no discount, set horizon."
+            )
         self._check_estimators()
         if self.source in SEPSIS_SOURCES:
             self._check_sepsis()
@@ -222,6 +237,8 @@ class StudyConfig(Question):
     def _check_rule(self, text: str, state: tuple[str, ...]) -> None:
         rule = Expression(text)
         rule.require(state)
+        if STEP_VARIABLE in rule.columns and STEP_VARIABLE not in state and not self.has_horizon():
+            raise InputError("it reads the step, which only a horizon counts. Set horizon.")
         if TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in state and self.model.n_types == 1:
             raise InputError("it names a type, but n_types is 1. Set n_types to 2 or more.")
 
@@ -240,8 +257,8 @@ class StudyConfig(Question):
                         raise InputError(
                             f"there is no action {policy.action}. {suggest(policy.action, actions)}"
                         )
-                elif isinstance(policy.probabilities, dict) or len(policy.probabilities or ()) != len(
-                    actions
+                elif (given := policy.probabilities) and (
+                    isinstance(given, dict) or len(given) != len(actions)
                 ):
                     raise InputError(f"probabilities must be a list of {len(actions)}, one per action.")
 
@@ -261,6 +278,10 @@ class StudyConfig(Question):
             return default_estimators("uncertain", has_second_record=True)
         return ("lure", "posterior", *["corrected"] * self._corrects_by_default(), "drl")
 
+    def has_horizon(self) -> bool:
+        """Whether one is given, or the log will have one by itself."""
+        return self.horizon is not None
+
     def _has_proxy(self) -> bool:
         if self.source in SEPSIS_SOURCES:
             return bool(self.surrogate.proxies)
@@ -279,9 +300,9 @@ class StudyConfig(Question):
         """
         values = self.model_dump(mode="json")
         question = {key: values.pop(key) for key in Question.model_fields}
-        question["policies"] = [
-            [policy.name, policy.probabilities or policy.action] for policy in self._policies()
-        ]
+        question["policies"] = [[policy.name, policy.spec] for policy in self._policies()]
+        if self.gamma is None:
+            question["gamma"] = 1.0 if self.has_horizon() else ENDLESS_GAMMA
         question["estimators"] = list(self._estimators())
         if self.higher_is_better is None:
             question["higher_is_better"] = self.source not in SEPSIS_SOURCES

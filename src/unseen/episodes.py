@@ -1,14 +1,14 @@
 """Put rows into episodes: their order, gaps, steps and next states, and which make no transition."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells, as_names
+from unseen.columns import Cells
 from unseen.errors import InputError
 
 NO_NEXT_ROW = "last row of an episode, used only as a next state"
@@ -19,18 +19,18 @@ REASONS = (NO_NEXT_ROW, GAP, NO_ACTION, NO_REWARD)
 
 
 def sort_rows(
-    frame: pd.DataFrame, subject: str, time: str, episode: str | None
+    frame: pd.DataFrame, subject: str | None, time: str | None, episode: str | None
 ) -> tuple[Cells, "pd.Index[Any]", Ints, Flags, Floats]:
     """The cells in order, the ids, and per row its subject, whether it opens an episode, and its time."""
     if frame.empty:
         raise InputError("The table has no rows. Check the file and any filter applied to it.")
     unsorted = Cells(frame, np.arange(len(frame)), subject, time)
-    for name in (subject, time, *as_names(episode)):
+    for name in filter(None, (subject, time, episode)):
         unsorted.refuse(
             name, frame[name].isna().to_numpy(), "it may not be missing. Fill it or remove the row."
         )
     times = unsorted.times()
-    ids = frame[subject]
+    ids = frame[subject] if subject else pd.Series(np.arange(len(frame)))
     if isinstance(ids.dtype, pd.CategoricalDtype):
         ids = ids.astype(ids.cat.categories.dtype)
     subject_of, subject_ids = _in_order(ids)
@@ -39,7 +39,14 @@ def sort_rows(
     cells, subject_of, times = Cells(frame, order, subject, time), subject_of[order], times[order]
     first = np.append(True, (np.diff(subject_of) != 0) | (np.diff(within[order]) != 0))
     repeated = np.append(False, np.diff(times) == 0) & ~first
-    cells.refuse(time, repeated, "this time is repeated. Keep one row per time, or name an episode column.")
+    if time:
+        problem = "this time is repeated. Keep one row per time, or name an episode column."
+        cells.refuse(time, repeated, problem)
+    elif subject:
+        problem = (
+            "it has several rows. With one decision each, keep one row per subject, or else name `time`."
+        )
+        cells.refuse(subject, repeated, problem)
     return cells, pd.Index(subject_ids, name="subject"), subject_of, first, times
 
 
@@ -96,14 +103,16 @@ def leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Ints, dict[str, i
 
 
 def pair_states(
-    cells: Cells, state: list[str], following: list[str], groups: Sequence[Ints], blank: Flags, first: Flags
+    columns: Iterable[tuple[str, Any, Any]], groups: Sequence[Ints], blank: Flags, first: Flags
 ) -> tuple[list[list[pd.DataFrame]], pd.DataFrame]:
-    """For each group of rows its states and next states, missing where ``blank``; and the initial states."""
+    """For each group of rows its states and next states, missing where ``blank``; and the initial states.
+
+    Each column is its name, its values, and its next values, or None where those are the next row's.
+    """
     pairs: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {}) for _ in groups]
     initial = {}
-    for i, name in enumerate(state):
-        values = cells.state(name)
-        later = cells.state(following[i]) if following else values
+    for name, values, following in columns:
+        later = values if following is None else following
         if isinstance(values, pd.Categorical) or isinstance(later, pd.Categorical):
             values, later = pd.Categorical(values), pd.Categorical(later)
             levels = values.categories.union(later.categories, sort=False)
@@ -111,7 +120,7 @@ def pair_states(
         initial[name] = values[first]
         for rows, (now, then) in zip(groups, pairs, strict=True):
             now[name] = values[rows]
-            then[name] = later[rows if following else np.minimum(rows + 1, len(blank) - 1)]
+            then[name] = later[np.minimum(rows + 1, len(blank) - 1) if following is None else rows]
             then[name][blank[rows]] = np.nan
     frames = [[pd.DataFrame(columns, copy=False) for columns in pair] for pair in pairs]
     return frames, pd.DataFrame(initial, copy=False)
@@ -125,3 +134,18 @@ def terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) ->
     if not np.isfinite(terminal_reward):
         raise InputError(f"terminal_reward is {terminal_reward}. Give a finite number or a column's name.")
     return np.where(ends, float(terminal_reward), 0.0)
+
+
+def episode_outcomes(cells: Cells, name: str, first: Flags) -> Floats:
+    """One value per episode, from whichever of its rows have one; NaN if none has."""
+    values = cells.numbers(name)
+    outcomes = np.fmin.reduceat(values, np.flatnonzero(first))
+    cells.refuse(
+        name,
+        values > outcomes[np.cumsum(first) - 1],
+        "an outcome is one value per episode, and another row has a different one. Leave it empty on all "
+        "rows but the last, or name the column as the reward if each step has its own.",
+    )
+    if np.isnan(outcomes).all():
+        raise InputError(f"The outcome, {name!r}, is missing for every episode. Check the column.")
+    return outcomes

@@ -16,7 +16,8 @@ from unseen.errors import InputError, suggest
 
 MAX_LENGTH = 4_000
 MAX_DEPTH = 100
-TYPE_VARIABLE = "type"
+TYPE_VARIABLE, STEP_VARIABLE, USUAL_VARIABLE = KEYWORDS = ("type", "step", "usual")
+"""What a rule may read beside the state. A state column of the same name wins."""
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -57,11 +58,17 @@ class Expression:
         self._check(self._tree, 0)
 
     def require(self, columns: Iterable[str]) -> None:
-        """Refuse an expression that reads anything but ``columns`` and the latent type."""
+        """Refuse an expression that reads anything but ``columns`` and the `KEYWORDS`."""
         known = list(columns)
         for name in self.columns:
-            if name not in known and name != TYPE_VARIABLE:
+            if name not in known and name not in KEYWORDS:
                 raise InputError(f"{name!r} in {self.text!r} is not a state column. {suggest(name, known)}")
+        reads = sum(map(_is_usual, ast.walk(self._tree)))
+        if USUAL_VARIABLE not in known and reads > sum(map(_is_usual, _branches(self._tree))):
+            raise InputError(
+                f"{self.text!r} computes with usual, which can only be a rule's value. "
+                "Write it like: 1 if lactate > 4 else usual"
+            )
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """The expression's value, for columns given as NumPy arrays."""
@@ -173,8 +180,6 @@ class Expression:
 
         def of(node: ast.expr) -> list[Any]:
             match node:
-                case ast.IfExp():
-                    return of(node.body) + of(node.orelse)
                 case ast.Constant():
                     return [node.value]
                 case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
@@ -183,7 +188,7 @@ class Expression:
                     return [True, False]
             return [None]
 
-        return of(self._tree)
+        return [outcome for node in _branches(self._tree) if not _is_usual(node) for outcome in of(node)]
 
     def compared_text(self) -> list[tuple[str, str]]:
         """Each (column, quoted text) pair that is compared, so that a misspelt level can be refused."""
@@ -200,3 +205,12 @@ class Expression:
 
 def _is_text(value: Any) -> bool:
     return isinstance(value, str) or getattr(getattr(value, "dtype", None), "kind", "") in ("O", "U")
+
+
+def _branches(node: ast.expr) -> list[ast.expr]:
+    """The parts of which one is the expression's value."""
+    return _branches(node.body) + _branches(node.orelse) if isinstance(node, ast.IfExp) else [node]
+
+
+def _is_usual(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id == USUAL_VARIABLE

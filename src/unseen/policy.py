@@ -1,4 +1,4 @@
-"""Target policies π(a | s): a fixed action, a rule, fixed probabilities, or any function of the state."""
+"""Target policies π(a | s): a fixed action, a rule, probabilities, a function, or a shift of usual care."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,10 +11,33 @@ import pandas as pd
 from unseen.action_labels import is_number
 from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
-from unseen.expression import TYPE_VARIABLE, Expression
+from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, USUAL_VARIABLE, Expression
+
+_USUAL = object()
+"""The value of a rule where it leaves the choice to usual care."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Usual care, with the odds of all other actions against the first multiplied (Kennedy, 2019).
+
+    It never takes an action where usual care would not, so it needs no overlap.
+    """
+
+    odds: float
+
+    def __post_init__(self) -> None:
+        if isinstance(self.odds, bool) or not is_number(self.odds) or not 0 < float(self.odds) < np.inf:
+            raise InputError(f"odds is {self.odds!r}. Give a positive number: 1 is usual care itself.")
+
+    def ratios(self, usual: Floats) -> Floats:
+        """The shifted chances over the ``usual`` ones. Both are (actions, rows)."""
+        factors = np.array([1.0] + [float(self.odds)] * (len(usual) - 1))
+        return np.asarray(factors[:, None] / (factors @ usual))
+
 
 PolicySpec: TypeAlias = (
-    int | float | str | Sequence[float] | Floats | Mapping[Any, float] | Callable[[pd.DataFrame], Any]
+    int | float | str | Shift | Sequence[float] | Floats | Mapping[Any, float] | Callable[[pd.DataFrame], Any]
 )
 
 
@@ -25,9 +48,11 @@ class Policy:
     - an action, by its label (or its position, where the labels have an order and are no numbers);
     - an expression whose value is an action, where true means the second action and false the first;
     - probabilities, one per action, as a list or a mapping from labels;
-    - a function from a frame of states to actions, or to a (rows, actions) array of probabilities.
+    - a function from a frame of states to actions, or to a (rows, actions) array of probabilities;
+    - a `Shift`.
 
-    Expressions and functions may read the latent type as the column ``type``.
+    Expressions and functions may read the latent type as the column ``type`` and, under a horizon, the number
+    of steps taken as ``step``. Where an expression's value is ``usual``, usual care decides.
     """
 
     name: str
@@ -42,6 +67,14 @@ class Policy:
         rule = self.expression(labels)
         return rule is not None and TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in columns
 
+    def shift(self, labels: Sequence[Any], columns: Iterable[str]) -> Shift | None:
+        """How it follows usual care, in the states where it does. None if it never does."""
+        if isinstance(self.spec, Shift):
+            return self.spec
+        rule = self.expression(labels)
+        follows = rule is not None and USUAL_VARIABLE in rule.columns and USUAL_VARIABLE not in columns
+        return Shift(odds=1) if follows else None
+
     def probabilities(
         self,
         states: pd.DataFrame,
@@ -49,8 +82,28 @@ class Policy:
         latent_type: int | None = None,
         *,
         ordered: bool = True,
+        usual: Floats | None = None,
     ) -> Floats:
-        """π(a | s) as a (rows, actions) array. ``ordered`` says whether positions may stand for labels."""
+        """π(a | s) as a (rows, actions) array. ``ordered`` says whether positions may stand for labels.
+
+        A policy that follows usual care needs its chances, ``usual``, in the same shape.
+        """
+        own = self.own_probabilities(states, labels, latent_type, ordered=ordered)
+        if (shift := self.shift(labels, states.columns)) is None:
+            return own
+        if usual is None:
+            raise InputError(f"Policy {self.name!r} follows usual care, whose chances are not known here.")
+        return np.asarray(own + (1 - own.sum(axis=1, keepdims=True)) * usual * shift.ratios(usual.T).T)
+
+    def own_probabilities(
+        self,
+        states: pd.DataFrame,
+        labels: Sequence[Any],
+        latent_type: int | None = None,
+        *,
+        ordered: bool = True,
+    ) -> Floats:
+        """As `probabilities`, but all zero in a state where usual care decides."""
         if latent_type is not None and TYPE_VARIABLE not in states:
             states = states.assign(**{TYPE_VARIABLE: latent_type})
         try:
@@ -64,6 +117,9 @@ class Policy:
         ``names`` are what to call the actions; by default their labels.
         """
         names = names or [str(label) for label in labels]
+        if isinstance(self.spec, Shift):
+            more = f"“{names[1]}”" if len(names) == 2 else "every other action"
+            return f"Usual care, with the odds of {more} against “{names[0]}” times {self.spec.odds:.3g}."
         if callable(self.spec) and not isinstance(self.spec, Mapping):
             order = f" The actions, in order, are {', '.join(f'“{name}”' for name in names)}." * ordered
             return f"The action that a Python function of the state returns.{order}"
@@ -78,6 +134,10 @@ class Policy:
 
     def _probabilities(self, states: pd.DataFrame, labels: tuple[Any, ...], ordered: bool) -> Floats:
         spec, shape = self.spec, (len(states), len(labels))
+        if isinstance(spec, Shift):
+            if len(labels) > 1 and spec.odds != 1:
+                _require_order(labels, ordered)
+            return np.zeros(shape)
         if isinstance(spec, Mapping):
             table = _one_hot(np.array(list(spec), dtype=object), labels, ordered)
             return _checked(np.array(list(spec.values()), dtype=float) @ table, shape)
@@ -104,20 +164,31 @@ class Policy:
 
 def parse_policy(name: str, spec: "PolicySpec | Policy") -> Policy:
     """The policy that ``spec`` describes. It is checked against the log when it is first applied."""
-    return Policy(name, spec.spec if isinstance(spec, Policy) else spec)
+    match spec:
+        case Policy():
+            return Policy(name, spec.spec)
+        case {"shift": {"odds": float(odds)}}:  # as a study's settings hold it
+            return Policy(name, Shift(odds))
+    return Policy(name, spec)
 
 
 def _apply(rule: Expression, states: pd.DataFrame, labels: tuple[Any, ...]) -> Any:
-    if rule.columns == (rule.text,) and rule.text not in states and isinstance(labels[0], str):
+    is_one_word = rule.columns == (rule.text,) and rule.text != USUAL_VARIABLE
+    if is_one_word and rule.text not in states and isinstance(labels[0], str):
         raise InputError(f"{rule.text!r} is no action or column. {suggest(rule.text, [*labels, *states])}")
     rule.require(states.columns)
     if TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in states:
         raise InputError("it names a type, but no types are fitted. Set n_types to 2 or more.")
+    if STEP_VARIABLE in rule.columns and STEP_VARIABLE not in states:
+        raise InputError(
+            "it reads the step, which a sum that goes on for ever does not count. Set a horizon."
+        )
     for name, text in rule.compared_text():
         dtype = states[name].dtype
         if isinstance(dtype, pd.CategoricalDtype) and text not in dtype.categories:
             raise InputError(f"column {name!r} never holds {text!r}. {suggest(text, dtype.categories)}")
-    return rule.evaluate({name: np.asarray(states[name]) for name in rule.columns})
+    columns = {name: np.asarray(states[name]) for name in rule.columns if name in states}
+    return rule.evaluate({USUAL_VARIABLE: _USUAL} | columns)
 
 
 def _meanings(rule: Expression, labels: tuple[Any, ...], ordered: bool, names: Sequence[str]) -> list[str]:
@@ -136,7 +207,8 @@ def _meanings(rule: Expression, labels: tuple[Any, ...], ordered: bool, names: S
 def _require_order(labels: tuple[Any, ...], ordered: bool) -> None:
     if not ordered:
         raise InputError(
-            f"the actions {list(labels)} have no order, so a position or a true/false rule is ambiguous. "
+            f"the actions {list(labels)} have no order, so a position, a shift or a true/false rule is "
+            "ambiguous. "
             f"Name the action ({labels[-1]!r} if ... else {labels[0]!r}), or list them in order as `actions`."
         )
 
@@ -146,8 +218,9 @@ def _one_hot(chosen: Any, labels: tuple[Any, ...], ordered: bool) -> Floats:
         codes, values = chosen.view(np.int8), np.array([False, True])
     else:
         codes, values = pd.factorize(chosen, use_na_sentinel=False)
-    positions = [_position(value, labels, ordered) for value in values.tolist()]
-    return np.asarray(np.eye(len(labels))[np.array(positions, dtype=int)].take(codes, axis=0))
+    k = len(labels)
+    positions = [k if value is _USUAL else _position(value, labels, ordered) for value in values.tolist()]
+    return np.asarray(np.eye(k + 1, k)[np.array(positions, dtype=int)].take(codes, axis=0))
 
 
 def _position(value: Any, labels: tuple[Any, ...], ordered: bool) -> int:

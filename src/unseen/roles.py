@@ -39,3 +39,22 @@ def refuse_other_parts(names: Sequence[str], part: str, others: Mapping[str, Seq
         for other, columns in others.items():
             if name in columns:
                 raise InputError(f"Column {name!r} is {part}, so it cannot be {other} too. Keep one use.")
+
+
+def check_timing(
+    subject: str | None, time: str | None, terminal: str | None, following: list[str], adds_twice: bool
+) -> None:
+    """``adds_twice`` says that the previous action is asked for, and that the state has one already."""
+    if time is not None and subject is None:
+        raise InputError(
+            "subject may be left out only with one decision per row. Name it, or leave out time."
+        )
+    if time is None and (terminal or following):
+        raise InputError(
+            "Without a time, each row is one decision and nothing follows it. "
+            "Leave out terminal and next_state, or name the time column."
+        )
+    if adds_twice:
+        raise InputError(
+            "The state has a column 'previous_action' already. Rename it, or do not add another."
+        )

@@ -1,7 +1,8 @@
 """The table of transitions that every source ends in and every method starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from unseen.episodes import (
     NO_REWARD,
     REASONS,
     count_steps,
+    episode_outcomes,
     find_gaps,
     leave_out,
     pair_states,
@@ -23,8 +25,9 @@ from unseen.episodes import (
     terminal_rewards,
 )
 from unseen.errors import InputError
+from unseen.previous_action import PREVIOUS_ACTION, previous_actions
 from unseen.propensity import Propensity, propensity_columns, read_propensity
-from unseen.roles import check_roles, refuse_other_parts
+from unseen.roles import check_roles, check_timing, refuse_other_parts
 
 __all__ = ["GAP", "NO_ACTION", "NO_NEXT_ROW", "NO_REWARD", "REASONS", "IncompleteRows", "Transitions"]
 
@@ -110,7 +113,11 @@ class Transitions:
     second_record: Ints | None = None
     """Another system's record of the action, as positions, and -1 where it has none."""
     propensity: Floats | None = None
-    """(rows, actions): the known chance of each true action, as in a trial."""
+    """(rows, actions): the known chance of each true action, as in a trial. NaN where it is not known."""
+    outcome: Floats | None = None
+    """Per episode, a value that is measured at or after its end; NaN if it was lost."""
+    horizon: int | None = None
+    """For a log with an outcome or with one decision each, the decisions of its longest episode."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -155,17 +162,18 @@ class Transitions:
             subject_ids=self.subject_ids[keep],
             initial_state=self.initial_state[episodes].reset_index(drop=True),
             initial_subject=subject_position[self.initial_subject[episodes]],
+            outcome=None if self.outcome is None else self.outcome[episodes],
         )
 
     @classmethod
     def from_frame(
         cls,
         frame: Any,
-        subject: str,
-        time: str,
+        subject: str | None,
+        time: str | None,
         state: Sequence[str],
         action: str | Sequence[str],
-        reward: str | None,
+        reward: str | None = None,
         next_state: Sequence[str] | None = None,
         episode: str | None = None,
         terminal: str | None = None,
@@ -179,15 +187,18 @@ class Transitions:
         max_gap: float | None = None,
         second_record: str | None = None,
         propensity: Propensity | None = None,
+        outcome: str | None = None,
+        previous_action: bool = False,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
         Args:
             frame: A pandas or polars DataFrame, or an Arrow table. An index's named levels count as columns.
             time: Numbers, durations, or dates, which may be ISO text and may be in several time zones.
+                None for one decision per subject; ``subject`` may then be None too.
             state: Categorical and text columns are discrete. Values may be missing.
             action: The recorded action, or a list of continuous columns (for `fit_types`).
-            reward: The reward that followed the row's action. May be None for `fit_types`.
+            reward: What followed the row's action. May be None with an outcome, and for `fit_types`.
             next_state: Columns in the order of ``state``; by default the episode's next row.
             episode: Tells apart the episodes of one subject.
             terminal: Flags the row whose step truly ends the episode. The end of observation is not one.
@@ -203,16 +214,21 @@ class Transitions:
                 too, but not for the same reasons, and it may be missing.
             propensity: The known chance of the true action, as in a trial. A number or a column is the
                 chance of the second of two actions; a list has a number or a column for each action.
+                With ``previous_action``, numbers hold for the first step only.
+            outcome: One value per episode, on every row or on the last, and missing if it was lost.
+            previous_action: Add the state column ``previous_action``, the record of the step before.
         """
         state, following, proxies = as_names(state), as_names(next_state), as_names(proxies)
         measured, derived = as_names(measured), as_names(record_derived)
-        optional = [reward, episode, terminal, validated_action, terminal_reward, second_record]
-        named = [subject, time, *state, *as_names(action), *following, *proxies, *measured]
+        optional = [reward, episode, terminal, validated_action, terminal_reward, second_record, outcome]
+        named = [*as_names(subject), *as_names(time), *state, *as_names(action)]
+        named += [*following, *proxies, *measured]
         named += propensity_columns(propensity)
         named += [name for name in optional if isinstance(name, str)]
         frame = as_frame(frame, named)
         require(frame, named)
         check_roles(state, following, proxies, derived, action, reward)
+        check_timing(subject, time, terminal, following, previous_action and PREVIOUS_ACTION in state)
         later = {
             "the action": as_names(action),
             "the validated action": as_names(validated_action),
@@ -223,6 +239,8 @@ class Transitions:
         refuse_other_parts(as_names(second_record), "the second record", later | {"in the state": state})
         later["the second record"] = as_names(second_record)
         refuse_other_parts(propensity_columns(propensity), "the propensity", later)
+        earlier = {part: names for part, names in later.items() if part != "in the next state"}
+        refuse_other_parts(as_names(outcome), "the outcome", earlier | {"in the state": state})
 
         cells, subject_ids, subject_of, first, times = sort_rows(frame, subject, time, episode)
         episode_of, last = np.cumsum(first) - 1, np.append(first[1:], True)
@@ -230,6 +248,8 @@ class Transitions:
         if terminal:
             problem = "the episode goes on after it. Flag only its last step, or name an episode column."
             cells.refuse(terminal, ends & ~last, problem)
+        if time is None or (outcome and last.all()):  # one decision each
+            ends = last
         gap = find_gaps(times, last, max_gap)
 
         labels: tuple[Any, ...] = ()
@@ -257,8 +277,17 @@ class Transitions:
         checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
         second = _second_record(cells, second_record, labels, keep) if second_record else None
         chances = None if propensity is None else read_propensity(cells, propensity, labels, ordered, keep)
+        columns: Iterable[tuple[str, Any, Any]] = (
+            (name, cells.state(name), cells.state(then) if then else None)
+            for name, then in zip_longest(state, following)
+        )
+        if previous_action:
+            before = previous_actions(np.asarray(recorded, dtype=np.intp), labels, first, gap)
+            columns, derived = chain(columns, [(PREVIOUS_ACTION, *before)]), [*derived, PREVIOUS_ACTION]
+            if chances is not None and not propensity_columns(propensity):
+                chances[~first] = np.nan
         kept, others = np.flatnonzero(keep), np.flatnonzero(~keep)
-        states, initial = pair_states(cells, state, following, (kept, others), blank, first)
+        states, initial = pair_states(columns, (kept, others), blank, first)
 
         def per_row(rows: Ints, now: pd.DataFrame, then: pd.DataFrame) -> dict[str, Any]:
             index = pd.RangeIndex(len(rows))
@@ -290,6 +319,8 @@ class Transitions:
             initial_state=initial,
             initial_subject=subject_of[first],
             record_derived=tuple(derived),
+            outcome=episode_outcomes(cells, outcome, first) if outcome else None,
+            horizon=int(steps[~no_action].max()) + 1 if outcome or time is None else None,
         )
 
 

@@ -42,7 +42,7 @@ _NOT_FOR_LEARNING = (
 def evaluate(
     log: Transitions,
     policies: Mapping[str, PolicySpec],
-    gamma: float = 0.9,
+    gamma: float | None = None,
     estimators: Sequence[str] | None = None,
     n_folds: int = 5,
     seed: int = 0,
@@ -53,12 +53,14 @@ def evaluate(
     n_repeats: int | str = "auto",
     type_start: pd.DataFrame | None = None,
     record: str = "uncertain",
+    horizon: int | None = None,
     **options: Any,
 ) -> Evaluation:
     """Estimate each policy's value E Σ γᵗ Rₜ, with an interval and a verdict on whether to believe it.
 
     Args:
-        policies: Names with actions, expressions, probabilities or functions; see `unseen.policy.Policy`.
+        policies: Names with actions, rules, probabilities, functions or shifts; see `unseen.policy.Policy`.
+        gamma: By default 0.9, and 1 with a horizon.
         estimators: Among lure, posterior, corrected, and the record-trusting drl, fqe, mis, sis and lstd.
             By default lure and drl, with corrected if there is a second record; drl alone for an exact one.
         error_rates: Known matrix[true][recorded] for corrected; by default from the log's validated rows,
@@ -68,12 +70,15 @@ def evaluate(
         n_repeats: Splits to average over; "auto" takes three for a small log and one otherwise.
         type_start: Type probabilities by subject, such as `fit_types` gives, as one more start for EM.
         record: "exact" trusts the recorded action: no EM runs for it, and drl gets a real verdict.
+        horizon: Follow each policy for this many steps, and add the log's outcome if it has one. A log with
+            an outcome or with no time has a horizon by itself.
         options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
     """
     if estimators is None:
         estimators = default_estimators(record, log.second_record is not None)
     settings, question = _settings(
         record=record,
+        horizon=horizon,
         policies=policies,
         gamma=gamma,
         estimators=estimators,
@@ -88,7 +93,7 @@ def evaluate(
 
 def learn_policy(
     log: Transitions,
-    gamma: float = 0.9,
+    gamma: float | None = None,
     n_types: int | str = "auto",
     seed: int = 0,
     *,
@@ -110,7 +115,7 @@ def learn_policy(
 def sensitivity_analysis(
     log: Transitions,
     policies: Mapping[str, PolicySpec],
-    gamma: float = 0.9,
+    gamma: float | None = None,
     n_folds: int = 5,
     seed: int = 0,
     n_types: int | str = 1,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
+from unseen.evaluation.discount import discounted_steps
 from unseen.evaluation.upgrade import add_check_ids, lacks_subjects
 
 T = TypeVar("T")
@@ -40,6 +41,7 @@ UNSEEN_BY_CHECKS = (
 """What `supported` does not rule out."""
 UNSEEN_WITH_EXACT_RECORD = tuple(line for line in UNSEEN_BY_CHECKS if line not in _UNSEEN_OF_THE_RECORD)
 
+CURVE_COLUMNS = ("policy", "estimator", "step", "value", "se", "lower", "upper")
 DIAGNOSTIC_COLUMNS = (
     *("check", "measure", "policy", "estimators", "value", "threshold", "status", "meaning", "advice"),
     *("id", "weak_limit", "violated_limit"),
@@ -103,7 +105,7 @@ class Evaluation:
     ``diagnostics`` of the check that gave the verdict, or `NO_CHECK`."""
     contrasts: pd.DataFrame
     """``policy, versus, estimator, difference, se, lower, upper, verdict, reason, check_id``: policy minus
-    versus."""
+    versus. For a risk, also ``ratio, ratio_lower, ratio_upper``: policy over versus."""
     error_rates: pd.DataFrame
     """The learned P(recorded | true): one row per true action, one column per recorded action."""
     diagnostics: pd.DataFrame
@@ -151,6 +153,23 @@ class Evaluation:
     calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``action, band, rows, predicted, observed``: on held-out rows, the behaviour model's chance that the
     action is recorded, and how often it was, in bands of that chance."""
+    horizon: int | None = None
+    """The steps for which each policy is followed; None for ever."""
+    has_outcome: bool = False
+    """Whether the value holds an outcome that is measured once, at or after the horizon."""
+    is_risk: bool = False
+    """Whether every episode's total is 0 or 1, so that a value is the chance of a 1."""
+    curve: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CURVE_COLUMNS))
+    """`CURVE_COLUMNS`: the value up to and including each ``step``, which counts from 0, with pointwise
+    intervals. The last is the row in ``estimates``, and the only one for an outcome. Empty if endless."""
+    usual_care_curve: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CURVE_COLUMNS[2:]))
+    """The same for usual care, without ``policy`` and ``estimator``."""
+    follow_up: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``step, episodes, events, ends, lost``, up to the horizon: the episodes that have a decision at the
+    step; those whose reward or outcome there is 1, for a risk; those that end there in any other way; and
+    those that are censored there or lack their outcome. Empty with no horizon."""
+    following_usual_care: tuple[str, ...] = ()
+    """The policies that are shifts of usual care, or that leave some choices to it."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
@@ -171,6 +190,11 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return self.estimates.drop(columns=["reason", "check_id"]).to_string(index=False)
+
+    @property
+    def total_weight(self) -> float:
+        """Σ γᵗ over the steps that count. A sum of rewards over it is their weighted mean per step."""
+        return float(discounted_steps(self.gamma, self.horizon))
 
     def ranking(self, estimator: str) -> list[str]:
         """Policies from best to worst. Refused when any estimate is `violated`."""

@@ -31,6 +31,11 @@ else:
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
+ENDLESS_GAMMA = 0.9
+"""The discount of a sum that goes on for ever, unless the user gives one."""
+MOST_STEPS = 10_000
+"""Each step of a horizon has models of its own. A longer one is better asked as a discounted sum."""
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -83,7 +88,15 @@ class Question(_WithLearners):
     """What to estimate, and how."""
 
     policies: dict[str, Any] = Field(min_length=1, description="Name to action, rule or probabilities.")
-    gamma: Rate = Field(default=0.9, description="Discount per step.")
+    gamma: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        default=None, description="Discount per step. By default 0.9, and 1 with a horizon or an outcome."
+    )
+    horizon: Annotated[int, Field(ge=1, le=MOST_STEPS)] | None = Field(
+        default=None,
+        description="Follow each policy for this many steps. By default for ever, or, in a log with an "
+        "outcome, for as long as its longest episode.",
+    )
+    curve: bool = Field(default=True, description="With a horizon, also give the value up to each step.")
     estimators: tuple[EstimatorName, ...] = Field(
         default=("lure", "drl"), min_length=1, description="Which to run."
     )

@@ -66,7 +66,7 @@ class EvaluationTask:
             question,
             settings,
             n_types,
-            Estimand(question.gamma, given),
+            Estimand(0.9 if question.gamma is None else question.gamma, given),
             rules,
             tuple(readings(log, question, settings, pilot)) if pilot else (),
             UserLearners.make(settings, question),

@@ -99,7 +99,7 @@ def summarise(
         convergence=convergence,
         folds=em_folds,
         types=types,
-        gamma=question.gamma,
+        gamma=task.estimand.gamma,
         level=question.level,
         higher_is_better=question.higher_is_better,
         route="proxy" if uses_proxies(log) or task.has_two_views else "next state",
