@@ -157,6 +157,9 @@ class StudyConfig(Question):
             and filled["model"].get("record", given.get("record")) == "exact"
         ):
             filled = WITH_EXACT_RECORD | filled
+        surrogate, hospital = filled["surrogate"], filled["hospital"]
+        if isinstance(surrogate, Mapping) and isinstance(hospital, Mapping):
+            filled["hospital"] = {"whole_stays": surrogate.get("outcome", "sofa") != "sofa", **hospital}
         for key, sections in INHERITED.items():
             for section in sections:
                 if isinstance(filled[section], Mapping):

@@ -1,3 +1,6 @@
+TRUTH_QUESTION = [f"question.{key}" for key in ("policies", "gamma", "horizon", "curve")]
+
+
 rule simulate:
     """Write the simulated hospital's raw tables, in MIMIC-III's format."""
     input:
@@ -20,7 +23,7 @@ rule simulate:
 rule truth:
     """Roll the policies out in the simulator. Only the report reads the result."""
     input:
-        study.plan("truth", "hospital", "truth", "cohort", "surrogate", "question.policies", "question.gamma"),
+        study.plan("truth", "hospital", "truth", "cohort", "surrogate", *TRUTH_QUESTION),
     output:
         study.receipt("truth"),
         "<results>/truth.json",

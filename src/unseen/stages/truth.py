@@ -14,6 +14,8 @@ def run(job: Job) -> None:
         HospitalSettings(**settings["hospital"]),
         [parse_policy(name, spec) for name, spec in question["policies"]],
         question["gamma"],
+        horizon=question["horizon"],
+        curve=question["curve"],
         cohort=CohortSettings(**settings["cohort"]),
         surrogate=SurrogateSettings(**settings["surrogate"]),
         rollouts=RolloutSettings(**settings["truth"]),
@@ -22,5 +24,5 @@ def run(job: Job) -> None:
     write_json(
         {str(name): cells for name, cells in columns.items()}, job.output("truth.json", shareable=True)
     )
-    for row in truth[truth["type"].isna()].to_dict("records"):
+    for row in truth[truth.reindex(columns=["type", "step"]).isna().all(axis=1)].to_dict("records"):
         job.metrics[f"truth/{row['policy']}"] = row["value"]

@@ -59,6 +59,18 @@ def test_every_file_format_gives_the_same_steps(extraction):
     pd.testing.assert_frame_equal(zipped.steps, extraction.steps)
 
 
+def test_whole_stays_add_later_deaths_and_leave_the_charted_hours_alone(extraction):
+    hospital = HOSPITAL.model_copy(update={"whole_stays": True})
+    whole, stays = extract_hospital(hospital), simulate_stays(hospital).stays.set_index("icustay_id")
+    short, long = (build_transitions(found.steps, SurrogateSettings()) for found in (extraction, whole))
+    pd.testing.assert_frame_equal(long.state, short.state)
+    for name in ("action", "reward", "terminal", "terminal_reward"):
+        np.testing.assert_array_equal(getattr(long, name), getattr(short, name), err_msg=name)
+    died = whole.cohort.set_index("icustay_id")["died_in_hospital"]
+    assert died.tolist() == stays["died"][died.index].tolist()
+    assert died.sum() > 1.5 * extraction.cohort["died_in_hospital"].sum()
+
+
 def test_the_seed_alone_decides_the_bytes(tmp_path):
     def written(folder, seed):
         paths = write_tables(

@@ -124,6 +124,11 @@ def usual_care(values: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(0.2 - 0.5 * severity(values) - 0.2 * (sofa(values) - 3))))
 
 
+def seen_by_clinicians() -> tuple[str, ...]:
+    """The values on which `usual_care` depends. SOFA's are among them, and the type is not."""
+    return tuple(name for name, variable in VARIABLES.items() if variable.severity)
+
+
 def expected_next(values: Floats, types: Ints, bolus: Flags) -> Floats:
     return np.asarray(_MEAN + (values - _MEAN) @ _CARRY_OVER.T + (bolus - 0.5)[:, None] * _RESPONSE[types])
 

@@ -29,6 +29,11 @@ class HospitalSettings(BaseModel):
     proxy_share: float = Field(
         default=0.85, ge=0, le=1, description="Share of windows in which central venous pressure is measured."
     )
+    whole_stays: bool = Field(
+        default=False,
+        description="Go on with usual care, uncharted, after the 48 charted hours, until each patient dies "
+        "or leaves. Otherwise all who are still there survive. By default true when the outcome is a death.",
+    )
     table_format: Literal["parquet", "csv", "csv.gz"] = Field(
         default="parquet", description="File format of the raw tables."
     )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unseen.worlds.hospital.physiology import STEP_HOURS
 from unseen.worlds.hospital.settings import HospitalSettings
-from unseen.worlds.hospital.ward import Ward, usual_course
+from unseen.worlds.hospital.ward import Ward, usual_course, usual_ends
 
 N_DECISIONS = 12
 STEP_MINUTES = 60 * STEP_HOURS
@@ -67,6 +67,11 @@ def simulate_stays(hospital: HospitalSettings) -> Stays:
             "died": last["died"].to_numpy(),
         }
     )
+    if hospital.whole_stays:  # drawn last, so that the charted hours are the same either way
+        going_on = ~ended & (exclusion == "")
+        hours, died = usual_ends(ward, going_on)
+        stays["outtime"] = stays["outtime"].mask(going_on, onset + minutes(60 * hours))
+        stays["died"] |= died
     shared = stays[["subject_id", "hadm_id", "icustay_id", "metavision", "exclusion"]].iloc[patient]
     course = pd.concat([shared.reset_index(drop=True), course], axis=1)
     course["time"] = onset[patient] + minutes(course["step"] * STEP_MINUTES)

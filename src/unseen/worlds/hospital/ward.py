@@ -15,6 +15,8 @@ from unseen.worlds.hospital.settings import HospitalSettings
 MAINTENANCE_ML = np.array([0.0, 40.0, 100.0])
 BOLUS_ML = np.array([600.0, 800.0, 1000.0])
 STEPS_A_DAY = 24 // STEP_HOURS
+LEAVING_HOURS = np.arange(1, STEP_HOURS)
+"""How far into its last window a stay may end, equally likely."""
 
 
 @dataclass(frozen=True)
@@ -93,15 +95,34 @@ def usual_course(ward: Ward, n_steps: int) -> pd.DataFrame:
         frame = ward.states().assign(patient=np.arange(len(present)), step=step, type=ward.types)
         frame = frame.assign(decision=step < n_steps, bolus=False, died=False, discharged=False)
         if step < n_steps:
-            window = ward.advance(physiology.usual_care(ward.values))
-            luck = ward.rng.random(len(present))
+            window, died, discharged = _usual_step(ward)
             frame = frame.assign(
                 bolus=window.bolus,
                 fluid_ml=window.fluid_ml,
                 window_cvp=window.cvp,
-                died=luck < window.death_chance,
-                discharged=luck > 1 - window.discharge_chance,
+                died=died,
+                discharged=discharged,
             )
         rows.append(frame[present])
         present &= ~(frame["died"] | frame["discharged"]).to_numpy()
     return pd.concat(rows).sort_values(["patient", "step"], ignore_index=True)
+
+
+def usual_ends(ward: Ward, present: Flags) -> tuple[Ints, Flags]:
+    """Usual care until all who are ``present`` have left: the hour from time zero, and whether by death."""
+    hours, dead = np.zeros(len(present), dtype=np.intp), np.zeros(len(present), dtype=bool)
+    while present.any():
+        start = ward.step * STEP_HOURS
+        _, died, discharged = _usual_step(ward)
+        leaving = present & (died | discharged)
+        hours[leaving] = start + ward.rng.choice(LEAVING_HOURS, leaving.sum())
+        dead |= present & died
+        present = present & ~leaving
+    return hours, dead
+
+
+def _usual_step(ward: Ward) -> tuple[Window, Flags, Flags]:
+    """The window, who died in it, and who was discharged."""
+    window = ward.advance(physiology.usual_care(ward.values))
+    luck = ward.rng.random(len(ward.age))
+    return window, luck < window.death_chance, luck > 1 - window.discharge_chance
