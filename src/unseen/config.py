@@ -23,6 +23,7 @@ from unseen.evaluation.settings import (
 )
 from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
+from unseen.report.settings import ReportSettings
 from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
 from unseen.sources.persuasion.settings import PersuasionSettings
 from unseen.sources.table.settings import ColumnSettings, TableSettings
@@ -144,6 +145,7 @@ class StudyConfig(Question):
     model: ModelSettings = Field(description="EM over hidden actions and types.")
     sensitivity: SensitivitySettings = Field(description="The assumed error rates of the sensitivity map.")
     rehearsal: RehearsalSettings = Field(description="What the rehearsal plants on the log's own states.")
+    report: ReportSettings = Field(description="The page's title and names. A change reruns only the report.")
 
     @model_validator(mode="before")
     @classmethod
@@ -199,6 +201,7 @@ class StudyConfig(Question):
                 "gamma is 1, but should be less than 1. For a sum with no discount, set horizon."
             )
         self._check_estimators()
+        self._check_report()
         if self.source in SEPSIS_SOURCES:
             self._check_sepsis()
         if self.source == "table":
@@ -224,6 +227,18 @@ class StudyConfig(Question):
             raise ValueError(
                 "the estimator 'corrected' needs error_rates or a validated sample, or else a second record "
                 "or a proxy. Give one."
+            )
+
+    def _check_report(self) -> None:
+        names = self.report
+        if self.source in SEPSIS_SOURCES and (names.treatment_unit or names.step_length):
+            raise ValueError(
+                "report.treatment_unit and report.step_length are for a table. The sepsis study's actions "
+                "are in ml, and its step is cohort.step_hours."
+            )
+        if self.source == "persuasion" and (others := names.model_fields_set - {"title"}):
+            raise ValueError(
+                f"source 'persuasion' takes report.title, and no report.{min(others)}. Remove it."
             )
 
     def _check_table(self) -> None:

@@ -50,8 +50,18 @@ class StudyDescription:
 
     title: str
     question: str
+    """The report words the title and the question itself where they are empty."""
     outcome: str
-    """The reward as a short noun phrase that reads well inside a sentence, such as "symptom score"."""
+    """The reward as a short noun phrase that reads well inside a sentence, such as "symptom score".
+    For a risk, the event, such as "death"."""
+    outcome_is_column: bool = field(default=False, kw_only=True)
+    """Whether ``outcome`` is merely a column's name, which need not be a noun."""
+    outcome_unit: str = field(default="", kw_only=True)
+    treatment: str = field(default="", kw_only=True)
+    """What the policies decide on, as in "each policy for insulin"."""
+    step_length: float | None = field(default=None, kw_only=True)
+    time_unit: str = field(default="", kw_only=True)
+    """That of ``step_length``. Singular; the plural adds an s."""
     lower_is_better: bool = False
     simulated: bool = False
     subject_noun: str = "subject"

@@ -26,6 +26,7 @@ def write_persuasion_report(
     provenance: Provenance,
     path: StrPath,
     assets: StrPath | None = None,
+    title: str = "",
 ) -> None:
     """Write the page to ``path``, and its ``figures/*.svg`` and ``tables/*.csv`` under ``assets``."""
     verdict = findings.contrasts["verdict"].iloc[-1]
@@ -46,7 +47,8 @@ def write_persuasion_report(
             provenance_section(provenance, "users"),
         ],
         folder=Path(__file__).parent / "templates",
-        study=SimpleNamespace(description=SimpleNamespace(title=TITLE, simulated=False)),
+        study=SimpleNamespace(description=SimpleNamespace(simulated=False)),
+        title=title or TITLE,
         size=[count(findings.counts[f"{noun}s"], noun) for noun in ("dialogue", "persuadee", "exchange")],
         headline=headline(findings),
         verdict=verdict,

@@ -12,6 +12,8 @@ from unseen.transitions import Transitions
 MIN_GROUP = 11
 """The fewest subjects that a statistic may describe."""
 WITHHELD = "withheld"
+MOST_END_VALUES = 3
+"""As many as a sentence can list."""
 
 
 def shown_groups(sizes: Ints, least: int = MIN_GROUP) -> Flags:
@@ -28,8 +30,12 @@ def shown_groups(sizes: Ints, least: int = MIN_GROUP) -> Flags:
 
 def shown_bands(log: Transitions, steps: "pd.Series[int]") -> Flags:
     """For groups known only by their steps, which must be more than a few subjects alone could give."""
-    longest = np.sort(np.bincount(log.subject))[::-1][: MIN_GROUP - 1]
-    return shown_groups(steps.to_numpy(), int(longest.sum()) + 1)
+    return shown_groups(steps.to_numpy(), least_count(log.subject))
+
+
+def least_count(subjects: Ints) -> int:
+    """Of rows or episodes, given each one's subject: more than a few subjects alone could give."""
+    return int(np.sort(np.bincount(subjects))[::-1][: MIN_GROUP - 1].sum()) + 1
 
 
 def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:
@@ -60,6 +66,14 @@ def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:
         yield str(levels[int(code)]), share(codes == code)
     if not shown.all():
         yield "other levels", share(~shown[codes])
+
+
+def end_values(log: Transitions) -> list[float]:
+    """What a step is worth after an end. Empty if the values are many, or one is that of a few subjects."""
+    codes, values = pd.factorize(log.terminal_reward[log.terminal], sort=True)
+    sizes = _subjects_per_group(codes, log.subject[log.terminal], len(values))
+    is_plain = len(values) == 1 or (len(values) <= MOST_END_VALUES and sizes.min() >= MIN_GROUP)
+    return list(values) if is_plain else []
 
 
 def types_of(log: Transitions, table: pd.DataFrame) -> Ints:

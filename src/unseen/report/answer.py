@@ -10,16 +10,19 @@ from unseen.report.collect import what_to_collect
 from unseen.report.comparisons import (
     Ranking,
     Row,
+    after_an_end,
     against_each,
     believable,
     clear,
     difference,
+    ends,
     favours_policy,
     leading_estimator,
     main_advice,
     main_reason,
     named,
     rows_of,
+    usual_care,
 )
 from unseen.report.study import Study
 from unseen.report.suppositions import (
@@ -113,7 +116,11 @@ def _without_correction(study: Study, failed: Answer) -> Answer:
     if supposed.best is None:  # so knowing the record better would not help
         hopeless = f"Taking the record as exact gives no answer either. {_reason(supposed)}"
         return replace(failed, details=(*failed.details, hopeless, _usual_care(study)))
-    lines = [*supposed.figures(study, []), *_room_for_error(study, supposed), _usual_care(study)]
+    lines = [
+        *supposed.figures(study, []),
+        *_room_for_error(study, supposed),
+        _usual_care(study, is_averaged=True),
+    ]
     return replace(
         failed,
         headline=f"If the record is exact, {supposed.headline(study)}",
@@ -133,13 +140,17 @@ def _room_for_error(study: Study, supposed: Ranking) -> list[str]:
     return [f"Room for error: {tipping_sentence(study, min(pairs, key=least_rate))}"] if pairs else []
 
 
-def _usual_care(study: Study) -> str:
-    row = study.evaluation.usual_care.iloc[0]
-    value = study.scale.interval(row["value"], row["lower"], row["upper"])
+def _usual_care(study: Study, is_averaged: bool = False) -> str:
+    numbers = ends(usual_care(study))
+    value = study.scale.interval(*numbers)
     if study.log.n_subjects < FEW_SUBJECTS:
         return f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."
     whatever = "" if study.exact else ", whether or not the record is right"
-    return f"Usual care gave a {study.value_name} of {value}{whatever}."
+    text = f"Usual care gave {study.a_value_of(value)}{whatever}."
+    if study.terms.is_sum and not is_averaged:
+        average = study.in_unit(study.per_step(*numbers))
+        text += f" Its {study.terms.average} per step is {average}.{after_an_end(study)}"
+    return text
 
 
 def _on_the_map(study: Study) -> list[str]:

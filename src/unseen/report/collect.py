@@ -55,13 +55,15 @@ def what_to_collect(study: Study, contrasts: list[Row]) -> str:
 
 
 def _validate(study: Study, contrasts: list[Row]) -> list[str]:
-    log, done = study.log, study.evaluation.counts["validated"]
+    log, done = study.steps, study.evaluation.counts["validated"]
     shares = np.bincount(log.action.astype(int), minlength=log.n_actions) / len(log)
     z = max((abs(row["difference"]) / row["se"] for row in contrasts if row["se"] > 0), default=0.0)
     wanted = min(_rounded_up(rows_to_validate(shares, z)), len(log))
     if done >= wanted:
         return []
-    steps = f"all {wanted:,} steps" if wanted == len(log) else f"about {wanted:,} random steps"
+    steps = (
+        f"all {wanted:,}" if wanted == len(log) else f"about {wanted:,} random"
+    ) + f" {study.terms.step}s"
     return [f"Check {steps} against the truth{f' ({done:,} are checked so far)' if done else ''}."]
 
 

@@ -8,12 +8,15 @@ import pandas as pd
 
 from unseen.evaluation.results import USUAL_CARE, VERDICTS
 from unseen.evaluation.settings import NAIVE
+from unseen.report.aggregates import end_values
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, listed, plain, quoted
+from unseen.report.wording import Scale, capitalised, figure, listed, plain, quoted
 
 Row = dict[Any, Any]
 MOST_DETAILS = 3
 """Contrasts on the first screen. The tables have the rest."""
+RATIO_DECIMALS = 2
+"""As journals print a risk ratio."""
 
 
 def believable(row: Row) -> bool:
@@ -87,26 +90,65 @@ class Ranking:
         if not self.against:
             if self.refused:
                 return f"only {name} can be estimated, so the policies are not ranked."
-            return f"{hedge}{name} gives a {study.value_name} of {study.scale.number(self.best['value'])}."
+            return f"{hedge}{name} gives {study.a_value_of(study.scale.number(self.best['value']))}."
         if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
             rivals = listed(map(quoted, tied), 4)
             return f"no policy is clearly best. {name} cannot be told apart from {rivals}."
         among = "the policies that can be estimated" if self.refused else "the policies compared"
         most = "lowest" if study.description.lower_is_better else "highest"
-        return f"{hedge}{name} gives the {most} {study.description.outcome} of {among}."
+        return f"{hedge}{name} gives the {most} {study.terms.judged_by}{study.terms.when} of {among}."
 
     def figures(self, study: Study, versus_usual_care: list[Row]) -> list[str]:
         """The best policy's value and its contrasts, a sentence each."""
         assert self.best is not None
         name = self.best["policy"]
         usual = [row for row in versus_usual_care if row["policy"] == name and believable(row)]
-        value = study.scale.interval(self.best["value"], self.best["lower"], self.best["upper"])
-        lines = [f"{quoted(name)} gives a {study.value_name} of {value}."]
+        value = study.scale.interval(*ends(self.best))
+        lines = [f"{quoted(name)} gives {study.a_value_of(value)}."]
+        if study.terms.is_sum:
+            lines.append(_per_step(study, self.best))
+        elif usual:
+            lines.append(f"Usual care gave {study.in_unit(study.scale.interval(*ends(usual_care(study))))}.")
         for row in [*self.against[:MOST_DETAILS], *usual]:
             lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
         if self.refused:
             lines.append(f"Not ranked, because a check failed: {listed(map(quoted, self.refused))}.")
         return lines
+
+
+def _per_step(study: Study, row: Row) -> str:
+    own, usual = (study.in_unit(study.per_step(*ends(part))) for part in (row, usual_care(study)))
+    return (
+        f"Per step, that is {'a' if study.terms.is_discounted else 'an'} {study.terms.average} of {own}, "
+        f"against {usual} under usual care.{after_an_end(study)}"
+    )
+
+
+def after_an_end(study: Study) -> str:
+    """An average per step is not one among those still there. With its leading space; empty without ends."""
+    if not study.log.terminal.any():
+        return ""
+    worth = listed(map(figure, end_values(study.log))).replace(" and ", " or ")
+    whole = study.description.episode_noun
+    return (
+        f" Steps after the {whole} has ended count {f'as {worth}' if worth else 'too, at their set value'}."
+    )
+
+
+def usual_care(study: Study) -> Row:
+    return {**study.evaluation.usual_care.to_dict("records")[0], "policy": USUAL_CARE}
+
+
+def ends(row: Row) -> tuple[float, float, float]:
+    """An estimate or a difference, and its interval."""
+    return float(row["difference" if "versus" in row else "value"]), row["lower"], row["upper"]
+
+
+def ratio(contrast: Row) -> str:
+    """The risk ratio with its interval. Empty if there is none."""
+    if not math.isfinite(contrast.get("ratio", math.nan)):
+        return ""
+    return Scale(RATIO_DECIMALS).interval(contrast["ratio"], contrast["ratio_lower"], contrast["ratio_upper"])
 
 
 def named(policy: str) -> str:
@@ -115,10 +157,17 @@ def named(policy: str) -> str:
 
 def difference(study: Study, contrast: Row) -> str:
     """A contrast with its interval, and what it amounts to."""
-    numbers = study.scale.interval(contrast["difference"], contrast["lower"], contrast["upper"], signed=True)
+    numbers = amount(study, contrast)
+    if study.terms.is_risk and ratio(contrast):
+        numbers = f"risk difference {numbers}, risk ratio {ratio(contrast)}"
     if not clear(contrast):
         return f"{numbers}, no clear difference"
     return f"{numbers}, {'better' if favours_policy(study, contrast) else 'worse'}"
+
+
+def amount(study: Study, contrast: Row) -> str:
+    """A difference with its interval and its unit."""
+    return f"{study.scale.interval(*ends(contrast), signed=True)} {study.terms.difference_unit}".rstrip()
 
 
 def rows_of(table: pd.DataFrame, estimator: str) -> list[Row]:
@@ -132,6 +181,9 @@ def turned(contrast: Row) -> Row:
         "lower": -contrast["upper"],
         "upper": -contrast["lower"],
     }
+    if "ratio" in contrast:
+        inverses = {"ratio": "ratio", "ratio_lower": "ratio_upper", "ratio_upper": "ratio_lower"}
+        numbers |= {new: 1 / contrast[old] if contrast[old] else math.inf for new, old in inverses.items()}
     return {**contrast, **numbers, "policy": contrast["versus"], "versus": contrast["policy"]}
 
 

@@ -9,12 +9,9 @@ from unseen.report.wording import listed, quoted
 
 def statuses(study: Study) -> list[tuple[str, str]]:
     """(label, worst status) for each check that binds the leading estimates of the user's policies."""
-    table, leading = study.evaluation.diagnostics, leading_estimator(study)
-    binds = table["estimators"].map(lambda names: leading in names.split(", ")).astype(bool)
+    table = study.checks_on(leading_estimator(study))
     found = []
-    for check, rows in table[binds & table["policy"].isin(["", *study.policies])].groupby(
-        "check", sort=False
-    ):
+    for check, rows in table[table["policy"].isin(["", *study.policies])].groupby("check", sort=False):
         worst = max(rows["status"], key=VERDICTS.index)
         policies = list(rows.loc[rows["status"] == worst, "policy"].unique())
         some = "" if "" in policies or len(policies) == len(study.policies) else f" for {listed(policies, 2)}"

@@ -10,7 +10,19 @@ from unseen.report import glance
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Section, Table
 from unseen.report.figures.canvas import inline
-from unseen.report.sections import checks, design, models, provenance, record, results, robustness, types
+from unseen.report.follow_up import LOST
+from unseen.report.remedy import overlap_remedy
+from unseen.report.sections import (
+    checks,
+    design,
+    models,
+    over_time,
+    provenance,
+    record,
+    results,
+    robustness,
+    types,
+)
 from unseen.report.study import Study
 from unseen.report.wording import count
 from unseen.storage import StrPath, atomic, write_csv
@@ -18,6 +30,7 @@ from unseen.storage import StrPath, atomic, write_csv
 SECTIONS = (
     design.protocol,
     design.cohort,
+    over_time.follow_up,
     results.results,
     results.better_record,
     types.types,
@@ -34,19 +47,24 @@ SECTIONS = (
 def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> None:
     """Write the page to ``path``, and its ``figures/*.svg`` and ``tables/*.csv`` under ``assets``."""
     counts, description = study.evaluation.counts, study.description
-    size = [count(counts["subjects"], description.subject_noun), count(counts["transitions"], "step")]
+    size = [count(counts["subjects"], description.subject_noun)]
     if counts["episodes"] != counts["subjects"]:
-        size.insert(1, count(counts["episodes"], description.episode_noun))
+        size.append(count(counts["episodes"], description.episode_noun))
+    if not study.terms.is_one_decision:
+        size.append(count(counts["transitions"], "step"))
     found = answer(study)
     render(
         "page.html",
         path,
         assets,
-        results.first_figure(study, conditional=found.if_exact is not None),
+        results.first_figure(study),
         [section for build in SECTIONS if (section := build(study))],
         study=study,
-        size=size,
+        title=study.terms.title,
+        size=size + over_time.follow_up_facts(study),
+        has_losses=study.follow_up is not None and study.follow_up.totals[LOST] != 0,
         answer=found,
+        remedy=overlap_remedy(study, is_conditional=found.if_exact is not None),
         statuses=glance.statuses(study),
         pointers=glance.pointers(study),
     )

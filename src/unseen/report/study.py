@@ -10,11 +10,14 @@ import pandas as pd
 from unseen.arrays import Ints
 from unseen.description import StudyDescription
 from unseen.errors import InputError
+from unseen.evaluation.followed import follow
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.policy import parse_policy
-from unseen.report.aggregates import shown_groups, types_of
-from unseen.report.wording import ESTIMATOR_NAMES, Scale, percent
+from unseen.report.aggregates import least_count, shown_groups, types_of
+from unseen.report.follow_up import FollowUp
+from unseen.report.terms import Terms
+from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, percent
 from unseen.transitions import Transitions
 
 
@@ -39,7 +42,8 @@ class Study:
     types: pd.DataFrame | None = None
     """The encoder's ``subject, type``. The page shows the joint model's types, and how far these agree."""
     truth: pd.DataFrame | None = None
-    """A simulator's ``policy, value, se``. Rows with a ``type`` hold the values within that type."""
+    """A simulator's ``policy, value, se``. Rows with a ``type`` hold the values within that type, and rows
+    with a ``step`` the value up to and including that step."""
     provenance: Provenance = field(default_factory=Provenance)
     sensitivity: Sensitivity | None = None
     rehearsal: Rehearsal | None = None
@@ -54,11 +58,38 @@ class Study:
             )
 
     @cached_property
+    def terms(self) -> Terms:
+        log = self.log
+        has_rewards = log.reward is not None and bool(log.reward.any())
+        return Terms(self.description, self.evaluation, has_rewards, has_later_steps=log.horizon != 1)
+
+    @cached_property
+    def steps(self) -> Transitions:
+        """The rows that the estimators used. Under a horizon, some are rows that ``log`` calls incomplete."""
+        return follow(self.log, self.evaluation.horizon)
+
+    @cached_property
+    def follow_up(self) -> FollowUp | None:
+        if (table := self.evaluation.follow_up).empty:
+            return None
+        is_timed = not (self.evaluation.has_outcome or self.terms.is_one_decision)
+        least = least_count(self.log.initial_subject)
+        return FollowUp.of(table, least, is_risk=self.terms.is_risk, is_timed=is_timed)
+
+    @cached_property
     def scale(self) -> Scale:
         """One precision for every value and difference on the page."""
-        return Scale.for_errors(
-            pd.concat([self.evaluation.estimates["se"], self.evaluation.usual_care["se"]])
-        )
+        return (RiskScale if self.terms.is_risk else Scale).for_errors(self._errors)
+
+    def per_step(self, value: float, lower: float, upper: float, *, signed: bool = False) -> str:
+        """A sum and its interval as an average, on the outcome's own scale."""
+        weight = self.evaluation.total_weight
+        scale = Scale.for_errors(self._errors / weight)
+        return scale.interval(value / weight, lower / weight, upper / weight, signed=signed)
+
+    @property
+    def _errors(self) -> "pd.Series[float]":
+        return pd.concat([self.evaluation.estimates["se"], self.evaluation.usual_care["se"]])
 
     @cached_property
     def policies(self) -> list[str]:
@@ -77,13 +108,22 @@ class Study:
         """
         if self.truth is None or self.truth.empty:
             return {}
-        table = self.truth.reindex(columns=["policy", "type", "value", "se"])
+        table = self.truth.reindex(columns=["policy", "type", "step", "value", "se"])
+        table = table[table["step"].isna()]
         if table["type"].nunique() != self.evaluation.types.n_types:
             table = table[table["type"].isna()]
         return {
             (row["policy"], None if pd.isna(row["type"]) else int(row["type"])): (row["value"], row["se"])
             for row in table.to_dict("records")
         }
+
+    @cached_property
+    def true_curves(self) -> dict[tuple[str, int], float]:
+        """(policy, step) to the true value up to and including that step."""
+        if self.truth is None or "step" not in self.truth:
+            return {}
+        rows = self.truth.dropna(subset="step").to_dict("records")
+        return {(row["policy"], int(row["step"])): row["value"] for row in rows}
 
     @cached_property
     def shown_types(self) -> Ints:
@@ -105,8 +145,8 @@ class Study:
         return f"{self.description.subject_noun}s"
 
     @property
-    def value_name(self) -> str:
-        return f"{'discounted' if self.evaluation.gamma else 'mean'} {self.description.outcome}"
+    def value_heading(self) -> str:
+        return "Risk" if self.terms.is_risk else "Value"
 
     @property
     def direction(self) -> str:
@@ -115,6 +155,19 @@ class Study:
     @property
     def interval_name(self) -> str:
         return f"{percent(self.evaluation.level, exact=True)} CI"
+
+    def in_unit(self, numbers: str) -> str:
+        """A written value, with the outcome's unit. A risk carries its own."""
+        return numbers if self.terms.is_risk else f"{numbers} {self.terms.unit}".rstrip()
+
+    def a_value_of(self, numbers: str) -> str:
+        """As in "gives a total score of 12 points over 6 steps"."""
+        return f"a {self.terms.value} of {self.in_unit(numbers)}{self.terms.when}"
+
+    def checks_on(self, estimator: str | None) -> pd.DataFrame:
+        """The diagnostics that bind it."""
+        table = self.evaluation.diagnostics
+        return table[table["estimators"].map(lambda names: estimator in names.split(", ")).astype(bool)]
 
     def estimator_name(self, estimator: str) -> str:
         if estimator == "posterior" and self.evaluation.types.n_types > 1:

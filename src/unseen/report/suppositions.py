@@ -5,7 +5,7 @@ from dataclasses import fields
 from itertools import takewhile
 
 from unseen.evaluation.tipping import TippingPoint
-from unseen.report.comparisons import Ranking, Row, both_ways, clear
+from unseen.report.comparisons import Ranking, Row, amount, both_ways, clear
 from unseen.report.study import Study
 from unseen.report.wording import quoted
 
@@ -42,11 +42,15 @@ def tipping_sentence(study: Study, pair: Row) -> str:
             + " The validated rows show that the record is not exact."
             * point.is_not_exact
         )
-    first = quoted(study.actions[0])
+    first, steps = quoted(study.actions[0]), f"{study.terms.step}s"
     if study.log.actions_ordered:
-        return point.sentence(missed=f"{study.description.treatment_noun}s go unrecorded")
+        untreated = f"{study.description.episode_noun}s" if study.terms.is_one_decision else steps
+        return point.sentence(
+            f"{study.description.treatment_noun}s go unrecorded",
+            f"untreated {untreated} are recorded as treated",
+        )
     return point.sentence(
-        f"the other actions are recorded as {first}", f"{first} steps are recorded otherwise"
+        f"the other actions are recorded as {first}", f"{first} {steps} are recorded otherwise"
     )
 
 
@@ -86,7 +90,7 @@ def if_correlated(study: Study, contrast: Row) -> str:
         return f"The conclusion is not confirmed at a correlation of only {lost:g}."
     last = standing[-1]
     limit = ", the most that the records allow" if lost is None and len(possible) < len(rows) else ""
-    moved = study.scale.interval(last["difference"], last["lower"], last["upper"], signed=True)
+    moved = amount(study, last)
     return (
         f"The conclusion stands up to a correlation of {last['correlation']:g}{limit}, where "
         f"{quoted(pair[0])} minus {quoted(pair[1])} is {moved}."

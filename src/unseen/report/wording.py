@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import ClassVar, Self
 
 MISSING = "n/a"
 
@@ -52,11 +53,13 @@ class Scale:
     """A number of decimals that suits the standard errors."""
 
     decimals: int = 2
+    factor: ClassVar[float] = 1.0
+    """From a value to what is written or drawn."""
 
     @classmethod
-    def for_errors(cls, errors: Iterable[float]) -> "Scale":
+    def for_errors(cls, errors: Iterable[float]) -> Self:
         """Two significant digits of a typical margin of error. Wild errors do not count."""
-        usable = sorted(error for error in errors if 0 < error < math.inf)
+        usable = sorted(cls.factor * error for error in errors if 0 < error < math.inf)
         if not usable:
             return cls()
         return cls(max(0, 1 - math.floor(math.log10(2 * usable[(len(usable) - 1) // 4]))))
@@ -77,6 +80,29 @@ class Scale:
         if not math.isfinite(value):
             return "no estimate"
         return f"{self.number(value, signed=signed)} ({self.number(lower)} to {self.number(upper)})"
+
+
+@dataclass(frozen=True)
+class RiskScale(Scale):
+    """A risk is a percentage. A ``signed`` number is a difference, in percentage points."""
+
+    decimals: int = 1
+    factor: ClassVar[float] = 100.0
+
+    def number(self, value: float, *, signed: bool = False) -> str:
+        text = Scale(self.decimals).number(self.factor * value, signed=signed)
+        return text + "%" * (math.isfinite(value) and not signed)
+
+    def interval(self, value: float, lower: float, upper: float, *, signed: bool = False) -> str:
+        if not signed:
+            return super().interval(value, lower, upper)
+        points = (self.factor * number for number in (value, lower, upper))
+        return Scale(self.decimals).interval(*points, signed=True)
+
+
+def with_unit(label: str, unit: str) -> str:
+    """For a heading or an axis."""
+    return f"{label} ({unit})" if unit else label
 
 
 def figure(value: float) -> str:

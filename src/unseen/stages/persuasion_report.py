@@ -17,4 +17,5 @@ def run(job: Job) -> None:
         provenance(job.settings, receipts),
         job.output("report.html", shareable=True),
         job.output("report", shareable=True),
+        job.settings["report"]["title"],
     )

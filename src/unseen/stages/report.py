@@ -8,7 +8,9 @@ from pydantic import TypeAdapter
 
 from unseen.description import StudyDescription
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
+from unseen.report.naming import renamed
 from unseen.report.page import write_report
+from unseen.report.settings import ReportSettings
 from unseen.report.study import Study
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
@@ -23,6 +25,8 @@ T = TypeVar("T")
 def run(job: Job) -> None:
     receipts = [Receipt.read(path) for path in job.inputs if path.parent.name == "receipts"]
     description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
+    log = read_log(job)
+    description = renamed(description, ReportSettings(**job.settings["report"]), log.action_labels)
     notes = [receipt.labels["note"] for receipt in receipts if "note" in receipt.labels]
     truth = job.optional_input("truth.json")
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
@@ -30,7 +34,7 @@ def run(job: Job) -> None:
     settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
     study = Study(
         description=replace(description, notes=(*description.notes, *notes)),
-        log=read_log(job),
+        log=log,
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
         question=read_question(job.settings),
         types=read_table(job.input("encoder_types.parquet")),

@@ -27,7 +27,7 @@ def convergence(paths: pd.DataFrame) -> Figure:
 
 
 @as_svg
-def weights(overlap: pd.DataFrame) -> Figure:
+def weights(overlap: pd.DataFrame, step: str = "step") -> Figure:
     """Quantiles of the weights, one row per policy. The axis is linear up to 1 and logarithmic beyond."""
     figure = canvas(0.95 + 0.28 * len(overlap))
     axes = figure.subplots()
@@ -42,7 +42,7 @@ def weights(overlap: pd.DataFrame) -> Figure:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_yticks(rows, [short(name, 26) for name in overlap["policy"]])
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Weight of a logged step")
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Weight of a logged {step}")
     axes.grid(axis="x")
     figure.legend(loc="outside lower center", ncols=4)
     return figure

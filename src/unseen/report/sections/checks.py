@@ -102,13 +102,13 @@ def overlap(study: Study) -> Section | None:
     if table.empty:
         return None
     table = table.sort_values("policy", key=lambda s: s.map(list(s.unique()).index), kind="stable")
-    leading = leading_estimator(study)
+    leading, steps = leading_estimator(study), f"{study.terms.step}s"
     drawn = leading if leading in set(table["estimator"]) else table["estimator"].iloc[0]
     columns = [
         words("Policy", once(table["policy"])),
         words("Estimator", map(study.estimator_name, table["estimator"])),
         numbers(
-            "Effective steps",
+            f"Effective {steps}",
             (
                 f"{figure(n.round())} ({percent(s)})"
                 for n, s in table[["effective_size", "effective_share"]].to_numpy()
@@ -121,14 +121,14 @@ def overlap(study: Study) -> Section | None:
         numbers("Rarely taken", map(percent, table["unsupported_share"])),
     ]
     text = (
-        "A policy is evaluated by reweighting logged steps towards those that it would have taken. Where "
-        "usual care seldom did the same, a few steps carry the estimate and the effective sample is small. "
-        "“Rarely taken” is the share of the policy's choices that the log hardly supports."
+        f"A policy is evaluated by reweighting logged {steps} towards those that it would have taken. Where "
+        f"usual care seldom did the same, a few {steps} carry the estimate and the effective sample is "
+        "small. “Rarely taken” is the share of the policy's choices that the log hardly supports."
     )
     caption = f"Spread of the weights behind the {study.estimator_name(str(drawn))} estimates."
     blocks: list[Block] = [
         Paragraph(text),
-        Figure("weights", caption, charts.weights(table[table["estimator"] == drawn])),
+        Figure("weights", caption, charts.weights(table[table["estimator"] == drawn], study.terms.step)),
         Table("overlap", "Effective sample sizes and weights.", columns, table),
     ]
     return Section("overlap", "Overlap and weights", blocks)

@@ -5,13 +5,13 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.settings import NAIVE
 from unseen.policy import parse_policy
 from unseen.report.aggregates import MIN_GROUP, WITHHELD, baseline
 from unseen.report.blocks import Block, Bullets, Heading, Paragraph, Section, Table, numbers, words
 from unseen.report.study import Study
 from unseen.report.wording import ESTIMATOR_MEANINGS, capitalised, count, listed, percent
+from unseen.transitions import REASONS
 
 LONG_TABLE = 40
 
@@ -22,9 +22,7 @@ def protocol(study: Study) -> Section:
     repeats = f", repeated over {counts['repeats']} random splits" if counts["repeats"] > 1 else ""
     state = [study.variable_name(column) for column in study.log.state.columns]
     own = {
-        "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
-        f"{Estimand(evaluation.gamma).total(1.0):.3g} steps. "
-        "The value is E Σ γᵗ Rₜ from time zero, not normalised.",
+        **_estimand(study),
         "State": "; ".join(state[:LONG_TABLE]) + (f"; {len(state):,} in all." if state[LONG_TABLE:] else "."),
         "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
         f"Intervals are clustered by {study.description.subject_noun}.{_traces(study)}",
@@ -36,7 +34,10 @@ def protocol(study: Study) -> Section:
     policies = study.question.policies
     strategies = [
         words("Policy", policies),
-        words("Action at each step", (strategy(study, n) for n in policies)),
+        words(
+            "Action" if study.terms.is_one_decision else "Action at each step",
+            (strategy(study, n) for n in policies),
+        ),
     ]
     blocks: list[Block] = [
         Table(
@@ -52,13 +53,27 @@ def protocol(study: Study) -> Section:
     return Section("protocol", "Protocol", blocks)
 
 
+def _estimand(study: Study) -> dict[str, str]:
+    evaluation, terms = study.evaluation, study.terms
+    if evaluation.horizon is None:
+        return {
+            "Discount": f"γ = {evaluation.gamma:g} per step, an effective horizon of "
+            f"{evaluation.total_weight:.3g} steps. The value is E Σ γᵗ Rₜ from time zero, not normalised."
+        }
+    is_cut = not evaluation.has_outcome and bool((study.log.step >= evaluation.horizon).any())
+    return {"Horizon": terms.following + " Later steps are not used." * is_cut, "Value": terms.definition}
+
+
 def _traces(study: Study) -> str:
     if study.exact:
         return ""
     traces = ["a second record"] if study.log.second_record is not None else []
     if study.log.proxies.shape[1]:
         traces.append(f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})")
-    return f" The true action is traced through {listed(traces) or 'the reward and the next state'}."
+    if not traces and study.terms.is_one_decision:
+        return ""
+    own = "the next state and the outcome" if not study.terms.has_rewards else "the reward and the next state"
+    return f" The true action is traced through {listed(traces) or own}."
 
 
 def _meaning(study: Study, estimator: str) -> str:
@@ -77,8 +92,8 @@ def strategy(study: Study, name: str) -> str:
 
 
 def cohort(study: Study) -> Section:
-    description, log = study.description, study.log
-    episodes = f"{description.episode_noun}s"
+    description, log = study.description, study.steps
+    episodes, rows = f"{description.episode_noun}s", f"{capitalised(study.terms.step)}s"
     blocks: list[Block] = []
     if steps := description.attrition:
         columns = [
@@ -88,33 +103,44 @@ def cohort(study: Study) -> Section:
         ]
         data = pd.DataFrame(map(asdict, steps))
         blocks.append(Table("attrition", f"Attrition: how many {episodes} each rule removed.", columns, data))
-    if left_out := {**log.left_out, **{row.reason: row.rows for row in description.left_out}}:
+    if left_out := _left_out(study):
         columns = [
             words("Reason", map(capitalised, left_out)),
             numbers("Rows", (f"{n:,}" for n in left_out.values())),
         ]
         data = pd.DataFrame(left_out.items(), columns=["reason", "rows"])
-        blocks.append(Table("left_out", "Rows that are not used as steps.", columns, data))
+        blocks.append(Table("left_out", f"Rows that are not used as {rows.lower()}.", columns, data))
 
     taken = np.bincount(log.action.astype(int), minlength=log.n_actions)
     facts = {
         capitalised(study.subjects): f"{log.n_subjects:,}",
         capitalised(episodes): f"{len(log.initial_state):,}",
-        "Steps": f"{len(log):,}",
+        rows: f"{len(log):,}",
         **{
-            f"Steps recorded as “{action}”": f"{n:,} ({percent(n / len(log))})"
+            f"{rows} recorded as “{action}”": f"{n:,} ({percent(n / len(log))})"
             for action, n in zip(study.actions, taken, strict=True)
         },
         **description.cohort,
     }
+    if study.evaluation.horizon and log.incomplete is not None and (blank := len(log.incomplete)):
+        is_few = len(np.unique(log.incomplete.subject)) < MIN_GROUP
+        facts[f"Further {rows.lower()}, with no recorded action"] = WITHHELD if is_few else f"{blank:,}"
     if checked := study.evaluation.counts["validated"]:
-        facts["Steps with a validated action"] = f"{checked:,} ({percent(checked / len(log))})"
+        facts[f"{rows} with a validated action"] = f"{checked:,} ({percent(checked / len(log))})"
     blocks.append(Table("cohort", "The cohort.", [words("Count", facts), numbers("Value", facts.values())]))
     blocks.append(table := _baseline(study))
     if any(cell.text == WITHHELD for cell in table.columns[1].cells):
         few = count(MIN_GROUP, description.subject_noun)
         blocks.append(Paragraph(f"A figure is withheld where it would describe fewer than {few}."))
     return Section("cohort", "Cohort", blocks)
+
+
+def _left_out(study: Study) -> dict[str, int]:
+    """Under a horizon, a row that makes no whole transition is still used for what it holds."""
+    rows = {**study.log.left_out, **{row.reason: row.rows for row in study.description.left_out}}
+    return {
+        reason: n for reason, n in rows.items() if study.evaluation.horizon is None or reason not in REASONS
+    }
 
 
 def _baseline(study: Study) -> Table:

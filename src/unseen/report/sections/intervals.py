@@ -7,10 +7,19 @@ import pandas as pd
 
 from unseen.evaluation.results import USUAL_CARE
 from unseen.report.blocks import Cell, Table, numbers, verdicts, words
-from unseen.report.comparisons import Row, believable, clear, favours_policy, leading_estimator
+from unseen.report.comparisons import (
+    Row,
+    believable,
+    clear,
+    ends,
+    favours_policy,
+    leading_estimator,
+    ratio,
+    usual_care,
+)
 from unseen.report.figures.forest import Group, Interval, forest
 from unseen.report.study import Study
-from unseen.report.wording import Scale, capitalised, type_name
+from unseen.report.wording import MISSING, capitalised, type_name
 
 MOST_GROUPS = 15
 """Beyond this many pairs of policies, a figure gives way to the table."""
@@ -21,7 +30,7 @@ def title(row: Row) -> str:
 
 
 def written(study: Study, row: Row) -> str:
-    return study.scale.interval(_point(row), row["lower"], row["upper"], signed="versus" in row)
+    return study.scale.interval(*ends(row), signed="versus" in row)
 
 
 def grouped(table: pd.DataFrame) -> list[list[Row]]:
@@ -53,7 +62,8 @@ def written_truth(study: Study, row: Row) -> Cell:
     if (truth := true_value(study, row)) is None:
         return Cell()
     value, error = truth
-    text = f"{study.scale.number(value, signed='versus' in row)} ± {Scale.for_errors([error]).number(error)}"
+    spread = study.scale.for_errors([error]).number(error).removesuffix("%")
+    text = f"{study.scale.number(value, signed='versus' in row)} ± {spread}"
     return Cell(text, "" if row["lower"] <= value <= row["upper"] else "outside the interval")
 
 
@@ -63,23 +73,23 @@ def interval_plot(study: Study, table: pd.DataFrame, by: str = "estimator", bold
     The estimator in ``bold`` is by default the leading one.
     """
     leading = bold or (leading_estimator(study) if by == "estimator" else None)
+    terms, factor = study.terms, study.scale.factor
 
     def drawn(row: Row) -> Interval:
-        ends, truth = (_point(row), row["lower"], row["upper"]), true_value(study, row)
+        value, lower, upper = (factor * number for number in ends(row))
+        truth = factor * found[0] if (found := true_value(study, row)) else None
         label, text = _label(study, row, by), written(study, row)
-        return Interval(
-            label, *ends, row["verdict"], text, row["estimator"] == leading, truth[0] if truth else None
-        )
+        return Interval(label, value, lower, upper, row["verdict"], text, row["estimator"] == leading, truth)
 
     groups = [Group(title(rows[0]), list(map(drawn, rows))) for rows in grouped(table)]
-    usual = study.evaluation.usual_care.iloc[0]
-    yardstick = float(usual["upper"] - usual["lower"])
+    usual = usual_care(study)
+    yardstick = factor * (usual["upper"] - usual["lower"])
     if "versus" in table:
         side = "negative" if study.description.lower_is_better else "positive"
-        axis = f"Difference in {study.value_name} ({side} favours the first)"
+        axis = f"Difference in {terms.value} ({_before(terms.difference_unit)}{side} favours the first)"
         return forest(groups, axis, 0.0, "no difference", yardstick)
-    axis = f"{capitalised(study.value_name)} ({study.direction} is better)"
-    return forest(groups, axis, float(usual["value"]), USUAL_CARE, yardstick)
+    axis = f"{capitalised(terms.value)}{terms.when} ({_before(terms.unit)}{study.direction} is better)"
+    return forest(groups, axis, factor * usual["value"], USUAL_CARE, yardstick)
 
 
 def interval_table(
@@ -92,21 +102,28 @@ def interval_table(
         words("Contrast" if contrasts else "Policy", once(map(title, rows))),
         words(capitalised(by), (_label(study, row, by) for row in rows)),
         numbers(
-            f"{'Difference' if contrasts else 'Value'} ({study.interval_name})",
+            difference_heading(study) if contrasts else f"{study.value_heading} ({study.interval_name})",
             (written(study, row) for row in rows),
         ),
-        verdicts("Verdict", (row["verdict"] for row in rows)),
     ]
+    if study.terms.is_risk and "ratio" in table:
+        columns.append(numbers(f"Risk ratio ({study.interval_name})", (ratio(r) or MISSING for r in rows)))
+    columns.append(verdicts("Verdict", (row["verdict"] for row in rows)))
     if contrasts:
         columns.append(words("Favours", (_favoured(study, row) for row in rows)))
-    columns.append(numbers("SE", (study.scale.number(row["se"]) for row in rows)))
+    columns.append(numbers("SE", (study.scale.number(row["se"]).removesuffix("%") for row in rows)))
     if any(true_value(study, row) for row in rows):
         columns.append(numbers("Truth ± MC error", (written_truth(study, row) for row in rows)))
     return Table(name, caption, columns, table, folded=len(rows) > 60)
 
 
-def _point(row: Row) -> float:
-    return float(row["difference" if "versus" in row else "value"])
+def difference_heading(study: Study) -> str:
+    name = "Risk difference, percentage points" if study.terms.is_risk else "Difference"
+    return f"{name} ({study.interval_name})"
+
+
+def _before(unit: str) -> str:
+    return f"{unit}; " if unit else ""
 
 
 def _label(study: Study, row: Row, by: str) -> str:

@@ -1,5 +1,7 @@
 """The fitted models: how each learner did on held-out rows, and whether the behaviour model is calibrated."""
 
+import numpy as np
+
 from unseen.report.aggregates import MIN_GROUP, shown_bands
 from unseen.report.blocks import Block, Figure, Heading, Paragraph, Section, Table, numbers, words
 from unseen.report.figures import charts
@@ -20,10 +22,11 @@ def _losses(study: Study) -> list[Block]:
     table = study.evaluation.learners
     if table.empty:
         return []
+    ratio = " The density ratio is how much more often a policy reaches the state than usual care does."
     text = (
-        "The behaviour model gives the chance of each action in a state, Q the value of taking it there, and "
-        "the density ratio how much more often a policy reaches the state than usual care does. Within each "
-        "training fold, the learners were compared on rows that they had not seen."
+        "The behaviour model gives the chance of each action in a state, and Q the value of taking it there."
+        f"{'' if study.terms.is_one_decision else ratio} Within each training fold, the learners were "
+        "compared on rows that they had not seen."
     )
     groups = [rows for _, rows in table.groupby(["nuisance", "policy"], sort=False)]
     rows = [row for group in groups for row in group.to_dict("records")]
@@ -45,21 +48,24 @@ def _losses(study: Study) -> list[Block]:
 def _calibration(study: Study) -> list[Block]:
     table, is_known = study.evaluation.calibration, study.log.propensity is not None
     blocks: list[Block] = [Heading("The chance of each action")]
-    if is_known:
-        blocks.append(Paragraph("The propensity is known by design, and the weights use it as given."))
+    if (known := study.steps.propensity) is not None:
+        text = "The propensity is known by design, and the weights use it as given."
+        if np.isnan(known).any():
+            text = "The propensity is known by design at the first step, and is fitted for the later ones."
+        blocks.append(Paragraph(text))
     if table.empty:
         return blocks if is_known else []
     names = dict(zip(study.evaluation.action_labels, study.actions, strict=True))
     if len(names) == 2:  # the first action's bands mirror the second's
         table = table[table["action"].map(str) == study.evaluation.action_labels[1]]
-    shown = table[table.groupby("action")["rows"].transform(lambda rows: shown_bands(study.log, rows))]
+    shown = table[table.groupby("action")["rows"].transform(lambda rows: shown_bands(study.steps, rows))]
     if len(shown):
         named = shown.assign(action=shown["action"].map(str).map(names))
-        chance = "known chance" if is_known else "chance that the behaviour model gave it on held-out steps"
+        chance = "known chance" if is_known else "chance that the behaviour model gave it on held-out rows"
         caption = f"Calibration: how often an action was recorded, against the {chance}."
         columns = [
             words("Action", once(named["action"])),
-            numbers("Steps", (f"{n:,.0f}" for n in named["rows"])),
+            numbers(f"{capitalised(study.terms.step)}s", (f"{n:,.0f}" for n in named["rows"])),
             numbers("Expected", (f"{share:.1%}" for share in named["predicted"])),
             numbers("Recorded", (f"{share:.1%}" for share in named["observed"])),
         ]

@@ -18,7 +18,7 @@ from unseen.report.blocks import (
 )
 from unseen.report.comparisons import Row
 from unseen.report.figures import charts
-from unseen.report.sections.intervals import grouped, once, title, written
+from unseen.report.sections.intervals import difference_heading, grouped, once, title, written
 from unseen.report.study import Study
 from unseen.report.suppositions import (
     INDEPENDENT_ERRORS,
@@ -127,15 +127,16 @@ def _agreement(study: Study) -> list[Block]:
         (str(row["recorded"]), str(row["second"])): int(row["rows"]) for row in table.to_dict("records")
     }
     both, same = sum(counts.values()), sum(counts.get((label, label), 0) for label in labels)
+    steps = f"{study.terms.step.capitalize()}s"
     text = (
-        f"Steps with both records: {_rate(both, len(study.log))}. Those in which they agree: "
+        f"{steps} with both records: {_rate(both, len(study.steps))}. Those in which they agree: "
         f"{_rate(same, both)}. Where they differ, either may be the wrong one."
     )
     columns = [words("First record", study.actions)]
     for action, second in zip(study.actions, labels, strict=True):
         cells = (f"{counts.get((first, second), 0):,}" for first in labels)
         columns.append(numbers(f"Second record {quoted(action)}", cells))
-    caption = "Steps, by what each record says."
+    caption = f"{steps}, by what each record says."
     return [Heading("The two records"), Paragraph(text), Table("record_agreement", caption, columns, table)]
 
 
@@ -163,7 +164,7 @@ def _correlated(study: Study) -> list[Block]:
         numbers("Miss rate", (rate(row, "miss_rate") for row in rows)),
         numbers("False-record rate", (rate(row, "false_rate") for row in rows)),
         numbers(
-            f"Difference ({study.interval_name})",
+            difference_heading(study),
             (written(study, row) if row["feasible"] else "ruled out by the records" for row in rows),
         ),
     ]

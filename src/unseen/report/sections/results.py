@@ -2,26 +2,40 @@
 
 import pandas as pd
 
-from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.results import USUAL_CARE
 from unseen.evaluation.settings import NAIVE
-from unseen.report.blocks import Block, Figure, Paragraph, Section
-from unseen.report.comparisons import leading_estimator
+from unseen.report.answer import answer
+from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
+from unseen.report.comparisons import after_an_end, ends, leading_estimator, rows_of, usual_care
+from unseen.report.follow_up import LOST
 from unseen.report.sections.intervals import (
     MOST_GROUPS,
     grouped,
     interval_plot,
     interval_table,
+    title,
     written,
     written_truth,
 )
+from unseen.report.sections.over_time import curve_figure, curve_table
 from unseen.report.study import Study
 from unseen.report.wording import IF_EXACT
 
 
-def first_figure(study: Study, conditional: bool = False) -> Figure:
-    """For a ``conditional`` answer, the values if the record is exact stand in for the naive ones."""
-    caption = f"Value of each policy with its {study.interval_name}, in the order given."
+def first_figure(study: Study) -> Figure:
+    return (curve_figure(study) if _curve_leads(study) else None) or _values_figure(study)
+
+
+def _curve_leads(study: Study) -> bool:
+    """A risk is read from its curve. The values of a conditional answer have none."""
+    return study.terms.is_risk and answer(study).if_exact is None
+
+
+def _values_figure(study: Study) -> Figure:
+    """For a conditional answer, the values if the record is exact stand in for the naive ones."""
+    conditional = answer(study).if_exact is not None
+    caption = f"{study.value_heading} under each policy with its {study.interval_name}, in the order given."
+    if study.terms.is_sum:
+        caption += f" Divide by {study.evaluation.total_weight:.4g} for the {study.terms.average} per step."
     if study.true_values:
         caption += " The truth comes from running the simulator, and no estimator saw it."
     table = _main_rows(study, study.evaluation.estimates)
@@ -33,27 +47,50 @@ def first_figure(study: Study, conditional: bool = False) -> Figure:
     return Figure("values", f"{caption} Arrows mark what lies beyond the scale.", svg)
 
 
+def _over_time(study: Study) -> list[Block]:
+    """Whichever of the curves and the values is not on the first screen, and the curves' table."""
+    if (table := curve_table(study)) is None:
+        return []
+    figure = _values_figure(study) if _curve_leads(study) else curve_figure(study)
+    return [figure, table] if figure else [table]
+
+
+def _per_step(study: Study) -> list[Block]:
+    """The leading estimator's values and contrasts, on the outcome's own scale."""
+    evaluation, estimator = study.evaluation, leading_estimator(study)
+    if not study.terms.is_sum or estimator is None:
+        return []
+    rows = [*rows_of(evaluation.estimates, estimator), usual_care(study) | {"verdict": ""}]
+    rows += rows_of(evaluation.contrasts, estimator) + rows_of(evaluation.versus_usual_care, estimator)
+    averages = (study.in_unit(study.per_step(*ends(row), signed="versus" in row)) for row in rows)
+    columns = [
+        words("Policy or contrast", map(title, rows)),
+        numbers(f"Per step ({study.interval_name})", averages),
+        verdicts("Verdict", (row["verdict"] for row in rows)),
+    ]
+    caption = (
+        f"The {study.terms.average} {study.terms.outcome} per step, by the "
+        f"{study.estimator_name(estimator)} estimator.{after_an_end(study)}"
+    )
+    return [Table("per_step", caption, columns, folded=len(rows) > MOST_GROUPS)]
+
+
 def results(study: Study) -> Section:
-    evaluation, outcome = study.evaluation, study.description.outcome
-    usual = {**evaluation.usual_care.to_dict("records")[0], "policy": USUAL_CARE}
-    reference = f"Usual care, the behaviour that was logged, gave {written(study, usual)}."
-    if not study.exact:
+    evaluation, terms, usual = study.evaluation, study.terms, usual_care(study)
+    reference = f"Usual care, the behaviour that was logged, gave {study.in_unit(written(study, usual))}."
+    if not study.exact and (study.follow_up is None or study.follow_up.totals[LOST] == 0):
         reference += " That figure does not depend on which actions were recorded."
     if truth := written_truth(study, usual).text:
         reference += f" Its true value, with the Monte Carlo (MC) error, is {truth}."
-    per_step = Estimand(evaluation.gamma).per_step(1.0)
-    meaning = (
-        f"sum of {outcome} over all future steps, each step counting {evaluation.gamma:g} times the one "
-        f"before. Multiply by {per_step:.3g} for a weighted average per step"
-        if evaluation.gamma
-        else f"{outcome} after the first step"
-    )
+    meaning = f"{terms.definition} {study.direction.capitalize()} {terms.judged_by} is better."
+    if terms.is_risk:
+        meaning += " Whether two policies differ is judged by their risk difference."
     blocks: list[Block] = [
-        Paragraph(
-            f"A policy's value is the expected {meaning}. {study.direction.capitalize()} {outcome} is better."
-        ),
+        Paragraph(meaning),
         Paragraph(reference),
-        interval_table(study, "estimates", "Value of each policy.", evaluation.estimates),
+        interval_table(study, "estimates", f"{study.value_heading} under each policy.", evaluation.estimates),
+        *_per_step(study),
+        *_over_time(study),
     ]
     if len(evaluation.contrasts):
         caption = f"Paired differences between policies, with {study.interval_name}s."
@@ -80,8 +117,9 @@ def better_record(study: Study) -> Section | None:
         "Finished record": (study.reference, trusting),
     }
     text = (
-        "The same steps were evaluated twice: on the record as it stood, and on the finished record. "
-        f"Both the uncorrected estimate and the finished record's are by {study.estimator_name(trusting)}. "
+        f"The same {study.terms.step}s were evaluated twice: on the record as it stood, and on the finished "
+        "record. Both the uncorrected estimate and the finished record's are by "
+        f"{study.estimator_name(trusting)}. "
         "A correction that works moves the first towards the second, at the price of a wider interval. "
         "The finished record is a yardstick and not the truth, since it may be wrong too."
     )

@@ -7,13 +7,17 @@ import pandas as pd
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import Row
 from unseen.report.figures.error_map import error_map
-from unseen.report.sections.intervals import interval_table, once, title, written
+from unseen.report.sections.intervals import difference_heading, interval_table, once, title, written
 from unseen.report.study import Study
 from unseen.report.suppositions import tipping_sentence
-from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, percent, quoted
+from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, percent, quoted, with_unit
 
 MOST_MAPS = 6
 SCENARIOS = {"effect": "Planted effect", "null": "No effect"}
+NO_REHEARSAL = (
+    "There is no rehearsal, because what it plants is no model of a study with a horizon, an outcome or one "
+    "decision. So nothing here shows that the estimators would recover a known effect at this sample size."
+)
 
 
 def sensitivity(study: Study) -> Section | None:
@@ -23,7 +27,7 @@ def sensitivity(study: Study) -> Section | None:
     heading = "Sensitivity to record errors"
     values: list[Block] = []
     if len(supposed := study.sensitivity.if_exact):
-        caption = "Value of each policy if the record is exact."
+        caption = f"{study.value_heading} under each policy if the record is exact."
         values.append(interval_table(study, "if_exact", caption, supposed.assign(estimator=IF_EXACT)))
     if grid.empty:
         lack = Paragraph("A map needs two policies that do not read the type.")
@@ -63,7 +67,7 @@ def sensitivity(study: Study) -> Section | None:
         numbers("Miss rate", (percent(row["miss_rate"], exact=True) for row in rows)),
         numbers("False-record rate", (percent(row["false_rate"], exact=True) for row in rows)),
         numbers(
-            f"Difference ({study.interval_name})",
+            difference_heading(study),
             (written(study, row) if row["feasible"] else "ruled out by the record" for row in rows),
         ),
         verdicts("Verdict", (row["verdict"] if row["feasible"] else "" for row in rows)),
@@ -85,13 +89,16 @@ def _map(study: Study, grid: pd.DataFrame, pair: Row, number: int) -> Figure:
         lower_is_better=study.description.lower_is_better,
         ranked=pair["verdict"] != "violated",
     )
-    caption = f"Sensitivity map: the difference in {study.value_name} at each pair of assumed rates."
+    what = with_unit(f"{study.terms.value}{study.terms.when}", study.terms.difference_unit)
+    caption = f"Sensitivity map: the difference in {what} at each pair of assumed rates."
     return Figure(f"sensitivity_{number}", f"{caption} {tipping_sentence(study, pair)}", svg)
 
 
 def rehearsal(study: Study) -> Section | None:
+    heading = "Rehearsal with a known truth"
     if study.rehearsal is None:
-        return None
+        is_missed = study.evaluation.horizon is not None and not study.exact
+        return Section("rehearsal", heading, [Paragraph(NO_REHEARSAL)]) if is_missed else None
     summary = study.rehearsal.summary
     blocks: list[Block] = [Paragraph(study.rehearsal.description)]
     if len(summary):
@@ -119,7 +126,7 @@ def rehearsal(study: Study) -> Section | None:
             "bias, covers, and has a margin of error below the planted effect. MC is Monte Carlo."
         )
         blocks = [Paragraph(_outcome(summary)), *blocks, Table("rehearsal", caption, columns, summary)]
-    return Section("rehearsal", "Rehearsal with a known truth", blocks)
+    return Section("rehearsal", heading, blocks)
 
 
 def _name(estimator: str) -> str:

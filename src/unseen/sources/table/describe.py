@@ -36,8 +36,10 @@ def describe(
         action += f" The chance of {whose} is known by design: {_listed(given)}."
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
-        title=f"Policies for {columns.action}",
-        question=f"What would {columns.reward} have been under each policy for {columns.action}?",
+        title="",
+        question="",
+        treatment=f"“{columns.action}”",
+        outcome_is_column=True,
         outcome=columns.reward,
         lower_is_better=not higher_is_better,
         protocol={
