@@ -29,7 +29,7 @@ if "rehearsal" in study.settings["analyses"]:
     rule rehearsal:
         """Plant a known effect and known record errors on the log's own states."""
         input:
-            study.plan("rehearsal", "question.gamma", "rehearsal"),
+            study.plan("rehearsal", "question.gamma", "question.horizon", "rehearsal"),
             "<results>/transitions.safetensors",
         output:
             study.receipt("rehearsal"),

@@ -30,7 +30,7 @@ rule folds:
 rule survey:
     """The pilot fit: choose the model's structure and the number of types, and check it."""
     input:
-        study.plan("survey", "model", "pilot_for"),
+        study.plan("survey", "model", "pilot_for", "question.horizon"),
         "<results>/transitions.safetensors",
         "<results>/encoder_types.parquet",
     output:
@@ -54,7 +54,7 @@ if EM_FITS:
     rule em:
         """Fit the hidden classes without one fold. No policy enters here."""
         input:
-            study.plan("em", "model", per_fold=True),
+            study.plan("em", "model", "question.horizon", per_fold=True),
             "<results>/transitions.safetensors",
             "<results>/folds.parquet",
             "<results>/models/survey.safetensors",
@@ -109,6 +109,7 @@ rule aggregate:
         report("<results>/contrasts.csv", category="Results"),
         report("<results>/diagnostics.csv", category="Results"),
         report("<results>/error_rates.csv", category="Results"),
+        report("<results>/curve.csv", category="Results"),
         "<results>/models/evaluation.safetensors",
     log:
         "<logs>/aggregate.log",

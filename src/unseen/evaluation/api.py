@@ -13,6 +13,7 @@ from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.analyses.options import unused_model_options, unused_options, unused_type_start
 from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
 from unseen.evaluation.analyses.values import estimate_values
+from unseen.evaluation.followed import follow
 from unseen.evaluation.results import Evaluation, Sensitivity
 from unseen.evaluation.settings import (
     ESTIMATORS,
@@ -27,7 +28,7 @@ from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
 
-_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support")
+_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support", "curve")
 _NOT_FOR_LEARNING = (
     "policies",
     "estimators",
@@ -36,6 +37,7 @@ _NOT_FOR_LEARNING = (
     "initial_states",
     "q_learner",
     "personalise",
+    "curve",
 )
 
 
@@ -103,6 +105,7 @@ def learn_policy(
     """Learn the personalised policy from the whole log. `evaluate` gives its value, on held-out subjects."""
     _refuse(options, _NOT_FOR_LEARNING, "learn_policy, which learns a policy and values none")
     settings, question = _settings(policies={"": 0}, gamma=gamma, n_types=n_types, seed=seed, **options)
+    log = follow(log, question.horizon)
     task = EvaluationTask.make(
         log, question.model_copy(update={"policies": {}, "estimators": ("drl",)}), settings
     )
@@ -131,7 +134,8 @@ def sensitivity_analysis(
     grid = checked(SensitivitySettings, options)
     options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
     settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
-    task, assignments = map_task(log, question, settings), assign_folds(log, n_folds, n_repeats, seed)
+    assignments, log = assign_folds(log, n_folds, n_repeats, seed), follow(log, question.horizon)
+    task = map_task(log, question, settings)
     pilot = run_pilot(log, settings, type_start, task.question.estimators)
     task = task.after(log, pilot)
     if left_out := [name for name in policies if name not in task.rules or task.reads_type(name)]:

@@ -11,6 +11,7 @@ from unseen.evaluation.checks.heterogeneity import history_check, response_check
 from unseen.evaluation.checks.losses import losses_check
 from unseen.evaluation.checks.narrowing import set_aside_check
 from unseen.evaluation.checks.overlap import overlap_checks
+from unseen.evaluation.checks.rates import previous_action_check
 from unseen.evaluation.checks.thresholds import OF_TYPES
 from unseen.evaluation.checks.verdict import CheckResult, Verdicts
 from unseen.evaluation.estimators.registry import REGISTRY
@@ -20,6 +21,7 @@ from unseen.evaluation.inference.pooling import Pool
 from unseen.evaluation.inference.scores import FoldScores, PolicyScores
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, WITH_ERROR_RATES
 from unseen.evaluation.task import EvaluationTask
+from unseen.previous_action import PREVIOUS_ACTION
 from unseen.transitions import Transitions
 
 Estimates = dict[tuple[str, str], Estimate]
@@ -71,6 +73,8 @@ def conclude(
         checks += [
             c.only_for("", reading.estimators) for c in reading.model.checks(log, task.features(pilot))
         ]
+        if PREVIOUS_ACTION in log.record_derived and not reading.trusts_record:
+            checks.append(previous_action_check().only_for("", reading.estimators))
     verdicts = Verdicts(tuple(checks), task.is_exact)
     return Conclusions(estimates, pool_estimates(log, task, scores, learned), overlap, verdicts)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -25,9 +26,10 @@ from unseen.evaluation.inference.scores import (
     Score,
 )
 from unseen.evaluation.learners.ridge import FREE
-from unseen.evaluation.logs import recorded
+from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.nuisances.basis import ExtraColumns
 from unseen.evaluation.nuisances.behaviour import calibration_sums
+from unseen.evaluation.nuisances.censoring import Censoring
 from unseen.evaluation.nuisances.end_risk import EndRisk
 from unseen.evaluation.nuisances.tree_columns import tree_columns
 from unseen.evaluation.policy_fit import FoldContext, PolicyFit
@@ -90,12 +92,13 @@ def score_fold(
     # The nuisances, then the scores. One policy at a time, since its basis is the largest thing in memory.
     of_record = inputs.behaviour.ours.trees if inputs.behaviour.ours else None
     trees = tree_columns(split, inputs.designs, task.estimand, of_record, pilot.curvature.of_outcome)
-    risk = EndRisk.fit(split.logs, inputs.designs, task.estimand)
-    fold = FoldContext(split, task.estimand, risk, () if trees is None else (trees,))
+    risk = EndRisk.fit(split, inputs.designs, task.estimand)
+    censoring = None if task.estimand.horizon is None else Censoring.fit(split, inputs.designs)
+    fold = FoldContext(split, task.estimand, risk, () if trees is None else (trees,), censoring)
     return FoldScores(
         held_out,
         policies=tuple(scores for name in task.rules for scores in _score_policy(fold, readings, task, name)),
-        usual_care=_score_usual_care(fold, inputs.types) if task.with_usual_care else None,
+        usual_care=_score_usual_care(fold, inputs.types, task) if task.with_usual_care else (),
         learned=learn(fold, list(readings.values()), task) if learn else None,
         with_history=_score_with_history(fold, readings, task, pilot.history) if pilot.history else (),
         behaviour=_behaviour_summary(inputs, readings[len(readings) - 1]),
@@ -109,17 +112,24 @@ def _score_policy(
 ) -> Iterator[PolicyScores]:
     bases = [fold.basis(rule) for rule in task.rules[policy]]
     basis_of_type = bases if task.reads_type(policy) else bases * task.n_types
+    shift = task.shifts.get(policy)
     for number, evidence in readings.items():
         if task.reads_type(policy) and evidence.types.count == 1:
             continue  # a reading that knows no types cannot value this policy
-        types = range(evidence.types.count)
-        parts = tuple(fold.fit_type(basis_of_type[i], evidence, i, task.learners.q) for i in types)
-        fit, scores = PolicyFit(fold, evidence, parts), {}
-        for name in task.readings[number].estimators:
-            is_reported = name in task.question.estimators  # and not run only to check another
-            scores[name] = REGISTRY[name].score(replace(fit, by_type=is_reported))
+        own = (fold.following(basis_of_type[i], shift, evidence, i) for i in range(evidence.types.count))
+        parts = tuple(fold.fit_type(basis, evidence, i, task.learners.q) for i, basis in enumerate(own))
+        fit, names = PolicyFit(fold, evidence, parts), task.readings[number].estimators
+        reported = [name for name in names if name in task.question.estimators]  # the rest only check these
         yield PolicyScores(
-            policy, number, scores, fit.overlap(), tuple(part.models.choices for part in parts)
+            policy,
+            number,
+            {name: REGISTRY[name].score(replace(fit, by_type=name in reported)) for name in names},
+            fit.overlap(),
+            tuple(part.models.choices for part in parts),
+            tuple(
+                {name: REGISTRY[name].score(shorter) for name in reported}
+                for shorter in map(fit.up_to, task.earlier_horizons)
+            ),
         )
 
 
@@ -139,7 +149,7 @@ def _score_with_history(
         sides(history.following),
         lambda states: np.zeros((count, len(states))),
     )
-    longer = replace(fold, extras=(*fold.extras, columns))
+    longer, task = replace(fold, extras=(*fold.extras, columns)), replace(task, earlier_horizons=())
     return tuple(
         scores for name in task.rules if tested for scores in _score_policy(longer, tested, task, name)
     )
@@ -149,15 +159,16 @@ def _behaviour_summary(inputs: FoldInputs, evidence: ActionEvidence) -> Behaviou
     if not isinstance(evidence, RecordEvidence):
         return None
     ours, log = inputs.behaviour.ours, inputs.split.logs.test
-    choice = ours.choice if ours is not None and log.propensity is None else None
+    choice = ours.choice if ours is not None and not knows_propensity(log).all() else None
     return BehaviourSummary(choice, calibration_sums(evidence.record_chances(), recorded(log)))
 
 
-def _score_usual_care(fold: FoldContext, types: SubjectTypes) -> Score:
+def _score_usual_care(fold: FoldContext, types: SubjectTypes, task: EvaluationTask) -> tuple[Score, ...]:
     evidence = UsualCareEvidence(fold.split.logs, types)
     basis = fold.basis(only_action, bumps=False)
     parts = tuple(fold.fit_type(basis, evidence, i) for i in range(types.count))
-    return doubly_robust(PolicyFit(fold, evidence, parts), bridged)
+    fit = PolicyFit(fold, evidence, parts)
+    return tuple(doubly_robust(own, bridged) for own in chain(map(fit.up_to, task.earlier_horizons), [fit]))
 
 
 def _em_summary(inputs: FoldInputs, em: FoldEM | None, pilot: Pilot) -> EMSummary | None:

@@ -18,7 +18,7 @@ def check_log(log: Transitions) -> None:
     if not all(isinstance(name, str) for name in (*log.state, *log.proxies)):
         raise InputError("Column names must be text. Convert them with frame.rename(columns=str).")
     if log.reward is None:
-        raise InputError("Policy evaluation needs a reward. Name its column in Transitions.from_frame.")
+        raise InputError("Policy evaluation needs a reward or an outcome. Name its column in from_frame.")
     counts = np.bincount(log.action, minlength=log.n_actions)
     if log.n_actions < 2 or not counts.all():
         absent = [label for label, count in zip(log.action_labels, counts, strict=True) if not count]
@@ -31,6 +31,10 @@ def check_log(log: Transitions) -> None:
 
 def uses_proxies(log: Transitions) -> bool:
     return log.proxies.shape[1] > 0
+
+
+def knows_propensity(log: Transitions) -> Flags:
+    return np.zeros(len(log), dtype=bool) if log.propensity is None else ~np.isnan(log.propensity[:, 0])
 
 
 def rewards(log: Transitions) -> Floats:

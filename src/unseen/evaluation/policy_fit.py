@@ -1,6 +1,8 @@
 """One policy on one fold, under one reading of the record: its nuisances, and the weights that they imply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -12,15 +14,16 @@ from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.sieve import PolicyRule
 from unseen.evaluation.inference.overlap import FoldOverlap
 from unseen.evaluation.learners.protocol import Learner
-from unseen.evaluation.learners.ridge import Penalty
-from unseen.evaluation.logs import follows_on
 from unseen.evaluation.nuisances.basis import ExtraColumns, PolicyBasis
-from unseen.evaluation.nuisances.behaviour import LEAST_SUPPORT
+from unseen.evaluation.nuisances.censoring import Censoring
 from unseen.evaluation.nuisances.end_risk import EndRisk
 from unseen.evaluation.nuisances.fit import NuisanceModels, Nuisances
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import NO_ROWS, combine, total_by, totals_by
+from unseen.evaluation.nuisances.step_fit import StepModels
+from unseen.evaluation.nuisances.support import support
+from unseen.evaluation.numerics import total_by, totals_by
 from unseen.evaluation.split import TEST, FoldSplit
+from unseen.policy import Shift
 
 E = TypeVar("E", bound=ActionEvidence)
 
@@ -28,7 +31,7 @@ E = TypeVar("E", bound=ActionEvidence)
 @dataclass(frozen=True, eq=False)
 class TypeFit:
     latent_type: int
-    models: NuisanceModels
+    models: NuisanceModels | StepModels
     held_out: Nuisances
 
 
@@ -40,9 +43,19 @@ class FoldContext:
     estimand: Estimand
     end_risk: EndRisk | None
     extras: tuple[ExtraColumns, ...] = ()
+    censoring: Censoring | None = None
+    """Under a horizon."""
 
     def basis(self, rule: PolicyRule, bumps: bool = True) -> PolicyBasis:
         return PolicyBasis.make(self.split, rule, self.estimand, bumps, self.extras)
+
+    def following(
+        self, basis: PolicyBasis, shift: Shift | None, evidence: ActionEvidence, latent_type: int
+    ) -> PolicyBasis:
+        """With what the rule leaves to usual care filled in, as this reading of the record finds it."""
+        if shift is None:
+            return basis
+        return basis.following(shift, partial(evidence.usual_care, latent_type), self.split, self.estimand)
 
     def fit_type(
         self,
@@ -54,13 +67,22 @@ class FoldContext:
     ) -> TypeFit:
         """``moments`` are those of the evidence's weights, if the caller has them already."""
         weights, types, given = evidence.weights(latent_type), evidence.types, self.estimand.initial_states
-        moments = moments or Moments.of(basis.rows.train, weights.by_precision)
         shares = (
             types.posterior.train[:, self.split.logs.train.initial_subject]
             if given is None
             else types.prior(given)
         )
-        models = NuisanceModels.fit(basis, self.estimand, weights, moments, shares[latent_type], q_learner)
+        models: NuisanceModels | StepModels
+        if self.censoring is None:
+            moments = moments or Moments.of(basis.rows.train, weights.by_precision)
+            models = NuisanceModels.fit(
+                basis, self.estimand, weights, moments, shares[latent_type], q_learner
+            )
+        else:
+            seen = self.censoring.weights(weights.behaviour, evidence.likelihood())
+            models = StepModels.fit(
+                basis, self.split, self.estimand, weights, seen, shares[latent_type], q_learner
+            )
         return TypeFit(latent_type, models, models.predict(TEST))
 
     def by_subject(self, values: Floats) -> Floats:
@@ -96,6 +118,15 @@ class PolicyFit(Generic[E]):
     by_type: bool = False
     """Whether each type's own value is wanted too. The parts are then one for each type, in order."""
 
+    def up_to(self, horizon: int) -> "PolicyFit[E]":
+        """The same policy, followed for fewer steps."""
+        estimand, parts = replace(self.fold.estimand, horizon=horizon), []
+        for part in self.parts:
+            assert isinstance(part.models, StepModels)
+            models = part.models.up_to(estimand)
+            parts.append(TypeFit(part.latent_type, models, models.predict(TEST)))
+        return PolicyFit(replace(self.fold, estimand=estimand), self.evidence, tuple(parts))
+
     def overlap(self) -> FoldOverlap:
         posterior = self.evidence.posterior
         by_type = np.zeros_like(posterior[:, 0])
@@ -103,48 +134,13 @@ class PolicyFit(Generic[E]):
             by_type[part.latent_type] += (posterior[part.latent_type] * part.held_out.density_ratio).sum(
                 axis=0
             )
-        unsupported, visits, bounded_rows = np.sum(
-            [_support(self.fold, part, posterior[part.latent_type]) for part in self.parts], axis=0
-        )
+        supports = [
+            support(self.fold.split, part.models, part.held_out, posterior[part.latent_type])
+            for part in self.parts
+        ]
         return FoldOverlap(
             np.asarray(by_type.sum(axis=0), dtype=np.float32),
-            unsupported=float(unsupported),
-            visits=float(visits),
-            bounded_rows=float(bounded_rows),
+            support=reduce(add, supports),
             added_penalty=max(part.models.added_penalty for part in self.parts),
             by_type=np.column_stack([(by_type**2).sum(axis=1), posterior.sum(axis=(1, 2))]),
         )
-
-
-def _support(fold: FoldContext, part: TypeFit, posterior: Floats) -> tuple[float, float, float]:
-    """The policy's visits to what the training rows lack, all its visits, and its bounded rows.
-
-    It visits a row's state if an episode starts there, or if the step before was one that it would take.
-    """
-    split, basis, weights = fold.split, part.models.basis, part.models.weights
-    log, policy, behaviour = split.logs.test, basis.rows.test.policy_now, weights.behaviour.test
-    rare = behaviour < LEAST_SUPPORT
-    if cells := split.encoder.features.cells:
-        train, test = (split.encoder.cells(side.state) for side in split.logs)
-        rare |= totals_by(train, weights.signed, len(cells))[:, test] < 1
-    leaving = (
-        fold.estimand.gamma * np.abs(posterior * part.held_out.density_ratio).sum(axis=0) * ~log.terminal
-    )
-    starting = fold.estimand.per_step(_start_density(fold, part, posterior.sum(axis=0)))
-    seen = starting + np.roll(leaving, 1) * follows_on(log)
-    visits = starting.sum() + leaving.sum()
-    by_rare_actions = visits * (seen @ (policy * rare).sum(axis=0)) / (seen.sum() + NO_ROWS)
-    unsupported = by_rare_actions + leaving[basis.new_next_state].sum() + visits * basis.new_start_share
-    bounded = (behaviour < weights.least_behaviour) & (policy > 0)
-    return unsupported, visits, posterior[bounded].sum()
-
-
-def _start_density(fold: FoldContext, part: TypeFit, of_type: Floats) -> Floats:
-    """Per held-out row, the density of the starting states against the rows."""
-    log, models = fold.split.logs.test, part.models
-    if (given := models.basis.given) is None:
-        is_first = np.diff(log.episode, prepend=-1) != 0
-        return np.asarray(of_type * is_first * len(log) / is_first.sum())
-    gram = models.ratio.gram + Penalty().matrix(models.basis.kinds, 1)
-    nearest = np.linalg.solve(gram, given.features @ models.start_weights) * len(fold.split.logs.train)
-    return np.asarray(of_type * np.maximum(combine(nearest, models.basis.rows.test.now), 0))

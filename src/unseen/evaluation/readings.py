@@ -29,10 +29,21 @@ class Reading:
     model: ActionModel
     estimators: tuple[str, ...]
 
+    @property
+    def trusts_record(self) -> bool:
+        if isinstance(self.model, KnownRates):
+            return bool((np.diag(self.model.reader.error_rates) == 1).all())
+        return isinstance(self.model, ExactRecord)
+
 
 def check_estimators(log: Transitions, question: Question, settings: ModelSettings) -> None:
     """Refuse an estimator that has nothing to work with, before anything is fitted."""
     asked, rates = set(question.estimators), question.error_rates
+    if log.horizon is not None and (endless := sorted(name for name in asked if REGISTRY[name].is_endless)):
+        raise InputError(
+            f"`{endless[0]}` solves for a sum that goes on for ever, so it has no meaning under a horizon. "
+            "Use fqe or drl."
+        )
     if settings.record == "exact":
         if hidden := sorted(asked & set(HIDDEN_ACTION)):
             raise InputError(

@@ -33,7 +33,7 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 
 ENDLESS_GAMMA = 0.9
 """The discount of a sum that goes on for ever, unless the user gives one."""
-MOST_STEPS = 10_000
+MOST_STEPS = 1_000
 """Each step of a horizon has models of its own. A longer one is better asked as a discounted sum."""
 
 

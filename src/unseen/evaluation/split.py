@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
@@ -51,8 +52,11 @@ class FoldSplit:
         """Values for the rows of the whole log, which are their last axis, on each side."""
         return _sides(values, self.held_out[self.whole.subject])
 
+    def design(self, states: pd.DataFrame) -> FeatureMatrix:
+        return FeatureMatrix(self.encoder.design(states))
+
     def designs(self) -> Sides[FeatureMatrix]:
-        return Sides(*(FeatureMatrix(self.encoder.design(log.state)) for log in self.logs))
+        return Sides(*(self.design(log.state) for log in self.logs))
 
 
 def _sides(values: Floats, held_out: Flags) -> Sides[Floats]:

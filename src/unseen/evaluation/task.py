@@ -1,5 +1,6 @@
 """A `Question` checked against a log, before anything is fitted."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.losses import unfinished_steps_note
 from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.features.sieve import PolicyRule
+from unseen.evaluation.followed import OWN_STEP, FollowedLog, follow, follow_up_notes
 from unseen.evaluation.learners.user import UserLearners
 from unseen.evaluation.logs import check_log
 from unseen.evaluation.readings import Reading, check_estimators, readings
@@ -23,8 +25,13 @@ from unseen.evaluation.settings import (
     Question,
     needs_em,
 )
-from unseen.policy import Policy, parse_policy
+from unseen.expression import STEP_VARIABLE
+from unseen.policy import Policy, Shift, parse_policy
+from unseen.previous_action import PREVIOUS_ACTION
 from unseen.transitions import Transitions
+
+MOST_CURVE_STEPS, MOST_CURVE_NUMBERS = 120, 12_000_000
+"""Each point of a curve keeps a few numbers per row for every estimate. These bound the time and memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +42,15 @@ class EvaluationTask:
     estimand: Estimand
     rules: dict[str, list[PolicyRule]]
     """Per policy: one rule, or one for each type if it reads the type."""
+    shifts: dict[str, Shift]
+    """For the policies that follow usual care."""
+    earlier_horizons: tuple[int, ...]
+    """At which the curve gives the value too."""
     readings: tuple[Reading, ...]
     learners: UserLearners
     notes: tuple[str, ...]
+    is_risk: bool = False
+    """Whether a value is the chance of an event."""
     with_usual_care: bool = True
     types_given: bool = False
     """Whether intervals leave out the types' uncertainty, which costs a run of EM for every score."""
@@ -53,6 +66,7 @@ class EvaluationTask:
     ) -> "EvaluationTask":
         """Without the ``pilot`` fit this only checks the question: it has no readings yet, and takes `auto`
         for two types, so that a rule may name one."""
+        log = follow(log, question.horizon)
         check_log(log)
         check_estimators(log, question, settings)
         n_types = pilot.n_types if pilot else 2 if settings.n_types == "auto" else settings.n_types
@@ -62,15 +76,23 @@ class EvaluationTask:
         notes = [
             note for policy in policies for note in _policy_notes(policy, log, len(rules[policy.name]) > 1)
         ]
+        shifts = {policy.name: policy.shift(log.action_labels, log.state.columns) for policy in policies}
+        if isinstance(log, FollowedLog):
+            notes += follow_up_notes(log)
         return cls(
             question,
             settings,
             n_types,
-            Estimand(0.9 if question.gamma is None else question.gamma, given),
+            Estimand.of(log, question.gamma, given),
             rules,
+            {name: shift for name, shift in shifts.items() if shift is not None},
+            _earlier_horizons(log) if question.curve else (),
             tuple(readings(log, question, settings, pilot)) if pilot else (),
             UserLearners.make(settings, question),
             (*notes, *unfinished_steps_note(log)),
+            is_risk=isinstance(log, FollowedLog)
+            and log.is_risk
+            and (question.gamma in (None, 1) or log.horizon == 1),
             has_two_views=pilot is not None and pilot.has_two_views(settings),
             seeks_types=pilot is not None and pilot.narrowed(settings).n_types == "auto",
         )
@@ -102,10 +124,20 @@ class EvaluationTask:
         return pilot.mixture.structure if self.needs_pilot_em and pilot.mixture else pilot.features
 
 
+def _earlier_horizons(log: Transitions) -> tuple[int, ...]:
+    """Every step, unless they are too many. An outcome has no value before the last."""
+    if log.horizon is None or log.outcome is not None:
+        return ()
+    stride = math.ceil(log.horizon / max(min(MOST_CURVE_NUMBERS // len(log), MOST_CURVE_STEPS), 1))
+    return tuple(range(stride, log.horizon, stride))
+
+
 def _rules(policy: Policy, log: Transitions, n_types: int) -> list[PolicyRule]:
     def for_type(latent_type: int | None) -> PolicyRule:
         def rule(states: pd.DataFrame) -> Floats:
-            table = policy.probabilities(states, log.action_labels, latent_type, ordered=log.actions_ordered)
+            table = policy.own_probabilities(
+                states, log.action_labels, latent_type, ordered=log.actions_ordered
+            )
             return np.ascontiguousarray(table.T)
 
         return rule
@@ -127,6 +159,8 @@ def _policy_notes(policy: Policy, log: Transitions, reads_type: bool) -> Iterato
 def _given_states(log: Transitions, frame: object) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise InputError("initial_states must be a data frame with at least one row and the state's columns.")
+    ours = [name for name in log.record_derived if name in (PREVIOUS_ACTION, STEP_VARIABLE, OWN_STEP)]
+    frame = frame.assign(**{name: log.initial_state[name].iloc[0] for name in ours})  # as at any first step
     require(frame, list(log.state.columns))
     columns: dict[str, object] = {}
     for name, dtype in log.state.dtypes.items():

@@ -5,15 +5,14 @@ import pandas as pd
 from unseen.evaluation.analyses.values import summarise
 from unseen.evaluation.inference.scores import FoldScores
 from unseen.evaluation.task import EvaluationTask
-from unseen.stages.files import read_log
 from unseen.stages.fits import read_pilot
 from unseen.stages.job import Job
-from unseen.stages.question import read_model, read_question
+from unseen.stages.question import read_followed_log, read_model, read_question
 from unseen.storage import load, save, write_csv
 
 
 def run(job: Job) -> None:
-    log, pilot = read_log(job), read_pilot(job)
+    log, pilot = read_followed_log(job), read_pilot(job)
     task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot)
     by_fold = [load(list[FoldScores], path) for path in job.inputs if path.name.startswith("values-")]
     by_repeat = [list(scores) for scores in zip(*by_fold, strict=True)]
@@ -26,6 +25,7 @@ def run(job: Job) -> None:
         "contrasts.csv": result.contrasts,
         "diagnostics.csv": result.diagnostics,
         "error_rates.csv": error_rates,
+        "curve.csv": result.curve,
     }
     for name, table in tables.items():
         write_csv(table, job.output(name, shareable=True))

@@ -13,10 +13,11 @@ from unseen.storage import save, write_csv
 
 
 def run(job: Job) -> None:
-    """Saves a list with the result. A log too thin to rehearse on gives an empty one, and a note."""
+    """Saves a list with the result. A horizon, or a log too thin to rehearse on, gives none and a note."""
     log, settings = read_log(job), RehearsalSettings(**job.settings["rehearsal"])
+    question = job.settings["question"]
     try:
-        results = [rehearse(log, job.settings["question"]["gamma"], settings)]
+        results = [rehearse(log, question["gamma"], settings, question["horizon"])]
     except InputError as error:
         results, job.labels["note"] = [], f"There is no rehearsal. {error}"
         warnings.warn(job.labels["note"], stacklevel=1)

@@ -1,14 +1,13 @@
 """The pilot fit: choose the model's structure and the number of types, with the encoder's as one start."""
 
 from unseen.evaluation.actions.pilot import run_pilot
-from unseen.stages.files import read_log
 from unseen.stages.job import Job
-from unseen.stages.question import read_model
+from unseen.stages.question import read_followed_log, read_model
 from unseen.storage import read_table, save, write_table
 
 
 def run(job: Job) -> None:
-    log = read_log(job)
+    log = read_followed_log(job)
     codes = read_table(job.input("encoder_types.parquet")).set_index("subject").drop(columns="type")
     settings = read_model(job.settings)
     pilot = run_pilot(log, settings, codes, job.settings["pilot_for"])

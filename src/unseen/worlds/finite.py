@@ -23,6 +23,7 @@ PROXY_SHIFT = 1.5
 GAMMA = 0.9
 N_SUBJECTS, N_STEPS = 4_000, 18
 """A hospital's cohort, followed for three days in steps of four hours."""
+UNTIL_ALL_END = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class FiniteWorld:
         steps = {
             "id": subject,
             "t": time,
+            "state": state,
             "true_action": action,
             "a": draw(RECORD_RATES[action], rng),
             "second": draw(SECOND_RECORD_RATES[action], rng),
@@ -58,6 +60,34 @@ class FiniteWorld:
         before = self.states.iloc[state].reset_index(drop=True)
         after = self.states.reindex(following).reset_index(drop=True).add_prefix("next_")
         return pd.concat([pd.DataFrame(steps), before, after], axis=1)
+
+    def simulate_deaths(
+        self, seed: int, n_subjects: int = N_SUBJECTS, leaving: Floats | float = 0.0
+    ) -> pd.DataFrame:
+        """As a cohort's table: no next states, and ``died``, which is known however late it comes.
+
+        After each step, a patient who is still there drops out with the state's chance of ``leaving``, and
+        their outcome is lost.
+        """
+        table = self.simulate(seed, n_subjects, UNTIL_ALL_END)
+        last = table.groupby("id")[["end", "after_end"]].transform("last")
+        assert last["end"].all()
+        rng, chances = np.random.default_rng([seed, 1]), np.broadcast_to(leaving, len(self.states))
+        leaves = ~table["end"] & (table["t"] < N_STEPS) & (rng.random(len(table)) < chances[table["state"]])
+        has_left = leaves.groupby(table["id"]).cumsum() > leaves
+        table["died"] = (
+            (last["after_end"] == self.reward[-2])
+            .astype(float)
+            .mask(leaves.groupby(table["id"]).transform("any"))
+        )
+        return table[~has_left & (table["t"] < N_STEPS)].drop(
+            columns=["r", "after_end", *self.states.add_prefix("next_")]
+        )
+
+    def death_log(self, table: pd.DataFrame, action: str = "a", **options: Any) -> Transitions:
+        return Transitions.from_frame(
+            table, "id", "t", list(self.states.columns), action, terminal="end", outcome="died", **options
+        )
 
     def log(self, table: pd.DataFrame, action: str = "a", **options: Any) -> Transitions:
         """With one record only, unless ``options`` name ``second_record`` or ``proxies``."""
@@ -92,7 +122,9 @@ class FiniteWorld:
         if policy is None:
             chances = treat_with(self.usual_care)
         else:
-            chances = parse_policy("policy", policy).probabilities(self.states, (0, 1))
+            chances = parse_policy("policy", policy).probabilities(
+                self.states, (0, 1), usual=treat_with(self.usual_care)
+            )
         return np.asarray(np.einsum("sa,san->sn", chances, self.moves))
 
     def _walk(self, n_subjects: int, n_steps: int, rng: Rng) -> Ints:
@@ -105,5 +137,7 @@ class FiniteWorld:
             parts.append([subject, np.full(len(state), time), state, action, following])
             alive = following < len(self.states)
             subject, state = subject[alive], following[alive]
+            if not len(state):
+                break
         walk = np.hstack(parts)
         return walk[:, np.argsort(walk[0], kind="stable")]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from unseen.arrays import Floats
 from unseen.evaluation.learners.protocol import Learner, Predictor
 from unseen.evaluation.logs import recorded
@@ -41,10 +43,12 @@ class BehaviourSource:
             ours = BehaviourLearner.choose(designs.train, recorded(log), log.n_actions, split.half, try_trees)
         return cls(split, designs, users, ours)
 
-    @property
-    def known(self) -> Sides[Floats] | None:
-        propensity = self.split.whole.propensity
-        return None if propensity is None else self.split.sides(propensity.T)
+    def where_known(self, fitted: Sides[Floats]) -> Sides[Floats]:
+        """The log's propensity, and the ``fitted`` chances on the rows that have none."""
+        if (propensity := self.split.whole.propensity) is None:
+            return fitted
+        known = self.split.sides(propensity.T)
+        return Sides(*(np.where(np.isnan(own), other, own) for own, other in zip(known, fitted, strict=True)))
 
     def fit(self, likelihood: Floats, weights: Floats, error_rates: Floats) -> Behaviour:
         """``likelihood`` is (actions, training rows): of what a row holds, under each true action."""
@@ -55,10 +59,11 @@ class BehaviourSource:
             assert self.users is not None
             record = one_hot(recorded(log), log.n_actions)
             model = fit_users_behaviour(self.users, self.designs.train, record, weights, error_rates)
-        return Behaviour(self.known or Sides(*map(model.predict, self.designs)), model)
+        return Behaviour(self.where_known(Sides(*map(model.predict, self.designs))), model)
 
-    def beside_em(self, posterior: Floats, own: Sides[Floats]) -> Sides[Floats]:
+    def beside_em(self, posterior: Floats, own: Sides[Floats]) -> tuple[Sides[Floats], Predictor | None]:
         """For one type. EM's ``own`` logistic model stands, unless trees predict the record better."""
-        if self.known is None and self.ours is not None and self.ours.trees is not None:
-            return Sides(*map(self.ours.fit_shares(posterior).predict, self.designs))
-        return self.known or own
+        if self.ours is None or self.ours.trees is None:
+            return self.where_known(own), None
+        model = self.ours.fit_shares(posterior)
+        return self.where_known(Sides(*map(model.predict, self.designs))), model

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from unseen.arrays import Floats
 from unseen.evaluation.actions.classes import FoldClasses, SubjectTypes
 from unseen.evaluation.actions.protocol import ActionModel, FoldInputs
 from unseen.evaluation.latent.bridges import ViewBridge, record_bridge, view_bridge
+from unseen.evaluation.learners.protocol import Predictor
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.split import TEST, TRAIN, Sides
@@ -20,8 +24,8 @@ class HiddenEvidence:
     record_bridges: Sides[Floats]
     view_bridges: dict[tuple[int, int, int], ViewBridge]
     """By side, view and type."""
-    behaviour: list[Sides[Floats]]
-    """By type."""
+    behaviour: list[tuple[Sides[Floats], Predictor | None]]
+    """By type: its chances, and the model that gave them, unless that is EM's own."""
 
     @property
     def types(self) -> SubjectTypes:
@@ -36,8 +40,19 @@ class HiddenEvidence:
 
     def weights(self, latent_type: int) -> ActionWeights:
         return ActionWeights.of_true_action(
-            self.classes.posterior.train[latent_type], self.behaviour[latent_type]
+            self.classes.posterior.train[latent_type], self.behaviour[latent_type][0]
         )
+
+    def likelihood(self) -> Floats:
+        sample = self.classes.samples.train
+        return np.exp(self.classes.model.errors.log_likelihood(sample.error_covariates, sample.record))
+
+    def usual_care(self, latent_type: int, states: pd.DataFrame) -> Floats:
+        scaling, model = self.classes.scaling, self.behaviour[latent_type][1]
+        given = scaling.covariates(states, scaling.encoder.design(states))
+        if model is not None:
+            return model.predict(given.design)
+        return np.asarray(self.classes.model.behaviour.probabilities(given)[latent_type])
 
 
 class HiddenActions(ActionModel):

@@ -36,7 +36,7 @@ from unseen.evaluation.latent.model import Posterior
 from unseen.evaluation.latent.selection import CandidateModel, select_model
 from unseen.evaluation.latent.structure import ModelStructure
 from unseen.evaluation.latent.summary import one_type, summarise_types
-from unseen.evaluation.logs import halves, recorded, subsample
+from unseen.evaluation.logs import halves, knows_propensity, recorded, subsample
 from unseen.evaluation.nuisances.behaviour import BehaviourLearner
 from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.results import TypeResults
@@ -133,7 +133,7 @@ def _without_em(log: Transitions, settings: ModelSettings) -> Pilot:
         History.find(log, summary),
         None if is_exact else Validation.find(log, summary),
         view_rates,
-        None if log.propensity is None else propensity_check(log, summary, is_exact),
+        propensity_check(log, summary, is_exact) if knows_propensity(log).any() else None,
         None,
     )
 

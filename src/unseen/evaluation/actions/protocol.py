@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.evaluation.actions.behaviour import BehaviourSource
@@ -68,6 +69,12 @@ class ActionEvidence(Protocol):
         """(actions, rows), with mean 1{A = a} given the state and the true action A."""
 
     def weights(self, latent_type: int) -> ActionWeights: ...
+
+    def likelihood(self) -> Floats:
+        """(actions, training rows): of the record, under each true action. No outcome enters."""
+
+    def usual_care(self, latent_type: int, states: pd.DataFrame) -> Floats:
+        """The fitted b(a | s) of the true action at any states, as (actions, states)."""
 
 
 class ActionModel(Protocol):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.evaluation.actions.behaviour import Behaviour
@@ -32,13 +33,13 @@ class RecordReader:
 
     def fit(self, fold: FoldInputs, types: SubjectTypes) -> "RecordEvidence":
         train, test = fold.split.logs
-        likelihood, sharpened = self._likelihood(train), None
+        likelihood, sharpened = self.likelihood(train), None
         behaviour = [
             fold.behaviour.fit(likelihood, of_type[train.subject], self.error_rates)
             for of_type in types.posterior.train
         ]
         # Bayes' rule, from the state and the record or the checked action.
-        posterior = np.stack([b.chances.test for b in behaviour]) * self._likelihood(test)
+        posterior = np.stack([b.chances.test for b in behaviour]) * self.likelihood(test)
         posterior *= types.posterior.test[:, None, test.subject] / (
             posterior.sum(axis=1, keepdims=True) + TINY
         )
@@ -58,16 +59,17 @@ class RecordReader:
             return bridge
         return bridge + self.trust * (one_hot(log.validated_action, log.n_actions) - bridge)
 
-    def _likelihood(self, log: Transitions) -> Floats:
+    def likelihood(self, log: Transitions) -> Floats:
         of_record = self.error_rates[:, recorded(log)]
         if self.trust is None:
             return of_record
         return np.where(log.validated_action >= 0, one_hot(log.validated_action, log.n_actions), of_record)
 
-    def two_bridges(self, log: Transitions) -> tuple[Floats, Floats]:
-        """LURE's H·B on the whole log, with checked actions in its place, and B alone."""
+    def two_bridges(self, log: Transitions) -> tuple[Floats, Floats, Floats]:
+        """On the whole log, LURE's H·B and H, with checked actions in their place, and B."""
         second = self.views.own_bridge if self.views else np.ones((log.n_actions, len(log)))
-        return self._checked(log, self.own_bridge(log) * second), second
+        first = self.own_bridge(log)
+        return self._checked(log, first * second), self._checked(log, first), second
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,12 @@ class RecordEvidence:
         bridge = self.bridge(TRAIN)
         noise = max(float(np.mean(bridge**2 - bridge)), 0.0)  # an indicator is its own square
         return ActionWeights(bridge * of_type, noise, record, unmix, behaviour.chances)
+
+    def likelihood(self) -> Floats:
+        return self.reader.likelihood(self.split.logs.train)
+
+    def usual_care(self, latent_type: int, states: pd.DataFrame) -> Floats:
+        return self.behaviour[latent_type].model.predict(self.split.design(states))
 
     def _unmix(self, behaviour: Behaviour, by_record: Floats, design: FeatureMatrix) -> Floats:
         """From E[Y | s, ã] to E[Y | s, a]."""

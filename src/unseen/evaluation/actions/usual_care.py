@@ -32,3 +32,9 @@ class UsualCareEvidence:
     def weights(self, latent_type: int) -> ActionWeights:
         observed = self.types.posterior.train[latent_type, self.logs.train.subject][None]
         return ActionWeights.of_true_action(observed, Sides(*(only_action(log.state) for log in self.logs)))
+
+    def likelihood(self) -> Floats:
+        return only_action(self.logs.train.state)
+
+    def usual_care(self, latent_type: int, states: pd.DataFrame) -> Floats:
+        return only_action(states)

@@ -76,7 +76,9 @@ class ViewRates:
         weights = (RecordTie.find(used, log, summary).weights * (losses.weights if losses else 1))[used]
 
         # The table.
-        chances = learner.held_out(record, halves(log)) if log.propensity is None else log.propensity.T
+        chances = learner.held_out(record, halves(log))
+        if log.propensity is not None:
+            chances = np.where(np.isnan(log.propensity.T), chances, log.propensity.T)
         of_all = stratify(chances, int(used.sum()))
         strata = np.unique(of_all[used], return_inverse=True)[1]
         bins, cuts = proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)

@@ -7,10 +7,12 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from unseen.arrays import Floats, Ints
+from unseen.columns import require
 from unseen.errors import InputError
 from unseen.evaluation.actions.pilot import PilotMixture
 from unseen.evaluation.actions.usual_care import only_action
 from unseen.evaluation.features.sieve import BasisRows, PolicyRule, Sieve
+from unseen.evaluation.followed import follow, is_whole
 from unseen.evaluation.latent.model import (
     ClassMixture,
     maximise,
@@ -22,6 +24,7 @@ from unseen.evaluation.latent.summary import early_posterior
 from unseen.evaluation.learners.ridge import Penalty
 from unseen.evaluation.numerics import combine, cross_product, one_hot
 from unseen.evaluation.task import EvaluationTask
+from unseen.expression import STEP_VARIABLE
 from unseen.transitions import Transitions
 
 RIDGE = Penalty(design=1.0, curves=3.0)
@@ -47,6 +50,8 @@ class PersonalisedPolicy:
     min_support: float
     warm_up: int
     action_labels: tuple[object, ...]
+    horizon: int | None = None
+    """With one, the states that it is given need the column ``step``."""
 
     @classmethod
     def from_pilot(cls, log: Transitions, pilot: PilotMixture, task: EvaluationTask) -> "PersonalisedPolicy":
@@ -81,11 +86,14 @@ class PersonalisedPolicy:
             task.question.min_support,
             task.question.warm_up,
             log.action_labels,
+            log.horizon,
         )
         rows = sieve.rows(log, only_action, task.estimand)
         allowed = untrained._allowed(log.next_state, rows.following)
         tables = [
-            _fitted_q_iteration(log, rows, of_class, its_actions, RIDGE.values(sieve.kinds), task)
+            _fitted_q_iteration(
+                log, rows, of_class * is_whole(log), its_actions, RIDGE.values(sieve.kinds), task
+            )
             for of_class, its_actions in zip([*weights, weights.sum(axis=0)], allowed, strict=True)
         ]
         return replace(untrained, coefficients=np.stack(tables))
@@ -111,6 +119,7 @@ class PersonalisedPolicy:
             raise InputError(
                 f"Build the log with actions={list(self.action_labels)}, as the policy was learned."
             )
+        log = follow(log, self.horizon, must_reach=False)
         return self.early_types(log, self.scaling.sample(log, self.state_errors))
 
     def early_types(self, log: Transitions, sample: EMSample) -> Ints:
@@ -118,6 +127,7 @@ class PersonalisedPolicy:
 
     def probabilities(self, states: pd.DataFrame, types: Ints | int) -> Floats:
         """π(a | s, type), as (rows, actions), for one type per row or one for all."""
+        require(states, [STEP_VARIABLE] * (self.horizon is not None))
         chosen = self._choices(states)[types, np.arange(len(states))]
         return one_hot(chosen, len(self.action_labels)).T
 

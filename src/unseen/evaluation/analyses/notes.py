@@ -32,7 +32,7 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
             "survivor's step there is complete. Name next_state to use them."
         )
     if pilot.propensity_check is not None and task.learners.behaviour is not None and not task.needs_fold_em:
-        yield "behaviour_learner had no effect on the weights: the propensity is given."
+        yield "behaviour_learner had no effect on the weights where the propensity is given."
     if task.is_exact and task.n_types > 1 and set(question.estimators) <= set(NAIVE):
         yield "drl knows no types. Add `corrected` to the estimators for each type's values."
     if pilot.losses is not None and pilot.losses.n_rows:
@@ -42,6 +42,10 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
         )
     if pilot.view_rates is not None and "lure" in question.estimators and not task.has_two_views:
         yield f"lure also needed a model of the outcome, beside the {pilot.view_rates.source}."
+    if len(task.earlier_horizons) and task.earlier_horizons[0] > 1:
+        yield f"The horizon is long, so the curve has a point every {task.earlier_horizons[0]} steps."
+    if task.earlier_horizons and question.q_learner is not None:
+        yield "Before its last step, the curve uses the linear Q and not q_learner."
     if has_given and "sis" in question.estimators:
         yield "sis follows the logged episodes, so it starts from their initial states, not the given ones."
     if has_given and task.n_types > 1 and question.personalise:

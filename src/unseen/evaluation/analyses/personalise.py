@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats
+from unseen.arrays import Floats, Ints
 from unseen.evaluation.actions.hidden import HiddenEvidence
 from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.estimators.registry import REGISTRY
+from unseen.evaluation.followed import is_whole
 from unseen.evaluation.inference.scores import LearnedScores, PolicyScores
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import total_by
+from unseen.evaluation.numerics import earlier_sums, total_by
 from unseen.evaluation.policy_fit import FoldContext, PolicyFit, TypeFit
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE
 from unseen.evaluation.split import Sides
@@ -42,7 +43,7 @@ def score_personalised(
         logs.train, classes.scaling, classes.samples.train, classes.model, classes.posterior.train, task
     )
     inferred = list(map(policy.early_types, logs, classes.samples))
-    states, discounts, earned = zip(
+    states, steps, discounts, earned = zip(
         *(_hand_over(log, policy.warm_up, fold.estimand) for log in logs), strict=True
     )
 
@@ -52,14 +53,18 @@ def score_personalised(
     taken = []
     for assigned in types:
         basis = fold.basis(policy.rule(assigned))
-        moments = [Moments.of(basis.rows.train, hidden.weights(i).by_precision) for i in types]
+        is_endless = fold.estimand.horizon is None
+        moments = [
+            Moments.of(basis.rows.train, hidden.weights(i).by_precision) if is_endless else None
+            for i in types
+        ]
         parts[TYPE_KNOWN].append(fold.fit_type(basis, hidden, assigned, moments=moments[assigned]))
         taken.append(basis.rows.test.policy_now @ hidden.posterior[assigned].sum(axis=0))
         # Those who are given this rule after the warm-up may truly be of any type.
         weights = (
             discount * (labels == assigned) for discount, labels in zip(discounts, inferred, strict=True)
         )
-        later = basis.starting_at(Sides(*states), Sides(*weights))
+        later = basis.starting_at(Sides(*states), Sides(*weights), Sides(*steps))
         parts[USABLE] += [fold.fit_type(later, hidden, i, moments=moments[i]) for i in types]
 
     in_warm_up = (
@@ -75,17 +80,30 @@ def score_personalised(
     return LearnedScores(tuple(policies), np.array(taken))
 
 
-def _hand_over(log: Transitions, warm_up: int, estimand: Estimand) -> tuple[pd.DataFrame, Floats, Floats]:
-    """Per episode: the state after the warm-up, its discount (zero after an end), and the return until then.
+def _hand_over(
+    log: Transitions, warm_up: int, estimand: Estimand
+) -> tuple[pd.DataFrame, Ints, Floats, Floats]:
+    """Per episode: the state after the warm-up, its step, its discount (zero after an end), the return.
 
     An episode whose observation stops during the warm-up is handed over where it stops.
     """
-    rows = np.flatnonzero((log.step < warm_up) & log.unbroken)
+    unseen = ~is_whole(log)
+    rows = np.flatnonzero(
+        (log.step < warm_up)
+        & log.unbroken
+        & ~unseen
+        & (earlier_sums(1.0 * unseen[None], log.episode)[0] == 0)
+    )
     episode, count = log.episode[rows], len(log.initial_state)
     earned = total_by(episode, estimand.discount(log.step[rows]) * estimand.known_return(log)[rows], count)
     running = total_by(episode, log.terminal[rows], count) == 0
     source = np.arange(count)
     source[episode] = count + np.arange(len(rows))
     states = pd.concat([log.initial_state, log.next_state.iloc[rows]], ignore_index=True)
-    discount = running * estimand.discount(np.bincount(episode, minlength=count))
-    return states.iloc[np.where(running, source, np.arange(count))], discount, earned
+    steps = np.bincount(episode, minlength=count)
+    return (
+        states.iloc[np.where(running, source, np.arange(count))],
+        steps,
+        running * estimand.discount(steps),
+        earned,
+    )

@@ -117,7 +117,14 @@ class PlantingGround:
         )
 
 
-def rehearse(log: Transitions, gamma: float, settings: RehearsalSettings | None = None) -> Rehearsal:
+def rehearse(
+    log: Transitions, gamma: float, settings: RehearsalSettings | None = None, horizon: int | None = None
+) -> Rehearsal:
+    if horizon or log.horizon:
+        raise InputError(
+            "It plants an effect on a reward that goes on for ever, so it says nothing about a question "
+            "with a horizon, an outcome or one decision."
+        )
     settings = settings or RehearsalSettings()
     ground, rates = (
         PlantingGround.build(log, settings),

@@ -52,6 +52,7 @@ def map_task(log: Transitions, question: Question, settings: ModelSettings) -> E
     update = {
         "policies": policies,
         "estimators": ("corrected",),
+        "curve": False,
         "error_rates": np.eye(log.n_actions).tolist(),
     }
     uncertain = settings.model_copy(update={"record": "uncertain"})
@@ -79,6 +80,7 @@ def sensitivity(
     scores = cross_fit(log, task, pilot, assignments, stored_em=stored_em)
     found = {point: conclude(log, task, pilot, scores, only_reading=i) for i, point in enumerate(feasible)}
 
+    tables = ResultTables(found[EXACT].verdicts, task.question, task.is_risk)
     grids, tipping, shared = [], [], []
     for a, b in combinations(rules, 2):
         grid, supposed = [], []
@@ -94,8 +96,7 @@ def sensitivity(
                 grid.append(row)
                 continue
             estimates, verdicts = found[point].estimates, found[point].verdicts
-            gap = estimates[a, "corrected"] - estimates[b, "corrected"]
-            row |= gap.summary(task.question.level, "difference")
+            row |= tables.difference(estimates[a, "corrected"], estimates[b, "corrected"])
             grid.append(row | verdicts.of("corrected", a, b)._asdict())
             supposed.append(
                 row
@@ -112,12 +113,11 @@ def sensitivity(
         for correlation, rates in correlated.items():
             row = {"policy": a, "versus": b, "correlation": correlation, "feasible": rates in found}
             if rates in found:
-                gap = found[rates].estimates[a, "corrected"] - found[rates].estimates[b, "corrected"]
-                row |= dict(zip(_RATES, rates, strict=True)) | gap.summary(task.question.level, "difference")
+                pair = (found[rates].estimates[name, "corrected"] for name in (a, b))
+                row |= dict(zip(_RATES, rates, strict=True)) | tables.difference(*pair)
                 verdict = found[rates].verdicts.of("corrected", a, b).verdict
                 row["verdict"] = verdict if fits_every_stratum(log, pilot, *rates) else "violated"
             shared.append(row)
-    tables = ResultTables(found[EXACT].verdicts, task.question)
     return Sensitivity(
         pd.DataFrame(grids, columns=_GRID),
         pd.DataFrame(tipping, columns=_TIPPING),

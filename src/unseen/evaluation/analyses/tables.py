@@ -18,31 +18,42 @@ _JUDGED = ["se", "lower", "upper", *Verdict._fields]
 class ResultTables:
     verdicts: Verdicts
     question: Question
+    is_risk: bool = False
 
     def asked_for(self, estimates: Estimates) -> Estimates:
         """In the user's order, and without an estimator that ran only as a check."""
         keys = ((policy, name) for policy in self.question.policies for name in self.question.estimators)
         return {key: estimates[key] for key in keys if key in estimates}
 
+    def numbers(self, estimate: Estimate) -> dict[str, float]:
+        return estimate.summary(self.question.level, "value", (0, 1) if self.is_risk else None)
+
+    def difference(self, first: Estimate, second: Estimate) -> dict[str, float]:
+        level = self.question.level
+        if not self.is_risk:
+            return (first - second).summary(level, "difference")
+        return (first - second).summary(level, "difference", (-1, 1)) | first.ratio_to(second, level)
+
     def values(self, estimates: Estimates) -> pd.DataFrame:
-        rows = [self._row(estimate, "value", name, policy) for (policy, name), estimate in estimates.items()]
+        rows = [
+            self._row(self.numbers(estimate), name, policy) for (policy, name), estimate in estimates.items()
+        ]
         return pd.DataFrame(rows, columns=["policy", "estimator", "value", *_JUDGED])
 
-    def differences(self, pairs: Iterable[tuple[str, str, str, Estimate]]) -> pd.DataFrame:
-        rows = [self._row(gap, "difference", name, a, b) | {"versus": b} for a, b, name, gap in pairs]
-        return pd.DataFrame(rows, columns=["policy", "versus", "estimator", "difference", *_JUDGED])
+    def differences(self, pairs: Iterable[tuple[str, str, str, Estimate, Estimate]]) -> pd.DataFrame:
+        """Each pair is two policies, an estimator, and their estimates."""
+        rows = [self._row(self.difference(*both), name, a, b) | {"versus": b} for a, b, name, *both in pairs]
+        ratios = ["ratio", "ratio_lower", "ratio_upper"] * self.is_risk
+        return pd.DataFrame(rows, columns=["policy", "versus", "estimator", "difference", *_JUDGED, *ratios])
 
     def contrasts(self, estimates: Estimates) -> pd.DataFrame:
         return self.differences(
-            (a, b, name, estimates[a, name] - estimates[b, name])
+            (a, b, name, estimates[a, name], estimates[b, name])
             for a, b in combinations(self.question.policies, 2)
             for name in dict.fromkeys(self.question.estimators)
             if (a, name) in estimates and (b, name) in estimates
         )
 
-    def _row(self, estimate: Estimate, column: str, estimator: str, *policies: str) -> dict[str, object]:
-        numbers, verdict = (
-            estimate.summary(self.question.level, column),
-            self.verdicts.of(estimator, *policies),
-        )
+    def _row(self, numbers: dict[str, float], estimator: str, *policies: str) -> dict[str, object]:
+        verdict = self.verdicts.of(estimator, *policies)
         return {"policy": policies[0], "estimator": estimator, **numbers, **verdict._asdict()}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unseen.arrays import Ints
 from unseen.evaluation.actions.pilot import Pilot, PilotMixture, fit_pilot_mixture, run_pilot
+from unseen.evaluation.analyses.curves import describe_horizon
 from unseen.evaluation.analyses.learners import calibration_table, learner_table
 from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.options import unused_type_start
@@ -18,6 +19,7 @@ from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.verdict import Verdicts, diagnostics_table
 from unseen.evaluation.conclusions import Conclusions, Estimates, conclude, pool_estimates
 from unseen.evaluation.crossfit import cross_fit
+from unseen.evaluation.followed import cut_short, follow
 from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.inference.pooling import Pool
 from unseen.evaluation.inference.scores import FoldScores
@@ -50,6 +52,7 @@ def estimate_values(
     type_start: pd.DataFrame | None = None,
 ) -> Evaluation:
     """The workflow's stages from `survey` to `aggregate`, in one process."""
+    log = follow(log, question.horizon)
     task = EvaluationTask.make(log, question, settings)  # refuses a bad question before anything is fitted
     pilot = run_pilot(log, settings, type_start, question.estimators)
     task = task.after(log, pilot)
@@ -61,11 +64,12 @@ def summarise(
     log: Transitions, task: EvaluationTask, pilot: Pilot, scores: Sequence[Sequence[FoldScores]]
 ) -> Evaluation:
     found, question = conclude(log, task, pilot, scores), task.question
-    tables = ResultTables(found.verdicts, question)
+    tables = ResultTables(found.verdicts, question, task.is_risk)
     estimates = tables.asked_for(found.estimates)
-    usual_care = Pool(log, scores).estimate(
-        [[f.usual_care for f in folds if f.usual_care] for folds in scores]
-    )
+    pool, n_horizons = Pool(log, scores), len(task.earlier_horizons) + 1
+    usual_care = [
+        pool.estimate([[f.usual_care[i] for f in folds] for folds in scores]) for i in range(n_horizons)
+    ]
     shown = [row for row in found.overlap if row["estimator"] in question.estimators]
     overlap = pd.DataFrame(shown, columns=None if shown else ["policy", "estimator", "bounded_rows"])
     em_folds, convergence = _em_tables(scores)
@@ -87,12 +91,14 @@ def summarise(
         estimates=tables.values(estimates),
         contrasts=tables.contrasts(estimates),
         **record,
+        **describe_horizon(log, task, scores, tables, estimates, usual_care),
+        following_usual_care=tuple(task.shifts),
         learners=learner_table(scores),
         calibration=calibration_table(log, scores),
         diagnostics=diagnostics,
-        usual_care=pd.DataFrame([usual_care.summary(question.level)]),
+        usual_care=pd.DataFrame([tables.numbers(usual_care[-1])]),
         versus_usual_care=tables.differences(
-            (policy, USUAL_CARE, name, estimate - usual_care)
+            (policy, USUAL_CARE, name, estimate, usual_care[-1])
             for (policy, name), estimate in estimates.items()
         ),
         overlap=overlap,
@@ -108,7 +114,7 @@ def summarise(
             "subjects": log.n_subjects,
             "episodes": len(log.initial_state),
             "transitions": len(log),
-            "terminal": int(log.terminal.sum()),
+            "terminal": int((log.terminal & ~cut_short(log)).sum()),
             "validated": int((log.validated_action >= 0).sum()),
             "folds": len(scores[0]),
             "repeats": len(scores),
@@ -147,7 +153,7 @@ def _type_results(
 ) -> TypeResults:
     if task.n_types == 1:
         return described
-    tables = ResultTables(found.verdicts, task.question)
+    tables = ResultTables(found.verdicts, task.question, task.is_risk)
     by_type = [
         tables.asked_for(pool_estimates(log, task, scores, lambda fold: fold.policies, i))
         for i in range(task.n_types)
@@ -161,10 +167,10 @@ def _type_results(
     if not found.learned:
         return results
     # Learned policies have no lure beside them, so they inherit every doubt about EM's model.
-    tables = ResultTables(found.verdicts.inheriting("stability.against_lure"), task.question)
+    tables = replace(tables, verdicts=found.verdicts.inheriting("stability.against_lure"))
     best, single = _best_single_policy(task, found, tables.verdicts)
     gains = (
-        (name, best, "posterior", found.learned[name, "posterior"] - single) for name in (TYPE_KNOWN, USABLE)
+        (name, best, "posterior", found.learned[name, "posterior"], single) for name in (TYPE_KNOWN, USABLE)
     )
     taken = np.sum([fold.learned.actions for folds in scores for fold in folds if fold.learned], axis=0)
     actions = [

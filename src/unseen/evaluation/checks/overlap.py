@@ -7,7 +7,9 @@ from unseen.evaluation.checks.verdict import CheckResult, judge
 from unseen.evaluation.inference.overlap import PooledOverlap
 
 _judge = partial(
-    judge, advice="Evaluate a policy closer to usual care, lower the discount, or collect more subjects."
+    judge,
+    advice="Evaluate a policy closer to usual care, such as a shift of its odds or a rule whose value is "
+    "sometimes `usual`. Or look less far ahead, or collect more subjects.",
 )
 
 
@@ -48,6 +50,15 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
         passed="Q and the density ratio converged with little or no extra penalty.",
         failed=f"Q or the density ratio of '{policy}' diverged until heavily shrunk, which biases the value.",
     )
+    if overlap.effective_events is not None:
+        yield _judge(
+            "overlap.effective_events",
+            "effective number of events, or of episodes without one",
+            overlap.effective_events,
+            passed="Enough events carry weight.",
+            failed=f"The risk under '{policy}' rests on very few events, or very few episodes without one.",
+            advice="Collect more subjects, follow them longer, or evaluate a policy closer to usual care.",
+        )
     if overlap.worst_fold is not None:  # one small type's extreme weights hide in the pooled figures
         yield _judge(
             "overlap.type_weights",

@@ -64,7 +64,7 @@ def range_check(policy: str, estimate: Estimate, low: float, high: float) -> Che
         passed="The interval is much narrower than the range of possible values.",
         failed=f"The estimate for '{policy}' says little more than that it lies between {low:.3g} and "
         f"{high:.3g}.",
-        advice="Collect more subjects, use fewer state columns, or lower the discount.",
+        advice="Collect more subjects, use fewer state columns, or look less far ahead.",
     )
 
 

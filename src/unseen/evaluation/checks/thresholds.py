@@ -145,6 +145,10 @@ THRESHOLDS = {
         "below", 0.01, None, _TWO_VIEWS,
         "A sound log is doubted once in 100. The log cannot tell which of the two the absence depends on.",
     ),
+    "record.previous_action": Limits(
+        "above", 0.0, None, CORRECTING,
+        "The log cannot tell a lasting effect of the true action from an error in the record of it.",
+    ),
     "record.implied_shares": Limits(
         "below", 0.02, 0.0, WITH_ERROR_RATES,
         "A negative share is impossible, and an action of under 2% is one that the log hardly has.",
@@ -172,6 +176,10 @@ THRESHOLDS = {
     "overlap.effective_subjects": Limits(
         "below", 20, 6, CORRECTING,
         "Clustered standard errors are too small with fewer than about 20 clusters.",
+    ),
+    "overlap.effective_events": Limits(
+        "below", 10, 2, CORRECTING,
+        "A share is about normal from ten of each kind. A single event cannot show its own spread.",
     ),
     "overlap.negative_weight": Limits(
         "above", 0.2, 0.4, CORRECTING,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.estimators.doubly_robust import bridged, doubly_robust, start_sums
 from unseen.evaluation.inference.scores import Score
+from unseen.evaluation.nuisances.fit import NuisanceModels
 from unseen.evaluation.nuisances.q import LinearQ
 from unseen.evaluation.numerics import combine
 from unseen.evaluation.policy_fit import PolicyFit, TypeFit
@@ -18,7 +19,9 @@ def without_correction(fit: PolicyFit[ActionEvidence], score: Score) -> Score:
 
 def linear_direct(fit: PolicyFit[ActionEvidence], q: LinearQ) -> Score:
     """A linear fit's own influence is a correction, with the weights that the fit implies in place of ω."""
-    models, fold = replace(fit.parts[0].models, q=q), fit.fold
+    fitted = fit.parts[0].models
+    assert isinstance(fitted, NuisanceModels)
+    models, fold = replace(fitted, q=q), fit.fold
     basis = models.basis
     start = basis.given or basis.starts.train
     implied = q.implied_ratio((start.policy * models.start_weights) @ start.features.T)

@@ -18,7 +18,7 @@ from unseen.evaluation.split import TEST
 
 def bridged(evidence: ActionEvidence, at: Nuisances, side: int, latent_type: int) -> Floats:
     """Σₐ ω·H_a(Ã)·(R + γV(S′) − Q). With an exact record, H_a is 1{Ã = a}."""
-    return np.asarray((evidence.bridge(side) * at.weighted_residual).sum(axis=0, keepdims=True))
+    return np.asarray((evidence.bridge(side) * at.correction).sum(axis=0, keepdims=True))
 
 
 def bridge_terms(fit: PolicyFit[RecordEvidence], second_bridge: Floats | None = None) -> BridgeTerms | None:
@@ -29,9 +29,10 @@ def bridge_terms(fit: PolicyFit[RecordEvidence], second_bridge: Floats | None = 
     values: Floats = np.zeros((evidence.types.count, log.n_actions, len(log)))
     for part in fit.parts:
         of_type = evidence.types.posterior.test[part.latent_type, log.subject]
-        values[part.latent_type] += part.held_out.weighted_residual * of_type * evidence.unchecked()
-    values = fit.fold.estimand.total(values if second_bridge is None else values * second_bridge)
-    return BridgeTerms(values, of_record_alone=second_bridge is not None)
+        at = part.held_out
+        own = at.weighted_residual * (1.0 if second_bridge is None else second_bridge) + at.for_usual_care
+        values[part.latent_type] += own * of_type * evidence.unchecked()
+    return BridgeTerms(fit.fold.estimand.total(values), of_record_alone=second_bridge is not None)
 
 
 def doubly_robust(fit: PolicyFit[E], correction: Correction[E], leak: Leak[E] | None = None) -> Score:
@@ -64,19 +65,20 @@ def _rare_ends(fit: PolicyFit[E], correction: Correction[E]) -> Floats:
     if risk is None:
         return np.zeros((count, 2, 0))
     ends = np.zeros((count, 2, len(fit.fold.split.logs.test)))
+    after_end = fit.fold.estimand.after_end(1.0, fit.fold.split.logs.test.step)
     for part in fit.parts:
         at, zero = part.held_out, np.zeros_like(part.held_out.q)
         unit = Nuisances(at.density_ratio, q=zero, mean_reward=zero, reward=zero[0], onward=zero[0] + 1)
         per_unit = _over_classes(fit, part, correction(fit.evidence, unit, TEST, part.latent_type))
         value = (part.models.basis.rows.test.policy_now * at.q).sum(axis=0)
-        ends[part.latent_type] += per_unit * risk.spread(value)
+        ends[part.latent_type] += per_unit * risk.spread(value, after_end)
     return ends
 
 
 def start_sums(fit: PolicyFit[E], part: TypeFit) -> Floats:
     """Per held-out subject, the part's V(S₀) times its type's probability."""
-    basis, q = part.models.basis, part.models.q
-    given = 0.0 if basis.given is None else basis.given.values(q)
+    basis, values = part.models.basis, part.models.start_values
+    given = 0.0 if basis.given is None else values(basis.given)
     return np.asarray(
-        fit.fold.start_sums(fit.evidence.types, basis.starts.test.values(q), given)[part.latent_type]
+        fit.fold.start_sums(fit.evidence.types, values(basis.starts.test), given)[part.latent_type]
     )

@@ -14,3 +14,5 @@ class Estimator:
     """From one policy's nuisances on one fold to sums per held-out subject."""
     checked_against_lure: bool = False
     """For an estimator that leans more on EM's model. `lure` then runs beside it, and they must agree."""
+    is_endless: bool = False
+    """For an estimator that has no meaning under a horizon."""

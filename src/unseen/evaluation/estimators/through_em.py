@@ -64,7 +64,7 @@ class _Tilt:
             i, models = part.latent_type, part.models
             if correction is not None:
                 by_class[i] += total(correction(fit.evidence, models.predict(TRAIN), TRAIN, i))
-                at_start[i] += types.per_training_subject(models.basis.starts.train.values(models.q))
+                at_start[i] += types.per_training_subject(models.start_values(models.basis.starts.train))
             if leak is not None:
                 leaked = leak(fit.evidence, part)
                 by_class += total(leaked.train)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from unseen.arrays import Floats
+from unseen.evaluation.features.encoding import StateFeatures
 from unseen.evaluation.features.summary import LogSummary
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.numerics import NO_ROWS, cross_product
@@ -28,26 +29,26 @@ class Curvature:
 
     @classmethod
     def find(cls, summary: LogSummary) -> "Curvature":
-        features = summary.encoder.features
-        if features.cells or features.n_linear == 1:  # a table has a parameter for every state already
-            return cls()
-        rows = slice(None, None, summary.design.shape[1] // MOST_ROWS + 1)
-        design, of_record, of_outcome = (
-            np.ascontiguousarray(values[:, rows])
-            for values in (summary.design, summary.record_surprises, summary.surprises)
+        found = calls_for_trees(
+            summary.encoder.features, summary.design, summary.record_surprises, summary.surprises
         )
-        columns = design[1 : min(features.n_linear, MOST_COLUMNS + 1)]
-        splits = np.array(
-            [
-                column > cut
-                for column in columns
-                for cut in np.unique(np.quantile(column, CUTS, method="lower"))
-            ],
-            dtype=float,
-        )
-        splits -= splits.mean(axis=1, keepdims=True)
-        steps = residuals(design, splits)
-        return cls(_is_found(splits, steps, of_record), _is_found(splits, steps, of_outcome))
+        return cls(*found)
+
+
+def calls_for_trees(features: StateFeatures, design: Floats, *surprises: Floats) -> list[bool]:
+    """For each array of what the design leaves of some targets."""
+    if features.cells or features.n_linear == 1:  # a table has a parameter for every state already
+        return [False] * len(surprises)
+    rows = slice(None, None, design.shape[1] // MOST_ROWS + 1)
+    design, *thinned = (np.ascontiguousarray(values[:, rows]) for values in (design, *surprises))
+    columns = design[1 : min(features.n_linear, MOST_COLUMNS + 1)]
+    splits = np.array(
+        [column > cut for column in columns for cut in np.unique(np.quantile(column, CUTS, method="lower"))],
+        dtype=float,
+    )
+    splits -= splits.mean(axis=1, keepdims=True)
+    steps = residuals(design, splits)
+    return [_is_found(splits, steps, left) for left in thinned]
 
 
 def _is_found(splits: Floats, steps: Floats, surprises: Floats) -> bool:

@@ -16,6 +16,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.features.presence import presence_log_odds, tie_p_value, with_steps
 from unseen.evaluation.features.summary import LogSummary
+from unseen.evaluation.followed import NOT_SEEN_OUT, FollowedLog, closes
 from unseen.evaluation.numerics import one_hot
 from unseen.transitions import GAP, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
 
@@ -41,10 +42,11 @@ class Losses:
         """None if no step was lost."""
         if (lost := log.incomplete) is None or not len(lost):
             return None
-        if log.terminal.all() and not lost.terminal.all():
+        if closes(log).all() and not lost.terminal.all():
             raise InputError(
                 "Only last steps are complete, so the log never shows one step leading to the next "
-                f"({log.left_out}). Where the only reward comes at the end, give 0 for the earlier steps."
+                f"({log.left_out}). Where the only reward comes at the end, name it as the outcome, or "
+                "give 0 for the earlier steps."
             )
         # At the last step of follow-up only ends are complete, and nothing can stand in for the survivors.
         is_last = lost.reason == REASONS.index(NO_NEXT_ROW)
@@ -92,9 +94,11 @@ class _Comparison:
             both(summary.design, summary.encoder.design(lost.state)),
             both(log.subject, lost.subject),
         )
-        held = both(summary.outcomes, summary.outcomes_of(lost))[[not kind & NO_REWARD, not kind & NO_NEXT]]
+        held = both(summary.outcomes, summary.outcomes_of(log, lost))[
+            [not kind & NO_REWARD, not kind & NO_NEXT]
+        ]
         ended, kept = (
-            both(log.terminal, lost.terminal)[None] * 1.0,
+            both(closes(log), lost.terminal)[None] * 1.0,
             np.arange(len(subject)) < self.matched.sum(),
         )
         # Follow-up often stops at set steps, so each step's own odds of a loss are given too.
@@ -122,10 +126,13 @@ class _Comparison:
 
 def unfinished_steps_note(log: Transitions) -> Iterator[str]:
     """The log cannot tell whether such a step was survived or cut short, and the death rate hangs on it."""
-    if (lost := log.incomplete) is None or lost.reward is None or not log.terminal.any():
-        return
-    unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
-    if count := int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum()):
+    count = 0
+    if isinstance(log, FollowedLog):
+        count = int((log.stop == NOT_SEEN_OUT).sum())
+    elif (lost := log.incomplete) is not None and lost.reward is not None:
+        unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
+        count = int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum())
+    if count and closes(log).any():
         yield (
             f"{count:,} last row(s) have an action and no reward, and are taken for steps that were not seen "
             "out. If they are known to have been survived, give their reward, or ends will seem too common."

@@ -17,7 +17,7 @@ from unseen.evaluation.numerics import NO_ROWS, chunks
 from unseen.transitions import Transitions
 
 PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
-"""A policy, from states to an (actions, rows) array of probabilities."""
+"""A policy, from states to (actions, rows) probabilities. They are all zero where usual care decides."""
 
 # How large the basis is.
 ROWS_PER_FEATURE = 35
@@ -69,6 +69,9 @@ class BasisRows:
     def known_return(self) -> Floats:
         return self.reward + self.after_end
 
+    def take(self, rows: Ints) -> "BasisRows":
+        return BasisRows(*(values.take(rows, axis=-1) for values in vars(self).values()))
+
     def next_values(self, q: Callable[[Floats], Floats]) -> Floats:
         """V(S′) under ``q``, and zero after a terminal step."""
         return np.asarray((self.policy_next * q(self.following)).sum(axis=0))
@@ -103,7 +106,10 @@ class Sieve:
         some = states.iloc[np.random.default_rng(0).permutation(n_rows)[:SCALING_ROWS]]
         design, policy = encoder.design(some), rule(some)
         room = n_rows // ROWS_PER_FEATURE - state.size
-        varies = np.flatnonzero(policy[1:].std(axis=1) > CONSTANT) + 1
+        varies = np.flatnonzero(policy.std(axis=1) > CONSTANT)
+        varies = (
+            varies[varies > 0] if np.allclose(policy.sum(axis=0), 1) else varies
+        )  # the rest imply the first
         varies = varies[:0] if state.cells else varies
         pairs = _pairs(len(state.continuous), room)
         columns = _bump_columns(state, design, policy[varies])
@@ -161,7 +167,10 @@ class Sieve:
         following = self.features(log.next_state, policy_next, further[1])
         following[:, log.terminal] = 0
         now = self.features(log.state, policy_now, further[0])
-        after_end, no_halves = estimand.after_end(log.terminal_reward), np.empty((2, 0), dtype=bool)
+        after_end, no_halves = (
+            estimand.after_end(log.terminal_reward, log.step),
+            np.zeros((2, len(log)), dtype=bool),
+        )
         return BasisRows(
             now, following, policy_now, policy_next, rewards(log), after_end, np.ones(len(log)), no_halves
         )

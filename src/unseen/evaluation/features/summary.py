@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.followed import closes, has_reward
 from unseen.evaluation.learners.linear import regress, residuals, ridge_penalties
 from unseen.evaluation.logs import recorded, rewards
 from unseen.evaluation.numerics import NO_SPREAD, cross_product, inverse_root, one_hot, totals_by
+from unseen.evaluation.settings import ENDLESS_GAMMA
 from unseen.transitions import IncompleteRows, Transitions
 
-TYPICAL = Estimand(0.9)
-"""The pilot knows no question. The discount only weighs the next state's columns against each other."""
 VALUE_RIDGE = 3.0
 """In rows' worth: enough to keep a rare level's value finite."""
 ROUNDING = 1e-6
@@ -40,29 +40,63 @@ class LogSummary:
     @classmethod
     def of(cls, log: Transitions, features: StateFeatures) -> "LogSummary":
         encoder = StateEncoder.fit(features, log.state)
-        design, later = encoder.design(log.state), encoder.design(log.next_state)
-        later[:, log.terminal] = 0
-        value = usual_care_value(log, design, later, TYPICAL)
-        outcomes = np.array(
-            [rewards(log), TYPICAL.gamma * value @ later + TYPICAL.after_end(log.terminal_reward)]
-        )
-        del later
+        design = encoder.design(log.state)
+        value, outcomes = usual_care_outcomes(log, design, encoder.design(log.next_state), typical(log))
         record = one_hot(recorded(log), log.n_actions)[1:]
         surprises = standardised(within_records(log, design, outcomes), beside=outcomes)
         return cls(encoder, design, value, outcomes, surprises, residuals(design, record))
 
-    def outcomes_of(self, rows: IncompleteRows) -> Floats:
+    def outcomes_of(self, log: Transitions, rows: IncompleteRows) -> Floats:
         """As ``outcomes``. A missing next state is taken for an average one."""
         assert rows.reward is not None
-        onward = TYPICAL.gamma * self.value @ self.encoder.design(rows.next_state) * ~rows.terminal
-        return np.array([rows.reward, onward + TYPICAL.after_end(rows.terminal_reward)])
+        estimand = typical(log)
+        onward = estimand.gamma * self.value @ self.encoder.design(rows.next_state) * ~rows.terminal
+        onward += estimand.after_end(rows.terminal_reward, rows.step)
+        return _apart(rows.reward, onward, rows.terminal & (log.outcome is not None))
 
 
-def usual_care_value(log: Transitions, now: Floats, later: Floats, estimand: Estimand) -> Floats:
-    """Least-squares temporal differences. ``later`` is the next states' design, and zero after an end."""
-    ones, ridge = np.ones(len(log)), np.diag(ridge_penalties(len(now), VALUE_RIDGE))
-    system = cross_product(now, ones, now) - estimand.gamma * cross_product(now, ones, later) + ridge
-    return np.linalg.solve(system, now @ estimand.known_return(log))
+def typical(log: Transitions) -> Estimand:
+    """The pilot knows no discount. One only weighs the next state's columns against each other."""
+    return Estimand(ENDLESS_GAMMA) if log.outcome is None else Estimand(1.0, horizon=log.horizon)
+
+
+def usual_care_outcomes(
+    log: Transitions, now: Floats, later: Floats, estimand: Estimand
+) -> tuple[Floats, Floats]:
+    """A linear V by least-squares temporal differences, and `LogSummary.outcomes` under it.
+
+    ``later`` is the next states' design. What a row lacks of its outcomes is filled with what the rows that
+    go on would predict, so that it is no surprise.
+    """
+    seen, is_open = has_reward(log), log.terminal & ~closes(log)
+    whole, ridge = 1.0 * (seen & ~is_open), np.diag(ridge_penalties(len(now), VALUE_RIDGE))
+    system = cross_product(now, whole, now) - estimand.gamma * cross_product(
+        now, whole * ~log.terminal, later
+    )
+    value = np.linalg.solve(system + ridge, now @ (whole * estimand.known_return(log)))
+    onward: Floats = estimand.gamma * (value @ later) * ~log.terminal + estimand.after_end(
+        log.terminal_reward, log.step
+    )
+    reward = rewards(log)
+    for like in (closes(log), ~closes(log)):
+        reward = _filled(log, now, reward, like & ~seen, like & seen)
+    onward = _filled(log, now, onward, is_open, ~log.terminal)
+    return value, _apart(reward, onward, closes(log) & (log.outcome is not None))
+
+
+def _filled(log: Transitions, design: Floats, values: Floats, missing: Flags, like: Flags) -> Floats:
+    if not (missing.any() and like.any()):
+        return values
+    features = np.vstack([design, one_hot(recorded(log), log.n_actions)[1:]])
+    gram = cross_product(features, like * 1.0, features) + np.diag(
+        ridge_penalties(len(features), VALUE_RIDGE)
+    )
+    return np.where(missing, np.linalg.solve(gram, features @ (like * values)) @ features, values)
+
+
+def _apart(reward: Floats, onward: Floats, is_outcome: Flags) -> Floats:
+    """An outcome is what the next state would have been worth, so it counts as that and not as a reward."""
+    return np.array([np.where(is_outcome, 0.0, reward), np.where(is_outcome, reward + onward, onward)])
 
 
 def within_records(log: Transitions, design: Floats, targets: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from unseen.arrays import Floats
 from unseen.evaluation.features.encoding import ColumnLevels, StateFeatures, cell_keys, commonest_first
 from unseen.evaluation.features.views import END, NEXT, ViewColumns, view_values
+from unseen.evaluation.followed import cut_short
 from unseen.evaluation.learners.linear import residuals, sweep
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.numerics import NO_SPREAD, one_hot
@@ -116,8 +117,11 @@ def _joint_category(
     for column in columns:
         trial = [*chosen, column]
         keys = cell_keys(trial, [view_values(log, c.name) for c in trial])
-        ends = np.unique(keys[log.terminal]).tolist() if trial[0].name == END else []
-        found, counts = commonest_first(keys[~np.isin(keys, ends)])
+        shown = ViewColumns((), tuple(trial)).shows_category(log)
+        ends = (
+            np.unique(keys[shown & log.terminal & ~cut_short(log)]).tolist() if trial[0].name == END else []
+        )
+        found, counts = commonest_first(keys[shown & ~np.isin(keys, ends)])
         only_ends = all(c.name == END for c in chosen)
         if len(found) <= most or (only_ends and (state.cells or not _is_score(log, column))):
             common = found[: min(most, (counts >= least_rows).sum() + 1)].tolist()

@@ -13,6 +13,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.features.encoding import ColumnLevels, cell_codes, cell_keys
+from unseen.evaluation.followed import FollowedLog, closes, cut_short, has_reward
 from unseen.evaluation.logs import rewards, uses_proxies
 from unseen.evaluation.numerics import centre_and_scale, one_hot
 from unseen.transitions import Transitions
@@ -37,9 +38,11 @@ def view_names(log: Transitions) -> tuple[list[str], list[str]]:
 
 def view_values(log: Transitions, name: str) -> "pd.Series[Any]":
     if name == END:
-        return pd.Series(np.where(log.terminal, log.terminal_reward, np.nan), copy=False)
-    if name == REWARD:  # in the outcome, the end category speaks for a terminal step
-        return pd.Series(np.where(log.terminal & uses_proxies(log), np.nan, rewards(log)), copy=False)
+        return pd.Series(np.where(log.terminal & ~cut_short(log), log.terminal_reward, np.nan), copy=False)
+    if name == REWARD:
+        # In the outcome, the end category speaks for a terminal step. A final outcome is no step's reward.
+        is_apart = closes(log) & (uses_proxies(log) or log.outcome is not None) & ~closes(log).all()
+        return pd.Series(np.where(is_apart | ~has_reward(log), np.nan, rewards(log)), copy=False)
     frame, prefix = (log.next_state, NEXT) if name.startswith(NEXT) else (log.proxies, PROXY)
     return frame[name.removeprefix(prefix)]
 
@@ -76,8 +79,18 @@ class ViewColumns:
         return np.array(values).reshape(len(values), len(log))
 
     def category(self, log: Transitions) -> Ints:
+        """The commonest cell stands in the rows that do not show theirs."""
         keys = cell_keys(self.discrete, [view_values(log, column.name) for column in self.discrete])
-        return cell_codes(keys, self.cells) % len(self.cells)
+        return cell_codes(keys, self.cells) % len(self.cells) * self.shows_category(log)
+
+    def shows_category(self, log: Transitions) -> Flags:
+        """At the last step no survivor shows a next state, so the ends there would be a biased sample."""
+        names, shown = [column.name for column in self.discrete], np.ones(len(log), dtype=bool)
+        if isinstance(log, FollowedLog) and any(name.startswith(NEXT) for name in names):
+            shown &= ~cut_short(log) & (log.step < log.n_steps - 1)
+        if isinstance(log, FollowedLog) and REWARD in names:
+            shown &= log.has_reward & ~(cut_short(log) & closes(log))
+        return shown
 
     def indicators(self, log: Transitions) -> Floats:
         return one_hot(self.category(log), len(self.cells))[1:] if self.cells else np.empty((0, len(log)))
@@ -88,4 +101,4 @@ class ViewColumns:
         for row in targets:
             centre, scale = centre_and_scale(row)
             row[:] = (row - centre) / scale
-        return np.vstack([targets, self.indicators(log)])
+        return np.vstack([targets, np.where(self.shows_category(log), self.indicators(log), np.nan)])

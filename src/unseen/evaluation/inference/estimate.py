@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from unseen.arrays import Floats
 from unseen.errors import InputError
+from unseen.evaluation.numerics import LARGEST_EXPONENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,9 @@ class Estimate:
             ends,
         )
 
+    def scaled(self, factor: float) -> "Estimate":
+        return Estimate(*(factor * part for part in vars(self).values()))
+
     def given_em(self) -> "Estimate":
         """As if EM's classes were known."""
         return replace(self, influence=self.influence - self.through_em, through_em=0 * self.through_em)
@@ -59,8 +63,13 @@ class Estimate:
         shortfall = max(0.0, float(expected @ expected - realised @ realised))
         return float(np.sqrt(clustered + shortfall + self.split_sd**2 / len(self.repeats)))
 
-    def summary(self, level: float, name: str = "value") -> dict[str, float]:
-        """The value with Student's interval, on one degree of freedom fewer than there are subjects."""
+    def summary(
+        self, level: float, name: str = "value", within: tuple[float, float] | None = None
+    ) -> dict[str, float]:
+        """The value with Student's interval, on one degree of freedom fewer than there are subjects.
+
+        Both are cut to lie ``within`` what is possible, which cannot lower the coverage.
+        """
         value, se = self.value, self.se
         if not np.isfinite(value + se):
             raise InputError(
@@ -68,4 +77,18 @@ class Estimate:
                 "the log has in similar states."
             )
         margin = float(stdtrit(len(self.influence) - 1, (1 + level) / 2)) * se
-        return {name: value, "se": se, "lower": value - margin, "upper": value + margin}
+        value, lower, upper = np.clip(
+            [value, value - margin, value + margin], *within or (-np.inf, np.inf)
+        ).tolist()
+        return {name: value, "se": se, "lower": lower, "upper": upper}
+
+    def ratio_to(self, other: "Estimate", level: float) -> dict[str, float]:
+        """With an interval by the delta method for its logarithm. Missing unless both values are positive."""
+        ratio = lower = upper = np.nan
+        if min(self.value, other.value) > 0:
+            ratio = self.value / other.value
+            of_log = (self.scaled(1 / self.value) - other.scaled(1 / other.value)).summary(level)
+            lower, upper = ratio * np.exp(
+                np.clip([of_log["lower"], of_log["upper"]], -LARGEST_EXPONENT, LARGEST_EXPONENT)
+            )
+        return {"ratio": ratio, "ratio_lower": lower, "ratio_upper": upper}

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from unseen.arrays import Flags, Floats
+from unseen.evaluation.followed import AT_HORIZON, ENDS, FollowedLog
 from unseen.evaluation.numerics import TINY
 from unseen.transitions import Transitions
 
@@ -13,13 +16,36 @@ QUANTILES = {"q50": 0.5, "q90": 0.9, "q99": 0.99}
 
 
 @dataclass(frozen=True, eq=False)
-class FoldOverlap:
-    weights: Floats
-    """Per held-out row."""
+class Support:
+    """Sums over held-out rows, which add up over types and folds."""
+
     unsupported: float
     """The policy's visits to actions or states that the training rows lack."""
     visits: float
+    starts: float
+    """The visits at which it takes over."""
+    by_step: Floats
+    """Under a horizon, the visits at each step whose action is lacking. Otherwise empty."""
     bounded_rows: float
+
+    def __add__(self, other: "Support") -> "Support":
+        return Support(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    @property
+    def unsupported_share(self) -> float:
+        """Under a horizon, at least that of the worst step: all that comes after it is a guess too."""
+        if self.visits <= 0:
+            return 1.0
+        return min(
+            1.0, max(self.unsupported / self.visits, self.by_step.max(initial=0) / (self.starts + TINY))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FoldOverlap:
+    weights: Floats
+    """Per held-out row."""
+    support: Support
     added_penalty: float
     by_type: Floats
     """(types, 2): each type's sum of squared weights, and its rows."""
@@ -33,6 +59,8 @@ class PooledOverlap:
     worst_fold: float | None
     """The largest ratio of a type's root mean square weight in one fold to that in the others, if there
     are several types."""
+    effective_events: float | None
+    """For a risk, the effective number of events, or of episodes that close without one if that is less."""
 
     @classmethod
     def pool(
@@ -41,15 +69,23 @@ class PooledOverlap:
         weights, repeats = np.zeros(len(log)), np.sum(held_out) / log.n_subjects
         for flags, fold in zip(held_out, folds, strict=True):
             weights[flags[log.subject]] += fold.weights / repeats
-        figures, visits = _describe(log, weights), sum(fold.visits for fold in folds)
-        figures["unsupported_share"] = (
-            min(1.0, sum(fold.unsupported for fold in folds) / visits) if visits > 0 else 1.0
-        )
-        figures["bounded_rows"] = sum(fold.bounded_rows for fold in folds) / repeats
+        figures, support = _describe(log, weights), reduce(add, (fold.support for fold in folds))
+        figures["unsupported_share"] = support.unsupported_share
+        figures["bounded_rows"] = support.bounded_rows / repeats
         sums = np.array([fold.by_type for fold in folds])
         own, others = ((part[..., 0] + 1) / (part[..., 1] + 1) for part in (sums, sums.sum(axis=0) - sums))
         worst = float(np.sqrt((own / others).max())) if sums.shape[1] > 1 else None
-        return cls(figures, float(np.mean([fold.added_penalty for fold in folds])), worst)
+        return cls(
+            figures, float(np.mean([fold.added_penalty for fold in folds])), worst, _events(log, weights)
+        )
+
+
+def _events(log: Transitions, weights: Floats) -> float | None:
+    if not (isinstance(log, FollowedLog) and log.is_risk):
+        return None
+    final = log.has_reward & np.isin(log.stop, (ENDS, AT_HORIZON))
+    sizes = (np.abs(weights[final & (log.reward == value)]) for value in (0, 1))
+    return min(float(size.sum() ** 2 / (size @ size + TINY)) for size in sizes)
 
 
 def _describe(log: Transitions, weights: Floats) -> dict[str, float]:

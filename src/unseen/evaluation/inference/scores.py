@@ -48,6 +48,8 @@ class PolicyScores:
     overlap: FoldOverlap
     choices: tuple[dict[str, Choice], ...] = ()
     """For each type, by nuisance."""
+    earlier: tuple[dict[str, Score], ...] = ()
+    """As ``scores``, for each of the task's earlier horizons."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,8 @@ class FoldScores:
     shares: Floats
     """(types, subjects): each held-out subject's part in the types' shares."""
     em: EMSummary | None
-    usual_care: Score | None
+    usual_care: tuple[Score, ...]
+    """For each of the task's earlier horizons, and then for its own. Empty if it is not wanted."""
     learned: LearnedScores | None
     with_history: tuple[PolicyScores, ...] = ()
     """The policies again, with the subject's earlier steps in the basis, if those predict anything."""

@@ -70,8 +70,9 @@ def view_bridge(model: ClassMixture, sample: EMSample, view_index: int, latent_t
             gaps = table[rivals] - table[a]
             scores = gaps / (table.mean(axis=0) + NO_ROWS)
             scores -= (scores * table[a]).sum(axis=1, keepdims=True)
-            features += scores[:, view.category, np.arange(n_rows) if isinstance(unit, slice) else unit]
-            kernel += np.einsum("bmu,cmu->bcu", scores, gaps)[:, :, unit]
+            at = np.arange(n_rows) if isinstance(unit, slice) else unit
+            features += view.shown * scores[:, view.category, at]
+            kernel += view.shown * np.einsum("bmu,cmu->bcu", scores, gaps)[:, :, unit]
         if vector is not None and view.vector is not None:
             whiten, complete = inverse_root(vector.covariances[first + a], 0.0), view.vector.complete
             noise = whiten @ (view.vector.targets - means[a])

@@ -62,7 +62,9 @@ class ClassMixture:
         joint = self.log_recorded(sample)
         for view, category, vector in zip(sample.views, self.categories, self.vectors, strict=True):
             if category is not None and view.category is not None:
-                joint += category.log_likelihood(view.covariates, view.category).reshape(joint.shape)
+                joint += (view.shown * category.log_likelihood(view.covariates, view.category)).reshape(
+                    joint.shape
+                )
             if vector is not None and view.vector is not None:
                 joint += vector.log_likelihood(view.vector).reshape(joint.shape)
         return joint
@@ -115,7 +117,7 @@ def maximise(
         if view.category is not None:
             before = previous.categories[i] if previous else None
             categories[i] = fit_observed_category(
-                view.covariates, view.category, view.n_categories, classes, before, varying
+                view.covariates, view.category, view.n_categories, classes * view.shown, before, varying
             )
         if view.vector is not None:
             earlier = previous.vectors[i] if previous else None

@@ -68,6 +68,8 @@ class ViewData:
     covariates: Covariates
     category: Ints | None
     n_categories: int
+    shown: Floats | float = 1.0
+    """One where a row shows its category, and zero where it does not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +144,13 @@ class SampleScaling:
         covariates = self.covariates(log.state, design)
         first = log.initial_state.iloc[np.searchsorted(log.initial_subject, np.arange(log.n_subjects))]
         views = tuple(
-            ViewData(vector, covariates, view.category(log) if view.cells else None, len(view.cells))
+            ViewData(
+                vector,
+                covariates,
+                view.category(log) if view.cells else None,
+                len(view.cells),
+                _shown(view, log),
+            )
             for view, vector in zip(features.views, vectors, strict=True)
         )
         record = recorded(log)
@@ -174,6 +182,10 @@ def _stack(
         present[i] = ~np.isnan(values)
         stacked[size + i] = np.where(present[i], (values - centre) / spread, 0.0)
     return stacked, size, present
+
+
+def _shown(view: ViewColumns, log: Transitions) -> Floats | float:
+    return 1.0 if (shown := view.shows_category(log)).all() else shown * 1.0
 
 
 def _complete(present: Flags) -> Floats:

@@ -63,24 +63,35 @@ class HalfSums:
     def targets(self) -> Floats:
         return np.asarray(self.known + (self.carried @ self.references[..., None])[..., 0])
 
-    def excess_losses(self, penalties: Floats, used: Flags, curvature: Floats) -> Floats:
-        """For each penalty matrix on the ``used`` coefficients, the held-out loss less the references'."""
-        fits, references = np.zeros((len(penalties), *self.known.shape, 1)), self.references[..., None]
+    def fits(self, penalties: Floats, used: Flags) -> Floats:
+        """For each penalty matrix on the ``used`` coefficients, each half's solution."""
+        fits = np.zeros((len(penalties), *self.known.shape, 1))
         systems = (self.grams - self.carried)[:, used][:, :, used]
         fits[:, :, used] = np.linalg.solve(systems + penalties[:, None], self.known[None, :, used, None])
-        moves = fits[:, ::-1] - references  # each half judges the other's fit
+        return fits[..., 0]
+
+    def excess_losses(self, penalties: Floats, used: Flags, curvature: Floats) -> Floats:
+        """For each penalty matrix on the ``used`` coefficients, the held-out loss less the references'."""
+        references = self.references[..., None]
+        moves = (
+            self.fits(penalties, used)[:, ::-1, ..., None] - references
+        )  # each half judges the other's fit
         slopes = self.targets[..., None] - self.grams @ references
-        return np.asarray((moves * (curvature @ moves - 2 * slopes)).sum(axis=(1, 2, 3)))
+        return np.asarray((moves * (curvature @ moves - 2 * slopes)).reshape(len(penalties), -1).sum(axis=1))
+
+    def curvature(self, is_signed: bool) -> Floats:
+        """Of the loss. A Gram matrix with a negative direction would reward a wild fit."""
+        if not is_signed:
+            return self.grams
+        values, vectors = np.linalg.eigh(self.grams)
+        return np.asarray((vectors * np.abs(values)[..., None, :]) @ vectors.swapaxes(-1, -2))
 
 
 def choose_penalty(
-    sums: HalfSums, kinds: Ints, is_signed: bool, reference_loss: float, n_rows: float
+    sums: HalfSums, kinds: Ints, curvature: Floats, reference_loss: float, n_rows: float
 ) -> tuple[Penalty, Choice]:
     """Start with the design alone, then offer the curves, then the trees, each at its best penalty."""
-    n_actions, curvature = sums.known.shape[1] // len(kinds), sums.grams
-    if is_signed:  # a Gram matrix with a negative direction would reward a wild fit
-        values, vectors = np.linalg.eigh(sums.grams)
-        curvature = (vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1)
+    n_actions = sums.known.shape[-1] // len(kinds)
 
     def best(start: Penalty, name: str, ladder: tuple[float, ...]) -> tuple[float, Penalty]:
         tried = [replace(start, **{name: value}) for value in ladder]

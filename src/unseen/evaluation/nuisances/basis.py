@@ -9,7 +9,9 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.sieve import BasisRows, PolicyRule, Sieve
+from unseen.evaluation.nuisances.usual import UsualPart
 from unseen.evaluation.split import TEST, TRAIN, FoldSplit, Sides
+from unseen.policy import Shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,8 @@ class StartStates:
     policy: Floats
     weights: Floats
     """One for each episode, unless the policy takes over later and the value is discounted for that."""
+    step: Ints
+    """At which it does."""
 
     def values(self, q: Callable[[Floats], Floats]) -> Floats:
         """V(S₀), weighted."""
@@ -48,6 +52,8 @@ class PolicyBasis:
     seen_range: tuple[Floats, Floats]
     new_next_state: Flags
     """Per held-out row, whether its next state lies outside the training states."""
+    usual: Sides[UsualPart] | None = None
+    """For a policy that follows usual care."""
 
     @classmethod
     def make(
@@ -85,11 +91,44 @@ class PolicyBasis:
             _is_new(rows.test.following, seen) & ~split.logs.test.terminal,
         )
 
-    def starting_at(self, states: Sides[pd.DataFrame], weights: Sides[Floats]) -> "PolicyBasis":
+    def following(
+        self, shift: Shift, usual_care: PolicyRule, split: FoldSplit, estimand: Estimand
+    ) -> "PolicyBasis":
+        """With the choices that the rule leaves open made by ``usual_care``, shifted. The features stay."""
+
+        def completed(own: Floats, states: pd.DataFrame) -> Floats:
+            return own + UsualPart.of(own, usual_care(states), shift).policy
+
+        def at(start: StartStates, states: pd.DataFrame) -> StartStates:
+            return replace(start, policy=completed(start.policy, states))
+
+        parts, sides = [], []
+        for rows, log in zip(self.rows, split.logs, strict=True):
+            parts.append(UsualPart.of(rows.policy_now, usual_care(log.state), shift))
+            policy_next = completed(rows.policy_next, log.next_state) * ~log.terminal
+            sides.append(
+                replace(rows, policy_now=rows.policy_now + parts[-1].policy, policy_next=policy_next)
+            )
+        starts = (at(start, log.initial_state) for start, log in zip(self.starts, split.logs, strict=True))
+        given = (
+            None
+            if self.given is None or estimand.initial_states is None
+            else at(self.given, estimand.initial_states)
+        )
+        return replace(self, rows=Sides(*sides), starts=Sides(*starts), given=given, usual=Sides(*parts))
+
+    def own_policy(self, side: int) -> Floats:
+        """The part of π that does not follow usual care, and so needs overlap."""
+        policy = self.rows[side].policy_now
+        return policy if self.usual is None else np.maximum(policy - self.usual[side].policy, 0)
+
+    def starting_at(
+        self, states: Sides[pd.DataFrame], weights: Sides[Floats], steps: Sides[Ints]
+    ) -> "PolicyBasis":
         """The same rule, taking over at these states, one for each episode."""
         starts = (
-            replace(_start(self.sieve, self.rule, self.extras, s), weights=w)
-            for s, w in zip(states, weights, strict=True)
+            replace(_start(self.sieve, self.rule, self.extras, s), weights=w, step=step)
+            for s, w, step in zip(states, weights, steps, strict=True)
         )
         return replace(self, starts=Sides(*starts))
 
@@ -108,7 +147,12 @@ def _start(
     sieve: Sieve, rule: PolicyRule, extras: Sequence[ExtraColumns], states: pd.DataFrame
 ) -> StartStates:
     policy, further = rule(states), _stack([extra.at_start(states) for extra in extras])
-    return StartStates(sieve.features(states, policy, further), policy, np.ones(len(states)))
+    return StartStates(
+        sieve.features(states, policy, further),
+        policy,
+        np.ones(len(states)),
+        np.zeros(len(states), dtype=np.intp),
+    )
 
 
 def _stack(parts: list[Floats]) -> Floats | None:

@@ -11,52 +11,63 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.followed import FollowedLog, closes, has_reward
 from unseen.evaluation.learners.logistic import Logistic
 from unseen.evaluation.logs import recorded, rewards
-from unseen.evaluation.numerics import FeatureMatrix, one_hot, total_by
-from unseen.evaluation.split import Sides
+from unseen.evaluation.numerics import FeatureMatrix, one_hot, totals_by
+from unseen.evaluation.split import FoldSplit, Sides
 from unseen.transitions import Transitions
 
 USUAL_SHARE = 0.75
 """Where this share of the continuing steps have one and the same reward, any other reward is an event."""
 SAMPLED_ROWS = 6_000
 """The risk model sees about this many rows, weighted up, and all of a kind that has under a quarter of it."""
+LEAST_ROWS_AT_A_STEP = 20
+"""Among so many, a rare reward is not the rule by chance."""
 RARE_REWARD = 3
 """Its kind, after ordinary steps and the two kinds of end."""
 
 
 @dataclass(frozen=True, eq=False)
 class EndRisk:
-    """On held-out rows. The kinds are ends with a low and a high terminal reward, and a rare reward."""
+    """On held-out rows. The kinds are ends with a low and a high return, and a rare reward."""
 
     chances: Floats
     """(kinds, rows), given the state and the record."""
     happened: Floats
-    returns: Floats
-    """Per kind, the mean of the last step's reward and all that follows it, or of a reward's excess."""
+    rewards: Floats
+    """Per kind, the mean of the last step's reward, or of a reward's excess."""
+    terminal_rewards: Floats
     is_end: Flags
 
     @classmethod
-    def fit(
-        cls, logs: Sides[Transitions], designs: Sides[FeatureMatrix], estimand: Estimand
-    ) -> "EndRisk | None":
+    def fit(cls, split: FoldSplit, designs: Sides[FeatureMatrix], estimand: Estimand) -> "EndRisk | None":
         """None if the log has no such event."""
-        costs = np.concatenate([log.terminal_reward[log.terminal] for log in logs])
-        going_on = np.concatenate([rewards(log)[~log.terminal] for log in logs])
-        paid = going_on if len(going_on) else np.concatenate([rewards(log) for log in logs])
-        usual = float(np.median(paid))
-        has_rare_rewards = USUAL_SHARE <= (paid == usual).mean() < 1
+        whole, logs = split.whole, split.logs
+        known, is_known = estimand.known_return(whole), has_reward(whole)
+        costs, going_on = known[is_known & closes(whole)], is_known & ~closes(whole)
+        paid = going_on if going_on.any() else is_known
+        usual = float(np.median(rewards(whole)[paid]))
+        is_other = rewards(whole)[paid] != usual
+        has_rare_rewards = 0 < is_other.mean() <= 1 - USUAL_SHARE and not _is_scheduled(
+            is_other, whole.step[paid]
+        )
         if not len(costs) and not has_rare_rewards:
             return None
         middle, count = (costs.min() + costs.max()) / 2 if len(costs) else 0.0, RARE_REWARD + 1
 
         def kinds(log: Transitions) -> Ints:
             """Zero for an ordinary step. Where every step ends, only the reward tells one from another."""
-            ends = log.terminal * (1 + (log.terminal_reward > middle)) * bool(len(going_on))
-            return np.where((ends == 0) & has_rare_rewards & (rewards(log) != usual), RARE_REWARD, ends)
+            ends = closes(log) * (1 + (estimand.known_return(log) > middle)) * going_on.any()
+            is_rare = (ends == 0) & has_rare_rewards & (rewards(log) != usual)
+            return np.asarray(np.where(is_rare, RARE_REWARD, ends) * has_reward(log))
+
+        def timing(log: Transitions) -> list[Flags]:
+            """Under a horizon, the last step is the one that brings the outcome."""
+            return [log.step == log.n_steps - 1] if isinstance(log, FollowedLog) else []
 
         fitted, held_out = (
-            FeatureMatrix(np.vstack([design.values, one_hot(recorded(log), log.n_actions)[1:]]))
+            FeatureMatrix(np.vstack([design.values, one_hot(recorded(log), log.n_actions)[1:], *timing(log)]))
             for log, design in zip(logs, designs, strict=True)
         )
         seen = kinds(logs.train)
@@ -65,18 +76,26 @@ class EndRisk:
             return None
         stride = len(seen) // SAMPLED_ROWS + 1
         weights = stride * (np.random.default_rng(0).integers(stride, size=len(seen)) == 0)
-        weights = np.where(np.bincount(seen)[seen] < SAMPLED_ROWS / 4, 1.0, weights)
+        weights = np.where(np.bincount(seen)[seen] < SAMPLED_ROWS / 4, 1.0, weights) * has_reward(logs.train)
         chances = Logistic().fit(fitted, one_hot(seen, count)[found], weights).predict(held_out)
-        sizes = np.where(seen == RARE_REWARD, rewards(logs.train) - usual, estimand.known_return(logs.train))
-        returns = total_by(seen, sizes, count) / np.maximum(np.bincount(seen, minlength=count), 1)
-        return cls(
-            chances[1:],
-            one_hot(kinds(logs.test), count)[found[1:]],
-            returns[found[1:]],
-            found[1:] < RARE_REWARD,
-        )
+        sizes = np.array([rewards(logs.train) - usual * (seen == RARE_REWARD), logs.train.terminal_reward])
+        means = (totals_by(seen, sizes, count) / np.maximum(np.bincount(seen, minlength=count), 1))[
+            :, found[1:]
+        ]
+        happened = one_hot(kinds(logs.test), count)[found[1:]]
+        return cls(chances[1:], happened, means[0], means[1], found[1:] < RARE_REWARD)
 
-    def spread(self, value: Floats) -> Floats:
-        """(2, rows): an event's expected and realised jump. An end's is from the state's ``value``."""
-        jumps = (self.returns[:, None] - self.is_end[:, None] * value) ** 2
+    def spread(self, value: Floats, after_end: Floats) -> Floats:
+        """(2, rows): an event's expected and realised jump. An end's is from the state's ``value``.
+
+        ``after_end`` is what a terminal reward of one is worth after each row.
+        """
+        returns = self.rewards[:, None] + np.outer(self.terminal_rewards, after_end)
+        jumps = (returns - self.is_end[:, None] * value) ** 2
         return np.array([np.sqrt((weights * jumps).sum(axis=0)) for weights in (self.chances, self.happened)])
+
+
+def _is_scheduled(is_other: Flags, step: Ints) -> bool:
+    """Whether the other rewards are the rule at some step, as one that is paid at the end is."""
+    rows, others = np.bincount(step), np.bincount(step, is_other)
+    return bool(((rows >= LEAST_ROWS_AT_A_STEP) & (others > rows / 2)).any())

@@ -8,7 +8,7 @@ from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.learners.protocol import Learner
 from unseen.evaluation.learners.ridge import Choice
-from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.nuisances.basis import PolicyBasis, StartStates
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.q import LearnedQ, LinearQ, QFunction
 from unseen.evaluation.nuisances.ratio import StateRatio
@@ -28,12 +28,18 @@ class Nuisances:
     reward: Floats
     onward: Floats
     """γ·V(S′)."""
+    for_usual_care: Floats | float = 0.0
+    """w(S)·D, per action, for a policy that follows usual care."""
 
     @property
     def weighted_residual(self) -> Floats:
-        """ω·(R + γV(S′) − Q), per action. DRL weighs it by the record, `corrected` by the record's bridge,
-        and `posterior` by EM's η."""
+        """ω·(R + γV(S′) − Q), per action."""
         return self.density_ratio * (self.reward + self.onward - self.q)
+
+    @property
+    def correction(self) -> Floats:
+        """Per action. DRL weighs it by the record, `corrected` by its bridge, and `posterior` by EM's η."""
+        return self.weighted_residual + self.for_usual_care
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,24 +87,33 @@ class NuisanceModels:
     def state_ratio(self, side: int) -> Floats:
         return combine(self.ratio.coefficients, self.basis.rows[side].now)
 
+    def action_ratio(self, side: int) -> Floats:
+        return action_ratio(self.basis, self.weights, side)
+
     def density_ratio(self, side: int) -> Floats:
-        return (
-            self.state_ratio(side)
-            * action_ratio(self.basis, self.weights, side)
-            * self.basis.rows[side].weight
-        )
+        return self.state_ratio(side) * self.action_ratio(side) * self.basis.rows[side].weight
+
+    def start_values(self, start: StartStates) -> Floats:
+        return start.values(self.q)
 
     def predict(self, side: int) -> Nuisances:
         rows = self.basis.rows[side]
+        q = self.q(rows.now)
         return Nuisances(
             density_ratio=self.density_ratio(side),
-            q=self.q(rows.now),
+            q=q,
             mean_reward=combine(self.linear_q.reward_coefficients, rows.now),
             reward=rows.reward,
             onward=self.estimand.gamma * rows.next_values(self.q) + rows.after_end,
+            for_usual_care=usual_care_term(self.basis, side, self.state_ratio(side), q),
         )
+
+
+def usual_care_term(basis: PolicyBasis, side: int, state_ratio: Floats, q: Floats) -> Floats | float:
+    return 0.0 if basis.usual is None else state_ratio * basis.rows[side].weight * basis.usual[side].term(q)
 
 
 def action_ratio(basis: PolicyBasis, weights: ActionWeights, side: int) -> Floats:
     """π(a | s)/b(a | s), as (actions, rows)."""
-    return basis.rows[side].policy_now / np.maximum(weights.behaviour[side], weights.least_behaviour)
+    own = basis.own_policy(side) / np.maximum(weights.behaviour[side], weights.least_behaviour)
+    return own if basis.usual is None else own + basis.usual[side].ratio

@@ -1,10 +1,11 @@
 """The weighted sums from which the linear Q is solved."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Floats, Ints
 from unseen.evaluation.features.sieve import BasisRows
 from unseen.evaluation.learners.linear import ridge_penalties
 from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
@@ -14,48 +15,77 @@ from unseen.evaluation.numerics import cross_product, pick, weighted_chunks
 @dataclass(frozen=True, eq=False)
 class Moments:
     """Per half of the subjects and action a, the weighted sums of φ(s) times φ(s), π(b | s′)·φ(s′) for each
-    b, and two rewards."""
+    b, and some targets. Under a horizon, an axis of steps follows that of the halves."""
 
     gram: Floats
     transition: Floats
-    known_return: Floats
-    reward: Floats
+    targets: Floats
+    """The last axis is theirs."""
 
     @classmethod
-    def of(cls, basis: BasisRows, weights: Floats) -> "Moments":
+    def of(cls, basis: BasisRows, weights: Floats, targets: Floats | None = None) -> "Moments":
+        """By default the ``targets`` are the known return and the reward."""
+        targets = np.array([basis.known_return, basis.reward]) if targets is None else targets
         k, size = len(weights), len(basis.now)
         taken = [b for b in range(k) if basis.policy_next[b].any()]
-        sums, known = np.zeros((2, k, size, (len(taken) + 1) * size + 2)), basis.known_return
+        end = (len(taken) + 1) * size
+        sums = np.zeros((2, k, size, end + len(targets)))
         weights = weights * basis.weight
         for of_half, flags in zip(sums, basis.halves, strict=True):
             for rows in weighted_chunks(np.abs(weights).sum(axis=0) * flags):
                 now, following = pick(basis.now, rows), pick(basis.following, rows)
                 right = np.empty((sums.shape[3], now.shape[1]), dtype=now.dtype)
-                right[:size], right[-2], right[-1] = now, known[rows], basis.reward[rows]
-                for place, b in zip(right[size:-2].reshape(len(taken), *now.shape), taken, strict=True):
+                right[:size], right[end:] = now, pick(targets, rows)
+                for place, b in zip(right[size:end].reshape(len(taken), *now.shape), taken, strict=True):
                     np.multiply(following, basis.policy_next[b, rows].astype(now.dtype), out=place)
                 for a in range(k):
                     of_half[a] += cross_product(now, weights[a, rows] * flags[rows], right)
         full = np.zeros((2, k, size, k, size))
-        full[:, :, :, taken] = sums[..., size:-2].reshape(2, k, size, len(taken), size)
-        return cls(sums[..., :size], full.reshape(2, k, size, k * size), sums[..., -2], sums[..., -1])
+        full[:, :, :, taken] = sums[..., size:end].reshape(2, k, size, len(taken), size)
+        return cls(sums[..., :size], full.reshape(2, k, size, k * size), sums[..., end:])
+
+    @classmethod
+    def by_step(
+        cls, steps: Sequence[BasisRows], rows: Sequence[Ints], weights: Floats, targets: Floats
+    ) -> "Moments":
+        """``steps`` are the basis at each step's ``rows``."""
+        parts = [
+            cls.of(own, pick(weights, at), pick(targets, at)) for own, at in zip(steps, rows, strict=True)
+        ]
+        return cls(
+            *(np.stack(sums, axis=1) for sums in zip(*(vars(part).values() for part in parts), strict=True))
+        )
+
+    def whole(self) -> "Moments":
+        """With both halves as one."""
+        return Moments(*(sums.sum(axis=0, keepdims=True) for sums in vars(self).values()))
+
+    def mixed(self, weights: Floats) -> "Moments":
+        """For each row of ``weights``, the steps' sums added up with them."""
+        flat = (weights @ sums.reshape(*sums.shape[:2], -1) for sums in vars(self).values())
+        shapes = (sums.shape[2:] for sums in vars(self).values())
+        return Moments(
+            *(sums.reshape(*sums.shape[:2], *shape) for sums, shape in zip(flat, shapes, strict=True))
+        )
+
+    def definite(self) -> "Moments":
+        """A negative eigenvalue shows how noisy signed weights have made a Gram matrix, and adds a ridge."""
+        noise = np.maximum(-np.linalg.eigvalsh(self.gram)[..., :1, None], 0)
+        ridge = np.diag(ridge_penalties(self.gram.shape[-1], 1 / DEFINITE_WITH))
+        return replace(self, gram=self.gram + noise * ridge)
 
     def stacked(self) -> tuple[Floats, Floats, Floats]:
-        """Per half, for all actions' coefficients in one vector: the Gram and transition matrices, and the
-        known return."""
-        k, size = self.reward.shape[1:]
-        grams = np.zeros((2, k, size, k, size))
+        """For all actions' coefficients in one vector: the Gram and transition matrices, and the targets."""
+        *groups, k, size, _ = self.gram.shape
+        grams = np.zeros((*groups, k, size, k, size))
         for a in range(k):
-            grams[:, a, :, a] = self.gram[:, a]
-        shape = (2, k * size, k * size)
-        return grams.reshape(shape), self.transition.reshape(shape), self.known_return.reshape(shape[:2])
+            grams[..., a, :, a, :] = self.gram[..., a, :, :]
+        square = (*groups, k * size, k * size)
+        targets = self.targets.reshape(*groups, k * size, self.targets.shape[-1])
+        return grams.reshape(square), self.transition.reshape(square), targets
 
     def next_features(self, penalty: Floats) -> Floats:
-        """(halves, actions, features, features): the regression of φ(s′) on φ(s) under each action.
-
-        A negative eigenvalue shows how noisy signed weights have made a Gram matrix, and raises its penalty.
-        """
-        k, size = self.reward.shape[1:]
-        following, grams = self.transition.reshape(2, k, size, k, size).sum(axis=3), self.gram + penalty
-        noise = np.maximum(-np.linalg.eigvalsh(self.gram)[:, :, :1, None], 0)
-        return np.linalg.solve(grams + noise * np.diag(ridge_penalties(size, 1 / DEFINITE_WITH)), following)
+        """(…, actions, features, features): the regression of φ(s′) on φ(s) under each action."""
+        *groups, k, size, _ = self.gram.shape
+        following = self.transition.reshape(*groups, k, size, k, size).sum(axis=-2)
+        return np.linalg.solve(self.definite().gram + penalty, following)

@@ -38,12 +38,12 @@ class LinearQ:
 
     @classmethod
     def fit(cls, moments: Moments, penalty: Penalty, basis: PolicyBasis, estimand: Estimand) -> "LinearQ":
-        gram, transition, known_return = (part.sum(axis=0) for part in moments.stacked())
+        gram, transition, targets = (part.sum(axis=0) for part in moments.stacked())
         raised, added = contracting_penalty(gram, transition, penalty, basis, estimand)
-        system, reward = gram + raised - estimand.gamma * transition, moments.reward.sum(axis=0)
+        system, shape = gram + raised - estimand.gamma * transition, moments.gram.shape[1:3]
         return cls(
-            np.linalg.solve(system, known_return).reshape(reward.shape),
-            np.linalg.solve(gram + raised, reward.ravel()).reshape(reward.shape),
+            np.linalg.solve(system, targets[:, 0]).reshape(shape),
+            np.linalg.solve(gram + raised, targets[:, 1]).reshape(shape),
             system,
             added,
         )
@@ -53,14 +53,15 @@ class LinearQ:
         cls, basis: PolicyBasis, weights: ActionWeights, moments: Moments, estimand: Estimand
     ) -> tuple["LinearQ", Choice]:
         """The penalty is that which best predicts R + γV(S′) on held-out subjects, for a rough V."""
-        rows, sums = basis.rows.train, half_sums(*moments.stacked(), basis, estimand)
+        grams, transitions, targets = moments.stacked()
+        rows, sums = basis.rows.train, half_sums(grams, transitions, targets[..., 0], basis, estimand)
         errors = np.zeros_like(weights.signed)
         for own, flags in zip(sums.references, rows.halves, strict=True):
             rough = partial(combine, own.reshape(len(errors), -1))
             errors += flags * (rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now))
         each = weights.by_precision * rows.weight
         loss, total = float(np.vdot(each, errors**2)), float(each.sum()) + NO_ROWS
-        penalty, choice = choose_penalty(sums, basis.kinds, weights.noise > 0, loss, total)
+        penalty, choice = choose_penalty(sums, basis.kinds, sums.curvature(weights.noise > 0), loss, total)
         return cls.fit(moments, penalty, basis, estimand), choice
 
     def __call__(self, features: Floats) -> Floats:
@@ -90,17 +91,25 @@ class LearnedQ:
         estimand: Estimand,
     ) -> "LearnedQ":
         """Iterate Q ← regression of R + γV(S′), from ``start``, until it stops moving."""
-        rows, size = basis.rows.train, basis.sieve.encoder.features.size
-        columns = np.isin(basis.kinds, (FREE, DESIGN))
-        design, following = FeatureMatrix(rows.now[columns]), rows.next_values(start)
+        rows = basis.rows.train
+        following = rows.next_values(start)
         for _ in range(estimand.iterations(MOST_ROUNDS)):
-            target = rows.known_return + estimand.gamma * following
-            by_action = [learner.fit(design, target[None], w * rows.weight) for w in weights.for_learner]
-            q = cls(by_action, columns, size, weights.unmix)
+            q = cls.regress(
+                learner, basis, weights, rows.known_return + estimand.gamma * following, rows.weight
+            )
             before, following = following, rows.next_values(q)
             if estimand.total(np.abs(following - before).mean()) <= SETTLED * following.std():
                 break
         return q
+
+    @classmethod
+    def regress(
+        cls, learner: Learner, basis: PolicyBasis, weights: ActionWeights, target: Floats, row_weights: Floats
+    ) -> "LearnedQ":
+        columns = np.isin(basis.kinds, (FREE, DESIGN))
+        design = FeatureMatrix(basis.rows.train.now[columns])
+        by_action = [learner.fit(design, target[None], own) for own in weights.for_learner * row_weights]
+        return cls(by_action, columns, basis.sieve.encoder.features.size, weights.unmix)
 
     def __call__(self, features: Floats) -> Floats:
         given = FeatureMatrix(features[self.columns])

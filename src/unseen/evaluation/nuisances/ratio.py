@@ -10,6 +10,7 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.features.sieve import BasisRows
 from unseen.evaluation.learners.ridge import RIDGES, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import contracting_penalty, half_sums
@@ -41,12 +42,13 @@ class StateRatio:
         rows, kinds = basis.rows.train, basis.kinds
         members = weights.signed.sum(axis=0) * rows.weight
         grams = np.array([cross_product(rows.now, members * own, rows.now) for own in rows.halves])
-        arrivals = _arrivals(basis, weights, moments, members)
+        ahead = moments.next_features(AHEAD.matrix(kinds, 1))
+        arrivals = arrival_sums(rows, ahead, steady_action_ratio(basis, weights), members)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
         sums = half_sums(grams, arrivals, starts, basis, estimand)
         rough = sums.references
         loss = float(np.einsum("hi,hij,hj->", rough, grams, rough) - 2 * np.vdot(rough, sums.targets))
-        penalty, choice = choose_penalty(sums, kinds, False, loss, len(members))
+        penalty, choice = choose_penalty(sums, kinds, grams, loss, len(members))
 
         gram, arrival = grams.sum(axis=0), arrivals.sum(axis=0)
         raised, added = contracting_penalty(gram, arrival, penalty, basis, estimand)
@@ -55,14 +57,17 @@ class StateRatio:
         )
 
 
-def _arrivals(basis: PolicyBasis, weights: ActionWeights, moments: Moments, members: Floats) -> Floats:
-    """Per half, Σ E[φ(S′) | S, the policy]·φ(S)ᵀ: a regression's prediction, plus its residual times π/b.
+def steady_action_ratio(basis: PolicyBasis, weights: ActionWeights) -> Floats:
+    """π/b on the training rows, times what stands in for the action.
 
-    A bridge's noise joins b in that ratio, so that the regression decides where the action is rare.
+    A bridge's noise joins b, so that a regression decides where the action is rare.
     """
-    rows, ahead = basis.rows.train, moments.next_features(AHEAD.matrix(basis.kinds, 1))
     chances = np.maximum(weights.behaviour.train + weights.noise, weights.least_behaviour)
-    taken = rows.policy_now * weights.signed * rows.weight / chances
+    return np.asarray(basis.rows.train.policy_now * weights.signed * basis.rows.train.weight / chances)
+
+
+def arrival_sums(rows: BasisRows, ahead: Floats, taken: Floats, members: Floats) -> Floats:
+    """Per half, Σ E[φ(S′) | S, the policy]·φ(S)ᵀ: the regression ``ahead``, plus ``taken`` × residual."""
     arrivals = np.array(
         [cross_product(rows.following, taken.sum(axis=0) * own, rows.now) for own in rows.halves]
     )

@@ -5,7 +5,7 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.summary import usual_care_value, within_records
+from unseen.evaluation.features.summary import typical, usual_care_outcomes, within_records
 from unseen.evaluation.learners.ridge import TREE
 from unseen.evaluation.learners.trees import HalfTrees
 from unseen.evaluation.nuisances.basis import ExtraColumns
@@ -24,13 +24,11 @@ def tree_columns(
     if of_record is None and not for_value:
         return None
     log, half = split.logs.train, split.half
-    following = Sides(*(FeatureMatrix(split.encoder.design(side.next_state)) for side in split.logs))
+    following = Sides(*(split.design(side.next_state) for side in split.logs))
     of_value = None
     if for_value:
-        now, later = designs.train.values, following.train.values * ~log.terminal
-        target = (
-            estimand.known_return(log) + estimand.gamma * usual_care_value(log, now, later, estimand) @ later
-        )
+        now, asked = designs.train.values, estimand if estimand.horizon is None else typical(log)
+        target = usual_care_outcomes(log, now, following.train.values, asked)[1].sum(axis=0)
         of_value = HalfTrees.grow(designs.train, within_records(log, now, target[None])[0], half)
     if not (grown := [trees for trees in (of_record, of_value) if trees is not None]):
         return None
@@ -49,5 +47,5 @@ def tree_columns(
         kinds=np.full(len(training), TREE),
         now=Sides((training - centre) / scale, scaled(designs.test)),
         following=Sides(scaled(following.train, half), scaled(following.test)),
-        at_start=lambda states: scaled(FeatureMatrix(split.encoder.design(states))),
+        at_start=lambda states: scaled(split.design(states)),
     )

@@ -22,12 +22,14 @@ def lure_correction(at: Nuisances, record: Floats, outcome: Floats, trace: Float
     """Σₐ ω·H_a(Ã)·[B_a(S′)·(R − θ_R) + B_a(R)·γ·(V(S′) − MV)]."""
     reward_part = outcome * (at.reward - at.mean_reward)
     onward_part = trace * (at.onward - (at.q - at.mean_reward))
-    return np.asarray((at.density_ratio * record * (reward_part + onward_part)).sum(axis=0))
+    return np.asarray(
+        (record * (at.density_ratio * (reward_part + onward_part) + at.for_usual_care)).sum(axis=0)
+    )
 
 
 def proxy_correction(at: Nuisances, record: Floats, proxy: Floats) -> Floats:
     """Σₐ ω·H_a(Ã)·B_a(Z)·(R + γV(S′) − Q): LURE with a separate proxy Z (ours)."""
-    return np.asarray((record * proxy * at.weighted_residual).sum(axis=0))
+    return np.asarray((record * (proxy * at.weighted_residual + at.for_usual_care)).sum(axis=0))
 
 
 def score(fit: PolicyFit[Any]) -> Score:
@@ -41,10 +43,12 @@ def score(fit: PolicyFit[Any]) -> Score:
 def _without_em(fit: PolicyFit[RecordEvidence]) -> Score:
     """The proxy's form, with both bridges learned from the views alone (ours)."""
     split = fit.fold.split
-    both, second = map(split.sides, fit.evidence.reader.two_bridges(split.whole))
+    both, first, second = map(split.sides, fit.evidence.reader.two_bridges(split.whole))
 
     def correction(evidence: RecordEvidence, at: Nuisances, side: int, latent_type: int) -> Floats:
-        return np.asarray((both[side] * at.weighted_residual).sum(axis=0, keepdims=True))
+        return np.asarray(
+            (both[side] * at.weighted_residual + first[side] * at.for_usual_care).sum(axis=0, keepdims=True)
+        )
 
     return replace(doubly_robust(fit, correction), on_bridge=bridge_terms(fit, second.test))
 
@@ -82,7 +86,9 @@ def _gaps(means: Floats) -> Floats:
 
 def _leak(evidence: HiddenEvidence, part: TypeFit, bias: Floats) -> Sides[Floats]:
     """``bias`` is (a, b, held-out rows), per unit of E[H_a | A = b] and before the density ratio."""
-    bias, posterior = part.held_out.density_ratio[:, None] * bias, evidence.posterior
+    at, posterior = part.held_out, evidence.posterior
+    # The term for usual care has no second bridge, so all of an error in H reaches it.
+    bias = at.density_ratio[:, None] * bias + np.broadcast_to(at.for_usual_care, at.q.shape)[:, None]
     slope = np.einsum("abn,bn->ba", bias, posterior[part.latent_type])
     slope /= posterior.sum(axis=(0, 2))[:, None] + NO_ROWS
     return Sides(*(-slope @ bridge for bridge in evidence.record_bridges))

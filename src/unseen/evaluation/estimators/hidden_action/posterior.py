@@ -11,7 +11,7 @@ from unseen.evaluation.nuisances.fit import Nuisances
 
 def if_taken(evidence: ActionEvidence, at: Nuisances, side: int, latent_type: int) -> Floats:
     """The correction under each true action. `doubly_robust` weighs it by η, and sums over a."""
-    return at.weighted_residual
+    return at.correction
 
 
 ESTIMATOR = Estimator(partial(doubly_robust, correction=if_taken), checked_against_lure=True)

@@ -10,7 +10,7 @@ from unseen.evaluation.policy_fit import PolicyFit
 
 
 def score(fit: PolicyFit[ActionEvidence]) -> Score:
-    """A user's learner has no known influence, so it takes DRL's interval."""
+    """With a user's learner or a horizon, whose influence is not known, it takes DRL's interval."""
     if isinstance(q := fit.parts[0].models.q, LinearQ):
         return linear_direct(fit, q)
     return without_correction(fit, doubly_robust(fit, bridged))

@@ -5,6 +5,7 @@ from unseen.evaluation.estimators.direct import linear_direct
 from unseen.evaluation.estimators.interface import Estimator
 from unseen.evaluation.inference.scores import Score
 from unseen.evaluation.learners.ridge import Penalty
+from unseen.evaluation.nuisances.fit import NuisanceModels
 from unseen.evaluation.nuisances.q import LinearQ
 from unseen.evaluation.policy_fit import PolicyFit
 
@@ -14,7 +15,8 @@ SLIGHT = Penalty(design=0.1, curves=0.1, trees=0.1)
 
 def score(fit: PolicyFit[ActionEvidence]) -> Score:
     models = fit.parts[0].models
+    assert isinstance(models, NuisanceModels)
     return linear_direct(fit, LinearQ.fit(models.moments, SLIGHT, models.basis, fit.fold.estimand))
 
 
-ESTIMATOR = Estimator(score)
+ESTIMATOR = Estimator(score, is_endless=True)

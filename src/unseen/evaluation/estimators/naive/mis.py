@@ -20,9 +20,13 @@ def score(fit: PolicyFit[ActionEvidence]) -> Score:
     models, split = fit.parts[0].models, fit.fold.split
     weights: Floats = (fit.evidence.bridge(TRAIN) * models.density_ratio(TRAIN)).sum(axis=0)
     log, estimand = split.logs.train, fit.fold.estimand
-    # Scaled so that a reward of one at every step, and after every end, is worth exactly 1/(1 − γ).
-    weights /= np.mean(weights * (1 + estimand.after_end(log.terminal * 1.0))) + TINY
-    value = estimand.total(float(np.mean(weights * models.basis.rows.train.known_return)))
+    if estimand.horizon is None:
+        # Scaled so that a reward of one at every step, and after every end, is worth exactly 1/(1 − γ).
+        weights /= np.mean(weights * (1 + estimand.after_end(log.terminal * 1.0, log.step))) + TINY
+        baseline, returns = 0.0, estimand.known_return(log)
+    else:
+        baseline, returns = estimand.beyond_baseline(log, log)
+    value = baseline + estimand.total(float(np.mean(weights * returns)))
     direct = without_correction(fit, doubly_robust(fit, bridged))
     gap = (value * len(split.logs.test.initial_state) - direct.start.sum()) / len(split.whole.initial_state)
     return replace(direct, offset=direct.offset + float(gap))

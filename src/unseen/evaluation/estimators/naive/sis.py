@@ -7,8 +7,6 @@ from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.estimators.interface import Estimator
 from unseen.evaluation.inference.scores import Score
-from unseen.evaluation.logs import rewards
-from unseen.evaluation.nuisances.fit import action_ratio
 from unseen.evaluation.numerics import TINY, earlier_sums, total_by
 from unseen.evaluation.policy_fit import PolicyFit
 from unseen.evaluation.split import TEST
@@ -18,10 +16,8 @@ from unseen.transitions import Transitions
 def score(fit: PolicyFit[ActionEvidence]) -> Score:
     models, split = fit.parts[0].models, fit.fold.split
     train, test = split.logs
-    ratio = (fit.evidence.bridge(TEST) * action_ratio(models.basis, models.weights, TEST)).sum(axis=0)
-    returns = _returns(
-        test, ratio, float(rewards(train).mean()), _still_observed(split.whole), fit.fold.estimand
-    )
+    ratio = (fit.evidence.bridge(TEST) * models.action_ratio(TEST)).sum(axis=0)
+    returns = _returns(test, train, ratio, _still_observed(split.whole), fit.fold.estimand)
     start = total_by(test.initial_subject, returns, test.n_subjects)[None]
     return Score(start, np.zeros_like(start), np.zeros((2, test.n_subjects)), np.zeros((1, 2, 0)))
 
@@ -35,21 +31,19 @@ def _still_observed(log: Transitions) -> Floats:
 
 
 def _returns(
-    log: Transitions, ratio: Floats, baseline: float, observed: Floats, estimand: Estimand
+    log: Transitions, train: Transitions, ratio: Floats, observed: Floats, estimand: Estimand
 ) -> Floats:
-    """Per episode, the weighted sum of the rewards' excess over ``baseline``, and the baseline's own value.
+    """Per episode, the weighted sum of the rewards' excess over the training mean, and that mean's own value.
 
-    So steps after the longest episode earn the baseline. ``ratio`` is π/b at the recorded action.
+    So steps after the longest episode earn the mean. ``ratio`` is π/b at the recorded action.
     """
     logs = np.stack([np.log(np.where(ratio > 0, ratio, 1.0)), ratio <= 0])
     log_product, zeros = logs + earlier_sums(logs, log.episode)
     rows = log.unbroken & (zeros == 0)
     step = log.step[rows]
     weights = np.exp(log_product[rows] + np.log(estimand.discount(step) + TINY)) / observed[step]
-    excess = rewards(log) - baseline + estimand.after_end(log.terminal * (log.terminal_reward - baseline))
-    return estimand.total(baseline) + total_by(
-        log.episode[rows], weights * excess[rows], len(log.initial_state)
-    )
+    baseline, excess = estimand.beyond_baseline(log, train)
+    return baseline + total_by(log.episode[rows], weights * excess[rows], len(log.initial_state))
 
 
 ESTIMATOR = Estimator(score)

@@ -1,0 +1,238 @@
+"""A log as a question with a horizon sees it: the decisions before the horizon, each with how it stopped.
+
+Rows that lack their reward or their next state stay in it, since they still show what usual care did.
+`nuisances/censoring.py` weights the others to stand in for them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.errors import InputError
+from unseen.expression import STEP_VARIABLE
+from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
+
+GOES_ON, ENDS, AT_HORIZON, CENSORED, NOT_SEEN_OUT = range(5)
+"""How a step stops. It `ENDS` if it is terminal, or the last of an episode whose outcome is known. It is
+`CENSORED` if it was survived and the next state was not seen, and `NOT_SEEN_OUT` if not even that is known."""
+OWN_STEP = "steps taken"
+"""The name of our column, if the state has a ``step`` already."""
+LEAST_UNFLAGGED_EVENTS = 10
+"""Fewer rewards of 1 could all stand on last rows by chance."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FollowedLog(Transitions):
+    """The step is a state column. ``terminal`` flags every row whose next state is not used, and ``reward``
+    holds the outcome on the row that closes an episode."""
+
+    stop: Ints = field(kw_only=True)
+    has_reward: Flags = field(kw_only=True)
+    """Where it has none, ``reward`` is the mean of like rows. No estimate rests on that."""
+    is_risk: bool = field(kw_only=True)
+    """Whether every episode's total is 0 or 1."""
+    n_steps: int = field(kw_only=True)
+    """The horizon, unless every episode has ended before it."""
+
+    def select_rows(self, rows: Flags) -> "FollowedLog":
+        return self._with_own(super().select_rows(rows), rows)
+
+    def select_subjects(self, keep: Flags) -> "FollowedLog":
+        return self._with_own(super().select_subjects(keep), keep[self.subject])
+
+    def _with_own(self, selected: Transitions, rows: Flags) -> "FollowedLog":
+        assert isinstance(selected, FollowedLog)
+        return replace(selected, stop=self.stop[rows], has_reward=self.has_reward[rows])
+
+    @property
+    def leads_on(self) -> Flags:
+        """The rows that show all of a step before the last: its reward, and its next state or its end."""
+        return self.has_reward & (self.stop <= ENDS) & (self.step < self.n_steps - 1)
+
+    def rows_by_step(self) -> list[Ints]:
+        order = np.argsort(self.step, kind="stable")
+        return np.split(order, np.searchsorted(self.step[order], np.arange(1, self.n_steps)))
+
+
+def closes(log: Transitions) -> Flags:
+    """The rows after which nothing is left to chance: true ends, and those that bring the outcome."""
+    return _closes(log.stop, log) if isinstance(log, FollowedLog) else log.terminal
+
+
+def cut_short(log: Transitions) -> Flags:
+    """The rows that are ``terminal`` only because nothing more is seen or asked."""
+    return log.stop > ENDS if isinstance(log, FollowedLog) else np.zeros(len(log), dtype=bool)
+
+
+def has_reward(log: Transitions) -> Flags:
+    return log.has_reward if isinstance(log, FollowedLog) else np.ones(len(log), dtype=bool)
+
+
+def is_whole(log: Transitions) -> Flags:
+    """The rows that show all that the question needs of their step."""
+    return log.has_reward & (log.stop <= AT_HORIZON) if isinstance(log, FollowedLog) else has_reward(log)
+
+
+def _closes(stop: Ints, log: Transitions) -> Flags:
+    return np.asarray((stop == ENDS) | ((stop == AT_HORIZON) & (log.outcome is not None)))
+
+
+def follow(log: Transitions, horizon: int | None, must_reach: bool = True) -> Transitions:
+    """The log itself if neither it nor the question has a horizon. ``must_reach`` refuses a short log."""
+    horizon = horizon or log.horizon
+    if horizon is None or isinstance(log, FollowedLog) or not log.action_labels:
+        return log
+    if log.reward is None and log.outcome is None:
+        return log  # `check_log` refuses it
+    rows = _all_rows(log)
+    decided, step, episode = rows["action"] >= 0, rows["step"], rows["episode"]
+    n_steps = min(horizon, int(step[decided].max()) + 1)
+    stop = _stops(log, rows, n_steps, is_last_asked=n_steps == horizon or log.reward is None)
+
+    reward = np.zeros(len(step)) if log.reward is None else rows["reward"]
+    if log.outcome is not None:
+        reward = reward + np.where(_closes(stop, log), log.outcome[episode], 0.0)
+    name = OWN_STEP if STEP_VARIABLE in log.state else STEP_VARIABLE
+    rows["state"] = rows["state"].assign(**{name: step * 1.0})
+    rows["next_state"] = rows["next_state"].assign(**{name: step + 1.0})
+    rows["next_state"].loc[stop != GOES_ON] = np.nan
+
+    kept = decided & (step < n_steps)
+    lost = ~decided & (step < n_steps) & (stop != NOT_SEEN_OUT)
+    is_open = (stop != GOES_ON) & ~_closes(stop, log)
+    reason = np.where(is_open, REASONS.index(GAP), REASONS.index(NO_ACTION))
+    incomplete = _take(rows | {"reason": reason, "reward": reward, "terminal": _closes(stop, log)}, lost)
+    own = _take(rows | {"reward": _filled(reward, stop), "terminal": stop != GOES_ON}, kept)
+    del own["reason"]
+    position = np.arange(kept.sum()) - np.searchsorted(own["episode"], own["episode"])
+    own |= {
+        "unbroken": position == own["step"],
+        "incomplete": IncompleteRows(**incomplete),
+        "initial_state": log.initial_state.assign(**{name: 0.0}),
+        "record_derived": (*log.record_derived, name),  # so that EM takes it for no trace of the action
+        "horizon": horizon,
+    }
+    followed = FollowedLog(
+        **vars(log) | own,
+        stop=stop[kept],
+        has_reward=~np.isnan(reward[kept]),
+        is_risk=_is_risk(reward[kept], stop[kept], own["terminal_reward"]),
+        n_steps=n_steps,
+    )
+    if must_reach:
+        _require_every_step(followed)
+    return followed
+
+
+def _all_rows(log: Transitions) -> dict[str, Any]:
+    """The transitions and the incomplete rows in one order. A transition's ``reason`` is −1."""
+    own = {part.name: getattr(log, part.name, None) for part in fields(IncompleteRows)}
+    own["reason"] = np.full(len(log), -1)
+    if log.incomplete is None or not len(log.incomplete):
+        return own
+    rows: dict[str, Any] = {}
+    for name, value in own.items():
+        parts: list[Any] = [value, getattr(log.incomplete, name)]
+        if isinstance(value, pd.DataFrame):
+            rows[name] = pd.concat(parts, ignore_index=True)
+        else:
+            rows[name] = None if value is None else np.concatenate(parts)
+    return _take(rows, np.lexsort((rows["step"], rows["episode"])))
+
+
+def _take(rows: dict[str, Any], which: Flags | Ints) -> dict[str, Any]:
+    return {
+        name: value.iloc[which].reset_index(drop=True)
+        if isinstance(value, pd.DataFrame)
+        else (None if value is None else value[which])
+        for name, value in rows.items()
+    }
+
+
+def _stops(log: Transitions, rows: dict[str, Any], n_steps: int, is_last_asked: bool) -> Ints:
+    """``is_last_asked`` says that nothing after the last of the ``n_steps`` is needed, beyond the outcome."""
+    episode, ends = rows["episode"], rows["terminal"]
+    is_last = np.append(np.diff(episode) != 0, True)
+    measured = rows["next_state"].drop(columns=list(log.record_derived))
+    no_next = np.isin(rows["reason"], [REASONS.index(NO_NEXT_ROW), REASONS.index(GAP)])
+    no_next |= is_last & measured.isna().all(axis=1).to_numpy() & bool(measured.shape[1])
+    # A row after an episode's last decision only carries a state, unless it flags an end.
+    counts = np.cumsum((rows["action"] >= 0) | ends)
+    decisions_left = counts[is_last][np.cumsum(is_last) - is_last] - counts
+    is_trailing = (rows["action"] < 0) & ~ends & (decisions_left == 0)
+    not_seen_out = is_trailing.copy()
+    if log.reward is not None:
+        not_seen_out = np.isnan(rows["reward"]) & (is_trailing | (is_last & no_next & ~ends))
+    if log.outcome is not None:
+        ends = ends | ((decisions_left == 0) & ~np.isnan(log.outcome[episode]) & (rows["step"] < n_steps - 1))
+        not_seen_out |= is_trailing
+    at_horizon = (rows["step"] == n_steps - 1) & is_last_asked
+    kinds = [NOT_SEEN_OUT, ENDS, AT_HORIZON, CENSORED]
+    return np.select([not_seen_out, ends, at_horizon, no_next], kinds, GOES_ON)
+
+
+def _filled(reward: Floats, stop: Ints) -> Floats:
+    seen = ~np.isnan(reward)
+    sums, counts = (np.bincount(stop[seen], part, NOT_SEEN_OUT + 1) for part in (reward[seen], None))
+    return np.where(seen, reward, (sums / np.maximum(counts, 1))[stop])
+
+
+def _is_risk(reward: Floats, stop: Ints, terminal_reward: Floats) -> bool:
+    if terminal_reward.any() or not np.isin(reward[~np.isnan(reward)], (0, 1)).all():
+        return False
+    events = stop[reward == 1]
+    if (events == CENSORED).sum() >= LEAST_UNFLAGGED_EVENTS and not (events == GOES_ON).any():
+        raise InputError(
+            "Every reward of 1 is on an episode's last row, as a death would be, but not all of those rows "
+            "are terminal, so they would count as lost and the event as one that recurs. Name the event's "
+            "column as `terminal` too."
+        )
+    return bool(np.isin(events, (ENDS, AT_HORIZON)).all())
+
+
+def _require_every_step(log: FollowedLog) -> None:
+    """Refuse a horizon that the log cannot reach."""
+    last, size = log.n_steps - 1, log.n_steps
+    if not (rewarded := np.bincount(log.step, log.has_reward, size) > 0).all():
+        step = int(rewarded.argmin())
+        missing = "outcome" if log.outcome is not None and step == last else "reward"
+        remedy = "If it is measured once, name its column as the `outcome`, and give no reward."
+        raise InputError(
+            f"No episode has both an action and its {missing} at step {step}, counting from 0. "
+            + (f"Set horizon to {step} or less." if step and not rewarded[step:].any() else remedy)
+        )
+    if (
+        last + 1 != log.horizon
+        and (survivors := np.isin(log.stop, (GOES_ON, CENSORED))[log.step == last]).any()
+    ):
+        raise InputError(
+            f"horizon is {log.horizon}, but no episode has more than {size} step(s), and "
+            f"{survivors.sum():,} are still running then. Set horizon to {size} or less."
+        )
+
+
+def follow_up_table(log: FollowedLog) -> pd.DataFrame:
+    """`Evaluation.follow_up`."""
+    assert log.reward is not None
+    events = log.has_reward & (log.reward == 1) & log.is_risk
+    has_next_row = np.append(np.diff(log.episode) == 0, False)
+    is_left = (log.stop != ENDS) & (log.stop != AT_HORIZON) & ~has_next_row
+    lost = is_left | (~log.has_reward & ~has_next_row)
+    kinds = {"episodes": None, "events": events, "ends": (log.stop == ENDS) & ~events & ~lost, "lost": lost}
+    counts = {name: np.bincount(log.step, flags, log.n_steps).astype(int) for name, flags in kinds.items()}
+    return pd.DataFrame({"step": np.arange(log.n_steps), **counts})
+
+
+def follow_up_notes(log: FollowedLog) -> Iterator[str]:
+    assert log.reward is not None
+    if count := int((~log.has_reward | (log.stop == CENSORED)).sum()):
+        yield (
+            f"{count:,} step(s) are censored, or lack their reward or outcome. The others are weighted to "
+            "stand in for them, which is right if the loss is at random given the state and the action."
+        )
+    if log.outcome is not None and log.reward[~closes(log)].any():
+        yield "An episode that stops before the horizon with its outcome known earns no further reward."

@@ -1,0 +1,181 @@
+"""Weights by which the rows that were seen stand in for those that were not, under a horizon (ours).
+
+A step can be lost in three ways, in turn: it is not seen out, its reward or outcome is missing, or it is
+survived and its next state is not seen. Each has a model of its own among the rows still at risk of it, given
+the state, the true action and what is already known of the step. Dropping out between two steps needs none,
+since the state ratio is taken against the rows that are still there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.features.curvature import calls_for_trees
+from unseen.evaluation.followed import CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, FollowedLog
+from unseen.evaluation.learners.linear import regress, residuals
+from unseen.evaluation.learners.logistic import fit_softmax
+from unseen.evaluation.learners.ridge import SOLVABLE
+from unseen.evaluation.logs import recorded, rewards
+from unseen.evaluation.nuisances.behaviour import BehaviourLearner, least_behaviour
+from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, pick
+from unseen.evaluation.split import FoldSplit, Sides
+
+LEAST_TO_MODEL = 10
+"""Rows lost, and rows kept, in each half of the training subjects. Fewer say nothing about the state."""
+SLOPE_RIDGE = 1.0
+"""A standard normal prior on the last model's few slopes, which are log-odds per unit."""
+
+
+@dataclass(frozen=True, eq=False)
+class SeenWeights:
+    """On one side, as (true actions, rows). They have mean one given the state and the action."""
+
+    last: Floats
+    """If the row's step is the last that counts, so that it needs no next state."""
+    onward: Floats
+    """If later steps count too."""
+    least_chance: Floats
+    """Of all that the step needs being seen."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Loss:
+    """One way of being lost, on the rows of both sides."""
+
+    at_risk: Sides[Flags]
+    lost: Sides[Flags]
+    features: Sides[Floats]
+    """The intercept, the log-odds of a loss by step and by state, and what is known of the step."""
+
+    @classmethod
+    def fit(
+        cls,
+        split: FoldSplit,
+        designs: Sides[FeatureMatrix],
+        exposed: Flags,
+        lost: Flags,
+        cell: Ints,
+        known: Floats,
+    ) -> "_Loss | None":
+        """The arrays are on the whole log. A ``cell`` in which nothing is lost is at no risk."""
+        n_lost, n_kept = (np.bincount(cell, exposed & flags) for flags in (lost, ~lost))
+        at_risk = exposed & (n_lost > 0)[cell]
+        if not at_risk.any():
+            return None
+        by_cell = np.log((n_lost + 0.5) / (n_kept + 0.5))[cell]
+        centred = np.vstack([by_cell, known / (known[:, at_risk].std(axis=1, keepdims=True) + NO_SPREAD)])
+        centred -= centred[:, at_risk].mean(axis=1, keepdims=True)
+        risk, flags = (Sides(*(side > 0 for side in split.sides(rows * 1.0))) for rows in (at_risk, lost))
+        by_state = _log_odds_by_state(split, designs, risk.train, flags.train)
+        features = (
+            np.vstack([design.values[:1], own, state])
+            for design, own, state in zip(designs, split.sides(centred), by_state, strict=True)
+        )
+        return cls(risk, flags, Sides(*features))
+
+    def chances(self, usual: Sides[Floats], likely: Floats, supposed: Sides[Floats]) -> Sides[Floats]:
+        """Of being kept, as (actions, rows), under each ``supposed`` action.
+
+        The training rows' true action enters through its ``likely`` value. Its ``usual`` chance is a feature
+        too, since the log-odds by state already hold the action's mean effect.
+        """
+        rows = np.flatnonzero(self.at_risk.train)
+        features = pick(np.vstack([self.features.train, usual.train, likely]), rows)
+        penalty = np.array([SOLVABLE] + [SLOPE_RIDGE] * (len(features) - 1))
+        kept = one_hot(~self.lost.train[rows] * 1, 2)[None]
+        slopes = fit_softmax(FeatureMatrix(features), kept, penalty=penalty).coefficients[0, 0]
+        of_state, of_action = np.split(slopes, [len(slopes) - len(likely)])
+        return Sides(
+            *(
+                np.where(risk, expit(of_state @ np.vstack([own, chance]) + of_action @ action), 1.0)
+                for risk, own, chance, action in zip(
+                    self.at_risk, self.features, usual, supposed, strict=True
+                )
+            )
+        )
+
+
+def _log_odds_by_state(
+    split: FoldSplit, designs: Sides[FeatureMatrix], at_risk: Flags, lost: Flags
+) -> Sides[Floats]:
+    """From the learner that predicts a loss best. A training row's come from the other half's fit."""
+    rows = np.flatnonzero(at_risk)
+    is_lost, half = lost[rows] * 1, split.half[rows]
+    train, test = (np.zeros(design.values.shape[1]) for design in designs)
+    if np.bincount(2 * is_lost + half, minlength=4).min() < LEAST_TO_MODEL:
+        return Sides(train, test)
+    design = FeatureMatrix(pick(designs.train.values, rows))
+    (try_trees,) = calls_for_trees(
+        split.encoder.features, design.values, residuals(design.values, 1.0 * is_lost[None])
+    )
+    learner = BehaviourLearner.choose(design, is_lost, 2, half, try_trees)
+    held_out, fitted = (
+        learner.held_out(is_lost, half),
+        learner.fit_shares(one_hot(is_lost, 2)).predict(designs.test),
+    )
+    centre = np.log(is_lost.mean() / (1 - is_lost.mean()))
+    train[rows] = np.log(held_out[1] / held_out[0]) - centre
+    return Sides(train, np.log(fitted[1] / fitted[0]) - centre)
+
+
+@dataclass(frozen=True, eq=False)
+class Censoring:
+    """What one fold learns of the losses before it reads the record."""
+
+    split: FoldSplit
+    designs: Sides[FeatureMatrix]
+    of_reward: tuple[_Loss, ...]
+    of_next_state: tuple[_Loss, ...]
+
+    @classmethod
+    def fit(cls, split: FoldSplit, designs: Sides[FeatureMatrix]) -> "Censoring":
+        log = split.whole
+        assert isinstance(log, FollowedLog)
+        everything, seen_out = np.ones(len(log), dtype=bool), log.stop != NOT_SEEN_OUT
+        survived = log.has_reward & np.isin(log.stop, (GOES_ON, CENSORED))
+        by_end = 2 * log.step + (log.stop == ENDS)
+        of_reward = (
+            _Loss.fit(split, designs, everything, ~seen_out, log.step, np.empty((0, len(log)))),
+            _Loss.fit(split, designs, seen_out, ~log.has_reward, by_end, log.terminal_reward[None]),
+        )
+        of_next = _Loss.fit(split, designs, survived, log.stop == CENSORED, log.step, rewards(log)[None])
+        return cls(split, designs, tuple(filter(None, of_reward)), tuple(filter(None, [of_next])))
+
+    def weights(self, behaviour: Sides[Floats], likelihood: Floats) -> Sides[SeenWeights]:
+        """``likelihood`` is that of each training row's record under each true action.
+
+        With one action, as for the value of usual care, the record stands in for the true action.
+        """
+        logs, k = self.split.logs, len(likelihood)
+        likely: Floats
+        supposed: Sides[Floats]
+        if k > 1:
+            likely = behaviour.train * likelihood
+            usual, likely = Sides(*(side[1:] for side in behaviour)), (likely / likely.sum(axis=0))[1:]
+            supposed = Sides(*[np.eye(k)[:, 1:, None]] * 2)
+        else:
+            records = Sides(*(one_hot(recorded(log), log.n_actions)[1:] for log in logs))
+            design = self.designs.train.values
+            is_needed = bool(self.of_reward or self.of_next_state)
+            slopes = (
+                regress(design, records.train, design[:1])[0] if is_needed else np.zeros((0, len(design)))
+            )
+            usual, likely = Sides(*(slopes @ side.values for side in self.designs)), records.train
+            supposed = Sides(*(side[None] for side in records))
+
+        def chance(losses: tuple[_Loss, ...]) -> list[Floats]:
+            each = [loss.chances(usual, likely, supposed) for loss in losses]
+            return [
+                np.prod([np.ones((k, len(log))), *(c[i] for c in each)], axis=0) for i, log in enumerate(logs)
+            ]
+
+        least, sides = least_behaviour(len(logs.train)), []
+        for log, of_reward, of_next in zip(
+            logs, chance(self.of_reward), chance(self.of_next_state), strict=True
+        ):
+            assert isinstance(log, FollowedLog)
+            last, whole = log.has_reward / np.maximum(of_reward, least), of_reward * of_next
+            sides.append(SeenWeights(last, log.leads_on / np.maximum(whole, least), whole))
+        return Sides(*sides)

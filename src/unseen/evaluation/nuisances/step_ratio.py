@@ -1,0 +1,67 @@
+"""The state ratio wₜ under a horizon, fitted forwards from the first step (Kallus and Uehara, 2020).
+
+It is γᵗ times the density of the policy's states at step t, over that of the rows which the log has there. So
+it also makes up for those who dropped out. Each step's ratio is the regression that gives the rows the mean
+features at which the step before would arrive, so no ratios are multiplied.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unseen.arrays import Floats
+from unseen.evaluation.learners.chain import Chain, ChainSums
+from unseen.evaluation.learners.ridge import Choice, choose_penalty
+from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.nuisances.contraction import ROUGH
+from unseen.evaluation.nuisances.moments import Moments
+from unseen.evaluation.nuisances.ratio import AHEAD, arrival_sums, steady_action_ratio
+from unseen.evaluation.nuisances.step_q import StepRows, borrowing
+from unseen.evaluation.nuisances.weights import ActionWeights
+from unseen.evaluation.numerics import cross_product
+
+
+@dataclass(frozen=True, eq=False)
+class StepRatio:
+    coefficients: Floats
+    """(steps, features)."""
+    choice: Choice
+
+    @classmethod
+    def fit(
+        cls,
+        basis: PolicyBasis,
+        rows: StepRows,
+        weights: ActionWeights,
+        onward: Moments,
+        fading: float,
+        starts: Floats,
+        gamma: float,
+    ) -> "StepRatio":
+        """``starts`` is (steps, features): the episodes' sum of features where the policy takes over."""
+        train, kinds, n = basis.rows.train, basis.kinds, len(rows.at)
+        members, taken = (
+            weights.signed.sum(axis=0) * train.weight,
+            steady_action_ratio(basis, weights) * rows.weights,
+        )
+        ahead = onward.mixed(borrowing(n, fading)[:-1]).next_features(AHEAD.matrix(kinds, 1))
+        grams, arrivals = np.zeros((2, 2, n, len(kinds), len(kinds)))
+        for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
+            grams[:, step] = [cross_product(own.now, members[at] * half, own.now) for half in own.halves]
+            if step < n - 1:
+                arrivals[:, step + 1] = gamma * arrival_sums(own, ahead[:, step], taken[:, at], members[at])
+
+        halves = _chain(grams, arrivals, train.halves.mean(axis=1)[:, None, None] * starts)
+        rough = halves.solve(ROUGH.matrix(kinds, 1)[None])[0]
+        sums = ChainSums(*halves, rough, halves)
+        loss = float(np.vdot(rough, (halves.grams @ rough[..., None])[..., 0] - 2 * sums.targets))
+        penalty, choice = choose_penalty(sums, kinds, halves.grams, loss, len(members))
+        whole = _chain(grams.sum(axis=0)[None], arrivals.sum(axis=0)[None], starts[None])
+        return cls(whole.solve(penalty.matrix(kinds, 1)[None])[0, 0], choice)
+
+
+def _chain(grams: Floats, arrivals: Floats, starts: Floats) -> Chain:
+    """A step that hardly any row has reached counts as having one, so that its ratio stays finite."""
+    grams = grams.copy()
+    grams[..., 0, 0] = np.maximum(grams[..., 0, 0], 1)
+    return Chain(grams, arrivals, starts)

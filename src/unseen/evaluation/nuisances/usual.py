@@ -1,0 +1,34 @@
+"""The part of a policy that follows usual care, and the term that pays for having fitted that.
+
+With odds δₐ and Z = Σ δₐbₐ, the policy is πₐ = δₐbₐ/Z. An error in b moves the value by Σₐ Qₐ·dπₐ. The term
+D = Σₐ hₐ·(δₐ/Z)·(Qₐ − Σ πQ) has that for its mean, so it takes the error out (Kennedy, 2019).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unseen.arrays import Floats
+from unseen.policy import Shift
+
+
+@dataclass(frozen=True, eq=False)
+class UsualPart:
+    """On some rows, as (actions, rows)."""
+
+    shifted: Floats
+    """δₐbₐ/Z."""
+    ratio: Floats
+    """δₐ/Z, times the share of the choice that is left to usual care."""
+    policy: Floats
+    """``shifted``, times that share."""
+
+    @classmethod
+    def of(cls, own: Floats, usual: Floats, shift: Shift) -> "UsualPart":
+        """``own`` are the probabilities that the rule itself sets."""
+        share, ratios = np.maximum(1 - own.sum(axis=0), 0), shift.ratios(usual)
+        return cls(usual * ratios, share * ratios, share * usual * ratios)
+
+    def term(self, q: Floats) -> Floats:
+        """What multiplies hₐ in D."""
+        return np.asarray(self.ratio * (q - (self.shifted * q).sum(axis=0)))
