@@ -17,7 +17,7 @@ from unseen.expression import STEP_VARIABLE
 from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
 
 GOES_ON, ENDS, AT_HORIZON, CENSORED, NOT_SEEN_OUT = range(5)
-"""How a step stops. It `ENDS` if it is terminal, or the last of an episode whose outcome is known. It is
+"""How a step stops. It `ENDS` if it is terminal, or an episode's last with the outcome known. It is
 `CENSORED` if it was survived and the next state was not seen, and `NOT_SEEN_OUT` if not even that is known."""
 OWN_STEP = "steps taken"
 """The name of our column, if the state has a ``step`` already."""

@@ -110,10 +110,10 @@ class FiniteWorld:
         gain = np.append(self.reward[:living], self.reward[living:] / (1 - GAMMA))
         return float(self.start @ np.linalg.solve(np.eye(living) - GAMMA * moves[:, :living], moves @ gain))
 
-    def risk_of_death(self, policy: PolicySpec | None, horizon: int) -> float:
-        """With the policy for ``horizon`` steps, and usual care from then on."""
+    def risk_of_death(self, policy: PolicySpec | None, horizon: int, ever: bool = True) -> float:
+        """With the policy for ``horizon`` steps, and usual care from then on; unless ``ever``, by then."""
         usual, moves, living = self._moves_under(None), self._moves_under(policy), len(self.states)
-        risk = np.linalg.solve(np.eye(living) - usual[:, :living], usual[:, living])
+        risk = ever * np.linalg.solve(np.eye(living) - usual[:, :living], usual[:, living])
         for _ in range(horizon):
             risk = moves[:, :living] @ risk + moves[:, living]
         return float(self.start @ risk)
