@@ -48,8 +48,9 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
         ({"surrogate": {"fluid_threshold_ml": 400}}, {"truth", "describe", "surrogate"} | AFTER_TRANSITIONS),
         ({"cohort": {"min_age": 40}}, {"truth"} | AFTER_SCAN),
         ({"n_folds": 3}, {"folds", "em"} | AFTER_QUESTION),
+        ({"report": {"title": "Mine", "actions": {1: "bolus"}}}, {"report", "track"}),
     ],
-    ids=["gamma", "fluid threshold", "cohort", "folds"],
+    ids=["gamma", "fluid threshold", "cohort", "folds", "names"],
 )
 def test_a_setting_reruns_the_stages_that_read_it(study, change, expected):
     assert study.with_settings(**change).due() == expected

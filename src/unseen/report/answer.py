@@ -34,7 +34,7 @@ from unseen.report.suppositions import (
     tipping_points,
     tipping_sentence,
 )
-from unseen.report.wording import VERDICT_MEANINGS, capitalised, percent, quoted, type_name
+from unseen.report.wording import VERDICT_MEANINGS, capitalised, listed, percent, quoted, type_name
 
 FEW_SUBJECTS = 20
 """Below this, an interval clustered by subject is not to be relied on."""
@@ -89,7 +89,14 @@ def answer(study: Study) -> Answer:
 
 
 def _reason(ranking: Ranking) -> str:
-    return main_reason(ranking.doubts) if ranking.doubts else VERDICT_MEANINGS["supported"]
+    if ranking.doubts:
+        return main_reason(ranking.doubts)
+    meaning = VERDICT_MEANINGS["supported"]
+    return (
+        f"This leaves out {listed(map(quoted, ranking.refused), 3)}. {meaning}"
+        if ranking.refused
+        else meaning
+    )
 
 
 def _details(study: Study, estimator: str, ranking: Ranking) -> tuple[str, ...]:
@@ -145,7 +152,7 @@ def _usual_care(study: Study, is_averaged: bool = False) -> str:
     value = study.scale.interval(*numbers)
     if study.log.n_subjects < FEW_SUBJECTS:
         return f"With so few {study.subjects}, even the estimate for usual care, {value}, is unreliable."
-    whatever = "" if study.exact else ", whether or not the record is right"
+    whatever = "" if study.exact or study.has_losses else ", whether or not the record is right"
     text = f"Usual care gave {study.a_value_of(value)}{whatever}."
     if study.terms.is_sum and not is_averaged:
         average = study.in_unit(study.per_step(*numbers))

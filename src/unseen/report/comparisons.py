@@ -105,12 +105,12 @@ class Ranking:
         usual = [row for row in versus_usual_care if row["policy"] == name and believable(row)]
         value = study.scale.interval(*ends(self.best))
         lines = [f"{quoted(name)} gives {study.a_value_of(value)}."]
+        for row in [*self.against[:MOST_DETAILS], *usual]:
+            lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
         if study.terms.is_sum:
             lines.append(_per_step(study, self.best))
         elif usual:
-            lines.append(f"Usual care gave {study.in_unit(study.scale.interval(*ends(usual_care(study))))}.")
-        for row in [*self.against[:MOST_DETAILS], *usual]:
-            lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
+            lines[-1] += f" Usual care gave {study.in_unit(study.scale.interval(*ends(usual_care(study))))}."
         if self.refused:
             lines.append(f"Not ranked, because a check failed: {listed(map(quoted, self.refused))}.")
         return lines
@@ -119,8 +119,8 @@ class Ranking:
 def _per_step(study: Study, row: Row) -> str:
     own, usual = (study.in_unit(study.per_step(*ends(part))) for part in (row, usual_care(study)))
     return (
-        f"Per step, that is {'a' if study.terms.is_discounted else 'an'} {study.terms.average} of {own}, "
-        f"against {usual} under usual care.{after_an_end(study)}"
+        f"Per step, the {study.terms.average} {study.terms.outcome} is {own} under {quoted(row['policy'])}, "
+        f"and {usual} under usual care.{after_an_end(study)}"
     )
 
 
@@ -160,9 +160,15 @@ def difference(study: Study, contrast: Row) -> str:
     numbers = amount(study, contrast)
     if study.terms.is_risk and ratio(contrast):
         numbers = f"risk difference {numbers}, risk ratio {ratio(contrast)}"
-    if not clear(contrast):
-        return f"{numbers}, no clear difference"
-    return f"{numbers}, {'better' if favours_policy(study, contrast) else 'worse'}"
+    side = "better" if favours_policy(study, contrast) else "worse"
+    return f"{numbers}, {side if clear(contrast) else 'no clear difference'}{_borderline(contrast)}"
+
+
+def _borderline(contrast: Row) -> str:
+    """The difference decides. Its interval and the ratio's are made on different scales, and may disagree."""
+    if not ratio(contrast) or clear(contrast) == (contrast["ratio_lower"] > 1 or contrast["ratio_upper"] < 1):
+        return ""
+    return " (borderline: the two intervals disagree)"
 
 
 def amount(study: Study, contrast: Row) -> str:

@@ -1,6 +1,7 @@
 """How episodes left a study with a horizon, counted so that no small group shows or can be subtracted out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -31,7 +32,7 @@ class FollowUp:
             leaving[COMPLETED] += leaving.pop(ENDS)
         return cls(leaving if is_risk else leaving.drop(columns=EVENTS), least)
 
-    @property
+    @cached_property
     def totals(self) -> dict[str, int | None]:
         """None where withheld. Those that are withheld are at least two, and together not small."""
         sums = self.leaving.sum()
@@ -39,7 +40,7 @@ class FollowUp:
         withheld = some.index[~shown_groups(some.to_numpy(), self.least)]
         return {str(way): None if way in withheld else int(n) for way, n in sums.items()}
 
-    @property
+    @cached_property
     def under_observation(self) -> dict[int, int]:
         """After some numbers of steps, how many have not left. No two differ by a small count.
 
@@ -54,11 +55,9 @@ class FollowUp:
             cuts = []
         else:
             cuts = [*_safe_cuts(gone[:-1, None], wanted, self.least), n_steps]
-        if None in self.totals.values():
-            cuts = [step for step in cuts if self._keeps_withheld(step)]
         return {step: int(gone[step:].sum()) for step in (0, *cuts)}
 
-    @property
+    @cached_property
     def periods(self) -> pd.DataFrame:
         """``start, stop, episodes`` and each way of leaving. Empty if a total is withheld.
 
@@ -73,11 +72,6 @@ class FollowUp:
             {"start": start, "stop": stop, "episodes": observed[start], **early[start:stop].sum()}
             for start, stop in pairwise(edges)
         )
-
-    def _keeps_withheld(self, step: int) -> bool:
-        """False if those who left before the step, less the totals that are shown, are a small group."""
-        shown = [total or 0 for way, total in self.totals.items() if way != COMPLETED]
-        return not 0 < self.leaving[:step].to_numpy().sum() - sum(shown) < self.least
 
 
 def _stride(n_steps: int) -> int:

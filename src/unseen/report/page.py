@@ -10,7 +10,6 @@ from unseen.report import glance
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Section, Table
 from unseen.report.figures.canvas import inline
-from unseen.report.follow_up import LOST
 from unseen.report.remedy import overlap_remedy
 from unseen.report.sections import (
     checks,
@@ -62,7 +61,6 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         study=study,
         title=study.terms.title,
         size=size + over_time.follow_up_facts(study),
-        has_losses=study.follow_up is not None and study.follow_up.totals[LOST] != 0,
         answer=found,
         remedy=overlap_remedy(study, is_conditional=found.if_exact is not None),
         statuses=glance.statuses(study),

@@ -15,7 +15,7 @@ from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.policy import parse_policy
 from unseen.report.aggregates import least_count, shown_groups, types_of
-from unseen.report.follow_up import FollowUp
+from unseen.report.follow_up import LOST, FollowUp
 from unseen.report.terms import Terms
 from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, percent
 from unseen.transitions import Transitions
@@ -75,6 +75,11 @@ class Study:
         is_timed = not (self.evaluation.has_outcome or self.terms.is_one_decision)
         least = least_count(self.log.initial_subject)
         return FollowUp.of(table, least, is_risk=self.terms.is_risk, is_timed=is_timed)
+
+    @property
+    def has_losses(self) -> bool:
+        """Whether some were censored. Then even usual care's value rests on weights, and on the actions."""
+        return self.follow_up is not None and self.follow_up.totals[LOST] != 0
 
     @cached_property
     def scale(self) -> Scale:

@@ -44,7 +44,7 @@ def tipping_sentence(study: Study, pair: Row) -> str:
         )
     first, steps = quoted(study.actions[0]), f"{study.terms.step}s"
     if study.log.actions_ordered:
-        untreated = f"{study.description.episode_noun}s" if study.terms.is_one_decision else steps
+        untreated = f"{study.terms.episode}s" if study.terms.is_one_decision else steps
         return point.sentence(
             f"{study.description.treatment_noun}s go unrecorded",
             f"untreated {untreated} are recorded as treated",

@@ -40,6 +40,12 @@ class Terms:
         return "decision" if self.is_one_decision else "step"
 
     @property
+    def episode(self) -> str:
+        """The subject's noun, if each has just one."""
+        is_one_each = self.evaluation.counts["episodes"] == self.evaluation.counts["subjects"]
+        return self.description.subject_noun if is_one_each else self.description.episode_noun
+
+    @property
     def outcome(self) -> str:
         """A column's name is quoted, which makes a noun of any word."""
         name = self.description.outcome
@@ -49,7 +55,8 @@ class Terms:
     def value(self) -> str:
         """A noun phrase that may follow "a"."""
         if self.is_risk:
-            return f"{'risk' if self.description.lower_is_better else 'chance'} of {self.outcome}"
+            event = self.outcome.removeprefix("risk of ").removeprefix("chance of ")
+            return f"{'risk' if self.description.lower_is_better else 'chance'} of {event}"
         if self.is_discounted:
             return f"discounted {self.outcome}"
         adds_up = self.is_sum or (self.evaluation.has_outcome and self.has_rewards)
@@ -110,16 +117,18 @@ class Terms:
             return ""
         after = ", and usual care after that" * (self.evaluation.has_outcome and self.has_later_steps)
         if self.is_one_decision:
-            return f"A policy makes one decision per {self.description.episode_noun}{after}."
+            return f"A policy makes one decision per {self.episode}{after}."
         steps = f" ({self.evaluation.horizon:,} steps)" if self.description.step_length else ""
         return f"Each policy is followed for {self.span}{steps}{after}."
 
     @property
     def definition(self) -> str:
         """A policy's value, for a reader who has seen none of the above."""
-        gamma, whole = self.evaluation.gamma, self.description.episode_noun
+        gamma = self.evaluation.gamma
         if self.is_risk:
-            return f"A policy's value is the {self.value}{self.when}, had it been followed in every {whole}."
+            return (
+                f"A policy's value is the {self.value}{self.when}, had it been used for every {self.episode}."
+            )
         if self.evaluation.has_outcome and self.has_rewards:
             return "A policy's value is the expected sum of the steps' rewards and of the final outcome."
         if not self.is_sum:

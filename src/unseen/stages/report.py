@@ -27,13 +27,15 @@ def run(job: Job) -> None:
     description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
     log = read_log(job)
     description = renamed(description, ReportSettings(**job.settings["report"]), log.action_labels)
-    notes = [receipt.labels["note"] for receipt in receipts if "note" in receipt.labels]
+    notes = {receipt.stage: receipt.labels["note"] for receipt in receipts if "note" in receipt.labels}
     truth = job.optional_input("truth.json")
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
+    if not rehearsals and "rehearsal" in notes:  # its section says why there is none
+        rehearsals = [Rehearsal(pd.DataFrame(), notes.pop("rehearsal"))]
     settings = {key: value for key, value in job.settings.items() if key != "question"}
     settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
     study = Study(
-        description=replace(description, notes=(*description.notes, *notes)),
+        description=replace(description, notes=(*description.notes, *notes.values())),
         log=log,
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
         question=read_question(job.settings),

@@ -22,11 +22,10 @@ def _losses(study: Study) -> list[Block]:
     table = study.evaluation.learners
     if table.empty:
         return []
-    ratio = " The density ratio is how much more often a policy reaches the state than usual care does."
     text = (
-        "The behaviour model gives the chance of each action in a state, and Q the value of taking it there."
-        f"{'' if study.terms.is_one_decision else ratio} Within each training fold, the learners were "
-        "compared on rows that they had not seen."
+        "The behaviour model gives the chance of each action in a state, Q the value of taking it there, and "
+        "the density ratio how much more often a policy reaches the state than usual care does. Within each "
+        "training fold, the learners were compared on rows that they had not seen."
     )
     groups = [rows for _, rows in table.groupby(["nuisance", "policy"], sort=False)]
     rows = [row for group in groups for row in group.to_dict("records")]

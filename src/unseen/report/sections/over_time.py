@@ -47,7 +47,7 @@ def curve_figure(study: Study) -> Figure | None:
     )
     if (table["verdict"] == "violated").any():
         caption += " A dotted line failed its checks: do not use it."
-    if terms.is_risk and (table.groupby("policy")["value"].diff() < 0).any():
+    if terms.is_risk and (table[table["verdict"] != "violated"].groupby("policy")["value"].diff() < 0).any():
         caption += " Each step is estimated separately, so a curve may dip."
     if "truth" in table:
         caption += " The truth comes from running the simulator, and no estimator saw it."
@@ -106,7 +106,7 @@ def _axis(study: Study) -> str:
 def follow_up(study: Study) -> Section | None:
     if (found := study.follow_up) is None:
         return None
-    terms, episodes = study.terms, f"{study.description.episode_noun}s"
+    terms, episodes = study.terms, f"{study.terms.episode}s"
     ways = dict(TIMED_WAYS if ENDS in found.totals else UNTIMED_WAYS)
     if not terms.is_risk:
         ways |= {ENDS: "Ended"} if ENDS in found.totals else {COMPLETED: "Outcome known"}
@@ -116,7 +116,7 @@ def follow_up(study: Study) -> Section | None:
         words("What was seen", map(ways.__getitem__, found.totals)),
         numbers(capitalised(episodes), shares),
     ]
-    caption = f"What was seen of the {count(whole, study.description.episode_noun)}, under usual care."
+    caption = f"What was seen of the {count(whole, study.terms.episode)}, under usual care."
     blocks: list[Block] = [Table("follow_up", caption, columns)]
     if ENDS in found.totals and len(periods := found.periods) > 1:
         edges = zip(_time(study, periods["start"]), _time(study, periods["stop"]), strict=True)
@@ -134,11 +134,11 @@ def follow_up(study: Study) -> Section | None:
 def _notes(study: Study) -> list[Block]:
     assert study.follow_up is not None
     totals, lines = study.follow_up.totals, []
-    if totals[LOST] != 0:
+    if study.has_losses:
         lines.append(
-            "Those who are not seen to the end count for as long as they were seen, and others are weighted "
-            "to stand in for them. That is right only if the state and the action hold all the reasons for a "
-            "loss that also bear on the outcome."
+            "Those who were lost stay in the study, and others like them are weighted to stand in for what "
+            "was not seen. That is right only if the state and the action hold all the reasons for a loss "
+            "that also bear on the outcome."
         )
     if study.terms.is_risk and totals.get(ENDS, 0) != 0:
         lines.append("Those that end in another way can no longer have the event, and count as free of it.")

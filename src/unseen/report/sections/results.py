@@ -6,7 +6,6 @@ from unseen.evaluation.settings import NAIVE
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import after_an_end, ends, leading_estimator, rows_of, usual_care
-from unseen.report.follow_up import LOST
 from unseen.report.sections.intervals import (
     MOST_GROUPS,
     grouped,
@@ -78,7 +77,7 @@ def _per_step(study: Study) -> list[Block]:
 def results(study: Study) -> Section:
     evaluation, terms, usual = study.evaluation, study.terms, usual_care(study)
     reference = f"Usual care, the behaviour that was logged, gave {study.in_unit(written(study, usual))}."
-    if not study.exact and (study.follow_up is None or study.follow_up.totals[LOST] == 0):
+    if not (study.exact or study.has_losses):
         reference += " That figure does not depend on which actions were recorded."
     if truth := written_truth(study, usual).text:
         reference += f" Its true value, with the Monte Carlo (MC) error, is {truth}."

@@ -14,10 +14,6 @@ from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, perc
 
 MOST_MAPS = 6
 SCENARIOS = {"effect": "Planted effect", "null": "No effect"}
-NO_REHEARSAL = (
-    "There is no rehearsal, because what it plants is no model of a study with a horizon, an outcome or one "
-    "decision. So nothing here shows that the estimators would recover a known effect at this sample size."
-)
 
 
 def sensitivity(study: Study) -> Section | None:
@@ -95,10 +91,8 @@ def _map(study: Study, grid: pd.DataFrame, pair: Row, number: int) -> Figure:
 
 
 def rehearsal(study: Study) -> Section | None:
-    heading = "Rehearsal with a known truth"
     if study.rehearsal is None:
-        is_missed = study.evaluation.horizon is not None and not study.exact
-        return Section("rehearsal", heading, [Paragraph(NO_REHEARSAL)]) if is_missed else None
+        return None
     summary = study.rehearsal.summary
     blocks: list[Block] = [Paragraph(study.rehearsal.description)]
     if len(summary):
@@ -126,7 +120,7 @@ def rehearsal(study: Study) -> Section | None:
             "bias, covers, and has a margin of error below the planted effect. MC is Monte Carlo."
         )
         blocks = [Paragraph(_outcome(summary)), *blocks, Table("rehearsal", caption, columns, summary)]
-    return Section("rehearsal", heading, blocks)
+    return Section("rehearsal", "Rehearsal with a known truth", blocks)
 
 
 def _name(estimator: str) -> str:
