@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unseen.benchmarks.replications import batch_names, performance, seeds
+from unseen.benchmarks.replications import batch_names, over_logs, performance, seeds
 from unseen.evaluation.api import evaluate
 from unseen.policy import PolicySpec
 from unseen.storage import write_csv
@@ -91,9 +91,10 @@ def _truths(world: str) -> dict[str, float]:
 
 def summarise(rows: pd.DataFrame, folder: Path) -> None:
     keys = ["world", "record", "estimator"]
-    by_record = _over_logs(rows, keys)
+    by_record = over_logs(rows, keys, ["false_rate", "miss_rate", "cpu_seconds"])
+    by_record["worst_rate_error"] = rows.groupby(keys)["rate_error"].max().to_numpy()
     by_policy = performance(rows, [*keys, "policy"]).merge(
-        _over_logs(rows, [*keys, "policy"])[[*keys, "policy", "violated", "violated_se"]]
+        over_logs(rows, [*keys, "policy"])[[*keys, "policy", "violated", "violated_se"]]
     )
     objections = rows[rows["verdict"] != "supported"].value_counts([*keys, "verdict", "check_id"])
     write_csv(rows, folder / "estimates.csv")
@@ -106,21 +107,3 @@ def summarise(rows: pd.DataFrame, folder: Path) -> None:
         by_policy[shown].round(2).to_string(index=False),
         sep="\n\n",
     )
-
-
-def _over_logs(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """A log's policies share its luck, so the Monte Carlo errors are taken between logs."""
-    figures = rows.assign(
-        coverage=rows["truth"].between(rows["lower"], rows["upper"]),
-        violated=rows["verdict"] == "violated",
-        square=(rows["value"] - rows["truth"]) ** 2,
-    )
-    averaged = ["coverage", "violated", "square", "false_rate", "miss_rate", "cpu_seconds"]
-    logs = figures.groupby([*keys, "seed"])[[*averaged, "rate_error"]].mean().groupby(keys)
-    table = pd.DataFrame({"logs": logs.size()})
-    for name in averaged:
-        table[name], table[f"{name}_se"] = logs[name].mean(), logs[name].sem()
-    table["square"] = np.sqrt(table["square"])
-    table["square_se"] /= 2 * table["square"]
-    table["worst_rate_error"] = logs["rate_error"].max()
-    return table.rename(columns={"square": "rmse", "square_se": "rmse_se"}).reset_index()

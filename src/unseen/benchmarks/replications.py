@@ -62,3 +62,20 @@ def performance(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         return pd.Series(figures)
 
     return rows.groupby(list(by), sort=True).apply(summary).reset_index().astype({"runs": int})
+
+
+def over_logs(rows: pd.DataFrame, keys: Sequence[str], further: Sequence[str] = ()) -> pd.DataFrame:
+    """Pooled over policies. They share a log's luck, so the Monte Carlo errors are taken between logs."""
+    figures = rows.assign(
+        coverage=rows["truth"].between(rows["lower"], rows["upper"]),
+        violated=rows["verdict"] == "violated",
+        square=(rows["value"] - rows["truth"]) ** 2,
+    )
+    averaged = ["coverage", "violated", "square", *further]
+    logs = figures.groupby([*keys, "seed"])[averaged].mean().groupby(list(keys))
+    table = pd.DataFrame({"logs": logs.size()})
+    for name in averaged:
+        table[name], table[f"{name}_se"] = logs[name].mean(), logs[name].sem()
+    table["square"] = np.sqrt(table["square"])
+    table["square_se"] /= 2 * table["square"]
+    return table.rename(columns={"square": "rmse", "square_se": "rmse_se"}).reset_index()

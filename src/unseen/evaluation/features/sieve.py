@@ -69,6 +69,11 @@ class BasisRows:
     def known_return(self) -> Floats:
         return self.reward + self.after_end
 
+    @property
+    def extremes(self) -> Floats:
+        """Each feature's largest square, and at least one."""
+        return np.maximum(np.maximum(self.now.max(axis=1), -self.now.min(axis=1)).astype(float) ** 2, 1)
+
     def take(self, rows: Ints) -> "BasisRows":
         return BasisRows(*(values.take(rows, axis=-1) for values in vars(self).values()))
 

@@ -66,10 +66,9 @@ def _candidates(penalty: Penalty, basis: PolicyBasis, n_actions: int) -> Iterato
             penalty, curves=min(factor * penalty.curves, OFF), trees=min(factor * penalty.trees, OFF)
         )
         yield (matrix := smoother.matrix(kinds, n_actions)), 0.0
-    now = basis.rows.train.now
-    extremes = np.maximum(now.max(axis=1), -now.min(axis=1)).astype(float) ** 2
+    extremes = basis.rows.train.extremes
     for added in ADDED:
-        raised = ridge_penalties(len(kinds), added) * np.maximum(extremes, 1)
+        raised = ridge_penalties(len(kinds), added) * extremes
         yield matrix + np.diag(np.tile(raised, n_actions)), float(np.median(raised))
 
 

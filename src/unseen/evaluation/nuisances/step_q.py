@@ -6,7 +6,7 @@ step between them. The factor is chosen by held-out loss: 1 shares one model of 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -105,10 +105,11 @@ class StepQ:
             mixed = moments.mixed(borrowing(n, fading)[steps])
             return mixed.definite() if is_signed else mixed
 
+        before_last = cache(lambda fading: borrowed(onward, fading, slice(-1)))
+        at_last = cache(lambda fading: borrowed(last, fading, slice(-1, None)))
+
         def chain(fading: float, last_fading: float) -> Chain:
-            return _chain(
-                borrowed(onward, fading, slice(-1)), borrowed(last, last_fading, slice(-1, None)), estimand
-            )
+            return _chain(before_last(fading), at_last(last_fading), estimand)
 
         own = _chain(onward.mixed(np.eye(n)[:-1]), last.mixed(np.eye(n)[-1:]), estimand)
         references = chain(ROUGH_FADING, ROUGH_FADING).solve(ROUGH.matrix(kinds, k)[None])[0]
@@ -117,6 +118,7 @@ class StepQ:
         used = plain.values(kinds) < plain.curves
         matrix = plain.matrix(kinds[used], k)[None]
 
+        @cache
         def loss(fadings: tuple[float, float]) -> float:
             tried = replace(sums, fitted=chain(*fadings))
             return float(tried.excess_losses(matrix, np.tile(used, k), curvature)[0])

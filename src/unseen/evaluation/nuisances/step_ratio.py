@@ -11,7 +11,7 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.learners.chain import Chain, ChainSums
-from unseen.evaluation.learners.ridge import Choice, choose_penalty
+from unseen.evaluation.learners.ridge import SOLVABLE, Choice, choose_penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.moments import Moments
@@ -51,17 +51,24 @@ class StepRatio:
             if step < n - 1:
                 arrivals[:, step + 1] = gamma * arrival_sums(own, ahead[:, step], taken[:, at], members[at])
 
-        halves = _chain(grams, arrivals, train.halves.mean(axis=1)[:, None, None] * starts)
+        extremes = train.extremes
+        halves = _chain(grams, arrivals, train.halves.mean(axis=1)[:, None, None] * starts, extremes)
         rough = halves.solve(ROUGH.matrix(kinds, 1)[None])[0]
         sums = ChainSums(*halves, rough, halves)
         loss = float(np.vdot(rough, (halves.grams @ rough[..., None])[..., 0] - 2 * sums.targets))
         penalty, choice = choose_penalty(sums, kinds, halves.grams, loss, len(members))
-        whole = _chain(grams.sum(axis=0)[None], arrivals.sum(axis=0)[None], starts[None])
+        whole = _chain(grams.sum(axis=0)[None], arrivals.sum(axis=0)[None], starts[None], extremes)
         return cls(whole.solve(penalty.matrix(kinds, 1)[None])[0, 0], choice)
 
 
-def _chain(grams: Floats, arrivals: Floats, starts: Floats) -> Chain:
-    """A step that hardly any row has reached counts as having one, so that its ratio stays finite."""
+def _chain(grams: Floats, arrivals: Floats, starts: Floats, extremes: Floats) -> Chain:
+    """Only what a step's rows can stand for arrives there.
+
+    A ridge of one row as extreme as any takes out the directions that they lack, in which the ratio would
+    have no bound and the loss could not object. A step that hardly any row has reached counts as having one.
+    """
     grams = grams.copy()
     grams[..., 0, 0] = np.maximum(grams[..., 0, 0], 1)
-    return Chain(grams, arrivals, starts)
+    ridge = np.diag(np.append(SOLVABLE, extremes[1:]))
+    kept = np.linalg.solve(grams + ridge, grams).swapaxes(-1, -2)
+    return Chain(grams, kept @ arrivals, (kept @ starts[..., None])[..., 0])
