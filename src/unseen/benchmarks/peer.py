@@ -50,9 +50,11 @@ def _by_lmtp(table: pd.DataFrame, state: list[str], seed: int) -> pd.DataFrame:
         )
     long = table[state].add_prefix("s_").assign(id=table["id"], t=table["t"], a=table["true_action"], seen=1)
     wide = long.assign(died=table["died"], left=table["end"] - table["died"]).pivot(index="id", columns="t")
+    wide = wide.set_axis(
+        [f"{name}_{step}" for name in wide.columns.unique(0) for step in range(HORIZON)], axis=1
+    )
     for name in ("died", "left", "seen"):
-        wide[name] = wide[name].ffill(axis=1)
-    wide.columns = pd.Index([f"{name}_{step}" for name, step in wide.columns.to_list()])
+        wide.update(wide.filter(regex=f"^{name}_").ffill(axis=1))
     with TemporaryDirectory() as folder:
         given, found = Path(folder, "wide.csv"), Path(folder, "result.csv")
         write_csv(wide, given)

@@ -71,6 +71,7 @@ class EvaluationTask:
         check_estimators(log, question, settings)
         n_types = pilot.n_types if pilot else 2 if settings.n_types == "auto" else settings.n_types
         given = None if question.initial_states is None else _given_states(log, question.initial_states)
+        estimand = Estimand.of(log, question.gamma, given)
         policies = [parse_policy(name, spec) for name, spec in question.policies.items()]
         rules = {policy.name: _rules(policy, log, n_types) for policy in policies}
         notes = [
@@ -83,7 +84,7 @@ class EvaluationTask:
             question,
             settings,
             n_types,
-            Estimand.of(log, question.gamma, given),
+            estimand,
             rules,
             {name: shift for name, shift in shifts.items() if shift is not None},
             _earlier_horizons(log) if question.curve else (),
@@ -92,7 +93,7 @@ class EvaluationTask:
             (*notes, *unfinished_steps_note(log)),
             is_risk=isinstance(log, FollowedLog)
             and log.is_risk
-            and (question.gamma in (None, 1) or log.horizon == 1),
+            and (estimand.gamma == 1 or log.horizon == 1),
             has_two_views=pilot is not None and pilot.has_two_views(settings),
             seeks_types=pilot is not None and pilot.narrowed(settings).n_types == "auto",
         )

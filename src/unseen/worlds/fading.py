@@ -49,7 +49,7 @@ class FadingWorld:
         kind: Ints = 1 * (rng.random(n) < SECOND_TYPE_SHARE * (self.n_types - 1))
         state, steps = rng.normal(size=(n, len(COLUMNS))), []
         for step in range(HORIZON):
-            seen = pd.DataFrame(state, columns=COLUMNS).assign(step=step)
+            seen = pd.DataFrame(state, columns=COLUMNS).assign(step=step, type=kind)
             chances = treat_with(expit(0.6 + 0.6 * state[:, 0] - 0.3 * state[:, 1] - 0.2 * step))
             if policy is not None:
                 chances = parse_policy("policy", policy).probabilities(seen, (0, 1), usual=chances)
@@ -60,7 +60,7 @@ class FadingWorld:
                 + left * EFFECTS[kind] * action
                 + 0.7 * rng.normal(size=n)
             )
-            steps.append(seen.assign(id=np.arange(n), type=kind, true_action=action, r=reward))
+            steps.append(seen.assign(id=np.arange(n), true_action=action, r=reward))
             state = (
                 0.5 * state
                 + (action * (1 + left) / 2)[:, None] * MOVES[kind]

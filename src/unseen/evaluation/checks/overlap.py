@@ -26,8 +26,8 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
         "overlap.effective_transitions",
         "effective number of transitions",
         overlap.figures["effective_size"],
-        passed="The weights are spread over enough transitions.",
-        failed=f"A few heavily weighted transitions decide the value of '{policy}'.",
+        passed="The weights are spread over enough steps.",
+        failed=f"A few heavily weighted steps decide the value of '{policy}'.",
     )
     yield _judge(
         "overlap.effective_subjects",

@@ -133,8 +133,9 @@ def unfinished_steps_note(log: Transitions) -> Iterator[str]:
         unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
         count = int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum())
     if count and closes(log).any():
+        how_many = f"{count:,}" if log.horizon is None else "Some"  # `Evaluation.follow_up` then counts them
         yield (
-            f"{count:,} last row(s) have an action and no reward, and are taken for steps that were not seen "
+            f"{how_many} last row(s) have an action and no reward, and are taken for steps that were not seen "
             "out. If they are known to have been survived, give their reward, or ends will seem too common."
         )
 

@@ -72,7 +72,8 @@ class BasisRows:
     @property
     def extremes(self) -> Floats:
         """Each feature's largest square, and at least one."""
-        return np.maximum(np.maximum(self.now.max(axis=1), -self.now.min(axis=1)).astype(float) ** 2, 1)
+        largest: Floats = np.maximum(self.now.max(axis=1), -self.now.min(axis=1)).astype(float)
+        return np.maximum(largest**2, 1)
 
     def take(self, rows: Ints) -> "BasisRows":
         return BasisRows(*(values.take(rows, axis=-1) for values in vars(self).values()))

@@ -58,7 +58,7 @@ class StepModels:
         assert isinstance(train, FollowedLog) and isinstance(test, FollowedLog)
         rows = StepRows.make(basis, train, seen.train)
         onward, last = rows.moments(weights)
-        linear_q, q_choice = StepQ.choose(rows, onward, last, basis.kinds, weights, estimand)
+        linear_q, q_choice = StepQ.choose(rows, onward, last, basis, weights, estimand)
 
         start = basis.given or basis.starts.train
         each = start_shares * start.weights * len(train.initial_state) / len(start_shares)

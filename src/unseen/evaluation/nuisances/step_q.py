@@ -94,16 +94,19 @@ class StepQ:
         rows: StepRows,
         onward: Moments,
         last: Moments,
-        kinds: Ints,
+        basis: PolicyBasis,
         weights: ActionWeights,
         estimand: Estimand,
     ) -> tuple["StepQ", Choice]:
         """By how well each half's whole recursion predicts the other's R + γV(S′), for a rough V."""
         n, k, is_signed = len(rows.at), len(weights.signed), weights.noise > 0
+        # Signed weights can cancel on a few outlying rows, and a recursion multiplies the error at every step.
+        # A ridge of one row as extreme as any prevents that. The references have it always.
+        kinds, one_extreme_row = basis.kinds, np.diag(np.append(0, basis.rows.train.extremes[1:]))
 
         def borrowed(moments: Moments, fading: float, steps: slice = slice(None)) -> Moments:
             mixed = moments.mixed(borrowing(n, fading)[steps])
-            return mixed.definite() if is_signed else mixed
+            return replace(mixed, gram=mixed.definite().gram + one_extreme_row) if is_signed else mixed
 
         before_last = cache(lambda fading: borrowed(onward, fading, slice(-1)))
         at_last = cache(lambda fading: borrowed(last, fading, slice(-1, None)))
@@ -112,7 +115,8 @@ class StepQ:
             return _chain(before_last(fading), at_last(last_fading), estimand)
 
         own = _chain(onward.mixed(np.eye(n)[:-1]), last.mixed(np.eye(n)[-1:]), estimand)
-        references = chain(ROUGH_FADING, ROUGH_FADING).solve(ROUGH.matrix(kinds, k)[None])[0]
+        rough = ROUGH.matrix(kinds, k) + np.kron(np.eye(k), one_extreme_row)
+        references = chain(ROUGH_FADING, ROUGH_FADING).solve(rough[None])[0]
         sums = ChainSums(*own, references, own)
         curvature, plain = sums.curvature(is_signed), Penalty()
         used = plain.values(kinds) < plain.curves
