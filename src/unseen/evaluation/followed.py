@@ -17,8 +17,8 @@ from unseen.expression import STEP_VARIABLE
 from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
 
 GOES_ON, ENDS, AT_HORIZON, CENSORED, NOT_SEEN_OUT = range(5)
-"""How a step stops. It `ENDS` if it is terminal, or an episode's last with the outcome known. It is `CENSORED`
-if it was survived and the next state was not seen, and `NOT_SEEN_OUT` if not even that is known."""
+"""How a step stops. It `ENDS` if it is terminal, or an episode's last with the outcome known. It is
+`CENSORED` if it was survived and the next state is unseen, and `NOT_SEEN_OUT` if not even that is known."""
 OWN_STEP = "steps taken"
 """The name of our column, if the state has a ``step`` already."""
 LEAST_UNFLAGGED_EVENTS = 10
@@ -231,8 +231,8 @@ def follow_up_notes(log: FollowedLog) -> Iterator[str]:
     assert log.reward is not None
     if (~log.has_reward | (log.stop == CENSORED)).any():
         yield (
-            "Some steps are censored, or lack their reward or outcome. The others are weighted to stand in for "
-            "them, which is right if the loss is at random given the state and the action."
+            "Some steps are censored, or lack their reward or outcome. The others are weighted to stand in "
+            "for them, which is right if the loss is at random given the state and the action."
         )
     if log.outcome is not None and log.reward[~closes(log)].any():
         yield "An episode that stops before the horizon with its outcome known earns no further reward."

@@ -135,8 +135,8 @@ def unfinished_steps_note(log: Transitions) -> Iterator[str]:
     if count and closes(log).any():
         how_many = f"{count:,}" if log.horizon is None else "Some"  # `Evaluation.follow_up` then counts them
         yield (
-            f"{how_many} last row(s) have an action and no reward, and are taken for steps that were not seen "
-            "out. If they are known to have been survived, give their reward, or ends will seem too common."
+            f"{how_many} last row(s) have an action and no reward, and are taken for steps that were not "
+            "seen out. If they are known to have been survived, give their reward, or ends seem too common."
         )
 
 

@@ -100,7 +100,7 @@ class StepQ:
     ) -> tuple["StepQ", Choice]:
         """By how well each half's whole recursion predicts the other's R + γV(S′), for a rough V."""
         n, k, is_signed = len(rows.at), len(weights.signed), weights.noise > 0
-        # Signed weights can cancel on a few outlying rows, and a recursion multiplies the error at every step.
+        # Signed weights can cancel on a few outlying rows, and a recursion multiplies the error each step.
         # A ridge of one row as extreme as any prevents that. The references have it always.
         kinds, one_extreme_row = basis.kinds, np.diag(np.append(0, basis.rows.train.extremes[1:]))
 
