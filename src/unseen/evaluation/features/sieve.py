@@ -69,6 +69,12 @@ class BasisRows:
     def known_return(self) -> Floats:
         return self.reward + self.after_end
 
+    @property
+    def extremes(self) -> Floats:
+        """Each feature's largest square, and at least one."""
+        largest: Floats = np.maximum(self.now.max(axis=1), -self.now.min(axis=1)).astype(float)
+        return np.maximum(largest**2, 1)
+
     def take(self, rows: Ints) -> "BasisRows":
         return BasisRows(*(values.take(rows, axis=-1) for values in vars(self).values()))
 
