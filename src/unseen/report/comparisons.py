@@ -94,9 +94,9 @@ class Ranking:
         if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
             rivals = listed(map(quoted, tied), 4)
             return f"no policy is clearly best. {name} cannot be told apart from {rivals}."
-        among = "the policies that can be estimated" if self.refused else "the policies compared"
+        rest = "the policies that can be estimated" if self.refused else "the policies compared"
         most = "lowest" if study.description.lower_is_better else "highest"
-        return f"{hedge}{name} gives the {most} {study.terms.judged_by}{study.terms.when} of {among}."
+        return f"{hedge}{name} gives the {most} {study.terms.judged_by}{study.terms.when} among {rest}."
 
     def figures(self, study: Study, versus_usual_care: list[Row]) -> list[str]:
         """The best policy's value and its contrasts, a sentence each."""
@@ -108,7 +108,7 @@ class Ranking:
         for row in [*self.against[:MOST_DETAILS], *usual]:
             lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
         if study.terms.is_sum:
-            lines.append(_per_step(study, self.best))
+            lines.insert(0, _per_step(study, self.best))
         elif usual:
             lines[-1] += f" Usual care gave {study.in_unit(study.scale.interval(*ends(usual_care(study))))}."
         if self.refused:
