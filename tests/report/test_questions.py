@@ -26,7 +26,7 @@ from unseen.report.study import Study
 
 COLUMNS = StudyDescription("", "", "died", lower_is_better=True, outcome_is_column=True, treatment="“trt”")
 POLICIES = {"always": 1, "never": 0}
-ENDLESS_WORDS = r"discount|for ever|all future|transition|γ"
+ENDLESS_WORDS = r"discount|for ever\b|all future|transition|γ"
 
 
 @pytest.fixture(scope="module")

@@ -24,7 +24,7 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
     )
     yield _judge(
         "overlap.effective_transitions",
-        "effective number of transitions",
+        "effective number of steps",
         overlap.figures["effective_size"],
         passed="The weights are spread over enough steps.",
         failed=f"A few heavily weighted steps decide the value of '{policy}'.",
@@ -45,7 +45,7 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
     )
     yield _judge(
         "overlap.added_penalty",
-        "extra penalty needed for Q and the ratio to converge, per transition",
+        "extra penalty needed for Q and the ratio to converge, per step",
         overlap.added_penalty,
         passed="Q and the density ratio converged with little or no extra penalty.",
         failed=f"Q or the density ratio of '{policy}' diverged until heavily shrunk, which biases the value.",

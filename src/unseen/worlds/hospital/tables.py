@@ -62,7 +62,7 @@ def raw_tables(simulated: Stays, hospital: HospitalSettings) -> dict[str, pd.Dat
     lag = np.where(course["step"] == 0, 90, rng.integers(10, 30, len(course)))
     course = course.assign(charttime=course["time"] - minutes(lag))
     return {
-        **_people(stays, hospital.whole_stays),
+        **_people(stays),
         **_infections(stays),
         "CHARTEVENTS": _chart_events(stays, course),
         "LABEVENTS": _lab_events(course),
@@ -71,13 +71,12 @@ def raw_tables(simulated: Stays, hospital: HospitalSettings) -> dict[str, pd.Dat
     }
 
 
-def _people(stays: pd.DataFrame, has_dates_of_death: bool) -> dict[str, pd.DataFrame]:
+def _people(stays: pd.DataFrame) -> dict[str, pd.DataFrame]:
     birth = stays["intime"] - minutes((stays["age"] * 365.25 + 2) * 24 * 60)
     birth = birth.mask(stays["exclusion"] == "no birth date")
-    death = {"dod": stays["outtime"].dt.floor("D").where(stays["died"])} if has_dates_of_death else {}
     return {
         "PATIENTS": stays[["subject_id"]].assign(
-            gender=np.where(stays["male"], "M", "F"), dob=birth.dt.floor("D"), **death
+            gender=np.where(stays["male"], "M", "F"), dob=birth.dt.floor("D")
         ),
         "ADMISSIONS": stays[IDS[:2]].assign(
             admittime=stays["intime"] - minutes(180),
