@@ -118,7 +118,9 @@ EARLIER_RECEIPTS = list(study.receipts)
 rule report:
     """Write the page, and its figures and tables as files."""
     input:
-        study.plan("persuasion_report", "source", "data", "seed", "n_folds", "factors", "persuasion", "report"),
+        study.plan(
+            "persuasion_report", "source", "data", "seed", "n_folds", "factors", "persuasion", "report"
+        ),
         "<results>/models/findings.safetensors",
         EARLIER_RECEIPTS,
     output:

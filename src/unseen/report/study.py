@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Ints
+from unseen.arrays import Floats, Ints
 from unseen.description import StudyDescription
 from unseen.errors import InputError
 from unseen.evaluation.followed import follow
@@ -93,8 +93,8 @@ class Study:
         return scale.interval(value / weight, lower / weight, upper / weight, signed=signed)
 
     @property
-    def _errors(self) -> "pd.Series[float]":
-        return pd.concat([self.evaluation.estimates["se"], self.evaluation.usual_care["se"]])
+    def _errors(self) -> Floats:
+        return np.append(self.evaluation.estimates["se"], self.evaluation.usual_care["se"]).astype(float)
 
     @cached_property
     def policies(self) -> list[str]:
