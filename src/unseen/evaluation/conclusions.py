@@ -8,13 +8,14 @@ import numpy as np
 from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.checks import stability
 from unseen.evaluation.checks.heterogeneity import history_check, response_check
-from unseen.evaluation.checks.losses import losses_check
+from unseen.evaluation.checks.losses import follow_up_checks, losses_check
 from unseen.evaluation.checks.narrowing import set_aside_check
 from unseen.evaluation.checks.overlap import overlap_checks
 from unseen.evaluation.checks.rates import previous_action_check
 from unseen.evaluation.checks.thresholds import OF_TYPES
 from unseen.evaluation.checks.verdict import CheckResult, Verdicts
 from unseen.evaluation.estimators.registry import REGISTRY
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.inference.estimate import Estimate
 from unseen.evaluation.inference.overlap import PooledOverlap
 from unseen.evaluation.inference.pooling import Pool
@@ -62,6 +63,8 @@ def conclude(
     checks = [*_em_checks(task, pilot, scores), *of_overlap, *_estimate_checks(log, task, estimates)]
     if pilot.losses is not None:
         checks.append(losses_check(pilot.losses).only_for("", judged))
+    if isinstance(log, FollowedLog):
+        checks += [check.only_for("", judged) for check in follow_up_checks(log)]
     if pilot.propensity_check is not None:
         checks.append(pilot.propensity_check.only_for("", judged))
     if task.is_exact and pilot.view_rates is not None:
@@ -146,7 +149,9 @@ def _overlap(
     checks = []
     for parts in zip(*map(select, folds), strict=True):
         policy, estimators = parts[0].policy, tuple(parts[0].scores)
-        pooled = PooledOverlap.pool(log, [fold.held_out for fold in folds], [part.overlap for part in parts])
+        pooled = PooledOverlap.pool(
+            log, [fold.held_out for fold in folds], [part.overlap for part in parts], task.is_risk
+        )
         rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
         if task.is_judged(estimators[0]):
             checks += [check.only_for(policy, estimators) for check in overlap_checks(policy, pooled)]

@@ -13,12 +13,10 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
+from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, Stops
 from unseen.expression import STEP_VARIABLE
-from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
+from unseen.transitions import GAP, NO_ACTION, REASONS, IncompleteRows, Transitions
 
-GOES_ON, ENDS, AT_HORIZON, CENSORED, NOT_SEEN_OUT = range(5)
-"""How a step stops. It `ENDS` if it is terminal, or an episode's last with the outcome known. It is
-`CENSORED` if it was survived and the next state is unseen, and `NOT_SEEN_OUT` if not even that is known."""
 OWN_STEP = "steps taken"
 """The name of our column, if the state has a ``step`` already."""
 LEAST_UNFLAGGED_EVENTS = 10
@@ -31,12 +29,20 @@ class FollowedLog(Transitions):
     holds the outcome on the row that closes an episode."""
 
     stop: Ints = field(kw_only=True)
+    has_next: Flags = field(kw_only=True)
+    """Whether the next state is seen. At the horizon only EM reads it."""
     has_reward: Flags = field(kw_only=True)
     """Where it has none, ``reward`` is the mean of like rows. No estimate rests on that."""
     is_risk: bool = field(kw_only=True)
     """Whether every episode's total is 0 or 1."""
     n_steps: int = field(kw_only=True)
     """The horizon, unless every episode has ended before it."""
+    step_column: str | None = field(kw_only=True)
+    """None with one decision per subject."""
+    unclear_stops: float = field(kw_only=True)
+    """The lesser of two shares of episodes that stop early, unflagged: with their outcome, and without."""
+    to_the_end: "FollowedLog | None" = field(kw_only=True, default=None)
+    """The whole log up to its last rows, if outcomes are lost after the horizon."""
 
     def select_rows(self, rows: Flags) -> "FollowedLog":
         return self._with_own(super().select_rows(rows), rows)
@@ -46,7 +52,9 @@ class FollowedLog(Transitions):
 
     def _with_own(self, selected: Transitions, rows: Flags) -> "FollowedLog":
         assert isinstance(selected, FollowedLog)
-        return replace(selected, stop=self.stop[rows], has_reward=self.has_reward[rows])
+        return replace(
+            selected, stop=self.stop[rows], has_next=self.has_next[rows], has_reward=self.has_reward[rows]
+        )
 
     @property
     def leads_on(self) -> Flags:
@@ -72,60 +80,87 @@ def has_reward(log: Transitions) -> Flags:
     return log.has_reward if isinstance(log, FollowedLog) else np.ones(len(log), dtype=bool)
 
 
-def is_whole(log: Transitions) -> Flags:
-    """The rows that show all that the question needs of their step."""
-    return log.has_reward & (log.stop <= AT_HORIZON) if isinstance(log, FollowedLog) else has_reward(log)
-
-
 def _closes(stop: Ints, log: Transitions) -> Flags:
     return np.asarray((stop == ENDS) | ((stop == AT_HORIZON) & (log.outcome is not None)))
 
 
-def follow(log: Transitions, horizon: int | None, must_reach: bool = True) -> Transitions:
-    """The log itself if neither it nor the question has a horizon. ``must_reach`` refuses a short log."""
+def follow(log: Transitions, horizon: int | None) -> Transitions:
+    """The log itself if neither it nor the question has a horizon."""
     horizon = horizon or log.horizon
-    if horizon is None or isinstance(log, FollowedLog) or not log.action_labels:
+    if horizon is None or isinstance(log, FollowedLog):
         return log
-    if log.reward is None and log.outcome is None:
+    if not log.action_labels or (log.reward is None and log.outcome is None):
         return log  # `check_log` refuses it
+    if log.incomplete is None and log.left_out and log.terminal.any():
+        raise InputError(
+            "This log was stored without its incomplete rows, so its survivors' last steps are gone while "
+            "its ends are there. For a horizon, build it again with Transitions.from_frame."
+        )
+    followed = up_to(log, horizon)
+    _require_every_step(followed)
+    if log.outcome is None or log.horizon is None or log.horizon <= horizon:
+        return followed
+    whole = up_to(log, log.horizon)
+    if not np.isnan(log.outcome[whole.episode[whole.step >= horizon]]).any():
+        return followed
+    # Only the loss of the outcome matters there. The steps beyond the horizon count as its last one.
+    has_next_row = np.append(np.diff(whole.episode) == 0, False)
+    state = whole.state.assign(**{str(whole.step_column): np.minimum(whole.step, horizon - 1.0)})
+    stop = np.where(has_next_row, GOES_ON, whole.stop)
+    return replace(
+        followed,
+        to_the_end=replace(whole, state=state, stop=stop, has_reward=whole.has_reward | has_next_row),
+    )
+
+
+def up_to(log: Transitions, horizon: int) -> FollowedLog:
+    """As `follow`, with no check that the log reaches the horizon."""
     rows = _all_rows(log)
     decided, step, episode = rows["action"] >= 0, rows["step"], rows["episode"]
     n_steps = min(horizon, int(step[decided].max()) + 1)
-    stop = _stops(log, rows, n_steps, is_last_asked=n_steps == horizon or log.reward is None)
+    stops = Stops.find(log, rows, n_steps, is_last_asked=n_steps == horizon or log.reward is None)
+    stop, closing, kept = stops.kind, _closes(stops.kind, log), decided & (step < n_steps)
 
     reward = np.zeros(len(step)) if log.reward is None else rows["reward"]
     if log.outcome is not None:
-        reward = reward + np.where(_closes(stop, log), log.outcome[episode], 0.0)
-    name = OWN_STEP if STEP_VARIABLE in log.state else STEP_VARIABLE
-    rows["state"] = rows["state"].assign(**{name: step * 1.0})
-    rows["next_state"] = rows["next_state"].assign(**{name: step + 1.0})
-    rows["next_state"].loc[stop != GOES_ON] = np.nan
+        reward = reward + np.where(closing, log.outcome[episode], 0.0)
+    names = [] if log.horizon == 1 else [OWN_STEP if STEP_VARIABLE in log.state else STEP_VARIABLE]
+    rows["state"] = rows["state"].assign(**dict.fromkeys(names, step * 1.0))
+    rows["next_state"] = rows["next_state"].assign(**dict.fromkeys(names, step + 1.0))
+    rows["next_state"].loc[~stops.has_next] = np.nan
 
-    kept = decided & (step < n_steps)
+    # For `Losses`, a row that lacks its action lacks its next state too wherever the survivors' rows do.
     lost = ~decided & (step < n_steps) & (stop != NOT_SEEN_OUT)
-    is_open = (stop != GOES_ON) & ~_closes(stop, log)
+    is_open = (stop == CENSORED) | ((step == n_steps - 1) & (log.outcome is None))
     reason = np.where(is_open, REASONS.index(GAP), REASONS.index(NO_ACTION))
-    incomplete = _take(rows | {"reason": reason, "reward": reward, "terminal": _closes(stop, log)}, lost)
+    incomplete = _take(rows | {"reason": reason, "reward": reward, "terminal": closing}, lost)
+
     own = _take(rows | {"reward": _filled(reward, stop), "terminal": stop != GOES_ON}, kept)
     del own["reason"]
     position = np.arange(kept.sum()) - np.searchsorted(own["episode"], own["episode"])
     own |= {
         "unbroken": position == own["step"],
         "incomplete": IncompleteRows(**incomplete),
-        "initial_state": log.initial_state.assign(**{name: 0.0}),
-        "record_derived": (*log.record_derived, name),  # so that EM takes it for no trace of the action
+        "left_out": {NO_ACTION: int(lost.sum())} if lost.any() else {},
+        "initial_state": log.initial_state.assign(**dict.fromkeys(names, 0.0)),
+        "record_derived": (
+            *log.record_derived,
+            *names,
+        ),  # so that EM takes the step for no trace of the action
         "horizon": horizon,
     }
-    followed = FollowedLog(
+    early = kept & ~rows["terminal"] & (step < n_steps - 1) & (log.outcome is not None)
+    early_stops = (early & (stop == ENDS)).sum(), (early & stops.is_last & (stop != ENDS)).sum()
+    return FollowedLog(
         **vars(log) | own,
         stop=stop[kept],
+        has_next=stops.has_next[kept],
         has_reward=~np.isnan(reward[kept]),
-        is_risk=_is_risk(reward[kept], stop[kept], own["terminal_reward"]),
+        is_risk=not own["terminal_reward"].any() and _is_risk(reward[kept], stop[kept], stops.is_last[kept]),
         n_steps=n_steps,
+        step_column=names[0] if names else None,
+        unclear_stops=float(min(early_stops) / len(log.initial_state)),
     )
-    if must_reach:
-        _require_every_step(followed)
-    return followed
 
 
 def _all_rows(log: Transitions) -> dict[str, Any]:
@@ -153,45 +188,23 @@ def _take(rows: dict[str, Any], which: Flags | Ints) -> dict[str, Any]:
     }
 
 
-def _stops(log: Transitions, rows: dict[str, Any], n_steps: int, is_last_asked: bool) -> Ints:
-    """``is_last_asked`` says that nothing after the last of the ``n_steps`` is needed, beyond the outcome."""
-    episode, ends = rows["episode"], rows["terminal"]
-    is_last = np.append(np.diff(episode) != 0, True)
-    measured = rows["next_state"].drop(columns=list(log.record_derived))
-    no_next = np.isin(rows["reason"], [REASONS.index(NO_NEXT_ROW), REASONS.index(GAP)])
-    no_next |= is_last & measured.isna().all(axis=1).to_numpy() & bool(measured.shape[1])
-    # A row after an episode's last decision only carries a state, unless it flags an end.
-    counts = np.cumsum((rows["action"] >= 0) | ends)
-    decisions_left = counts[is_last][np.cumsum(is_last) - is_last] - counts
-    is_trailing = (rows["action"] < 0) & ~ends & (decisions_left == 0)
-    not_seen_out = is_trailing.copy()
-    if log.reward is not None:
-        not_seen_out = np.isnan(rows["reward"]) & (is_trailing | (is_last & no_next & ~ends))
-    if log.outcome is not None:
-        ends = ends | ((decisions_left == 0) & ~np.isnan(log.outcome[episode]) & (rows["step"] < n_steps - 1))
-        not_seen_out |= is_trailing
-    at_horizon = (rows["step"] == n_steps - 1) & is_last_asked
-    kinds = [NOT_SEEN_OUT, ENDS, AT_HORIZON, CENSORED]
-    return np.select([not_seen_out, ends, at_horizon, no_next], kinds, GOES_ON)
-
-
 def _filled(reward: Floats, stop: Ints) -> Floats:
     seen = ~np.isnan(reward)
     sums, counts = (np.bincount(stop[seen], part, NOT_SEEN_OUT + 1) for part in (reward[seen], None))
     return np.where(seen, reward, (sums / np.maximum(counts, 1))[stop])
 
 
-def _is_risk(reward: Floats, stop: Ints, terminal_reward: Floats) -> bool:
-    if terminal_reward.any() or not np.isin(reward[~np.isnan(reward)], (0, 1)).all():
+def _is_risk(reward: Floats, stop: Ints, is_last: Flags) -> bool:
+    if not np.isin(reward[~np.isnan(reward)], (0, 1)).all():
         return False
-    events = stop[reward == 1]
-    if (events == CENSORED).sum() >= LEAST_UNFLAGGED_EVENTS and not (events == GOES_ON).any():
+    is_open = (reward == 1) & ~np.isin(stop, (ENDS, AT_HORIZON))
+    if is_open.sum() >= LEAST_UNFLAGGED_EVENTS and is_last[is_open].all():
         raise InputError(
             "Every reward of 1 is on an episode's last row, as a death would be, but not all of those rows "
             "are terminal, so they would count as lost and the event as one that recurs. Name the event's "
             "column as `terminal` too."
         )
-    return bool(np.isin(events, (ENDS, AT_HORIZON)).all())
+    return not is_open.any()
 
 
 def _require_every_step(log: FollowedLog) -> None:
@@ -234,5 +247,7 @@ def follow_up_notes(log: FollowedLog) -> Iterator[str]:
             "Some steps are censored, or lack their reward or outcome. The others are weighted to stand in "
             "for them, which is right if the loss is at random given the state and the action."
         )
+    if (log.stop == NOT_SEEN_OUT).any():
+        yield "A last row with an action and no reward is taken for a step that was not seen out."
     if log.outcome is not None and log.reward[~closes(log)].any():
         yield "An episode that stops before the horizon with its outcome known earns no further reward."

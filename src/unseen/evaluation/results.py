@@ -41,6 +41,7 @@ UNSEEN_BY_CHECKS = (
 """What `supported` does not rule out."""
 UNSEEN_WITH_EXACT_RECORD = tuple(line for line in UNSEEN_BY_CHECKS if line not in _UNSEEN_OF_THE_RECORD)
 
+RATIO_COLUMNS = ("ratio", "ratio_lower", "ratio_upper")
 CURVE_COLUMNS = ("policy", "estimator", "step", "value", "se", "lower", "upper")
 DIAGNOSTIC_COLUMNS = (
     *("check", "measure", "policy", "estimators", "value", "threshold", "status", "meaning", "advice"),
@@ -212,7 +213,8 @@ class Sensitivity:
 
     grid: pd.DataFrame
     """``policy, versus, miss_rate, false_rate, difference, se, lower, upper, feasible, verdict, reason,
-    check_id``. Rates that the record rules out, or nearly so, are not ``feasible``, and have no numbers."""
+    check_id``. Rates that the record rules out, or nearly so, are not ``feasible``, and have no numbers.
+    A risk has the `RATIO_COLUMNS` too."""
     tipping: pd.DataFrame
     """``policy, versus, ahead, miss_rate, false_rate, sentence, verdict, reason, check_id, highest_miss_rate,
     is_not_exact``. The verdict is that of `corrected` if the record is exact, and the last column says

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
+from scipy.special import expit
 
 from unseen.arrays import Floats, Ints
-from unseen.columns import require
+from unseen.columns import as_names, require
 from unseen.errors import InputError
 from unseen.evaluation.actions.pilot import PilotMixture
 from unseen.evaluation.actions.usual_care import only_action
+from unseen.evaluation.features.presence import presence_log_odds
 from unseen.evaluation.features.sieve import BasisRows, PolicyRule, Sieve
-from unseen.evaluation.followed import follow, is_whole
+from unseen.evaluation.followed import FollowedLog, closes, up_to
 from unseen.evaluation.latent.model import (
     ClassMixture,
     maximise,
@@ -22,9 +24,11 @@ from unseen.evaluation.latent.model import (
 from unseen.evaluation.latent.sample import EMSample, SampleScaling
 from unseen.evaluation.latent.summary import early_posterior
 from unseen.evaluation.learners.ridge import Penalty
+from unseen.evaluation.logs import recorded
+from unseen.evaluation.nuisances.behaviour import least_behaviour
 from unseen.evaluation.numerics import combine, cross_product, one_hot
+from unseen.evaluation.stops import AT_HORIZON
 from unseen.evaluation.task import EvaluationTask
-from unseen.expression import STEP_VARIABLE
 from unseen.transitions import Transitions
 
 RIDGE = Penalty(design=1.0, curves=3.0)
@@ -51,7 +55,8 @@ class PersonalisedPolicy:
     warm_up: int
     action_labels: tuple[object, ...]
     horizon: int | None = None
-    """With one, the states that it is given need the column ``step``."""
+    step_column: str | None = None
+    """Under a horizon, the states that it is given need this column."""
 
     @classmethod
     def from_pilot(cls, log: Transitions, pilot: PilotMixture, task: EvaluationTask) -> "PersonalisedPolicy":
@@ -87,13 +92,13 @@ class PersonalisedPolicy:
             task.question.warm_up,
             log.action_labels,
             log.horizon,
+            log.step_column if isinstance(log, FollowedLog) else None,
         )
         rows = sieve.rows(log, only_action, task.estimand)
         allowed = untrained._allowed(log.next_state, rows.following)
+        seen = _seen_weights(log, sample.design)
         tables = [
-            _fitted_q_iteration(
-                log, rows, of_class * is_whole(log), its_actions, RIDGE.values(sieve.kinds), task
-            )
+            _fitted_q_iteration(log, rows, of_class * seen, its_actions, RIDGE.values(sieve.kinds), task)
             for of_class, its_actions in zip([*weights, weights.sum(axis=0)], allowed, strict=True)
         ]
         return replace(untrained, coefficients=np.stack(tables))
@@ -119,7 +124,10 @@ class PersonalisedPolicy:
             raise InputError(
                 f"Build the log with actions={list(self.action_labels)}, as the policy was learned."
             )
-        log = follow(log, self.horizon, must_reach=False)
+        if self.horizon is not None:
+            if log.reward is None and log.outcome is None:  # it has not come yet
+                log = replace(log, outcome=np.full(len(log.initial_state), np.nan))
+            log = up_to(log, self.horizon)
         return self.early_types(log, self.scaling.sample(log, self.state_errors))
 
     def early_types(self, log: Transitions, sample: EMSample) -> Ints:
@@ -127,9 +135,22 @@ class PersonalisedPolicy:
 
     def probabilities(self, states: pd.DataFrame, types: Ints | int) -> Floats:
         """π(a | s, type), as (rows, actions), for one type per row or one for all."""
-        require(states, [STEP_VARIABLE] * (self.horizon is not None))
+        require(states, as_names(self.step_column))
         chosen = self._choices(states)[types, np.arange(len(states))]
         return one_hot(chosen, len(self.action_labels)).T
+
+
+def _seen_weights(log: Transitions, design: Floats) -> Floats:
+    """Under a horizon, the steps that were seen whole stand in for the rest. An end needs no next state."""
+    weights = np.ones(len(log))
+    if isinstance(log, FollowedLog):
+        whole, record = log.has_reward & (log.stop <= AT_HORIZON), one_hot(recorded(log), log.n_actions)[1:]
+        further = np.vstack([record, log.stop == AT_HORIZON])
+        for rows in (closes(log), ~closes(log)):
+            if not whole[rows].all():
+                log_odds = presence_log_odds(whole[rows], design[:, rows], further[:, rows])[0]
+                weights[rows] = whole[rows] / np.maximum(expit(log_odds), least_behaviour(len(log)))
+    return weights
 
 
 def _fitted_q_iteration(

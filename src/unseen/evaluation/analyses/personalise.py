@@ -12,10 +12,11 @@ from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.estimators.registry import REGISTRY
-from unseen.evaluation.followed import is_whole
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.inference.scores import LearnedScores, PolicyScores
+from unseen.evaluation.nuisances.censoring import SeenWeights
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import earlier_sums, total_by
+from unseen.evaluation.numerics import total_by
 from unseen.evaluation.policy_fit import FoldContext, PolicyFit, TypeFit
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE
 from unseen.evaluation.split import Sides
@@ -43,8 +44,10 @@ def score_personalised(
         logs.train, classes.scaling, classes.samples.train, classes.model, classes.posterior.train, task
     )
     inferred = list(map(policy.early_types, logs, classes.samples))
+    seen = fold.censoring.under_usual_care() if fold.censoring else (None, None)
     states, steps, discounts, earned = zip(
-        *(_hand_over(log, policy.warm_up, fold.estimand) for log in logs), strict=True
+        *(_hand_over(log, policy.warm_up, fold.estimand, own) for log, own in zip(logs, seen, strict=True)),
+        strict=True,
     )
 
     blind = fold.basis(policy.rule(-1))
@@ -81,29 +84,27 @@ def score_personalised(
 
 
 def _hand_over(
-    log: Transitions, warm_up: int, estimand: Estimand
+    log: Transitions, warm_up: int, estimand: Estimand, seen: SeenWeights | None
 ) -> tuple[pd.DataFrame, Ints, Floats, Floats]:
-    """Per episode: the state after the warm-up, its step, its discount (zero after an end), the return.
+    """Per episode: the state after the warm-up, its step, its weight (zero after an end), and the return.
 
-    An episode whose observation stops during the warm-up is handed over where it stops.
+    An episode whose observation stops during the warm-up is handed over where it stops. If that state is not
+    seen, the others stand in for it.
     """
-    unseen = ~is_whole(log)
-    rows = np.flatnonzero(
-        (log.step < warm_up)
-        & log.unbroken
-        & ~unseen
-        & (earlier_sums(1.0 * unseen[None], log.episode)[0] == 0)
-    )
-    episode, count = log.episode[rows], len(log.initial_state)
-    earned = total_by(episode, estimand.discount(log.step[rows]) * estimand.known_return(log)[rows], count)
+    rows, count = np.flatnonzero((log.step < warm_up) & log.unbroken), len(log.initial_state)
+    each = np.ones(len(log))
+    if seen is not None and isinstance(log, FollowedLog):
+        each = np.where(log.step < log.n_steps - 1, seen.onward[0], seen.last[0])
+    weights, earned, returns = np.ones(count), np.zeros(count), estimand.known_return(log)
+    for step in np.unique(log.step[rows]):
+        at = rows[log.step[rows] == step]
+        weights[log.episode[at]] *= each[at]
+        earned[log.episode[at]] += weights[log.episode[at]] * estimand.discount(log.step[at]) * returns[at]
+    episode = log.episode[rows]
     running = total_by(episode, log.terminal[rows], count) == 0
     source = np.arange(count)
     source[episode] = count + np.arange(len(rows))
     states = pd.concat([log.initial_state, log.next_state.iloc[rows]], ignore_index=True)
     steps = np.bincount(episode, minlength=count)
-    return (
-        states.iloc[np.where(running, source, np.arange(count))],
-        steps,
-        running * estimand.discount(steps),
-        earned,
-    )
+    weights *= running * estimand.discount(steps)
+    return states.iloc[np.where(running, source, np.arange(count))], steps, weights, earned

@@ -15,7 +15,7 @@ from unseen.evaluation.checks.thresholds import THRESHOLDS
 from unseen.evaluation.conclusions import conclude
 from unseen.evaluation.crossfit import StoredEM, cross_fit
 from unseen.evaluation.readings import at_rates
-from unseen.evaluation.results import Sensitivity
+from unseen.evaluation.results import RATIO_COLUMNS, Sensitivity
 from unseen.evaluation.settings import ModelSettings, Question, SensitivitySettings
 from unseen.evaluation.task import EvaluationTask
 from unseen.evaluation.tipping import TippingPoint
@@ -119,7 +119,7 @@ def sensitivity(
                 row["verdict"] = verdict if fits_every_stratum(log, pilot, *rates) else "violated"
             shared.append(row)
     return Sensitivity(
-        pd.DataFrame(grids, columns=_GRID),
+        pd.DataFrame(grids, columns=[*_GRID, *RATIO_COLUMNS * task.is_risk]),
         pd.DataFrame(tipping, columns=_TIPPING),
         tables.values(found[EXACT].estimates).drop(columns="estimator"),
         pd.DataFrame(shared, columns=_CORRELATED),

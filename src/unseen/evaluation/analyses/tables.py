@@ -9,6 +9,7 @@ import pandas as pd
 from unseen.evaluation.checks.verdict import Verdict, Verdicts
 from unseen.evaluation.conclusions import Estimates
 from unseen.evaluation.inference.estimate import Estimate
+from unseen.evaluation.results import RATIO_COLUMNS
 from unseen.evaluation.settings import Question
 
 _JUDGED = ["se", "lower", "upper", *Verdict._fields]
@@ -43,7 +44,7 @@ class ResultTables:
     def differences(self, pairs: Iterable[tuple[str, str, str, Estimate, Estimate]]) -> pd.DataFrame:
         """Each pair is two policies, an estimator, and their estimates."""
         rows = [self._row(self.difference(*both), name, a, b) | {"versus": b} for a, b, name, *both in pairs]
-        ratios = ["ratio", "ratio_lower", "ratio_upper"] * self.is_risk
+        ratios = RATIO_COLUMNS * self.is_risk
         return pd.DataFrame(rows, columns=["policy", "versus", "estimator", "difference", *_JUDGED, *ratios])
 
     def contrasts(self, estimates: Estimates) -> pd.DataFrame:

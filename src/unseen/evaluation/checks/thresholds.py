@@ -92,6 +92,14 @@ THRESHOLDS = {
         "below", 0.01, None, CORRECTING,
         "A sound log is doubted once in 100. The weights are a fair answer, and the overlap checks see them.",
     ),
+    "losses.unclear_stops": Limits(
+        "above", 0.02, None, CORRECTING,
+        "If they are misread, a risk is off by about this share at most.",
+    ),
+    "losses.skipped_steps": Limits(
+        "above", 0.03, None, CORRECTING,
+        "The chance of an end may be too high by this share of itself.",
+    ),
     "independence.views_and_outcome": Limits(
         "below", 0.01, None, _TWO_VIEWS,
         "A sound log is doubted once in 100. Slight is a correlation that a linear mean's misfit can leave.",

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unseen.arrays import Floats
-from unseen.evaluation.features.summary import LogSummary
+from unseen.evaluation.features.summary import LogSummary, within_records
 from unseen.evaluation.learners.linear import NUMERICAL_RIDGE, ridge_penalties
 from unseen.evaluation.logs import follows_on, recorded
 from unseen.evaluation.numerics import NO_SPREAD, chunks, cross_product, earlier_sums, inverse_root, one_hot
@@ -46,7 +46,7 @@ class History:
         if follows.sum() < LEAST_ROWS:
             return None
         design, surprises = summary.design, summary.surprises.clip(-LARGEST_SURPRISE, LARGEST_SURPRISE)
-        surprises -= surprises.mean(axis=1, keepdims=True)  # clipping a skewed surprise moves its mean
+        surprises = within_records(log, design, surprises)  # clipping a skewed surprise moves its mean
         treated = summary.record_surprises.sum(axis=0)
         treated = treated / (treated.std() + NO_SPREAD)
         # A trait may shift the outcome, or the action's effect on it.

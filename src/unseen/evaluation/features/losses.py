@@ -16,7 +16,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.features.presence import presence_log_odds, tie_p_value, with_steps
 from unseen.evaluation.features.summary import LogSummary
-from unseen.evaluation.followed import NOT_SEEN_OUT, FollowedLog, closes
+from unseen.evaluation.followed import closes
 from unseen.evaluation.numerics import one_hot
 from unseen.transitions import GAP, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
 
@@ -116,7 +116,7 @@ class _Comparison:
             return np.asarray(np.exp(-presence_log_odds(kept, given, further)[0][kept]))
 
         p_value = doubt = tie_p_value(kept, np.vstack([ended, held]), given, subject)
-        if kind == NO_NEXT:  # that ends are never among them is no surprise
+        if kind & NO_NEXT:  # that ends are never among them is no surprise
             doubt = tie_p_value(kept, held, np.vstack([given, ended]), subject)
         plain = odds(ended[:0])
         if p_value >= WORTH_WEIGHTING:
@@ -126,17 +126,13 @@ class _Comparison:
 
 def unfinished_steps_note(log: Transitions) -> Iterator[str]:
     """The log cannot tell whether such a step was survived or cut short, and the death rate hangs on it."""
-    count = 0
-    if isinstance(log, FollowedLog):
-        count = int((log.stop == NOT_SEEN_OUT).sum())
-    elif (lost := log.incomplete) is not None and lost.reward is not None:
-        unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
-        count = int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum())
-    if count and closes(log).any():
-        how_many = f"{count:,}" if log.horizon is None else "Some"  # `Evaluation.follow_up` then counts them
+    if (lost := log.incomplete) is None or lost.reward is None or not log.terminal.any():
+        return
+    unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
+    if count := int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum()):
         yield (
-            f"{how_many} last row(s) have an action and no reward, and are taken for steps that were not "
-            "seen out. If they are known to have been survived, give their reward, or ends seem too common."
+            f"{count:,} last row(s) have an action and no reward, and are taken for steps that were not seen "
+            "out. If they are known to have been survived, give their reward, or ends will seem too common."
         )
 
 

@@ -84,10 +84,11 @@ class ViewColumns:
         return cell_codes(keys, self.cells) % len(self.cells) * self.shows_category(log)
 
     def shows_category(self, log: Transitions) -> Flags:
-        """At the last step no survivor shows a next state, so the ends there would be a biased sample."""
+        """At a step where no survivor shows a next state, the ends would be a biased sample."""
         names, shown = [column.name for column in self.discrete], np.ones(len(log), dtype=bool)
         if isinstance(log, FollowedLog) and any(name.startswith(NEXT) for name in names):
-            shown &= ~cut_short(log) & (log.step < log.n_steps - 1)
+            shown &= log.has_next | ~cut_short(log)
+            shown &= np.isin(log.step, log.step[log.has_next])
         if isinstance(log, FollowedLog) and REWARD in names:
             shown &= log.has_reward & ~(cut_short(log) & closes(log))
         return shown

@@ -8,8 +8,9 @@ from operator import add
 import numpy as np
 
 from unseen.arrays import Flags, Floats
-from unseen.evaluation.followed import AT_HORIZON, ENDS, FollowedLog
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.numerics import TINY
+from unseen.evaluation.stops import AT_HORIZON, ENDS
 from unseen.transitions import Transitions
 
 QUANTILES = {"q50": 0.5, "q90": 0.9, "q99": 0.99}
@@ -31,14 +32,14 @@ class Support:
     def __add__(self, other: "Support") -> "Support":
         return Support(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    @property
-    def unsupported_share(self) -> float:
-        """Under a horizon, at least that of the worst step: all that comes after it is a guess too."""
+    def unsupported_share(self, is_final: bool) -> float:
+        """Under a horizon, all that follows such a visit is a guess too. So the share is at least the worst
+        step's and, where the value ``is_final``, that of the episodes with any such visit."""
         if self.visits <= 0:
             return 1.0
-        return min(
-            1.0, max(self.unsupported / self.visits, self.by_step.max(initial=0) / (self.starts + TINY))
-        )
+        by_step = np.minimum(self.by_step / (self.starts + TINY), 1)
+        of_episodes = 1 - np.prod(1 - by_step) if is_final else by_step.max(initial=0)
+        return min(1.0, max(self.unsupported / self.visits, float(of_episodes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,25 +65,27 @@ class PooledOverlap:
 
     @classmethod
     def pool(
-        cls, log: Transitions, held_out: Sequence[Flags], folds: Sequence[FoldOverlap]
+        cls, log: Transitions, held_out: Sequence[Flags], folds: Sequence[FoldOverlap], is_risk: bool
     ) -> "PooledOverlap":
         weights, repeats = np.zeros(len(log)), np.sum(held_out) / log.n_subjects
         for flags, fold in zip(held_out, folds, strict=True):
             weights[flags[log.subject]] += fold.weights / repeats
         figures, support = _describe(log, weights), reduce(add, (fold.support for fold in folds))
-        figures["unsupported_share"] = support.unsupported_share
+        figures["unsupported_share"] = support.unsupported_share(is_risk or log.outcome is not None)
         figures["bounded_rows"] = support.bounded_rows / repeats
         sums = np.array([fold.by_type for fold in folds])
         own, others = ((part[..., 0] + 1) / (part[..., 1] + 1) for part in (sums, sums.sum(axis=0) - sums))
         worst = float(np.sqrt((own / others).max())) if sums.shape[1] > 1 else None
         return cls(
-            figures, float(np.mean([fold.added_penalty for fold in folds])), worst, _events(log, weights)
+            figures,
+            float(np.mean([fold.added_penalty for fold in folds])),
+            worst,
+            _events(log, weights) if is_risk else None,
         )
 
 
-def _events(log: Transitions, weights: Floats) -> float | None:
-    if not (isinstance(log, FollowedLog) and log.is_risk):
-        return None
+def _events(log: Transitions, weights: Floats) -> float:
+    assert isinstance(log, FollowedLog)
     final = log.has_reward & np.isin(log.stop, (ENDS, AT_HORIZON))
     sizes = (np.abs(weights[final & (log.reward == value)]) for value in (0, 1))
     return min(float(size.sum() ** 2 / (size @ size + TINY)) for size in sizes)

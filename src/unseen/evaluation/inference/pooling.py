@@ -20,6 +20,8 @@ class Pool:
         self._log, self._folds = log, folds
         self._episodes = np.bincount(log.initial_subject, minlength=log.n_subjects) / len(log.initial_subject)
         self._rows = np.bincount(log.subject, minlength=log.n_subjects) / len(log)
+        if log.horizon is not None:  # the correction is then a mean over episodes
+            self._rows = self._episodes
 
     def estimate(
         self,

@@ -9,6 +9,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.sieve import BasisRows, PolicyRule, Sieve
+from unseen.evaluation.logs import follows_on, knows_propensity
 from unseen.evaluation.nuisances.usual import UsualPart
 from unseen.evaluation.split import TEST, TRAIN, FoldSplit, Sides
 from unseen.policy import Shift
@@ -24,6 +25,9 @@ class StartStates:
     """One for each episode, unless the policy takes over later and the value is discounted for that."""
     step: Ints
     """At which it does."""
+
+    def following(self, usual: Floats, shift: Shift) -> "StartStates":
+        return replace(self, policy=self.policy + UsualPart.of(self.policy, usual, shift).policy)
 
     def values(self, q: Callable[[Floats], Floats]) -> Floats:
         """V(S₀), weighted."""
@@ -94,27 +98,31 @@ class PolicyBasis:
     def following(
         self, shift: Shift, usual_care: PolicyRule, split: FoldSplit, estimand: Estimand
     ) -> "PolicyBasis":
-        """With the choices that the rule leaves open made by ``usual_care``, shifted. The features stay."""
+        """With the choices that the rule leaves open made by ``usual_care``, shifted. The features stay.
 
-        def completed(own: Floats, states: pd.DataFrame) -> Floats:
-            return own + UsualPart.of(own, usual_care(states), shift).policy
-
-        def at(start: StartStates, states: pd.DataFrame) -> StartStates:
-            return replace(start, policy=completed(start.policy, states))
-
-        parts, sides = [], []
-        for rows, log in zip(self.rows, split.logs, strict=True):
-            parts.append(UsualPart.of(rows.policy_now, usual_care(log.state), shift))
-            policy_next = completed(rows.policy_next, log.next_state) * ~log.terminal
+        A known propensity replaces it in every state that is a row's.
+        """
+        parts, sides, starts = [], [], []
+        for rows, start, log in zip(self.rows, self.starts, split.logs, strict=True):
+            now, later, first = (
+                usual_care(states).copy() for states in (log.state, log.next_state, log.initial_state)
+            )
+            if log.propensity is not None:
+                is_known = knows_propensity(log)
+                now[:, is_known] = log.propensity[is_known].T
+                after, opening = np.flatnonzero(is_known & follows_on(log)), is_known & (log.step == 0)
+                later[:, after - 1], first[:, log.episode[opening]] = now[:, after], now[:, opening]
+            parts.append(UsualPart.of(rows.policy_now, now, shift, ~knows_propensity(log)))
+            policy_next = (
+                rows.policy_next + UsualPart.of(rows.policy_next, later, shift).policy
+            ) * ~log.terminal
             sides.append(
                 replace(rows, policy_now=rows.policy_now + parts[-1].policy, policy_next=policy_next)
             )
-        starts = (at(start, log.initial_state) for start, log in zip(self.starts, split.logs, strict=True))
-        given = (
-            None
-            if self.given is None or estimand.initial_states is None
-            else at(self.given, estimand.initial_states)
-        )
+            starts.append(start.following(first, shift))
+        given = self.given
+        if given is not None and estimand.initial_states is not None:
+            given = given.following(usual_care(estimand.initial_states), shift)
         return replace(self, rows=Sides(*sides), starts=Sides(*starts), given=given, usual=Sides(*parts))
 
     def own_policy(self, side: int) -> Floats:

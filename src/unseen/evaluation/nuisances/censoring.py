@@ -6,6 +6,7 @@ the state, the true action and what is already known of the step. Dropping out b
 since the state ratio is taken against the rows that are still there.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.special import expit
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.features.curvature import calls_for_trees
-from unseen.evaluation.followed import CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, FollowedLog
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.learners.logistic import fit_softmax
 from unseen.evaluation.learners.ridge import SOLVABLE
@@ -21,6 +22,7 @@ from unseen.evaluation.logs import recorded, rewards
 from unseen.evaluation.nuisances.behaviour import BehaviourLearner, least_behaviour
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, pick
 from unseen.evaluation.split import FoldSplit, Sides
+from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT
 
 LEAST_TO_MODEL = 10
 """Rows lost, and rows kept, in each half of the training subjects. Fewer say nothing about the state."""
@@ -128,6 +130,8 @@ class Censoring:
     designs: Sides[FeatureMatrix]
     of_reward: tuple[_Loss, ...]
     of_next_state: tuple[_Loss, ...]
+    after_horizon: Sides[Floats]
+    """Per row, the weight for its outcome being lost at a later step than the horizon's last."""
 
     @classmethod
     def fit(cls, split: FoldSplit, designs: Sides[FeatureMatrix]) -> "Censoring":
@@ -136,46 +140,68 @@ class Censoring:
         everything, seen_out = np.ones(len(log), dtype=bool), log.stop != NOT_SEEN_OUT
         survived = log.has_reward & np.isin(log.stop, (GOES_ON, CENSORED))
         by_end = 2 * log.step + (log.stop == ENDS)
+        later, is_lost_later = _after_horizon(split, log)
         of_reward = (
             _Loss.fit(split, designs, everything, ~seen_out, log.step, np.empty((0, len(log)))),
-            _Loss.fit(split, designs, seen_out, ~log.has_reward, by_end, log.terminal_reward[None]),
+            _Loss.fit(
+                split, designs, seen_out, ~log.has_reward & ~is_lost_later, by_end, log.terminal_reward[None]
+            ),
         )
         of_next = _Loss.fit(split, designs, survived, log.stop == CENSORED, log.step, rewards(log)[None])
-        return cls(split, designs, tuple(filter(None, of_reward)), tuple(filter(None, [of_next])))
+        return cls(
+            split, designs, tuple(filter(None, of_reward)), tuple(filter(None, [of_next])), split.sides(later)
+        )
 
     def weights(self, behaviour: Sides[Floats], likelihood: Floats) -> Sides[SeenWeights]:
-        """``likelihood`` is that of each training row's record under each true action.
+        """``likelihood`` is that of each training row's record under each true action."""
+        if (k := len(likelihood)) == 1:
+            return self.under_usual_care()
+        likely = behaviour.train * likelihood
+        supposed: Floats = np.eye(k)[:, 1:, None]
+        usual = Sides(*(side[1:] for side in behaviour))
+        return self._weights(usual, (likely / likely.sum(axis=0))[1:], Sides(supposed, supposed))
 
-        With one action, as for the value of usual care, the record stands in for the true action.
-        """
-        logs, k = self.split.logs, len(likelihood)
-        likely: Floats
-        supposed: Sides[Floats]
-        if k > 1:
-            likely = behaviour.train * likelihood
-            usual, likely = Sides(*(side[1:] for side in behaviour)), (likely / likely.sum(axis=0))[1:]
-            supposed = Sides(*[np.eye(k)[:, 1:, None]] * 2)
-        else:
-            records = Sides(*(one_hot(recorded(log), log.n_actions)[1:] for log in logs))
-            design = self.designs.train.values
-            is_needed = bool(self.of_reward or self.of_next_state)
-            slopes = (
-                regress(design, records.train, design[:1])[0] if is_needed else np.zeros((0, len(design)))
-            )
-            usual, likely = Sides(*(slopes @ side.values for side in self.designs)), records.train
-            supposed = Sides(*(side[None] for side in records))
+    def under_usual_care(self) -> Sides[SeenWeights]:
+        """For one action that is always taken. The record stands in for the true one."""
+        records = Sides(*(one_hot(recorded(log), log.n_actions)[1:] for log in self.split.logs))
+        design = self.designs.train.values
+        slopes = regress(design, records.train, design[:1])[0]
+        usual = Sides(*(slopes @ side.values for side in self.designs))
+        return self._weights(usual, records.train, Sides(*(side[None] for side in records)))
 
-        def chance(losses: tuple[_Loss, ...]) -> list[Floats]:
-            each = [loss.chances(usual, likely, supposed) for loss in losses]
-            return [
-                np.prod([np.ones((k, len(log))), *(c[i] for c in each)], axis=0) for i, log in enumerate(logs)
-            ]
-
-        least, sides = least_behaviour(len(logs.train)), []
-        for log, of_reward, of_next in zip(
-            logs, chance(self.of_reward), chance(self.of_next_state), strict=True
-        ):
+    def _weights(self, usual: Sides[Floats], likely: Floats, supposed: Sides[Floats]) -> Sides[SeenWeights]:
+        of_reward, of_next = (
+            [loss.chances(usual, likely, supposed) for loss in losses]
+            for losses in (self.of_reward, self.of_next_state)
+        )
+        least, sides = least_behaviour(len(self.split.logs.train)), []
+        for side, log in enumerate(self.split.logs):
             assert isinstance(log, FollowedLog)
-            last, whole = log.has_reward / np.maximum(of_reward, least), of_reward * of_next
+            certain = np.ones((len(supposed[side]), len(log)))
+            rewarded = math.prod((chances[side] for chances in of_reward), start=certain)
+            whole = math.prod((chances[side] for chances in of_next), start=rewarded)
+            last = log.has_reward * self.after_horizon[side] / np.maximum(rewarded, least)
             sides.append(SeenWeights(last, log.leads_on / np.maximum(whole, least), whole))
         return Sides(*sides)
+
+
+def _after_horizon(split: FoldSplit, log: FollowedLog) -> tuple[Floats, Flags]:
+    """`Censoring.after_horizon` on the whole log, and the rows whose episodes have later ones.
+
+    Those who end early have less time to be lost, so the later steps' weights for usual care are multiplied.
+    """
+    by_episode, goes_past = np.ones(len(log.initial_state)), np.zeros(len(log.initial_state), dtype=bool)
+    if (whole := log.to_the_end) is not None:
+        longer = FoldSplit.make(whole, split.held_out, split.encoder.features)
+        each, is_held_out = np.empty(len(whole)), split.held_out[whole.subject]
+        for seen, rows in zip(
+            Censoring.fit(longer, longer.designs()).under_usual_care(),
+            (~is_held_out, is_held_out),
+            strict=True,
+        ):
+            each[rows] = np.where(whole.step[rows] < whole.n_steps - 1, seen.onward[0], seen.last[0])
+        later = whole.step >= log.n_steps
+        np.multiply.at(by_episode, whole.episode[later], each[later])
+        goes_past[whole.episode[later]] = True
+    at_horizon = log.stop == AT_HORIZON
+    return np.where(at_horizon, by_episode[log.episode], 1.0), at_horizon & goes_past[log.episode]

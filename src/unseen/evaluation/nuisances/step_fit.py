@@ -63,7 +63,7 @@ class StepModels:
         start = basis.given or basis.starts.train
         each = start_shares * start.weights * len(train.initial_state) / len(start_shares)
         starts = np.array([start.features @ (each * (start.step == step)) for step in range(train.n_steps)])
-        ratio = StepRatio.fit(basis, rows, weights, onward, linear_q.fading, starts, estimand.gamma)
+        ratio = StepRatio.fit(basis, rows, weights, onward, linear_q, starts, estimand.gamma)
         state_ratios: Sides[Floats] = Sides(np.empty(len(train)), np.empty(len(test)))
         for values, own, log in zip(state_ratios, basis.rows, (train, test), strict=True):
             for coefficients, at in zip(ratio.coefficients, log.rows_by_step(), strict=True):

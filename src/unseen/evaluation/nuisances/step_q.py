@@ -87,6 +87,7 @@ class StepQ:
     n_actions: int
     fading: float
     last_fading: float
+    penalty: Penalty
 
     @classmethod
     def choose(
@@ -145,7 +146,7 @@ class StepQ:
         both = np.linalg.solve(grams + ridge, np.concatenate([targets, transitions], axis=2))
         of_targets, of_next = np.split(both, [targets.shape[2]], axis=2)
         return cls(
-            of_targets, of_next, np.linalg.solve(last_grams + ridge, last_targets), k, *fadings
+            of_targets, of_next, np.linalg.solve(last_grams + ridge, last_targets), k, *fadings, penalty
         ), choice
 
     def by_step(self, estimand: Estimand) -> list[QFunction]:

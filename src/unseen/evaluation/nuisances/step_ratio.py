@@ -5,18 +5,18 @@ it also makes up for those who dropped out. Each step's ratio is the regression 
 features at which the step before would arrive, so no ratios are multiplied.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.learners.chain import Chain, ChainSums
-from unseen.evaluation.learners.ridge import SOLVABLE, Choice, choose_penalty
+from unseen.evaluation.learners.ridge import SOLVABLE, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.ratio import AHEAD, arrival_sums, steady_action_ratio
-from unseen.evaluation.nuisances.step_q import StepRows, borrowing
+from unseen.evaluation.nuisances.step_q import StepQ, StepRows, borrowing
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import cross_product
 
@@ -34,7 +34,7 @@ class StepRatio:
         rows: StepRows,
         weights: ActionWeights,
         onward: Moments,
-        fading: float,
+        q: StepQ,
         starts: Floats,
         gamma: float,
     ) -> "StepRatio":
@@ -44,7 +44,7 @@ class StepRatio:
             weights.signed.sum(axis=0) * train.weight,
             steady_action_ratio(basis, weights) * rows.weights,
         )
-        ahead = onward.mixed(borrowing(n, fading)[:-1]).next_features(AHEAD.matrix(kinds, 1))
+        ahead = onward.mixed(borrowing(n, q.fading)[:-1]).next_features(AHEAD.matrix(kinds, 1))
         grams, arrivals = np.zeros((2, 2, n, len(kinds), len(kinds)))
         for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
             grams[:, step] = [cross_product(own.now, members[at] * half, own.now) for half in own.halves]
@@ -57,6 +57,8 @@ class StepRatio:
         sums = ChainSums(*halves, rough, halves)
         loss = float(np.vdot(rough, (halves.grams @ rough[..., None])[..., 0] - 2 * sums.targets))
         penalty, choice = choose_penalty(sums, kinds, halves.grams, loss, len(members))
+        # Where Q leans on a feature, only a ratio that balances it carries Q's error into the interval.
+        penalty = Penalty(*map(min, astuple(penalty), astuple(q.penalty)))
         whole = _chain(grams.sum(axis=0)[None], arrivals.sum(axis=0)[None], starts[None], extremes)
         return cls(whole.solve(penalty.matrix(kinds, 1)[None])[0, 0], choice)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats
 from unseen.policy import Shift
 
 
@@ -22,13 +22,15 @@ class UsualPart:
     """δₐ/Z, times the share of the choice that is left to usual care."""
     policy: Floats
     """``shifted``, times that share."""
+    is_fitted: Flags | bool
+    """Whether b is. A known propensity needs no term."""
 
     @classmethod
-    def of(cls, own: Floats, usual: Floats, shift: Shift) -> "UsualPart":
+    def of(cls, own: Floats, usual: Floats, shift: Shift, is_fitted: Flags | bool = True) -> "UsualPart":
         """``own`` are the probabilities that the rule itself sets."""
         share, ratios = np.maximum(1 - own.sum(axis=0), 0), shift.ratios(usual)
-        return cls(usual * ratios, share * ratios, share * usual * ratios)
+        return cls(usual * ratios, share * ratios, share * usual * ratios, is_fitted)
 
     def term(self, q: Floats) -> Floats:
         """What multiplies hₐ in D."""
-        return np.asarray(self.ratio * (q - (self.shifted * q).sum(axis=0)))
+        return np.asarray(self.is_fitted * self.ratio * (q - (self.shifted * q).sum(axis=0)))
