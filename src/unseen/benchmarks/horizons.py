@@ -33,7 +33,7 @@ CELLS = (
     *("fading,1 type", "fading,2 types"),
 )
 N_LOGS, LOGS_PER_BATCH = 30, 2
-BATCHES = batch_names(dict.fromkeys(CELLS, N_LOGS), LOGS_PER_BATCH)
+BATCHES = batch_names(dict.fromkeys(CELLS, N_LOGS) | {"dropout,known rates": 10}, LOGS_PER_BATCH)
 
 
 def run_batch(batch: str) -> pd.DataFrame:

@@ -9,9 +9,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Floats, Ints
 from unseen.evaluation.learners.chain import Chain, ChainSums
-from unseen.evaluation.learners.ridge import SOLVABLE, Choice, Penalty, choose_penalty
+from unseen.evaluation.learners.ridge import OFF, RIDGES, SOLVABLE, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.moments import Moments
@@ -19,6 +19,9 @@ from unseen.evaluation.nuisances.ratio import AHEAD, arrival_sums, steady_action
 from unseen.evaluation.nuisances.step_q import StepQ, StepRows, borrowing
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import cross_product
+
+SPARE_VARIANCE = 0.2
+"""Of the ratio's mean square, on half of the rows. On all of them it costs about 5% of a standard error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +60,26 @@ class StepRatio:
         sums = ChainSums(*halves, rough, halves)
         loss = float(np.vdot(rough, (halves.grams @ rough[..., None])[..., 0] - 2 * sums.targets))
         penalty, choice = choose_penalty(sums, kinds, halves.grams, loss, len(members))
-        # Where Q leans on a feature, only a ratio that balances it carries Q's error into the interval.
-        penalty = Penalty(*map(min, astuple(penalty), astuple(q.penalty)))
+        penalty = _towards(
+            q.penalty, penalty, sums, kinds, SPARE_VARIANCE * abs(choice.losses[choice.chosen]) * len(members)
+        )
         whole = _chain(grams.sum(axis=0)[None], arrivals.sum(axis=0)[None], starts[None], extremes)
         return cls(whole.solve(penalty.matrix(kinds, 1)[None])[0, 0], choice)
+
+
+def _towards(of_q: Penalty, best: Penalty, sums: ChainSums, kinds: Ints, spare: float) -> Penalty:
+    """The lightest ridges, down to Q's, whose loss is within ``spare`` of the ``best``.
+
+    Where Q leans on a feature, only a ratio that balances it takes out Q's bias, and carries its error into
+    the interval. A ratio that merely predicts well is shrunk too far for that.
+    """
+    pairs = list(zip(astuple(best), astuple(of_q), strict=True))
+    tried = list(
+        dict.fromkeys(Penalty(*(min(own, max(q, ridge)) for own, q in pairs)) for ridge in (*RIDGES, OFF))
+    )
+    matrices = np.array([penalty.matrix(kinds, 1) for penalty in tried])
+    excess = sums.excess_losses(matrices, np.ones(len(kinds), dtype=bool), sums.grams)
+    return tried[int(np.argmax(excess <= excess[-1] + spare))]
 
 
 def _chain(grams: Floats, arrivals: Floats, starts: Floats, extremes: Floats) -> Chain:
