@@ -44,6 +44,14 @@ def test_with_an_outcome_an_early_end_is_a_known_outcome():
     assert found.totals == {"lost": 15, "completed": 150}
 
 
+def test_events_count_as_ends_where_the_value_is_no_risk():
+    assert follow_up([20, 30], [5, 5], 0, 100, is_risk=False).totals == {
+        "ends": 60,
+        "lost": 0,
+        "completed": 100,
+    }
+
+
 def test_no_small_count_can_be_worked_out_from_what_is_shown():
     """Each shown number is a sum of cells. No small total or run of steps may follow from them."""
     rng, withheld = np.random.default_rng(0), 0

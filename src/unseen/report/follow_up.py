@@ -28,9 +28,11 @@ class FollowUp:
         leaving = table[[EVENTS, ENDS, LOST]].reset_index(drop=True).assign(**{COMPLETED: 0})
         completed = max(int(table["episodes"].iloc[-1] - leaving.iloc[-1].sum()), 0)
         leaving.loc[len(leaving)] = [0, 0, 0, completed]
+        if not is_risk:  # a discounted event is one more end
+            leaving[ENDS] += leaving.pop(EVENTS)
         if not is_timed:
             leaving[COMPLETED] += leaving.pop(ENDS)
-        return cls(leaving if is_risk else leaving.drop(columns=EVENTS), least)
+        return cls(leaving, least)
 
     @cached_property
     def totals(self) -> dict[str, int | None]:
