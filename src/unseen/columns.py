@@ -1,7 +1,7 @@
 """Turn the columns of a user's frame into checked arrays, or say which cell is wrong."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -71,22 +71,28 @@ class Cells:
     order: Ints
     subject: str | None
     time: str | None
+    own_orders: Mapping[str, Ints] = field(default_factory=dict)
+    """For columns that are read from other rows than ``order``. At -1 they are missing."""
 
     def raw(self, name: str) -> "pd.Series[Any]":
+        if name in self.own_orders:
+            column = self.frame[name].reset_index(drop=True)
+            return column.reindex(self.own_orders[name]).reset_index(drop=True)
         return self.frame[name].take(self.order).reset_index(drop=True)
 
     def refuse(self, name: str, bad: Flags, problem: str) -> None:
         """Raise for the first row where ``bad`` holds, if there is one."""
         if bad.any():
-            row = int(self.order[bad.argmax()])
-            where = (
-                f"for subject '{self.frame[self.subject].iloc[row]}'" if self.subject else f"in row {row + 1}"
-            )
-            where += f" at time {self.frame[self.time].iloc[row]}" if self.time else ""
-            count = f" ({bad.sum()} such rows)" if bad.sum() > 1 else ""
-            raise InputError(
-                f"Column {name!r} holds '{self.frame[name].iloc[row]}' {where}{count}: {problem}"
-            )
+            raise InputError(f"{self.point_to(name, bad)}: {problem}")
+
+    def point_to(self, name: str, bad: Flags) -> str:
+        """What the first of the ``bad`` cells holds, and where it is."""
+        rows = self.own_orders.get(name, self.order)[bad]
+        row, n_rows = int(rows[0]), len(np.unique(rows))
+        where = f"for subject '{self.frame[self.subject].iloc[row]}'" if self.subject else f"in row {row + 1}"
+        where += f" at time {self.frame[self.time].iloc[row]}" if self.time else ""
+        count = f" ({n_rows} such rows)" if n_rows > 1 else ""
+        return f"Column {name!r} holds '{self.frame[name].iloc[row]}' {where}{count}"
 
     def numbers(self, name: str) -> Floats:
         """The column as floats, with NaN where it is missing."""
@@ -108,25 +114,31 @@ class Cells:
         """The time column as numbers. Dates and durations become days since the earliest."""
         if self.time is None:
             return np.zeros(len(self.order))
-        clock = self.raw(self.time)
+        clock = self.clock(self.time)
+        return days_since_first(clock) if clock.dtype.kind in "mM" else clock.to_numpy()
+
+    def clock(self, name: str) -> "pd.Series[Any]":
+        """A column of times with none missing, as dates, durations or floats."""
+        clock = self.raw(name)
         if clock.dtype.kind in "mM":
-            return days_since_first(clock)
+            return clock
         if not is_discrete(clock):
-            return self.numbers(self.time)
+            return pd.Series(self.numbers(name))
         # As text, dates and times of any class and any zone go through one parser.
         text = clock.astype(object).map(str).str.strip()
         if pd.to_numeric(text, errors="coerce").count() and not text.str.fullmatch(COMPACT_DAY).all():
-            return self.numbers(self.time)
+            return pd.Series(self.numbers(name))
         moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
         problem = "it is neither a number nor a date like 2024-01-31. Convert it, as with pd.to_datetime."
-        self.refuse(self.time, (moments.isna() | ~text.str.match(r"\d{4}")).to_numpy(), problem)
+        self.refuse(name, (moments.isna() | ~text.str.match(r"\d{4}")).to_numpy(), problem)
         zoned = text.str.fullmatch(TIME_ZONE).to_numpy(dtype=bool)
-        self.refuse(self.time, zoned != zoned[0], MIXED_ZONES)
-        return days_since_first(moments)
+        self.refuse(name, zoned != zoned[0], MIXED_ZONES)
+        return moments
 
-    def flags(self, name: str) -> Flags:
+    def flags(self, name: str, may_be_empty: Flags) -> Flags:
         values = self.numbers(name)
-        self.refuse(name, ~np.isin(values, (0, 1)), "it must be true or false (1 or 0) in every row.")
+        bad = ~np.isin(values, (0, 1)) & ~(may_be_empty & np.isnan(values))
+        self.refuse(name, bad, "it must be true or false (1 or 0) in every row.")
         return np.asarray(values == 1)
 
     def state(self, name: str) -> "Floats | pd.Categorical":

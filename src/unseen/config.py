@@ -226,13 +226,18 @@ class StudyConfig(Question):
     def _check_table(self) -> None:
         if self.columns is None:
             raise ValueError("source 'table' needs columns. `unseen init DIR --data FILE` proposes them.")
+        if self.higher_is_better is None and self.columns.counts_events:
+            raise ValueError(
+                "values are the risks of an event. Set higher_is_better: false for one such as death, and "
+                "true for one such as recovery."
+            )
         if not self.policies:
             raise ValueError("source 'table' needs policies, such as [{name: always, action: 1}].")
         for policy in self.policies:
             # Other text may be an action's name, which only the data can tell.
             if (text := policy.action) not in (self.columns.actions or ()) and _is_comparison(text):
                 with _naming(policy):
-                    self._check_rule(str(text), self.columns.state)
+                    self._check_rule(str(text), self.columns.rule_names)
 
     def _check_rule(self, text: str, state: tuple[str, ...]) -> None:
         rule = Expression(text)
@@ -280,7 +285,9 @@ class StudyConfig(Question):
 
     def has_horizon(self) -> bool:
         """Whether one is given, or the log will have one by itself."""
-        return self.horizon is not None
+        return self.horizon is not None or bool(
+            self.source == "table" and self.columns and self.columns.has_horizon
+        )
 
     def _has_proxy(self) -> bool:
         if self.source in SEPSIS_SOURCES:

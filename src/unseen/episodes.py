@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,26 @@ GAP = "followed by a gap in time"
 NO_ACTION = "missing action"
 NO_REWARD = "missing reward"
 REASONS = (NO_NEXT_ROW, GAP, NO_ACTION, NO_REWARD)
+MOST_SLIPS = 0.05
+"""The share of episodes whose rows may disagree on the outcome. With more, each step has its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The steps of all episodes in order, before it is known which of them make a transition."""
+
+    cells: Cells
+    first: Flags
+    number: Ints
+    gap: Flags
+    ends: Flags
+    rewards: Floats | None
+    end_rewards: Floats
+    fresh: Flags
+    """Whether the step has a visit of its own, and not one that is carried on from the step before."""
+    unused: dict[str, int] = field(default_factory=dict)
+    """Rows of the frame that are no step's visit, counted by reason."""
+    notes: tuple[str, ...] = ()
 
 
 def sort_rows(
@@ -98,7 +119,7 @@ def leave_out(reasons: dict[str, Flags], ends: Flags) -> tuple[Ints, dict[str, i
             "Flag the last row that has an action, the step that led to the end."
         )
     if lost := "; ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != NO_NEXT_ROW):
-        warnings.warn(f"Rows left out of the transitions: {lost}. See `left_out`.", stacklevel=3)
+        warnings.warn(f"Rows left out of the transitions: {lost}. See `left_out`.", stacklevel=4)
     return why, counts
 
 
@@ -136,16 +157,40 @@ def terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) ->
     return np.where(ends, float(terminal_reward), 0.0)
 
 
-def episode_outcomes(cells: Cells, name: str, first: Flags) -> Floats:
-    """One value per episode, from whichever of its rows have one; NaN if none has."""
-    values = cells.numbers(name)
-    outcomes = np.fmin.reduceat(values, np.flatnonzero(first))
-    cells.refuse(
-        name,
-        values > outcomes[np.cumsum(first) - 1],
-        "an outcome is one value per episode, and another row has a different one. Leave it empty on all "
-        "rows but the last, or name the column as the reward if each step has its own.",
-    )
+def latest_rows(present: Flags, first: Flags) -> Ints:
+    """Per row, the latest row of its episode, up to itself, that is ``present``; -1 if there is none."""
+    rows = np.arange(len(first))
+    latest = np.maximum.accumulate(np.where(present, rows, -1))
+    return np.where(latest >= rows[first][np.cumsum(first) - 1], latest, -1)
+
+
+def final_values(values: Floats, first: Flags) -> tuple[Floats, Flags, bool]:
+    """Each episode's last value, the rows that disagree with theirs, and whether those are mere slips."""
+    episode = np.cumsum(first) - 1
+    given = latest_rows(~np.isnan(values), first)[np.append(first[1:], True)]
+    finals = np.where(given < 0, np.nan, values[given])
+    differs = ~np.isnan(values) & (values != finals[episode])
+    # A rare event that is flagged step by step differs in few episodes, but in all of those that have it.
+    repeated = finals[np.bincount(episode, ~np.isnan(values)) > 1]
+    telling = len(repeated) - np.unique(repeated, return_counts=True)[1].max(initial=0)
+    return finals, differs, bool(len(np.unique(episode[differs])) <= MOST_SLIPS * telling)
+
+
+def episode_outcomes(cells: Cells, name: str, first: Flags) -> tuple[Floats, tuple[str, ...]]:
+    """One value per episode, from the last of its rows that has one, or NaN; and a note on any slips."""
+    outcomes, differs, are_slips = final_values(cells.numbers(name), first)
     if np.isnan(outcomes).all():
         raise InputError(f"The outcome, {name!r}, is missing for every episode. Check the column.")
-    return outcomes
+    if not differs.any():
+        return outcomes, ()
+    if not are_slips:
+        cells.refuse(
+            name,
+            differs,
+            "an outcome is one value per episode, and another row has a different one. Leave it empty on all "
+            "rows but the last, or name the column as the reward if each step has its own.",
+        )
+    count = len(np.unique(np.cumsum(first)[differs]))
+    note = f"The rows of {count:,} episode(s) disagree on the outcome, and the last value was taken."
+    warnings.warn(f"{note} {cells.point_to(name, differs)}. Check it.", stacklevel=4)
+    return outcomes, (note,)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.action_labels import is_number
-from unseen.arrays import Flags, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 
 PREVIOUS_ACTION = "previous_action"
@@ -15,7 +15,7 @@ START = "start"
 
 
 def previous_actions(
-    recorded: Ints, labels: tuple[Any, ...], first: Flags, gap: Flags
+    recorded: "Ints | Floats", labels: tuple[Any, ...], first: Flags, gap: Flags
 ) -> "tuple[pd.Categorical[Any], pd.Categorical[Any]]":
     """Per row, the column in its state and in its next state. It is missing after a gap or no record."""
     if not labels:
@@ -25,6 +25,6 @@ def previous_actions(
     else:
         names = list(map(str, labels))
         levels = pd.Index([f"({START})" if START in names else START, *names])
-    after = np.where(recorded < 0, -1, recorded + 1)
+    after = np.where(recorded < 0, -1, recorded + 1).astype(np.intp)
     before = np.where(first, 0, np.roll(np.where(gap, -1, after), 1))
     return pd.Categorical.from_codes(before, levels), pd.Categorical.from_codes(after, levels)

@@ -1,39 +1,122 @@
-"""Refuse a column that is given two parts which it cannot both play."""
+"""Which column plays which part, and the refusal of parts that do not go together."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from unseen.action_labels import is_number
 from unseen.columns import MAX_STATE_COLUMNS, as_names
 from unseen.errors import InputError, suggest
+from unseen.previous_action import PREVIOUS_ACTION
+from unseen.propensity import Propensity, propensity_columns
 
 
-def check_roles(
-    state: list[str],
-    following: list[str],
-    proxies: list[str],
-    derived: list[str],
-    action: str | Sequence[str],
-    reward: str | None,
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The arguments of `Transitions.from_frame`, which explains them."""
+
+    subject: str | None
+    time: str | None
+    state: list[str]
+    action: str | Sequence[str]
+    reward: str | None
+    next_state: list[str]
+    episode: str | None
+    terminal: str | None
+    terminal_reward: float | str
+    proxies: list[str]
+    validated_action: str | None
+    actions: Sequence[Any] | None
+    record_derived: list[str]
+    measured: list[str]
+    max_gap: float | None
+    second_record: str | None
+    propensity: Propensity | None
+    outcome: str | None
+    previous_action: bool
+    period: float | None
+    follow_up_end: str | None
+    status: str | None
+    event: list[Any]
+    competing: list[Any]
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is read."""
+        named = [*as_names(self.subject), *as_names(self.time), *self.state, *as_names(self.action)]
+        named += [*self.next_state, *self.proxies, *self.measured, *propensity_columns(self.propensity)]
+        optional = [self.reward, self.episode, self.terminal, self.validated_action, self.terminal_reward]
+        optional += [self.second_record, self.outcome, self.follow_up_end, self.status]
+        return named + [name for name in optional if isinstance(name, str)]
+
+    def check(self) -> None:
+        _check_state(self)
+        _check_parts(self)
+        _check_timing(self)
+        if self.period is None:
+            if self.follow_up_end or self.status:
+                raise InputError(
+                    "follow_up_end and status put events into periods. Give their length as `period`, in the "
+                    "units of the time (days, for dates)."
+                )
+        else:
+            _check_periods(self, self.period)
+        if (self.event or self.competing) and not self.status:
+            raise InputError("event and competing are codes of the `status` column. Name that column too.")
+
+
+def _check_state(roles: Roles) -> None:
+    state, following = roles.state, roles.next_state
     if not 1 <= len(state) <= MAX_STATE_COLUMNS or len(set(state)) < len(state):
         raise InputError(f"The state must name between 1 and {MAX_STATE_COLUMNS:,} columns, each once.")
     if following and len(following) != len(state):
         raise InputError("next_state must name one column for each state column, in the same order.")
-    for name in as_names(action):
-        if name in state or name in proxies or name == reward:
+    for name in as_names(roles.action):
+        if name in state or name in roles.proxies or name == roles.reward:
             raise InputError(f"Column {name!r} is the action, so it cannot be state, proxy or reward too.")
-    for name in proxies:
-        if name in state or name in following or name == reward:
+    for name in roles.proxies:
+        if name in state or name in following or name == roles.reward:
             raise InputError(
                 f"Proxy {name!r} is also in the state or the reward. A proxy must be in neither."
             )
-    for name in derived:
-        if name not in state:
+    for name in roles.record_derived:
+        if name not in state and not (roles.previous_action and name == PREVIOUS_ACTION):
             raise InputError(
                 f"record_derived names {name!r}, which is not in the state. {suggest(name, state)}"
             )
+    if not isinstance(roles.previous_action, bool | np.bool_):
+        raise InputError(
+            f"previous_action is {roles.previous_action!r}, but should be true or false. "
+            "A column that holds the previous action belongs in the state and in record_derived."
+        )
+    if roles.previous_action and PREVIOUS_ACTION in state:
+        raise InputError(
+            "The state has a column 'previous_action' already. Rename it, or do not add another."
+        )
 
 
-def refuse_other_parts(names: Sequence[str], part: str, others: Mapping[str, Sequence[str]]) -> None:
+def _check_parts(roles: Roles) -> None:
+    state = {"in the state": roles.state}
+    following = {"in the next state": [name for name in roles.next_state if name not in roles.state]}
+    later = {
+        "the action": as_names(roles.action),
+        "the validated action": as_names(roles.validated_action),
+        "the reward": as_names(roles.reward),
+        "a proxy": roles.proxies,
+    }
+    _refuse_other_parts(as_names(roles.second_record), "the second record", later | following | state)
+    later["the second record"] = as_names(roles.second_record)
+    _refuse_other_parts(propensity_columns(roles.propensity), "the propensity", later | following)
+    _refuse_other_parts(as_names(roles.outcome), "the outcome", later | state)
+    _refuse_other_parts(as_names(roles.follow_up_end), "the end of follow-up", later | state)
+    _refuse_other_parts(as_names(roles.status), "the status", later | state)
+    if roles.period is not None:
+        _refuse_other_parts(as_names(roles.terminal), "how follow-up ended", state)
+
+
+def _refuse_other_parts(names: Sequence[str], part: str, others: Mapping[str, Sequence[str]]) -> None:
     """``others`` has the columns of each part that excludes this one."""
     for name in names:
         for other, columns in others.items():
@@ -41,20 +124,37 @@ def refuse_other_parts(names: Sequence[str], part: str, others: Mapping[str, Seq
                 raise InputError(f"Column {name!r} is {part}, so it cannot be {other} too. Keep one use.")
 
 
-def check_timing(
-    subject: str | None, time: str | None, terminal: str | None, following: list[str], adds_twice: bool
-) -> None:
-    """``adds_twice`` says that the previous action is asked for, and that the state has one already."""
-    if time is not None and subject is None:
+def _check_timing(roles: Roles) -> None:
+    if roles.time is not None and roles.subject is None:
         raise InputError(
             "subject may be left out only with one decision per row. Name it, or leave out time."
         )
-    if time is None and (terminal or following):
+    if roles.time is None and roles.period is None and (roles.terminal or roles.next_state):
         raise InputError(
-            "Without a time, each row is one decision and nothing follows it. "
-            "Leave out terminal and next_state, or name the time column."
+            "Without a time, each row is one decision and nothing follows it. Leave out terminal and "
+            "next_state, or name the time column, or give follow_up_end and period."
         )
-    if adds_twice:
+
+
+def _check_periods(roles: Roles, period: float) -> None:
+    if isinstance(period, bool) or not is_number(period) or not 0 < period < np.inf:
         raise InputError(
-            "The state has a column 'previous_action' already. Rename it, or do not add another."
+            f"period is {period!r}. Give a positive number, in the units of the time (days, for dates)."
+        )
+    if roles.next_state or roles.max_gap is not None:
+        raise InputError(
+            "With a period, the next state is what is known at the next period's start, and there are no "
+            "gaps. Leave out next_state and max_gap."
+        )
+    if roles.terminal and roles.status:
+        raise InputError("terminal and status both say how follow-up ended. Keep one.")
+    if not roles.follow_up_end and (roles.terminal or roles.status or not roles.time):
+        raise InputError(
+            "With a period, the time at which follow-up ended is needed. Name its column as follow_up_end; "
+            "if it ended at the last row, name the time column."
+        )
+    if not roles.previous_action and (roles.propensity is not None or not roles.time):
+        raise InputError(
+            "With a period, the action is carried into periods in which nobody chose it anew. "
+            "Set previous_action, so that the state says so."
         )

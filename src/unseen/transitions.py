@@ -1,33 +1,18 @@
 """The table of transitions that every source ends in and every method starts from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells, as_frame, as_names, require
-from unseen.episodes import (
-    GAP,
-    NO_ACTION,
-    NO_NEXT_ROW,
-    NO_REWARD,
-    REASONS,
-    count_steps,
-    episode_outcomes,
-    find_gaps,
-    leave_out,
-    pair_states,
-    sort_rows,
-    terminal_rewards,
-)
-from unseen.errors import InputError
-from unseen.previous_action import PREVIOUS_ACTION, previous_actions
-from unseen.propensity import Propensity, propensity_columns, read_propensity
-from unseen.roles import check_roles, check_timing, refuse_other_parts
+from unseen.assemble import assemble
+from unseen.columns import as_names
+from unseen.episodes import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD, REASONS
+from unseen.propensity import Propensity
+from unseen.roles import Roles
 
 __all__ = ["GAP", "NO_ACTION", "NO_NEXT_ROW", "NO_REWARD", "REASONS", "IncompleteRows", "Transitions"]
 
@@ -118,6 +103,8 @@ class Transitions:
     """Per episode, a value that is measured at or after its end; NaN if it was lost."""
     horizon: int | None = None
     """For a log with an outcome or with one decision each, the decisions of its longest episode."""
+    notes: tuple[str, ...] = ()
+    """What was decided in making the steps. They hold no subject's data."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -189,6 +176,11 @@ class Transitions:
         propensity: Propensity | None = None,
         outcome: str | None = None,
         previous_action: bool = False,
+        period: float | None = None,
+        follow_up_end: str | None = None,
+        status: str | None = None,
+        event: Any = None,
+        competing: Any = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -214,114 +206,47 @@ class Transitions:
                 too, but not for the same reasons, and it may be missing.
             propensity: The known chance of the true action, as in a trial. A number or a column is the
                 chance of the second of two actions; a list has a number or a column for each action.
-                With ``previous_action``, numbers hold for the first step only.
+                With ``previous_action``, numbers hold for the first step only, and a column may be empty
+                after it.
             outcome: One value per episode, on every row or on the last, and missing if it was lost.
             previous_action: Add the state column ``previous_action``, the record of the step before.
+            period: Put the visits on a grid of periods of this length, in the time's units (days for dates),
+                from each episode's first visit. A period has the state and the action of its start.
+            follow_up_end: With a period, when follow-up ended: on the time's clock, or, beside dates or with
+                no time, as its length. ``terminal`` may then be on every row.
+            status: In place of ``terminal``, a code for how follow-up ended. With neither a reward nor an
+                outcome, the reward is 1 in the period of the event and 0 before, so that values are risks.
+            event: The status of the event, or a list of them. By default 1, among 0 and 1.
+            competing: Those that end an episode without the event. Any other status is censoring.
         """
-        state, following, proxies = as_names(state), as_names(next_state), as_names(proxies)
-        measured, derived = as_names(measured), as_names(record_derived)
-        optional = [reward, episode, terminal, validated_action, terminal_reward, second_record, outcome]
-        named = [*as_names(subject), *as_names(time), *state, *as_names(action)]
-        named += [*following, *proxies, *measured]
-        named += propensity_columns(propensity)
-        named += [name for name in optional if isinstance(name, str)]
-        frame = as_frame(frame, named)
-        require(frame, named)
-        check_roles(state, following, proxies, derived, action, reward)
-        check_timing(subject, time, terminal, following, previous_action and PREVIOUS_ACTION in state)
-        later = {
-            "the action": as_names(action),
-            "the validated action": as_names(validated_action),
-            "the reward": as_names(reward),
-            "a proxy": proxies,
-            "in the next state": [name for name in following if name not in state],
-        }
-        refuse_other_parts(as_names(second_record), "the second record", later | {"in the state": state})
-        later["the second record"] = as_names(second_record)
-        refuse_other_parts(propensity_columns(propensity), "the propensity", later)
-        earlier = {part: names for part, names in later.items() if part != "in the next state"}
-        refuse_other_parts(as_names(outcome), "the outcome", earlier | {"in the state": state})
-
-        cells, subject_ids, subject_of, first, times = sort_rows(frame, subject, time, episode)
-        episode_of, last = np.cumsum(first) - 1, np.append(first[1:], True)
-        ends = cells.flags(terminal) if terminal else np.zeros(len(first), dtype=bool)
-        if terminal:
-            problem = "the episode goes on after it. Flag only its last step, or name an episode column."
-            cells.refuse(terminal, ends & ~last, problem)
-        if time is None or (outcome and last.all()):  # one decision each
-            ends = last
-        gap = find_gaps(times, last, max_gap)
-
-        labels: tuple[Any, ...] = ()
-        recorded: Ints | Floats
-        if isinstance(action, str):
-            labels, ordered = cells.actions(action, actions)
-            recorded = cells.action_codes(action, labels)
-            no_action = recorded < 0
-        else:
-            recorded, ordered = np.column_stack([cells.numbers(name) for name in action]), True
-            no_action = np.asarray(np.isnan(recorded).any(axis=1))
-        rewards = cells.numbers(reward) if reward else None
-        reasons = {} if following else {NO_NEXT_ROW: last & ~ends, GAP: gap}
-        reasons[NO_ACTION] = no_action
-        if rewards is not None:
-            reasons[NO_REWARD] = np.isnan(rewards)
-        reason, left_out = leave_out(reasons, ends)
-        keep = reason < 0
-
-        breaks = ~keep | gap
-        breaks_before: Ints = np.cumsum(breaks) - breaks
-        unbroken: Flags = breaks_before == breaks_before[first][episode_of]
-        blank = ends if following else ends | last | gap
-        steps, end_rewards = count_steps(times, first, gap), terminal_rewards(cells, terminal_reward, ends)
-        checked = cells.action_codes(validated_action, labels) if validated_action else np.full(len(keep), -1)
-        second = _second_record(cells, second_record, labels, keep) if second_record else None
-        chances = None if propensity is None else read_propensity(cells, propensity, labels, ordered, keep)
-        columns: Iterable[tuple[str, Any, Any]] = (
-            (name, cells.state(name), cells.state(then) if then else None)
-            for name, then in zip_longest(state, following)
+        roles = Roles(
+            subject=subject,
+            time=time,
+            state=as_names(state),
+            action=action,
+            reward=reward,
+            next_state=as_names(next_state),
+            episode=episode,
+            terminal=terminal,
+            terminal_reward=terminal_reward,
+            proxies=as_names(proxies),
+            validated_action=validated_action,
+            actions=actions,
+            record_derived=as_names(record_derived),
+            measured=as_names(measured),
+            max_gap=max_gap,
+            second_record=second_record,
+            propensity=propensity,
+            outcome=outcome,
+            previous_action=previous_action,
+            period=period,
+            follow_up_end=follow_up_end,
+            status=status,
+            event=_as_codes(event),
+            competing=_as_codes(competing),
         )
-        if previous_action:
-            before = previous_actions(np.asarray(recorded, dtype=np.intp), labels, first, gap)
-            columns, derived = chain(columns, [(PREVIOUS_ACTION, *before)]), [*derived, PREVIOUS_ACTION]
-            if chances is not None and not propensity_columns(propensity):
-                chances[~first] = np.nan
-        kept, others = np.flatnonzero(keep), np.flatnonzero(~keep)
-        states, initial = pair_states(columns, (kept, others), blank, first)
-
-        def per_row(rows: Ints, now: pd.DataFrame, then: pd.DataFrame) -> dict[str, Any]:
-            index = pd.RangeIndex(len(rows))
-            return {
-                "subject": subject_of[rows],
-                "episode": episode_of[rows],
-                "step": steps[rows],
-                "state": now,
-                "next_state": then,
-                "action": recorded[rows],
-                "reward": None if rewards is None else rewards[rows],
-                "terminal": ends[rows],
-                "terminal_reward": end_rewards[rows],
-                "proxies": pd.DataFrame({name: cells.state(name)[rows] for name in proxies}, index=index),
-                "validated_action": checked[rows],
-                "second_record": None if second is None else second[rows],
-                "propensity": None if chances is None else chances[rows],
-                "measured": pd.DataFrame({name: cells.numbers(name)[rows] for name in measured}, index=index),
-            }
-
-        return cls(
-            **per_row(kept, *states[0]),
-            unbroken=unbroken[keep],
-            incomplete=IncompleteRows(reason[~keep], **per_row(others, *states[1])),
-            left_out=left_out,
-            subject_ids=subject_ids,
-            action_labels=labels,
-            actions_ordered=ordered,
-            initial_state=initial,
-            initial_subject=subject_of[first],
-            record_derived=tuple(derived),
-            outcome=episode_outcomes(cells, outcome, first) if outcome else None,
-            horizon=int(steps[~no_action].max()) + 1 if outcome or time is None else None,
-        )
+        fields, incomplete = assemble(frame, roles)
+        return cls(**fields, incomplete=IncompleteRows(**incomplete))
 
 
 _PER_ROW = (
@@ -330,16 +255,8 @@ _PER_ROW = (
 )
 
 
-def _second_record(cells: Cells, name: str, labels: tuple[Any, ...], keep: Flags) -> Ints:
-    if not labels:
-        raise InputError("A second record needs one column of discrete actions. Cut the dose into levels.")
-    second = cells.action_codes(name, labels)
-    if not (second[keep] >= 0).any():
-        raise InputError(
-            f"The second record, {name!r}, is missing on every row that makes a transition. "
-            "Check the column, or leave it out."
-        )
-    return second
+def _as_codes(codes: Any) -> list[Any]:
+    return [] if codes is None else list(codes) if pd.api.types.is_list_like(codes) else [codes]
 
 
 def _take_rows(source: Transitions | IncompleteRows, rows: Flags, extra: str) -> dict[str, Any]:

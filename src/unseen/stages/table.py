@@ -13,8 +13,8 @@ def run(job: Job) -> None:
     table = read_log(
         job.inputs[0], ColumnSettings(**job.settings["columns"]), TableSettings(**job.settings["table"])
     )
-    notes = (*table.notes, *table.doubts)
-    for note in notes:
+    notes = (*table.notes, *table.doubts, *table.cautions)
+    for note in (*notes, *table.warned):
         print(note, file=sys.stderr)
     write_transitions(table.log, job.output(TRANSITIONS))
     write_json({"notes": notes}, job.output("reading.json"))

@@ -47,6 +47,12 @@ class Column:
         """The cells that the file stored as text."""
         return self if self.numbers is None else replace(self, cells=self.cells.mask(self.numbers.notna()))
 
+    def take(self, flags: Cells) -> Self:
+        """The flagged cells alone."""
+        at = flags.to_numpy()
+        numbers = None if self.numbers is None else self.numbers[at].reset_index(drop=True)
+        return replace(self, cells=self.cells[at].reset_index(drop=True), rows=self.rows[at], numbers=numbers)
+
     def refuse(self, bad: ArrayLike, problem: str) -> None:
         """Raise for the first cell where ``bad`` holds, if there is one."""
         where = np.flatnonzero(bad)

@@ -47,6 +47,12 @@ def read_flags(column: Column, numbers: NumberReader) -> Cells:
     return numbers.read(column) if coded is None else coded
 
 
+def read_status(column: Column, numbers: NumberReader) -> Cells:
+    """Codes or words for how follow-up ended. Yes and no are 1 and 0."""
+    coded = _coded(column, NO_AND_YES)
+    return read_state(column, numbers, categorical=False) if coded is None else coded
+
+
 def read_state(column: Column, numbers: NumberReader, categorical: bool) -> Cells:
     """Numbers, or labels if the column holds words. A mixture is refused unless it is called categorical."""
     if categorical:
@@ -100,7 +106,7 @@ def read_actions(
         _refuse_slips(joined, cells)
     else:
         found = cells.dropna().unique().tolist()
-        order = [_listed_label(label, found, joined.name) for label in listed]
+        order = [listed_label(label, found, joined.name, "actions") for label in listed]
         if (unlisted := cells.notna() & ~cells.isin(order)).any():
             nearest = suggest(cells[unlisted].iloc[0], order)
             joined.refuse(unlisted, f"it is not in `columns.actions`. Correct it or list it. {nearest}")
@@ -166,8 +172,8 @@ def _is_formula_error(name: object) -> bool:
     return re.fullmatch(r"#[A-Z/0]+[!?]", str(name)) is not None
 
 
-def _listed_label(label: Any, found: list[Any], name: str) -> Any:
-    """The action in the file that an entry of ``actions`` means. YAML turns yes and no into booleans."""
+def listed_label(label: Any, found: list[Any], name: str, setting: str) -> Any:
+    """The value in the file that an entry of a ``setting`` means. YAML turns yes and no into booleans."""
 
     def key(value: Any) -> Any:
         text = spell(value).strip().lower()
@@ -178,7 +184,7 @@ def _listed_label(label: Any, found: list[Any], name: str) -> Any:
     if same := [other for other in found if key(other) == key(label)]:
         return same[0]
     raise InputError(
-        f"`columns.actions` has {label!r}, which column {name!r} never holds. {suggest(label, found)}"
+        f"`columns.{setting}` has {label!r}, which column {name!r} never holds. {suggest(label, found)}"
     )
 
 

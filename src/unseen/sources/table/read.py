@@ -13,9 +13,17 @@ import pandas as pd
 from unseen.columns import MAX_STATE_COLUMNS
 from unseen.errors import InputError, suggest
 from unseen.sources.table.column import MISSING, Cells, Column
+from unseen.sources.table.course import forgotten_course
 from unseen.sources.table.files import open_sheet
 from unseen.sources.table.foresight import find_foresight
-from unseen.sources.table.labels import read_actions, read_flags, read_ids, read_state
+from unseen.sources.table.labels import (
+    listed_label,
+    read_actions,
+    read_flags,
+    read_ids,
+    read_state,
+    read_status,
+)
 from unseen.sources.table.numbers import NumberReader
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.sources.table.sheet import Sheet
@@ -30,6 +38,10 @@ class TableLog:
     """How the file was read, and what in it was passed over. They hold no subject's data."""
     doubts: tuple[str, ...] = ()
     """A sentence for each state column that may give the future away."""
+    cautions: tuple[str, ...] = ()
+    """Other signs that the columns' parts are wrong."""
+    warned: tuple[str, ...] = ()
+    """What `Transitions.from_frame` warned of. These may name a subject, and are not for the report."""
 
 
 @contextmanager
@@ -63,19 +75,35 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
                 )
         sheet = read_columns(Path(path), columns.names, table)
         frame, actions = _convert(sheet, columns, table)
-        _refuse_repeats(frame, sheet.columns[columns.time], columns)
-        arguments: dict[str, Any] = columns.model_dump() | {"actions": actions}
-        with warnings.catch_warnings():
+        _refuse_repeats(frame, sheet, columns)
+        arguments = columns.model_dump() | {"actions": actions} | _status_codes(frame, columns)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
             warnings.filterwarnings("ignore", "Rows left out")  # the report and `unseen check` count them
             log = Transitions.from_frame(frame, **arguments)
     discrete = [name for name in columns.state if isinstance(frame[name].dtype, pd.CategoricalDtype)]
     notes = [f"These state columns were read as labels: {', '.join(discrete)}."] if discrete else []
     episode = [name for name in (columns.subject, columns.episode) if name]
-    reasons = find_foresight(frame, columns.state, episode, columns.time, columns.reward)
+    reasons = find_foresight(frame, columns.state, episode, columns.time, columns.reward or columns.outcome)
     doubts = (
         f"State column {name!r} may give the future away: {reason}." for name, reason in reasons.items()
     )
-    return TableLog(log, (*sheet.notes, *notes), tuple(doubts))
+    caution = forgotten_course(log.state, pd.Series(log.action), pd.Series(log.episode), log.record_derived)
+    warned = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
+    return TableLog(
+        log, (*sheet.notes, *notes, *log.notes), tuple(doubts), (caution,) if caution else (), warned
+    )
+
+
+def _status_codes(frame: pd.DataFrame, roles: ColumnSettings) -> dict[str, list[Any]]:
+    """``event`` and ``competing`` as the file spells them."""
+    if not roles.status:
+        return {}
+    found = frame[roles.status].dropna().unique().tolist()
+    return {
+        key: [listed_label(code, found, roles.status, key) for code in codes]
+        for key, codes in (("event", roles.event), ("competing", roles.competing))
+    }
 
 
 def _convert(
@@ -85,20 +113,22 @@ def _convert(
     ids = [name for name in (roles.subject, roles.episode) if name]
     acted = [name for name in (roles.action, roles.validated_action, roles.second_record) if name]
     flags = [name for name in (roles.terminal, *roles.measured) if name]
-    for name in (*ids, roles.time):
+    for name in filter(None, (*ids, roles.time)):
         cells[name].refuse(cells[name].cells.isna(), "every row needs one. Fill it in, or remove the row.")
     measured = [column for name, column in cells.items() if name not in (*ids, *table.categorical)]
     numbers = NumberReader.for_file(measured, sheet.decimal, table)
 
     frame: dict[str, Cells] = {name: read_ids(cells[name]) for name in ids}
-    frame[roles.time] = read_times(cells[roles.time], numbers, table.date_order)
+    frame |= _read_clocks(cells, roles, numbers, table.date_order)
     actions, order = read_actions([cells[name] for name in acted], numbers, roles.actions)
     frame |= dict(zip(acted, actions, strict=True))
     for name, column in cells.items():
         if name in frame:
             continue
-        if name in (roles.reward, roles.terminal_reward, *flags):
+        if name in (roles.reward, roles.outcome, roles.terminal_reward, *flags):
             frame[name] = read_flags(column, numbers)
+        elif name == roles.status:
+            frame[name] = read_status(column, numbers)
         elif name in roles.propensity_columns:
             frame[name] = numbers.read(column)
         else:
@@ -107,8 +137,9 @@ def _convert(
             }
             frame[name] = read_state(column, numbers, bool({name, *twins} & {*table.categorical}))
     if roles.terminal:
-        frame[roles.terminal] = _empty_means_no(frame[roles.terminal], cells[roles.terminal])
-    for name in (*roles.state, roles.action, roles.reward, *filter(None, [roles.second_record])):
+        frame[roles.terminal] = _empty_means_no(frame, cells[roles.terminal], roles)
+    needed = (*roles.state, roles.action, roles.reward, roles.outcome, roles.second_record, roles.status)
+    for name in filter(None, needed):
         if frame[name].isna().all():
             raise InputError(
                 f"Column {name!r} has no values. If they are formulas, open and save the workbook."
@@ -116,21 +147,53 @@ def _convert(
     return pd.DataFrame(frame), order
 
 
-def _empty_means_no(flags: Cells, column: Column) -> Cells:
-    """People mark only the rows that end. Beside a written "no", though, an empty cell is unknown."""
-    if (flags == 0).any():
-        column.refuse(flags.isna(), "it is not known whether the episode ended. Write 1 or 0.")
-    return flags.fillna(0)
+def _read_clocks(
+    cells: dict[str, Column], roles: ColumnSettings, numbers: NumberReader, date_order: str | None
+) -> dict[str, Cells]:
+    """The time, and the end of follow-up, which may be empty on some of an episode's rows."""
+    clocks = {roles.time: read_times(cells[roles.time], numbers, date_order)} if roles.time else {}
+    if (name := roles.follow_up_end) and name not in clocks:
+        if not (present := cells[name].cells.notna()).any():
+            raise InputError(f"Column {name!r} has no values. Name the one that says when follow-up ended.")
+        ends = read_times(cells[name].take(present), numbers, date_order)
+        ends = ends.set_axis(present.index[present]).reindex(present.index)
+        clocks[name] = numbers.codes.remove(ends, cells[name]) if ends.dtype.kind == "f" else ends
+    return clocks
 
 
-def _refuse_repeats(frame: pd.DataFrame, time: Column, roles: ColumnSettings) -> None:
+def _empty_means_no(frame: dict[str, Cells], column: Column, roles: ColumnSettings) -> Cells:
+    """People mark only the rows that end. Beside a written "no", though, an empty cell is unknown.
+
+    That may be so of a step with no reward, which was not seen out, and of any but one visit of a follow-up.
+    """
+    assert roles.terminal
+    flags = frame[roles.terminal]
+    if not (flags == 0).any():
+        return flags.fillna(0) if roles.period is None else _ended_or_not(flags, frame, roles)
+    if roles.period is None:
+        seen_out = frame[roles.reward].notna() if roles.reward else True
+        column.refuse(flags.isna() & seen_out, "it is not known whether the episode ended. Write 1 or 0.")
+    return flags
+
+
+def _ended_or_not(marks: Cells, frame: dict[str, Cells], roles: ColumnSettings) -> Cells:
+    """Zero in the episodes that have no mark on any row."""
+    keys = [frame[name] for name in (roles.subject, roles.episode) if name]
+    return (marks.groupby(keys).transform("max") if keys else marks).fillna(0)
+
+
+def _refuse_repeats(frame: pd.DataFrame, sheet: Sheet, roles: ColumnSettings) -> None:
+    if not roles.subject:
+        return
     keys = frame[list(dict.fromkeys(name for name in (roles.subject, roles.episode, roles.time) if name))]
     if (repeated := keys.duplicated().to_numpy()).any():
-        again = keys.iloc[int(repeated.argmax())]
-        earlier = time.rows[np.argmax((keys == again).all(axis=1).to_numpy())]
+        column, again = sheet.columns[roles.time or roles.subject], keys.iloc[int(repeated.argmax())]
+        earlier = column.rows[np.argmax((keys == again).all(axis=1).to_numpy())]
         subject = frame[roles.subject][repeated].iloc[0]
-        time.refuse(
+        column.refuse(
             repeated,
             f"this time is repeated: subject '{subject}' has it in row {earlier} too. "
-            "Keep one row per subject and time, or name an `episode` column.",
+            "Keep one row per subject and time, or name an `episode` column."
+            if roles.time
+            else f"this subject has row {earlier} too. Keep one row each, or name the `time` column.",
         )

@@ -16,6 +16,7 @@ def _as_list(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Codes = Annotated[tuple[bool | int | float | str, ...], BeforeValidator(_as_list)]
 _CONFIG = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
@@ -24,11 +25,47 @@ class ColumnSettings(BaseModel):
 
     model_config = _CONFIG
 
-    subject: str = Field(description="Who the row is about. Folds and intervals go by subject.")
-    time: str = Field(description="When: a number, a date, or a date and time.")
+    subject: str | None = Field(
+        default=None,
+        description="Who the row is about. Folds and intervals go by subject. Needed with a `time`.",
+    )
+    time: str | None = Field(
+        default=None,
+        description="When: a number, a date, or a date and time. Leave it out for one row per subject.",
+    )
     state: Names = Field(min_length=1, description="What was known before the row's action was chosen.")
     action: str = Field(description="The action as recorded: numbers, yes and no, or names.")
-    reward: str = Field(description="The outcome that followed the row's action.")
+    reward: str | None = Field(
+        default=None, description="What followed the row's action. Needed without an `outcome` or a `status`."
+    )
+    outcome: str | None = Field(
+        default=None,
+        description="One value per episode, measured at or after its end: on every row or on the last, and "
+        "empty if it was lost.",
+    )
+    previous_action: bool = Field(
+        default=False,
+        description="Add the state column `previous_action`, for treatment that is assigned or started once.",
+    )
+    period: float | None = Field(
+        default=None,
+        gt=0,
+        description="Put uneven visits into periods of this length, in the time's units (days, for dates).",
+    )
+    follow_up_end: str | None = Field(
+        default=None,
+        description="With a `period`, when follow-up ended: on the time's clock, or, beside dates or with no "
+        "time, as its length.",
+    )
+    status: str | None = Field(
+        default=None,
+        description="With a `period`, a code for how follow-up ended. With no `reward` or `outcome`, values "
+        "are the risks of its `event`.",
+    )
+    event: Codes = Field(default=(), description="The status of the event. By default 1, among 0 and 1.")
+    competing: Codes = Field(
+        default=(), description="Statuses that end an episode without the event. Any other is censoring."
+    )
     next_state: Names = Field(
         default=(),
         description="The state after the action, in the order of `state`. By default the next row.",
@@ -71,16 +108,33 @@ class ColumnSettings(BaseModel):
     @property
     def names(self) -> tuple[str, ...]:
         """Every column that is read, once each."""
-        single = (
-            self.episode,
-            self.terminal,
-            self.terminal_reward,
-            self.validated_action,
-            self.second_record,
-        )
-        named = (self.subject, self.time, *self.state, self.action, self.reward)
-        named += (*self.next_state, *self.proxies, *self.measured, *(n for n in single if isinstance(n, str)))
-        return tuple(dict.fromkeys((*named, *self.propensity_columns)))
+        named = (self.subject, self.time, *self.state, self.action, self.reward, self.outcome)
+        named += (*self.next_state, *self.proxies, *self.measured, self.episode, self.terminal)
+        others = (self.terminal_reward, self.validated_action, self.second_record, self.follow_up_end)
+        every = (*named, *others, self.status, *self.propensity_columns)
+        return tuple(dict.fromkeys(name for name in every if isinstance(name, str)))
+
+    @property
+    def rule_names(self) -> tuple[str, ...]:
+        """The columns of the log's state, which a policy may read."""
+        return (*self.state, *["previous_action"] * self.previous_action)
+
+    @property
+    def has_horizon(self) -> bool:
+        """Whether the log has one by itself."""
+        return self.outcome is not None or self.time is None
+
+    @property
+    def measure(self) -> str:
+        """What a policy's value is of, as a short noun phrase."""
+        if named := [name for name in (self.reward, self.outcome) if name]:
+            return " plus ".join(named)
+        return f"{self.status} {' or '.join(map(str, self.event))}".strip()
+
+    @property
+    def counts_events(self) -> bool:
+        """Whether the reward is the event of the ``status``."""
+        return not (self.reward or self.outcome)
 
     @property
     def propensity_columns(self) -> tuple[str, ...]:
@@ -99,15 +153,23 @@ class ColumnSettings(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len({self.subject, self.time, self.action, self.reward}) < 4:
-            raise ValueError("subject, time, action and reward must be four different columns.")
-        if self.terminal_reward != 0 and self.terminal is None:
+        main = [name for name in (self.subject, self.time, self.action, self.reward, self.outcome) if name]
+        if len(set(main)) < len(main):
+            raise ValueError("subject, time, action and reward or outcome must be different columns.")
+        if not (self.reward or self.outcome or self.status):
+            raise ValueError(
+                "the key 'reward' is missing. Name what followed each action, or else a final outcome or "
+                "a status."
+            )
+        if self.time and not self.subject:
+            raise ValueError("the key 'subject' is missing. Add it, or leave out time for one row each.")
+        if self.terminal_reward != 0 and not (self.terminal or self.status):
             raise ValueError("terminal_reward is given, but no terminal column says where it applies.")
         for part in _as_list(self.propensity):
             if not isinstance(part, str) and not 0 <= part <= 1:
                 raise ValueError(f"propensity holds {part:g}. A chance is from 0 to 1.")
         for name in self.record_derived:
-            if name not in self.state:
+            if name not in self.rule_names:
                 raise ValueError(
                     f"record_derived has {name!r}, not in the state. {suggest(name, self.state)}"
                 )

@@ -1,0 +1,166 @@
+"""From a frame and its columns' parts to the fields of a log: the body of `Transitions.from_frame`."""
+
+from collections.abc import Iterable
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.columns import Cells, as_frame, require
+from unseen.episodes import (
+    GAP,
+    NO_ACTION,
+    NO_NEXT_ROW,
+    NO_REWARD,
+    Steps,
+    count_steps,
+    episode_outcomes,
+    find_gaps,
+    leave_out,
+    pair_states,
+    sort_rows,
+    terminal_rewards,
+)
+from unseen.errors import InputError
+from unseen.periods import steps_of_periods
+from unseen.previous_action import PREVIOUS_ACTION, previous_actions
+from unseen.propensity import propensity_columns, read_propensity
+from unseen.roles import Roles
+
+
+def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of `Transitions`, and those of its `IncompleteRows`."""
+    frame = as_frame(table, roles.names)
+    require(frame, roles.names)
+    roles.check()
+    visits, subject_ids, subject_of, opens, times = sort_rows(frame, roles.subject, roles.time, roles.episode)
+    outcomes, notes = episode_outcomes(visits, roles.outcome, opens) if roles.outcome else (None, ())
+    steps = (_steps_of_rows if roles.period is None else steps_of_periods)(visits, opens, times, roles)
+    cells, first, ends, gap = steps.cells, steps.first, steps.ends, steps.gap
+    episode_of, last = np.cumsum(first) - 1, np.append(first[1:], True)
+
+    labels, ordered, recorded, no_action = _read_action(cells, roles)
+    reasons = {} if roles.next_state else {NO_NEXT_ROW: last & ~ends, GAP: gap}
+    reasons[NO_ACTION] = no_action
+    if steps.rewards is not None:
+        reasons[NO_REWARD] = np.isnan(steps.rewards)
+    reason, left_out = leave_out(reasons, ends)
+    keep = reason < 0
+    breaks = ~keep | gap
+    breaks_before: Ints = np.cumsum(breaks) - breaks
+    unbroken: Flags = breaks_before == breaks_before[first][episode_of]
+
+    validated = roles.validated_action
+    per_step = {
+        "subject": subject_of[opens][episode_of],
+        "episode": episode_of,
+        "step": steps.number,
+        "action": recorded,
+        "reward": steps.rewards,
+        "terminal": ends,
+        "terminal_reward": steps.end_rewards,
+        "validated_action": cells.action_codes(validated, labels) if validated else np.full(len(keep), -1),
+        "second_record": _second_record(cells, roles.second_record, labels, keep),
+        "propensity": _propensity(steps, roles, labels, ordered, keep),
+    }
+    proxies = {name: cells.state(name) for name in roles.proxies}
+    measured = {name: np.where(steps.fresh, cells.numbers(name), 0.0) for name in roles.measured}
+    columns: Iterable[tuple[str, Any, Any]] = (
+        (name, cells.state(name), cells.state(then) if then else None)
+        for name, then in zip_longest(roles.state, roles.next_state)
+    )
+    derived = roles.record_derived
+    if roles.previous_action:
+        columns = chain(columns, [(PREVIOUS_ACTION, *previous_actions(recorded, labels, first, gap))])
+        derived = list(dict.fromkeys([*derived, PREVIOUS_ACTION]))
+    kept, others = np.flatnonzero(keep), np.flatnonzero(~keep)
+    blank = ends if roles.next_state else ends | last | gap
+    states, initial = pair_states(columns, (kept, others), blank, first)
+
+    def per_row(rows: Ints, now: pd.DataFrame, then: pd.DataFrame) -> dict[str, Any]:
+        def framed(named: dict[str, Any]) -> pd.DataFrame:
+            return pd.DataFrame({name: named[name][rows] for name in named}, index=pd.RangeIndex(len(rows)))
+
+        arrays = {name: None if values is None else values[rows] for name, values in per_step.items()}
+        return arrays | {
+            "state": now,
+            "next_state": then,
+            "proxies": framed(proxies),
+            "measured": framed(measured),
+        }
+
+    has_horizon = roles.outcome or roles.time is None
+    whole = {
+        "unbroken": unbroken[keep],
+        "left_out": left_out | steps.unused,
+        "subject_ids": subject_ids,
+        "action_labels": labels,
+        "actions_ordered": ordered,
+        "initial_state": initial,
+        "initial_subject": subject_of[opens],
+        "record_derived": tuple(derived),
+        "outcome": outcomes,
+        "horizon": int(steps.number[~no_action].max()) + 1 if has_horizon else None,
+        "notes": (*steps.notes, *notes),
+    }
+    return per_row(kept, *states[0]) | whole, per_row(others, *states[1]) | {"reason": reason[~keep]}
+
+
+def _steps_of_rows(cells: Cells, first: Flags, times: Floats, roles: Roles) -> Steps:
+    """Each row of the frame is a step."""
+    last = np.append(first[1:], True)
+    rewards = cells.numbers(roles.reward) if roles.reward else None
+    ends = np.zeros(len(first), dtype=bool)
+    if roles.terminal:
+        # Of a last step that was not seen out, nobody knows whether it was an end.
+        ends = cells.flags(roles.terminal, may_be_empty=last & (rewards is not None and np.isnan(rewards)))
+        problem = (
+            "the episode goes on after it. Flag only its last step, or name an episode column. If it says on "
+            "every row how follow-up ended, give follow_up_end and period."
+        )
+        cells.refuse(roles.terminal, ends & ~last, problem)
+    if roles.time is None or (roles.outcome and last.all()):  # one decision each
+        ends = last
+    gap = find_gaps(times, last, roles.max_gap)
+    end_rewards = terminal_rewards(cells, roles.terminal_reward, ends)
+    number = count_steps(times, first, gap)
+    return Steps(cells, first, number, gap, ends, rewards, end_rewards, fresh=np.ones_like(first))
+
+
+def _read_action(cells: Cells, roles: Roles) -> "tuple[tuple[Any, ...], bool, Ints | Floats, Flags]":
+    """The actions, whether they have an order, the record, and where it is missing."""
+    if not isinstance(roles.action, str):
+        doses = np.column_stack([cells.numbers(name) for name in roles.action])
+        return (), True, doses, np.asarray(np.isnan(doses).any(axis=1))
+    labels, ordered = cells.actions(roles.action, roles.actions)
+    recorded = cells.action_codes(roles.action, labels)
+    return labels, ordered, recorded, recorded < 0
+
+
+def _second_record(cells: Cells, name: str | None, labels: tuple[Any, ...], keep: Flags) -> Ints | None:
+    if not name:
+        return None
+    if not labels:
+        raise InputError("A second record needs one column of discrete actions. Cut the dose into levels.")
+    second = cells.action_codes(name, labels)
+    if not (second[keep] >= 0).any():
+        raise InputError(
+            f"The second record, {name!r}, is missing on every row that makes a transition. "
+            "Check the column, or leave it out."
+        )
+    return second
+
+
+def _propensity(
+    steps: Steps, roles: Roles, labels: tuple[Any, ...], ordered: bool, keep: Flags
+) -> Floats | None:
+    """With the previous action, only the first step needs one, and plain numbers hold only there."""
+    if roles.propensity is None:
+        return None
+    needed = keep & steps.first if roles.previous_action else keep
+    chances = read_propensity(steps.cells, roles.propensity, labels, ordered, needed)
+    only_first = roles.previous_action and not propensity_columns(roles.propensity)
+    chances[~(steps.first if only_first else steps.fresh)] = np.nan
+    return chances
