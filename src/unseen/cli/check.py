@@ -19,18 +19,15 @@ def check_study(place: Path) -> None:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     print(f"{path}: the configuration is valid, with the source {study.source!r}.")
-    doubts: tuple[str, ...] = ()
+    ready = "Ready"
     if study.source == "table":
-        doubts = _check_table(Path(study.sources[0]), study.settings)
+        from unseen.cli.check_table import check_table
+
+        ready = check_table(Path(study.sources[0]), study.settings)
     if study.source in SEPSIS_SOURCES:
         _name_sepsis_actions(study.settings)
     if study.source == "mimic3":
         _check_mimic(Path(study.settings["data"]))
-    for doubt in doubts:
-        print(f"Warning: {doubt}")
-    ready = (
-        "Take such columns out of the state, unless they were known before the action" if doubts else "Ready"
-    )
     print(f"{ready}. The report will be {study.folder / 'report.html'}.")
 
 
@@ -57,46 +54,6 @@ def _check_learners(settings: dict[str, Any]) -> None:
     from unseen.stages.question import read_model, read_question
 
     UserLearners.make(read_model(settings), read_question(settings))
-
-
-def _check_table(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
-    """Returns the doubts about state columns that may give the future away."""
-    import numpy as np
-
-    from unseen.cli.record_summary import summarise_record
-    from unseen.evaluation.task import EvaluationTask
-    from unseen.folds import assign_folds
-    from unseen.policy import parse_policy
-    from unseen.sources.table.read import read_log
-    from unseen.sources.table.settings import ColumnSettings, TableSettings
-    from unseen.stages.question import read_model, read_question
-
-    table = read_log(path, ColumnSettings(**settings["columns"]), TableSettings(**settings["table"]))
-    log, question = table.log, read_question(settings)
-    recorded = log.action.astype(int)
-    counts = np.bincount(recorded, minlength=log.n_actions)
-    actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
-    missing = {name: count for name, count in log.state.isna().sum().items() if count}
-    lines = [
-        *table.notes,
-        f"Recorded actions: {', '.join(actions)} steps. {log.terminal.sum():,} steps end an episode.",
-        f"A {'higher' if question.higher_is_better else 'lower'} {settings['columns']['reward']} is better.",
-        *(f"Left out: {count:,} rows, {reason}." for reason, count in log.left_out.items()),
-        *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
-        *summarise_record(log, read_model(settings).record == "exact", question.error_rates is not None),
-    ]
-    print(f"{path}: {len(log):,} steps of {log.n_subjects:,} subjects.", *lines, sep="\n  ")
-    assign_folds(log, settings["n_folds"])
-    task = EvaluationTask.make(log, question, read_model(settings))
-    for name, rules in task.rules.items():
-        agreement = np.mean([rule(log.state)[recorded, np.arange(len(log))] for rule in rules])
-        meaning = parse_policy(name, question.policies[name]).in_words(
-            log.action_labels, ordered=log.actions_ordered
-        )
-        print(f"  Policy {name!r} agrees with the record in {agreement:.0%} of steps. {meaning}")
-    for note in task.notes:
-        print(f"  {note}")
-    return table.doubts
 
 
 def _name_sepsis_actions(settings: dict[str, Any]) -> None:

@@ -56,14 +56,11 @@ data: {data}
 # Proposed from the columns' names and contents. Read them: no check can tell a wrong choice.
 columns:
 {columns}
-  # terminal: died     # flags a row whose step truly ends the episode
-  # terminal_reward: 0 # the reward of every step after such an end
-  # propensity: 0.5    # a trial's known chance of the second action: a number or a column
+{ends}  # propensity: 0.5    # a trial's known chance of the second action: a number or a column
 {other_columns}{unused}
 {record}
 
-higher_is_better: true  # false if the reward is a cost
-gamma: 0.9  # each step counts this much less than the one before
+{question}
 
 # A policy is an action, a rule whose value is an action, or `probabilities` with one for each action.
 policies:
@@ -75,6 +72,13 @@ policies:
 #   decimal: ","
 #   missing: [-999]
 """
+ENDS = """\
+  # terminal: died     # flags a row whose step truly ends the episode
+  # terminal_reward: 0 # the reward of every step after such an end
+"""
+COMPETING = (
+    "  # competing: 1       # a status that ends follow-up without the event; any other is censoring\n"
+)
 MEANINGS = {
     "subject": "who",
     "episode": "one of a subject's episodes",
@@ -83,6 +87,13 @@ MEANINGS = {
     "next_state": "the state after the action",
     "action": "what the record says was done",
     "reward": "the outcome that followed the action",
+    "outcome": "measured once, after the last action; empty if it was lost",
+    "terminal": "flags a row whose step truly ends the episode",
+    "follow_up_end": "when follow-up ended",
+    "status": "how it ended",
+    "event": "the status whose risk is asked for",
+    "period": "the length of a step, in the time's units (days, for dates)",
+    "previous_action": "treatment is assigned or started once, so the state must hold it",
     "validated_action": "the true action where it was checked, and empty elsewhere",
     "second_record": "another system's record of the action; may be empty",
     "proxies": "other traces of the action, in neither state nor reward",
@@ -101,18 +112,14 @@ def init_study(folder: Path, data: Path | None, known: RecordKnowledge | None = 
         _refuse_to_overwrite(folder / name)
     if known is None and data is not None and data.is_file() and sys.stdin.isatty() and sys.stdout.isatty():
         known = ask_about_record()
-    body, unused = (
-        (SIMULATED, {}) if data is None else _table_config(folder, data, known or RecordKnowledge())
-    )
+    body, lines = (SIMULATED, []) if data is None else _table_config(folder, data, known or RecordKnowledge())
     heading = HEADING.format(reference=Path(installed_snakefile()).parent / "config" / "README.md")
     for name, text in (("config.yaml", heading + body), ("Snakefile", SNAKEFILE)):
         with atomic(folder / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
     print(f"Wrote {folder / 'config.yaml'} and {folder / 'Snakefile'}.")
     if data is not None:
-        print(f"\n{body[body.index('columns:') : body.index('  # terminal:')]}")
-        for name, reason in unused.items():
-            print(f"Left out of the state: {_quoted(name)}, {reason}.")
+        print("", *lines, sep="\n")
         if known is None:
             print("The record is taken to be uncertain. config.yaml shows how to say what you know of it.")
         print("Correct these in config.yaml, set higher_is_better there, and list your policies.")
@@ -138,8 +145,8 @@ def _quoted(value: object) -> str:
     return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
 
 
-def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str, dict[str, str]]:
-    """The configuration, and why each column that it does not use was left out."""
+def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str, list[str]]:
+    """The configuration, and the lines that tell what was proposed and what was left out."""
     from unseen.sources.table.propose import propose
 
     found = propose(data, known.columns)
@@ -149,13 +156,15 @@ def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str
             "and write the whole matrix as `error_rates` in config.yaml."
         )
     relative = os.path.relpath(data.resolve(), folder.resolve())
-    chosen: dict[str, object] = {role: UNKNOWN for role in ("subject", "time", "action", "reward")}
+    needed = ["action", *["subject", "time"] * (not found.one_row_each)]
+    needed += ["reward"] * found.roles.keys().isdisjoint({"outcome", "status"})
+    chosen: dict[str, object] = dict.fromkeys(needed, UNKNOWN)
     chosen |= found.roles | {"state": found.state or [UNKNOWN], "next_state": found.next_state}
     chosen |= {role: getattr(known, role) for role in EXAMPLES}
     columns = [
         f"  {role}: {_quoted(chosen[role])}  # {meaning}{' (a guess)' * (role in found.guessed)}"
         for role, meaning in MEANINGS.items()
-        if chosen.get(role)
+        if chosen.get(role) not in (None, ())
     ]
     text = TABLE.format(
         data=_quoted(str(data.resolve()) if relative.startswith("../..") else relative),
@@ -165,13 +174,39 @@ def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str
             for role, example in EXAMPLES.items()
             if not (chosen[role] or known.exact)
         ),
+        ends=COMPETING if "status" in chosen else "" if found.one_row_each or "terminal" in chosen else ENDS,
         record="\n".join(_record(known)),
+        question="\n".join(_question(found)),
         unused="".join(
             f"  # Not used: {_quoted(name)}, {reason}.\n" for name, reason in found.unused.items()
         ),
         policies="\n".join(_policies(found)),
     )
-    return text, found.unused
+    lines = ["columns:", *columns, ""]
+    lines += [f"Left out of the state: {_quoted(name)}, {reason}." for name, reason in found.unused.items()]
+    if found.one_row_each:
+        lines.append(
+            "Each subject seems to have one row. Nothing in such a table shows what was measured after the "
+            "action: take those columns out of the state."
+        )
+    if found.course:
+        lines.append(f"The action {found.course}.")
+    return text, lines
+
+
+def _question(found: "Proposal") -> list[str]:
+    if found.horizon:
+        return [
+            "higher_is_better: false  # true if the event is a good one, such as recovery",
+            f"horizon: {found.horizon}  # give the risk up to this many steps",
+        ]
+    if "outcome" in found.roles:
+        return ["higher_is_better: true  # false if the outcome is a cost"]
+    return [
+        "higher_is_better: true  # false if the reward is a cost",
+        "gamma: 0.9  # each step counts this much less than the one before",
+        "# horizon: 12  # follow each policy for this many steps; remove gamma for a plain sum",
+    ]
 
 
 def _record(known: RecordKnowledge) -> list[str]:
@@ -195,4 +230,5 @@ def _policies(found: "Proposal") -> list[str]:
         for name, action in zip(names, actions, strict=True)
     ]
     rule = f"{actions[-1]!r} if sbp < 100 and age >= 60 else {actions[0]!r}"
-    return [*lines, f"  # - {{name: tailored, action: {_quoted(rule)}}}"]
+    shift = "{name: more often, odds: 2}  # usual care, with the odds of treatment doubled"
+    return [*lines, f"  # - {{name: tailored, action: {_quoted(rule)}}}", f"  # - {shift}"]

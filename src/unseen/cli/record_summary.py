@@ -4,22 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unseen.arrays import Ints
+from unseen.arrays import Floats, Ints
 from unseen.transitions import Transitions
 
 
 def summarise_record(log: Transitions, exact: bool, has_rates: bool) -> Iterator[str]:
     recorded = log.action.astype(np.intp)
     if log.propensity is not None:
-        shares = np.bincount(recorded, minlength=log.n_actions) / len(log)
-        for label, chances, share in zip(log.action_labels, log.propensity.T, shares, strict=True):
-            spread = (
-                f" on average, from {chances.min():.1%} to {chances.max():.1%}" if np.ptp(chances) else ""
-            )
-            known = f"Propensity of {label!r}: {chances.mean():.1%}{spread}."
-            yield f"{known} It is recorded in {share:.1%} of steps."
-        if impossible := int((log.propensity[np.arange(len(log)), recorded] == 0).sum()):
-            yield f"In {impossible:,} steps the recorded action had no chance. Check the propensity."
+        yield from _propensities(log, log.propensity)
     evidence = [*_compare("Validated rows", log.validated_action, recorded)]
     if log.second_record is not None:
         evidence += _compare("Second record", log.second_record, recorded)
@@ -34,6 +26,18 @@ def summarise_record(log: Transitions, exact: bool, has_rates: bool) -> Iterator
             "The record may be wrong, and only the outcomes can tell how often. If it is exact, say "
             "`record: exact`; if not, a second record, a proxy or validated rows give a firmer answer."
         )
+
+
+def _propensities(log: Transitions, propensity: Floats) -> Iterator[str]:
+    known = ~np.isnan(propensity).any(axis=1)
+    propensity, recorded = propensity[known], log.action[known].astype(np.intp)
+    steps = "steps" if known.all() else f"the {known.sum():,} steps where it is known"
+    for code, chances in enumerate(propensity.T if known.any() else ()):
+        spread = f" on average, from {chances.min():.1%} to {chances.max():.1%}" if np.ptp(chances) else ""
+        given = f"Propensity of {log.action_labels[code]!r}: {chances.mean():.1%}{spread}."
+        yield f"{given} It is recorded in {np.mean(recorded == code):.1%} of {steps}."
+    if impossible := int((propensity[np.arange(len(recorded)), recorded] == 0).sum()):
+        yield f"In {impossible:,} steps the recorded action had no chance. Check the propensity."
 
 
 def _compare(title: str, other: Ints, recorded: Ints) -> Iterator[str]:

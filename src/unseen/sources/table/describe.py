@@ -14,44 +14,95 @@ def describe(
     higher_is_better: bool,
     exact: bool = False,
 ) -> StudyDescription:
-    gap = "1.5 times the usual spacing" if columns.max_gap is None else f"{columns.max_gap:g}"
-    steps = (
-        f"A step is a row, and its next state is in {_listed(columns.next_state)}."
-        if columns.next_state
-        else f"A step runs from one row to the next in the order of {columns.time}. Rows that are more than "
-        f"{gap} apart make no step."
-    )
-    ends = "No episode is known to end: each stops being observed, and its future is modelled."
-    if columns.terminal:
-        after = columns.terminal_reward
-        after = f"the value in {after}" if isinstance(after, str) else f"{after:g}"
-        ends = (
-            f"An episode ends where {columns.terminal} is true. Every later step is then worth "
-            f"{after}. Other episodes only stop being observed."
-        )
-    action = f"One of {_listed(log.action_labels)}."
-    if columns.propensity is not None:
-        given = columns.propensity if isinstance(columns.propensity, tuple) else (columns.propensity,)
-        whose = "each" if len(given) > 1 else log.action_labels[1]
-        action += f" The chance of {whose} is known by design: {_listed(given)}."
+    who = f", told apart by {columns.subject}" if columns.subject else ", one to a row"
+    state = [*columns.state, *["the previous action"] * columns.previous_action]
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
         title=f"Policies for {columns.action}",
-        question=f"What would {columns.reward} have been under each policy for {columns.action}?",
-        outcome=columns.reward,
+        question=f"What would {columns.measure} have been under each policy for {columns.action}?",
+        outcome=columns.measure,
         lower_is_better=not higher_is_better,
         protocol={
-            "Eligibility": f"Every subject in the table, told apart by {columns.subject}.",
-            "Time zero": f"The first row of each {columns.episode or 'subject'}.",
-            "Steps": steps,
-            "State": f"{_listed(columns.state)}, taken to precede the action and to hold all confounders.",
-            "Action": action,
-            "Outcome": f"{columns.reward}, after each action. {direction} is better.",
-            "How episodes end": ends,
+            "Eligibility": f"Every subject in the table{who}.",
+            "Time zero": f"The {'first ' * bool(columns.time)}row of each {columns.episode or 'subject'}.",
+            "Steps": _steps(columns),
+            "State": f"{_listed(state)}, taken to precede the action and to hold all confounders.",
+            "Action": _action(log, columns),
+            "Outcome": f"{_outcome(columns)}. {direction} is better.",
+            "How episodes end": _ends(columns),
             "Record": f"The action is taken from {columns.action}." if exact else _doubted(log, columns),
         },
         notes=tuple(notes),
     )
+
+
+def _steps(columns: ColumnSettings) -> str:
+    if columns.period is not None:
+        if not columns.time:
+            return f"Periods of {columns.period:g} in {columns.follow_up_end}, all with the row's own state."
+        return (
+            f"Periods of {columns.period:g} in {columns.time} (days, if it holds dates), from the first row. "
+            "Each has the state and the action that were last recorded at or before its start."
+        )
+    if not columns.time:
+        return "One decision each."
+    if columns.next_state:
+        return f"A step is a row, and its next state is in {_listed(columns.next_state)}."
+    gap = "1.5 times the usual spacing" if columns.max_gap is None else f"{columns.max_gap:g}"
+    return (
+        f"A step runs from one row to the next in the order of {columns.time}. Rows that are more than "
+        f"{gap} apart make no step."
+    )
+
+
+def _action(log: Transitions, columns: ColumnSettings) -> str:
+    action = f"One of {_listed(log.action_labels)}."
+    if columns.propensity is None:
+        return action
+    given = columns.propensity if isinstance(columns.propensity, tuple) else (columns.propensity,)
+    whose = "each" if len(given) > 1 else log.action_labels[1]
+    when = " at the first step" * (columns.previous_action and not columns.propensity_columns)
+    return f"{action} The chance of {whose}{when} is known by design: {_listed(given)}."
+
+
+def _outcome(columns: ColumnSettings) -> str:
+    if columns.counts_events:
+        return f"The event, {columns.measure}, counted in the period in which follow-up ended"
+    parts = []
+    if columns.reward and columns.period is not None:
+        how = "the mean of a period's visits or, if it only marks an end, counted in the period of the end"
+        if columns.reward == columns.terminal:
+            how = "counted in the period in which follow-up ended"
+        parts.append(f"{columns.reward}, {how}")
+    elif columns.reward:
+        parts.append(f"{columns.reward}, after {'each' if columns.time else 'the'} action")
+    if columns.outcome:
+        parts.append(f"{columns.outcome}, measured once, after the last action")
+    return "; plus ".join(parts)
+
+
+def _ends(columns: ColumnSettings) -> str:
+    after = columns.terminal_reward
+    after = f"the value in {after}" if isinstance(after, str) else f"{after:g}"
+    lost = " One whose outcome is missing is censored." if columns.outcome else ""
+    if columns.follow_up_end:
+        ends = "No episode is known to end there."
+        if columns.terminal or columns.status:
+            event = f"{columns.terminal} is true" if columns.terminal else f"{columns.status} is the event"
+            competing = f" or a competing one ({_listed(columns.competing)})" if columns.competing else ""
+            ends = f"An episode ends there if {event}{competing}. Every later step is then worth {after}."
+        others = lost or " Other episodes are censored." * bool(columns.terminal or columns.status)
+        return f"Follow-up lasts until {columns.follow_up_end}. {ends}{others}"
+    if not columns.time:
+        return f"Each ends after its one decision.{lost}"
+    if columns.terminal:
+        return (
+            f"An episode ends where {columns.terminal} is true. Every later step is then worth "
+            f"{after}. Other episodes only stop being observed.{lost}"
+        )
+    if columns.outcome:
+        return f"Usual care follows an episode's last row, until the outcome is measured.{lost}"
+    return "No episode is known to end: each stops being observed, and its future is modelled."
 
 
 def _doubted(log: Transitions, columns: ColumnSettings) -> str:
@@ -64,6 +115,10 @@ def _doubted(log: Transitions, columns: ColumnSettings) -> str:
         record += f" {columns.second_record} is a second record of {(log.second_record >= 0).sum():,} steps."
     if columns.proxies:
         record += f" Its other traces are {_listed(columns.proxies)}."
+    if columns.period is not None:
+        record += (
+            " A wrong entry is carried forward with its visit, so errors in successive periods are alike."
+        )
     return record
 
 

@@ -1,7 +1,7 @@
 """Propose which column plays which part, from the columns' names and contents. The user has the last word."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from unseen.action_labels import MAX_ACTIONS, action_labels
+from unseen.action_labels import action_labels
 from unseen.errors import InputError, suggest
 from unseen.sources.table.column import Cells
-from unseen.sources.table.foresight import find_foresight, is_row_number
+from unseen.sources.table.draft import Draft, hinted
+from unseen.sources.table.foresight import find_foresight
 from unseen.sources.table.header import plain, words_of
 from unseen.sources.table.labels import read_actions, read_flags, read_state
 from unseen.sources.table.numbers import NumberReader
@@ -20,21 +21,13 @@ from unseen.sources.table.read import naming, read_columns
 from unseen.sources.table.settings import TableSettings
 from unseen.sources.table.times import read_times
 
-# Words of a column's name that suggest its part, the likeliest first.
-HINTS = {
-    "subject": "subject patient participant person subjid usubjid pid mrn user customer id",
-    "episode": "episode stay admission encounter",
-    "time": "time visit step t week day month date datetime timestamp period wave hour year",
-    "action": "action treated treatment trt treat tx drug intervention arm dose therapy medication a",
-    "reward": "reward outcome score response utility benefit cost loss r y",
-}
 MANY_LEVELS = 50
 
 
 @dataclass(frozen=True)
 class Proposal:
-    roles: dict[str, str]
-    """Of subject, time, action and reward, those that were found; and an episode if the times need one."""
+    roles: dict[str, Any]
+    """The keys of `columns` that were found, but for the state. Each names a column or is a setting."""
     guessed: tuple[str, ...]
     """The roles that rest on a column's contents alone."""
     state: tuple[str, ...]
@@ -42,6 +35,11 @@ class Proposal:
     unused: dict[str, str]
     """The other columns, each with the reason."""
     actions: tuple[Any, ...]
+    one_row_each: bool
+    course: str | None
+    """How treatment runs, if it is given once."""
+    horizon: int | None
+    """For a study of the time to an event."""
 
 
 def propose(path: Path, taken: Sequence[str] = ()) -> Proposal:
@@ -63,15 +61,21 @@ def propose(path: Path, taken: Sequence[str] = ()) -> Proposal:
         with suppress(InputError):
             read_flags(column, numbers)
             numeric.add(name)
-    roles, guessed = _assign(cells, numeric)
-    others = [name for name in cells if name not in roles.values()]
-    unused = {name: reason for name in others if (reason := _why_not_state(name, states.get(name)))}
     frame = pd.DataFrame(cells | states)
-    if "time" in roles and not cells[roles["time"]].hasnans:
-        with suppress(InputError):  # `unseen check` says what is wrong with it
-            frame[roles["time"]] = read_times(sheet.columns[roles["time"]], numbers, None)
+    for name, column in sheet.columns.items():
+        if (name not in states or hinted("time", [name])) and not cells[name].hasnans:
+            with suppress(InputError):  # `unseen check` says what is wrong with it
+                frame[name] = read_times(column, numbers, None)
+    draft = Draft(frame, numeric)
+    draft.assign()
+    roles, others = draft.roles, draft.free()
+    if (time := roles.get("time")) and not cells[time].hasnans:
+        with suppress(InputError):
+            frame[time] = read_times(sheet.columns[time], numbers, None)
+    unused = {name: reason for name in others if (reason := _why_not_state(name, states.get(name)))}
     episode = [roles[role] for role in ("subject", "episode") if role in roles]
-    unused |= find_foresight(frame, others, episode, roles.get("time"), roles.get("reward"))
+    unused |= find_foresight(frame, others, episode, time, roles.get("reward") or roles.get("outcome"))
+    unused |= draft.repeats
     state = [name for name in cells if name not in (*roles.values(), *unused)]
     later = {
         plain(re.sub("next", "", name, flags=re.IGNORECASE)): name
@@ -85,42 +89,17 @@ def propose(path: Path, taken: Sequence[str] = ()) -> Proposal:
             (recorded,), order = read_actions([sheet.columns[roles["action"]]], numbers, None)
             actions = action_labels(recorded, order)[0]
     unused = {name: reason for name, reason in unused.items() if name not in following}
-    return Proposal(roles, guessed, tuple(state), tuple(following), unused, actions)
-
-
-def _assign(cells: dict[str, Cells], numeric: set[str]) -> tuple[dict[str, str], tuple[str, ...]]:
-    roles: dict[str, str] = {}
-    guessed = []
-    levels = {name: column.nunique() for name, column in cells.items()}
-
-    def is_key(*names: str | None) -> bool:
-        return not pd.DataFrame({name: cells[name] for name in names if name}).duplicated().any()
-
-    def choose(role: str, fits: Callable[[str], bool], otherwise: list[str]) -> None:
-        free = [name for name in cells if name not in roles.values() and levels[name] > 1]
-        hints = HINTS[role].split()
-        named = [name for hint in hints for name in free if words_of(name) == [hint]]
-        named += [name for hint in hints if len(hint) > 1 for name in free if hint in words_of(name)]
-        if found := next(filter(fits, [*named, *(name for name in otherwise if name in free)]), None):
-            roles[role] = found
-            guessed.extend([role] * (found not in named))
-
-    names = [name for name in cells if not is_row_number(pd.to_numeric(cells[name], errors="coerce"))]
-    choose("subject", lambda name: not cells[name].hasnans and not is_key(name), names)
-    choose("time", lambda name: is_key(roles.get("subject"), name), [])
-    if "time" not in roles:
-        choose("episode", lambda name: not cells[name].hasnans, [])
-        choose("time", lambda name: is_key(roles.get("subject"), roles.get("episode"), name), names)
-    if "time" not in roles:  # a repeated time is for the reader to point out
-        choose("time", lambda name: True, [])
-    varying = [name for name in names if "subject" in roles and _varies(cells[name], cells[roles["subject"]])]
-    choose("action", lambda name: levels[name] <= MAX_ACTIONS, sorted(varying, key=levels.__getitem__))
-    choose("reward", numeric.__contains__, list(cells)[::-1])
-    return roles, tuple(guessed)
-
-
-def _varies(cells: Cells, subjects: Cells) -> bool:
-    return bool(cells.groupby(subjects).nunique().max() > 1)
+    return Proposal(
+        roles | draft.settings,
+        tuple(draft.guessed),
+        tuple(state),
+        tuple(following),
+        unused,
+        actions,
+        draft.one_row_each,
+        draft.course,
+        draft.horizon,
+    )
 
 
 def _why_not_state(name: str, cells: "Cells | None") -> str | None:

@@ -1,0 +1,85 @@
+"""`unseen check` for a table: how it was read, who was followed for how long, and what each policy means."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unseen.cli.record_summary import summarise_record
+from unseen.evaluation.followed import FollowedLog, closes, follow, follow_up_table
+from unseen.evaluation.task import EvaluationTask
+from unseen.folds import assign_folds
+from unseen.policy import parse_policy
+from unseen.sources.table.read import read_log
+from unseen.sources.table.settings import ColumnSettings, TableSettings
+from unseen.stages.question import read_model, read_question
+from unseen.transitions import NO_NEXT_ROW, NO_REWARD, Transitions
+
+
+def check_table(path: Path, settings: dict[str, Any]) -> str:
+    """Print what was found, and return what to do next."""
+    columns, question, model = (
+        ColumnSettings(**settings["columns"]),
+        read_question(settings),
+        read_model(settings),
+    )
+    table = read_log(path, columns, TableSettings(**settings["table"]))
+    log = follow(table.log, question.horizon)
+    left_out = table.log.left_out
+    if isinstance(log, FollowedLog):  # these rows are used, and are counted among the losses
+        left_out = {why: count for why, count in left_out.items() if why not in (NO_NEXT_ROW, NO_REWARD)}
+    counts = np.bincount(log.action.astype(int), minlength=log.n_actions)
+    actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
+    missing = {name: count for name, count in log.state.isna().sum().items() if count}
+    measure = f"risk of {columns.measure}" if columns.counts_events else columns.measure
+    lines = [
+        *table.notes,
+        f"Recorded actions: {', '.join(actions)} steps. {closes(log).sum():,} steps end an episode.",
+        *(_follow_up(log) if isinstance(log, FollowedLog) else ()),
+        f"A {'higher' if question.higher_is_better else 'lower'} {measure} is better.",
+        *(f"Left out: {count:,} rows, {reason}." for reason, count in left_out.items()),
+        *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
+        *summarise_record(log, model.record == "exact", question.error_rates is not None),
+    ]
+    print(f"{path}: {len(log):,} steps of {log.n_subjects:,} subjects.", *lines, sep="\n  ")
+    assign_folds(table.log, settings["n_folds"])
+    task = EvaluationTask.make(table.log, question, model)
+    for line in (*_policies(log, task), *task.notes):
+        print(f"  {line}")
+    for warning in (*table.warned, *table.doubts, *table.cautions):
+        print(f"Warning: {warning}")
+    if table.doubts:
+        return "Take such columns out of the state, unless they were known before the action"
+    return "Mend that first" if table.cautions else "Ready"
+
+
+def _follow_up(log: FollowedLog) -> Iterator[str]:
+    table = follow_up_table(log)
+    events, ends, lost = table[["events", "ends", "lost"]].sum()
+    counts = f"{events:,} events, {ends:,} other ends" if log.is_risk else f"{ends:,} true ends"
+    if log.outcome is not None:
+        known = int((~np.isnan(log.outcome)).sum())
+        counts = f"{known:,} outcomes{f' ({events:,} events)' * log.is_risk}"
+    if log.horizon == 1:
+        yield f"One decision each: {f'{counts} and ' * (log.is_risk or log.outcome is not None)}{lost:,} lost."
+        return
+    yield (
+        f"Within the horizon of {log.horizon:,} steps: {counts} and {lost:,} lost. "
+        f"{table['episodes'].iloc[-1]:,} of {len(log.initial_state):,} episodes begin the last step."
+    )
+
+
+def _policies(log: Transitions, task: EvaluationTask) -> Iterator[str]:
+    recorded = log.action.astype(int), np.arange(len(log))
+    for name, rules in task.rules.items():
+        policy = parse_policy(name, task.question.policies[name])
+        meaning = policy.in_words(log.action_labels, ordered=log.actions_ordered)
+        chances = np.mean([rule(log.state) for rule in rules], axis=0)
+        own = chances.sum(axis=0)  # zero where usual care decides
+        if not own.any():
+            yield f"Policy {name!r} follows usual care in every step. {meaning}"
+            continue
+        steps = "steps" if np.allclose(own, 1) else f"the {own.sum():,.0f} steps that it decides itself"
+        agreement = chances[recorded].sum() / own.sum()
+        yield f"Policy {name!r} agrees with the record in {agreement:.0%} of {steps}. {meaning}"
