@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unseen import InputError
+from unseen import InputError, Shift
 from unseen.expression import MAX_LENGTH, Expression
 from unseen.policy import parse_policy
 
@@ -191,3 +191,51 @@ def test_any_text_gives_probabilities_or_a_message(text):
 )
 def test_a_policy_in_words_names_the_action_behind_each_value(spec, labels, words):
     assert parse_policy("mine", spec).in_words(labels) == words
+
+
+USUAL = np.array([[0.5, 0.5], [0.9, 0.1], [1, 0], [0, 1]])
+
+
+def test_a_shift_multiplies_the_odds_and_keeps_what_is_certain():
+    np.testing.assert_allclose(chances(Shift(odds=3), usual=USUAL)[:, 1], [0.75, 0.25, 0, 1])
+    np.testing.assert_allclose(chances({"shift": {"odds": 1.0}}, usual=USUAL), USUAL)
+    three = chances(Shift(odds=2), (0, 1, 2), usual=np.tile([0.5, 0.2, 0.3], (4, 1)))
+    np.testing.assert_allclose(three[0], np.array([0.5, 0.4, 0.6]) / 1.5)
+
+
+@pytest.mark.parametrize("odds", [0, -1, math.inf, math.nan, True, "3"])
+def test_odds_are_a_positive_number(odds):
+    with pytest.raises(InputError, match="positive number"):
+        Shift(odds=odds)
+
+
+@pytest.mark.parametrize(
+    ("rule", "labels", "treated"),
+    [
+        ("1 if sbp > 100 else usual", (0, 1), [0.5, 1, 0, 1]),
+        ("usual if sbp < 92 else 'no'", ("no", "yes"), [0.5, 0, 0, 0]),
+        ("usual", ("no", "yes"), USUAL[:, 1]),
+    ],
+)
+def test_a_rule_may_leave_the_choice_to_usual_care(rule, labels, treated):
+    np.testing.assert_allclose(chances(rule, labels, usual=USUAL)[:, 1], treated)
+
+
+def test_a_rule_reads_the_step_and_a_column_named_usual_wins():
+    states = STATES.assign(step=[0.0, 1, 2, 3], usual=[1.0, 0, 0, 1])
+    assert parse_policy("p", "step >= 2").probabilities(states, (0, 1))[:, 1].tolist() == [0, 0, 1, 1]
+    assert parse_policy("p", "1 - usual").probabilities(states, (0, 1))[:, 1].tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "message"),
+    [
+        ("1 - usual", {"usual": USUAL}, "can only be a rule's value"),
+        ("usual", {}, "chances are not known"),
+        ("step > 1", {}, "Set a horizon"),
+        (Shift(odds=2), {"labels": ("a", "b"), "ordered": False, "usual": USUAL}, "have no order"),
+    ],
+)
+def test_usual_care_and_the_step_are_refused_where_they_mean_nothing(spec, options, message):
+    with pytest.raises(InputError, match=message):
+        chances(spec, **options)

@@ -36,6 +36,18 @@ def test_a_log_survives_the_disk(ids, tmp_path):
         )
 
 
+@pytest.mark.parametrize("actions", [[0, 1], ["no", "yes"]])
+def test_an_outcome_the_previous_action_and_periods_survive_the_disk(actions, tmp_path):
+    frame = pd.DataFrame({"s": [1.0, 2], "a": actions, "end": [25, 30], "y": [1.5, np.nan]})
+    roles = {"outcome": "y", "previous_action": True, "propensity": 0.5, "period": 10, "follow_up_end": "end"}
+    log = Transitions.from_frame(frame, None, None, ["s"], "a", **roles)
+    storage.write_transitions(log, tmp_path / "log")
+    again = storage.read_transitions(tmp_path / "log")
+    assert (again.horizon, again.notes) == (3, log.notes) and again.incomplete.equals(log.incomplete)
+    np.testing.assert_equal([again.outcome, again.propensity], [log.outcome, log.propensity])
+    pd.testing.assert_frame_equal(again.state, log.state)
+
+
 @pytest.mark.parametrize(
     "pair",
     [

@@ -282,3 +282,81 @@ def test_random_tables_match_a_row_by_row_reading(seed):
     found = zip(log.subject_ids[log.subject], log.state["s"], log.action, log.next_state["s"], strict=True)
     assert list(found) == expected
     assert len(log) + sum(log.left_out.values()) == len(frame)
+
+
+@pytest.mark.parametrize("values", [[5, 5, 5, None, None, None], [None, None, 5, None, None, None]])
+def test_an_outcome_is_one_value_per_episode_and_gives_a_horizon(values):
+    log = build(visits(y=values), reward=None, outcome="y")
+    np.testing.assert_equal(log.outcome, [5, np.nan])
+    assert log.horizon == 3 and log.reward is None and not log.terminal.any()
+    np.testing.assert_equal(log.select_subjects(np.array([False, True])).outcome, [np.nan])
+
+
+def test_one_slip_in_an_outcome_is_pointed_out_and_a_rare_event_per_step_is_refused():
+    frame = pd.DataFrame({"id": np.repeat(range(60), 2), "t": [0, 1] * 60, "s": 0.0, "a": [0, 1] * 60})
+    with pytest.warns(UserWarning, match="disagree on the outcome.*subject '0'"):
+        log = build(frame.assign(y=frame["id"].mask(frame.index == 1, 99)), reward=None, outcome="y")
+    assert log.outcome[0] == 99 and "1 episode" in log.notes[0] and "'0'" not in log.notes[0]
+    with pytest.raises(InputError, match="one value per episode"):
+        build(frame.assign(y=frame.index == 1), reward=None, outcome="y")
+
+
+@pytest.mark.parametrize("roles", [{}, {"subject": None}, {"reward": None, "outcome": "r"}])
+def test_one_decision_each_needs_no_dummy_columns(roles):
+    log = build(visits(id=range(6)), time=None, **roles)
+    assert len(log) == log.n_subjects == 6 and log.horizon == 1 and log.terminal.all() and not log.left_out
+
+
+@pytest.mark.parametrize(
+    ("actions", "now", "then"),
+    [
+        ([0, 1, 0, 1, 1, 0], [-1, 0, -1, 1], [0, 1, 1, 1]),
+        (list("xyxyyx"), ["start", "x", "start", "y"], list("xyyy")),
+        (["wait", "start"] * 3, ["(start)", "wait", "(start)", "start"], ["wait", "start", "start", "wait"]),
+    ],
+)
+def test_the_previous_action_has_a_level_of_its_own_at_the_first_step(actions, now, then):
+    log = build(visits(a=actions), previous_action=True)
+    assert log.state["previous_action"].tolist() == now and log.next_state["previous_action"].tolist() == then
+    assert log.record_derived == ("previous_action",)
+
+
+@pytest.mark.parametrize("changes", [{"a": [None, 1, 0, 1, 1, 0]}, {"t": [0, 5, 6, 0, 1, 2]}])
+def test_the_previous_action_is_unknown_after_a_gap_or_a_missing_record(changes):
+    assert build(visits(**changes), previous_action=True).state["previous_action"].isna().tolist() == [
+        1,
+        0,
+        0,
+    ]
+
+
+@pytest.mark.parametrize("propensity", [0.75, "p"])
+def test_with_the_previous_action_only_the_first_step_needs_a_propensity(propensity):
+    log = build(visits(p=[0.75, None, None] * 2), previous_action=True, propensity=propensity)
+    np.testing.assert_equal(log.propensity[:, 1], [0.75, np.nan] * 2)
+
+
+def test_an_event_may_be_unknown_in_a_last_step_that_was_not_seen_out():
+    log = build(visits(r=[0, 0, 1, 0, 0, None]), terminal="r")
+    assert log.terminal.tolist() == [0, 0, 1, 0, 0] and np.isnan(log.incomplete.reward).all()
+    with pytest.raises(InputError, match="true or false"):
+        build(visits(r=[0, 0, 1, 0, None, 0]), terminal="r")
+
+
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [
+        ({"time": None}, "subject '7'.*several rows"),
+        ({"subject": None}, "subject may be left out only"),
+        ({"time": None, "terminal": "a"}, "each row is one decision"),
+        ({"reward": None, "outcome": "r"}, "one value per episode"),
+        ({"outcome": "s"}, "outcome, so it cannot be in the state"),
+        ({"outcome": "y"}, "missing for every episode"),
+        ({"previous_action": "s"}, "should be true or false"),
+        ({"previous_action": True, "action": ["a"]}, "one column of discrete actions"),
+        ({"previous_action": True, "state": ["previous_action"]}, "already"),
+    ],
+)
+def test_outcomes_and_single_decisions_are_refused_with_the_cause(roles, message):
+    with pytest.raises(InputError, match=message):
+        build(visits(y=np.nan, previous_action=0), **roles)

@@ -65,9 +65,11 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
         rewards = np.zeros(len(episode))
         rewards[last] = at_end
     elif roles.reward:
-        made_in = start[owner] + np.minimum(np.floor(visit_at), final[owner]).astype(np.intp)
-        values = pd.Series(visits.numbers(roles.reward)).mask(is_late)
-        rewards = values.groupby(made_in).mean().reindex(range(len(episode))).to_numpy(copy=True)
+        inside = np.flatnonzero((visit_at != known_from) & (visit_at < final[owner] + seen[owner]))
+        reach = np.ones(len(episode))
+        reach[last] = np.where(seen > 0, seen, 1)
+        values = visits.numbers(roles.reward)
+        rewards = _time_average(values[source], values[inside], start[owner[inside]], visit_at[inside], reach)
     if rewards is not None:
         rewards[last[~seen_out]] = np.nan
     end_rewards = terminal_rewards(visits, roles.terminal_reward, closes & endings.ended[owner])[closes]
@@ -158,6 +160,23 @@ def _rewards_at_the_end(visits: Cells, opens: Flags, endings: Endings, roles: Ro
             "Name the same column as terminal.",
         )
     return None
+
+
+def _time_average(at_start: Floats, later: Floats, origin: Ints, at: Floats, reach: Floats) -> Floats:
+    """Per period, the mean over time of a level that holds from each visit until the next.
+
+    The ``later`` visits lie inside a period, ``at`` so many periods after that numbered ``origin``. A period
+    is seen as far as its ``reach``. No period lacks a reward merely for want of a visit: those that end early
+    would lack it most often, and their ends would be lost with it.
+    """
+    period = np.append(np.arange(len(at_start)), origin + at.astype(np.intp))
+    order = np.argsort(period, kind="stable")
+    period, values = period[order], np.append(at_start, later)[order]
+    begins = np.append(np.zeros(len(at_start)), at % 1)[order]
+    stops = np.where(np.append(np.diff(period) == 0, False), np.roll(begins, -1), reach[period])
+    lasts = (stops - begins) * ~np.isnan(values)
+    total = np.bincount(period, lasts)
+    return np.bincount(period, np.nan_to_num(values) * (lasts / np.where(total > 0, total, np.nan)[period]))
 
 
 def _carried(visits: Cells, opens: Flags, source: Ints, fresh: Flags, decided: Flags, roles: Roles) -> Cells:

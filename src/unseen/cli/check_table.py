@@ -62,7 +62,8 @@ def _follow_up(log: FollowedLog) -> Iterator[str]:
         known = int((~np.isnan(log.outcome)).sum())
         counts = f"{known:,} outcomes{f' ({events:,} events)' * log.is_risk}"
     if log.horizon == 1:
-        yield f"One decision each: {f'{counts} and ' * (log.is_risk or log.outcome is not None)}{lost:,} lost."
+        has_counts = log.is_risk or log.outcome is not None
+        yield f"One decision each: {f'{counts} and ' * has_counts}{lost:,} lost."
         return
     yield (
         f"Within the horizon of {log.horizon:,} steps: {counts} and {lost:,} lost. "

@@ -70,7 +70,7 @@ def _outcome(columns: ColumnSettings) -> str:
         return f"The event, {columns.measure}, counted in the period in which follow-up ended"
     parts = []
     if columns.reward and columns.period is not None:
-        how = "the mean of a period's visits or, if it only marks an end, counted in the period of the end"
+        how = "averaged over each period's time or, if it only marks an end, counted in the period of the end"
         if columns.reward == columns.terminal:
             how = "counted in the period in which follow-up ended"
         parts.append(f"{columns.reward}, {how}")
