@@ -10,7 +10,7 @@ from unseen import InputError, Transitions
 from unseen.benchmarks.real_studies import CENSORING, censored_risks
 from unseen.periods import AFTER_THE_END, PASSED_OVER
 
-pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
+pytestmark = pytest.mark.filterwarnings("ignore:Rows left out", "ignore:A period without")
 ROLES = {"subject": "id", "time": "day", "state": ["lab"], "action": "drug", "period": 10}
 ROLES |= {"follow_up_end": "end", "status": "status", "event": 2}
 NO_STATUS = {"status": None, "event": None}
@@ -163,8 +163,13 @@ def test_a_regular_table_is_unchanged_by_its_own_period():
     pd.testing.assert_frame_equal(periods(build(frame, **roles)), periods(build(frame, **roles, period=None)))
 
 
+def test_a_carried_action_asks_for_the_previous_one():
+    with pytest.warns(UserWarning, match="Set previous_action"):
+        build(two())
+
+
 def test_a_visit_after_the_end_is_counted_and_enters_nothing():
-    with pytest.warns(UserWarning, match="1 visit.* after the end"):
+    with pytest.warns(UserWarning, match=r"1 visit.* after the end"):
         log = build(two(end=[11, 11, 11, 50, 50]))
     assert log.left_out[AFTER_THE_END] == 1 and 3 not in periods(log)["lab"].tolist()
 
@@ -181,6 +186,7 @@ def test_a_visit_after_the_end_is_counted_and_enters_nothing():
         ({"status": [2, 2, 0, 0, 0]}, {}, "a later row says otherwise"),
         ({"status": [2] * 3 + [None] * 2}, {}, "not known how"),
         ({}, {"event": None}, "holds 0, 2. Say which"),
+        ({"status": ["dead"] * 3 + ["dead.", "dead."]}, {"event": "dead"}, "looks like 'dead' mistyped"),
         ({}, {"event": 3}, "never holds 3"),
         ({}, {"competing": 2}, "both the event and a competing"),
         ({"died": [0, 0, 1, 0, 0]}, NO_STATUS | {"reward": "died"}, "Name the same column as terminal"),

@@ -55,7 +55,13 @@ def require(frame: pd.DataFrame, names: Sequence[str]) -> None:
 
 def days_since_first(clock: "pd.Series[Any]") -> Floats:
     """Dates or durations as numbers."""
-    return np.asarray(((clock - clock.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan))
+    return in_days(clock - clock.min())
+
+
+def in_days(spans: "pd.Series[Any]") -> Floats:
+    """Durations as days. Numbers stay as they are."""
+    unit: Any = pd.Timedelta(days=1) if spans.dtype.kind == "m" else 1
+    return np.asarray((spans / unit).to_numpy(dtype=float, na_value=np.nan))
 
 
 def is_discrete(column: "pd.Series[Any]") -> bool:

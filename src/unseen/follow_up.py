@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import is_number
+from unseen.action_labels import find_typo, is_number
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells
+from unseen.columns import Cells, in_days
 from unseen.episodes import latest_rows
 from unseen.errors import InputError, suggest
 from unseen.roles import Roles
@@ -17,7 +17,6 @@ MOST_LATE = 0.5
 """Visits may go on after an event. If more than this share of the repeat visits do, the clocks differ."""
 MOST_CODES = 12
 """A status with more values than this is some other column."""
-DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +64,9 @@ def _since_first_visit(cells: Cells, name: str, first: Flags, rows: Flags) -> Fl
         )
     if start is not None and start_kind == end_kind == "M":
         end = pd.to_datetime(end, utc=True) - pd.to_datetime(start, utc=True)
-    length = _as_number(end)
+    length = in_days(end)
     # Beside dates, a number or a duration counts from the first visit already.
-    return length if start is None or start_kind == "M" else length - _as_number(start)
-
-
-def _as_number(clock: "pd.Series[Any]") -> Floats:
-    return np.asarray(clock / DAY if clock.dtype.kind == "m" else clock, dtype=float)
+    return length if start is None or start_kind == "M" else length - in_days(start)
 
 
 def read_endings(cells: Cells, first: Flags, roles: Roles) -> Endings:
@@ -86,6 +81,11 @@ def read_endings(cells: Cells, first: Flags, roles: Roles) -> Endings:
     else:
         found = distinct.tolist()
         events = _event_codes(name, found, roles)
+        if (typo := find_typo(codes)) and len({*typo} & {*events, *roles.competing}) == 1:
+            problem = (
+                f"it looks like {typo[1]!r} mistyped. Correct it, or list both in `event` or `competing`."
+            )
+            cells.refuse(name, codes.isin(typo[:1]).to_numpy(), problem)
         event = np.isin(kinds, [found.index(code) for code in events])
         ended = event | np.isin(kinds, [found.index(code) for code in roles.competing])
     cells.refuse(
@@ -134,4 +134,4 @@ def _last_given(cells: Cells, name: str, first: Flags, problem: str) -> Ints:
     last = np.append(first[1:], True)
     latest = latest_rows(cells.raw(name).notna().to_numpy(), first)
     cells.refuse(name, last & (latest < 0), problem)
-    return latest[last]
+    return np.asarray(latest[last])

@@ -60,7 +60,7 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
     ends, decided = np.zeros(len(episode), dtype=bool), np.ones(len(episode), dtype=bool)
     ends[last], decided[last] = endings.ended & seen_out, ~never_begun
 
-    rewards = None
+    rewards: Floats | None = None
     if (at_end := _rewards_at_the_end(visits, opens, endings, roles)) is not None:
         rewards = np.zeros(len(episode))
         rewards[last] = at_end
@@ -76,6 +76,12 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
 
     if is_late.any():
         warnings.warn(f"{is_late.sum():,} visit(s) after the end of follow-up are left out.", stacklevel=4)
+    if isinstance(roles.action, str) and not (fresh.all() or roles.previous_action or roles.record_derived):
+        warnings.warn(
+            "A period without a new visit keeps the action, and would be taken for a fresh choice. "
+            "Set previous_action.",
+            stacklevel=4,
+        )
     unused = {AFTER_THE_END: int(is_late.sum()), PASSED_OVER: int((~is_late).sum() - fresh.sum())}
     partial = ~endings.ended & (seen > 0) & (seen < 1)
     notes = [
@@ -176,7 +182,8 @@ def _time_average(at_start: Floats, later: Floats, origin: Ints, at: Floats, rea
     stops = np.where(np.append(np.diff(period) == 0, False), np.roll(begins, -1), reach[period])
     lasts = (stops - begins) * ~np.isnan(values)
     total = np.bincount(period, lasts)
-    return np.bincount(period, np.nan_to_num(values) * (lasts / np.where(total > 0, total, np.nan)[period]))
+    shares = lasts / np.where(total > 0, total, np.nan)[period]
+    return np.asarray(np.bincount(period, np.nan_to_num(values) * shares), dtype=float)
 
 
 def _carried(visits: Cells, opens: Flags, source: Ints, fresh: Flags, decided: Flags, roles: Roles) -> Cells:

@@ -48,7 +48,7 @@ class Draft:
     horizon: int | None = None
 
     def free(self) -> list[str]:
-        return [name for name in self.frame if name not in self.roles.values()]
+        return [name for name in self.frame.columns if name not in self.roles.values()]
 
     def assign(self) -> None:
         self._find_rows()
@@ -80,8 +80,10 @@ class Draft:
 
     def _unnumbered(self) -> list[str]:
         cells = self.frame.select_dtypes(exclude=["datetime", "timedelta"])
-        numbering = [name for name in cells if is_row_number(pd.to_numeric(cells[name], errors="coerce"))]
-        return [name for name in self.frame if name not in numbering]
+        numbering = [
+            name for name in cells.columns if is_row_number(pd.to_numeric(cells[name], errors="coerce"))
+        ]
+        return [name for name in self.frame.columns if name not in numbering]
 
     def _find_rows(self) -> None:
         """The subject and the time, or that each subject has one row."""
@@ -90,7 +92,9 @@ class Draft:
         if not self._choose("time", lambda name: self._is_key(*self._keys(), name)):
             self._choose("episode", lambda name: not frame[name].hasnans)
             self._choose("time", lambda name: self._is_key(*self._keys(), name), names)
-        ids = [name for name in [*hinted("subject", list(frame)), frame.columns[0]] if self._is_id(name)]
+        ids = [
+            name for name in [*hinted("subject", list(frame.columns)), frame.columns[0]] if self._is_id(name)
+        ]
         time = self.roles.get("time")
         if "subject" in self.roles and "subject" not in self.guessed:
             self.one_row_each = bool(hinted("subject", ids)) and (not time or time in ids)
@@ -172,7 +176,7 @@ class Draft:
 
     def _guess_reward(self) -> None:
         """The last column of numbers. With one row each, first a measurement that follows the action."""
-        names, after = list(self.frame), []
+        names, after = list(self.frame.columns), []
         if self.one_row_each and "action" in self.roles:
             after = [
                 name

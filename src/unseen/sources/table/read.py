@@ -76,7 +76,8 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
         sheet = read_columns(Path(path), columns.names, table)
         frame, actions = _convert(sheet, columns, table)
         _refuse_repeats(frame, sheet, columns)
-        arguments = columns.model_dump() | {"actions": actions} | _status_codes(frame, columns)
+        arguments: dict[str, Any] = columns.model_dump() | {"actions": actions}
+        arguments |= _status_codes(frame, columns)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             warnings.filterwarnings("ignore", "Rows left out")  # the report and `unseen check` count them

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unseen.columns import in_days
 from unseen.sources.table.column import Cells
 from unseen.sources.table.foresight import FEW_OUTCOMES
 from unseen.sources.table.header import words_of
@@ -41,10 +42,12 @@ class FollowUp:
 def find_follow_up(frame: pd.DataFrame, subject: str | None, clocks: list[str]) -> FollowUp | None:
     """``clocks`` are the columns that may be the time of a visit; none if each subject has one row."""
     who = frame[subject] if subject and clocks else pd.Series(frame.index)
-    fixed = [name for name in frame if name != subject and frame[name].groupby(who).nunique().eq(1).all()]
+    fixed = [
+        name for name in frame.columns if name != subject and frame[name].groupby(who).nunique().eq(1).all()
+    ]
     statuses = [name for name in _named(fixed, STATUS_WORDS) if 1 < frame[name].nunique() <= FEW_OUTCOMES]
     if clocks:  # a flag of the last visit
-        flags = _named([name for name in frame if name not in fixed], STATUS_WORDS)
+        flags = _named([name for name in frame.columns if name not in fixed], STATUS_WORDS)
         statuses += [name for name in flags if set(frame[name].dropna()) == {0, 1}]
     ends = [name for name in _named(fixed, END_WORDS) if frame[name].nunique() > FEW_OUTCOMES]
     for end in ends if statuses else ():
@@ -92,7 +95,7 @@ def _timing(
 
 
 def _days(spans: Cells) -> Cells:
-    return spans / pd.Timedelta(days=1) if spans.dtype.kind == "m" else spans
+    return pd.Series(in_days(spans), spans.index)
 
 
 def _round_period(spacing: float) -> float:
