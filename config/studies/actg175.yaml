@@ -1,5 +1,5 @@
 # The ACTG 175 trial: other regimens against zidovudine alone. See docs/real-studies.md.
-# Data: `ACTG175` of the R package speff2trial (Juraska and others; GPL-2).
+# Data: `ACTG175` of the R package speff2trial (GPL-2).
 study: actg175
 source: table
 data: actg175.csv

@@ -1,5 +1,5 @@
 # Negative advertising in 114 US campaigns (Blackwell, 2013). See docs/real-studies.md.
-# Data: `Blackwell` of the R package CBPS (Fong, Ratkovic, Imai and others; GPL), with _ for . in the names.
+# Data: `Blackwell` of the R package CBPS (GPL), with _ for . in the names.
 study: blackwell
 source: table
 data: blackwell.csv
