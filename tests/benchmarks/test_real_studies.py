@@ -1,4 +1,7 @@
-"""Public studies, from their files as they are and the shipped configurations, against known answers."""
+"""Public studies, from their files as they are and the shipped configurations, against known answers.
+
+They use one split, and some fewer folds, to be quick.
+"""
 
 import pandas as pd
 import pytest
@@ -35,7 +38,7 @@ def test_pbc_follows_kaplan_meier_and_finds_no_benefit(files):
 
 
 def test_blackwells_usual_care_is_the_mean_vote_share(files):
-    result = run_study("blackwell", files, n_repeats=1)
+    result = run_study("blackwell", files, n_repeats=1, n_folds=2)
     assert result.usual_care["value"].round(1).tolist() == [49.8]
 
 
@@ -47,7 +50,7 @@ def test_nhefs_runs_from_one_row_per_person(files):
 def test_haart_refuses_what_hardly_anyone_did_and_answers_the_shifts(files):
     first = pd.read_csv(files / "haart.csv").query("fuptime == 0")
     assert (first["haartind"].sum(), len(first)) == (29, 1200)
-    estimates = run_study("haart", files, n_repeats=1).estimates.set_index("policy")
+    estimates = run_study("haart", files, n_repeats=1, n_folds=2, curve=False).estimates.set_index("policy")
     assert estimates.loc["start now", "verdict"] != "supported"
     assert estimates.loc["start now", "check_id"].startswith("overlap.")
     assert "violated" not in estimates.drop("start now")["verdict"].tolist()

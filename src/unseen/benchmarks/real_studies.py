@@ -40,6 +40,7 @@ def run_study(name: str, folder: Path, **changes: Any) -> Evaluation:
         record=config.record,
         horizon=question.horizon,
         higher_is_better=question.higher_is_better,
+        curve=question.curve,
         n_folds=config.n_folds,
         n_repeats=config.n_repeats,
     )

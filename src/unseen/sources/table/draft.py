@@ -127,15 +127,10 @@ class Draft:
 
         def may_be_chosen(name: str) -> bool:
             """It varies before an episode's last row, and is not some other column, one row late."""
-            is_lag = any(
-                holds_previous_action(rows[name], rows[other], episodes)
-                for other in few
-                if other != name and self._levels(other) <= FEW_OUTCOMES
-            )
-            return (
-                not is_lag
-                and rows[name][episodes.duplicated(keep="last")].groupby(episodes).nunique().max() > 1
-            )
+            if not rows[name][episodes.duplicated(keep="last")].groupby(episodes).nunique().max() > 1:
+                return False
+            others = (other for other in few if other != name and self._levels(other) <= FEW_OUTCOMES)
+            return not any(holds_previous_action(rows[name], rows[other], episodes) for other in others)
 
         if not self._choose("action", few.__contains__):
             free = [name for name in few if name in self.free()]
