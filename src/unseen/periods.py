@@ -85,8 +85,8 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
     unused = {AFTER_THE_END: int(is_late.sum()), PASSED_OVER: int((~is_late).sum() - fresh.sum())}
     partial = ~endings.ended & (seen > 0) & (seen < 1)
     notes = [
-        f"{len(opens):,} rows became {len(episode):,} periods of {period:g}. "
-        f"In {(~fresh).sum():,} of them, no visit was made since the period before began.",
+        f"{len(opens):,} rows became {len(episode):,} periods of {period:g}.",
+        *_visit_notes(unused, fresh) * bool(roles.time),
         *endings.notes,
         *_censoring_notes(partial, seen_out, endings.ended),
         *_action_notes(visits, roles, ~opens & ~is_late & (visit_at != known_from)),
@@ -205,6 +205,13 @@ def _action_keys(visits: Cells, roles: Roles) -> Ints:
     if not isinstance(roles.action, str):
         return np.full(len(visits.order), -1)
     return np.asarray(pd.factorize(visits.raw(roles.action))[0])
+
+
+def _visit_notes(unused: dict[str, int], fresh: Flags) -> list[str]:
+    return [
+        f"{(~fresh).sum():,} periods start with no new visit. {unused[PASSED_OVER]:,} visits are not the "
+        f"latest at any period's start, and {unused[AFTER_THE_END]:,} come after the end of follow-up."
+    ]
 
 
 def _censoring_notes(partial: Flags, seen_out: Flags, ended: Flags) -> list[str]:

@@ -14,7 +14,7 @@ from unseen.policy import parse_policy
 from unseen.sources.table.read import read_log
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.stages.question import read_model, read_question
-from unseen.transitions import NO_NEXT_ROW, NO_REWARD, Transitions
+from unseen.transitions import Transitions
 
 
 def check_table(path: Path, settings: dict[str, Any]) -> str:
@@ -26,9 +26,6 @@ def check_table(path: Path, settings: dict[str, Any]) -> str:
     )
     table = read_log(path, columns, TableSettings(**settings["table"]))
     log = follow(table.log, question.horizon)
-    left_out = table.log.left_out
-    if isinstance(log, FollowedLog):  # these rows are used, and are counted among the losses
-        left_out = {why: count for why, count in left_out.items() if why not in (NO_NEXT_ROW, NO_REWARD)}
     counts = np.bincount(log.action.astype(int), minlength=log.n_actions)
     actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
     missing = {name: count for name, count in log.state.isna().sum().items() if count}
@@ -38,7 +35,7 @@ def check_table(path: Path, settings: dict[str, Any]) -> str:
         f"Recorded actions: {', '.join(actions)} steps. {closes(log).sum():,} steps end an episode.",
         *(_follow_up(log) if isinstance(log, FollowedLog) else ()),
         f"A {'higher' if question.higher_is_better else 'lower'} {measure} is better.",
-        *(f"Left out: {count:,} rows, {reason}." for reason, count in left_out.items()),
+        *(f"Left out: {count:,} rows, {reason}." for reason, count in log.left_out.items()),
         *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
         *summarise_record(log, model.record == "exact", question.error_rates is not None),
     ]
