@@ -18,3 +18,4 @@ policies:
   - {name: less negative, odds: 0.5}
   - {name: always negative, action: 1}
   - {name: never negative, action: 0}
+report: {outcome: vote share, treatment: negative advertising, step_length: 1 week}

@@ -20,3 +20,4 @@ policies:
   - {name: never, action: 0}
   - {name: start sooner, odds: 3}
   - {name: start later, odds: 0.333}
+report: {title: When to start HAART (simulated data), outcome: death, treatment: HAART, step_length: 100 days}

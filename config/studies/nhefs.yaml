@@ -15,3 +15,4 @@ higher_is_better: false
 policies:
   - {name: quit, action: 1}
   - {name: keep smoking, action: 0}
+report: {outcome: weight gain, outcome_unit: kg, treatment: quitting smoking}

@@ -21,3 +21,4 @@ horizon: 8
 policies:
   - {name: D-penicillamine, action: 1}
   - {name: placebo, action: 0}
+report: {outcome: death, treatment: D-penicillamine, step_length: 1 year, subject: patient}
