@@ -148,3 +148,15 @@ def test_with_one_decision_a_function_sees_only_the_state():
     log = Transitions.from_frame(cohort().query("t == 0"), "id", None, ["x"], "a", outcome="died")
     row = always(log, lambda states: states.to_numpy() @ [1.0] > 0)
     assert abs(row["value"] - HAZARD) < 2.5 * row["se"]
+
+
+def test_in_a_fair_trial_with_a_proxy_the_outcome_is_the_third_view():
+    rng, n = np.random.default_rng(2), 3_000
+    a = rng.integers(2, size=n)
+    table = pd.DataFrame(
+        {"x": rng.normal(size=n), "a": a ^ (rng.random(n) < 0.2), "z": 1.5 * a + rng.normal(size=n)}
+    )
+    table["y"] = rng.random(n) < 0.2 + 0.4 * a
+    log = Transitions.from_frame(table, None, None, ["x"], "a", outcome="y", proxies=["z"])
+    row = unseen.evaluate(log, {"all": 1, "none": 0}, estimators=["lure"], n_folds=2).contrasts.iloc[0]
+    assert abs(row["difference"] - 0.4) < 2.5 * row["se"] < 0.08 and row["verdict"] == "supported"

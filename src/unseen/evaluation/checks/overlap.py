@@ -9,7 +9,7 @@ from unseen.evaluation.inference.overlap import PooledOverlap
 _judge = partial(
     judge,
     advice="Evaluate a policy closer to usual care, such as a shift of its odds or a rule whose value is "
-    "sometimes `usual`. Or look less far ahead, or collect more subjects.",
+    "sometimes `usual`. Or collect more subjects or, over several steps, look less far ahead.",
 )
 
 

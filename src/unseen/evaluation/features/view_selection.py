@@ -89,10 +89,13 @@ def _by_tie_to_record(
 ) -> list[ColumnLevels]:
     """How the step ended, then the discrete columns worth a place, by their tie to the record."""
     record = residuals(design, one_hot(recorded(log), log.n_actions)[1:]) if columns else design[:0]
-    ranked = []
+    ranked, is_end = (
+        [],
+        log.terminal & ~log.terminal.all(),
+    )  # if every step is the last, they are all there is
     for column in columns:
         indicators = one_hot(column.codes(view_values(log, column.name)), len(column.levels or ()))
-        left = residuals(design, np.where(log.terminal, np.nan, indicators[:LEVELS_TESTED]))
+        left = residuals(design, np.where(is_end, np.nan, indicators[:LEVELS_TESTED]))
         spread = (left**2).sum(axis=1)
         tie = ((left @ record.T) ** 2 / np.outer(spread + DETERMINED, record.var(axis=1) + NO_SPREAD)).max()
         is_useful = spread.max() > FIXED_BY_STATE and (len(columns) <= FEW_CANDIDATES or tie > CLEAR_TIE)
