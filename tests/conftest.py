@@ -9,7 +9,7 @@ import pytest
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MLFLOW_DISABLE_TELEMETRY="true")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
-FOLDERS_WITH_FITS = {"factors", "mimic", "persuasion", "report"}
+FOLDERS_WITH_FITS = {"factors", "persuasion", "report", "sepsis"}
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ from unseen.evaluation.settings import (
 )
 from unseen.expression import TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.persuasion.settings import PersuasionSettings
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings

@@ -7,6 +7,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+MIN_GROUP = 11
+"""The fewest subjects that a statistic may describe."""
+
 
 @dataclass(frozen=True)
 class AttritionStep:
@@ -41,6 +44,40 @@ class MeasuredErrors:
 
 
 @dataclass(frozen=True)
+class VariableRead:
+    """The rows of one variable in one charting system. A count of only a few subjects' rows is None."""
+
+    variable: str
+    system: str
+    read: int | None
+    mended: int | None
+    out_of_range: int | None
+    set_aside: int | None
+    reasons: tuple[str, ...]
+    """Why rows were set aside."""
+
+
+@dataclass(frozen=True)
+class UnlistedItem:
+    """An item of the source that may be a treatment, and that was not read as one."""
+
+    item: str
+    label: str
+    system: str
+    litres: float | None
+
+
+@dataclass(frozen=True)
+class ReadingCheck:
+    """How much of the raw tables could be read."""
+
+    variables: tuple[VariableRead, ...]
+    unlisted: tuple[UnlistedItem, ...]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class StudyDescription:
     """A study in its own words.
 
@@ -72,3 +109,6 @@ class StudyDescription:
     measured_errors: tuple[MeasuredErrors, ...] = ()
     notes: tuple[str, ...] = ()
     """Limits of this source that a reader must know, and credit for the data."""
+    data_check: ReadingCheck | None = None
+    cautions: tuple[str, ...] = ()
+    """What this source's data cannot support. Shown beside the answer."""

@@ -14,7 +14,7 @@ import yaml
 
 import unseen
 from unseen.cli.__main__ import main
-from unseen.sources.mimic.fetch import FILES
+from unseen.sources.sepsis.fetch import FILES
 from unseen.worlds.clinic import simulate_visits
 from unseen.worlds.hospital.settings import HospitalSettings
 from unseen.worlds.hospital.tables import write_tables

@@ -19,7 +19,7 @@ import psutil
 from matplotlib.figure import Figure
 
 from unseen.benchmarks.workspace import Workspace
-from unseen.sources.mimic.enlarge import enlarge
+from unseen.sources.sepsis.enlarge import enlarge
 from unseen.storage import atomic, write_csv
 from unseen.worlds.hospital.settings import HospitalSettings
 from unseen.worlds.hospital.tables import write_tables

@@ -10,7 +10,7 @@ from pathlib import Path
 from unseen import __version__
 from unseen.cli.record import RecordKnowledge
 from unseen.errors import InputError
-from unseen.sources.mimic.fetch import CREDIT, DEMO_URL, fetch_demo
+from unseen.sources.sepsis.fetch import CREDIT, DEMO_URL, fetch_demo
 
 
 def _parser() -> argparse.ArgumentParser:

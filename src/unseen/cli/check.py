@@ -101,7 +101,7 @@ def _check_table(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
 
 def _name_sepsis_actions(settings: dict[str, Any]) -> None:
     from unseen.policy import parse_policy
-    from unseen.sources.mimic.settings import SurrogateSettings
+    from unseen.sources.sepsis.settings import SurrogateSettings
 
     surrogate = SurrogateSettings(**settings["surrogate"])
     for name, spec in settings["question"]["policies"]:
@@ -112,8 +112,8 @@ def _name_sepsis_actions(settings: dict[str, Any]) -> None:
 def _check_mimic(folder: Path) -> None:
     import duckdb
 
-    from unseen.sources.mimic.reading import header
-    from unseen.sources.mimic.tables import COLUMNS, find_tables
+    from unseen.sources.sepsis.reading import header
+    from unseen.sources.sepsis.tables import COLUMNS, find_tables
 
     with duckdb.connect() as database:
         for table, path in find_tables(folder).items():

@@ -15,7 +15,7 @@ from typing import Any, Self
 from unseen.config import StudyConfig, read_config
 from unseen.errors import InputError
 from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
-from unseen.sources.mimic.tables import find_tables
+from unseen.sources.sepsis.tables import find_tables
 from unseen.sources.persuasion.files import find_files
 from unseen.storage import read_json, write_json
 from unseen.tracking.receipts import Receipt, hash_file, hash_value

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Ints
+from unseen.description import MIN_GROUP as MIN_GROUP
 from unseen.report.wording import figure, percent
 from unseen.transitions import Transitions
 
-MIN_GROUP = 11
-"""The fewest subjects that a statistic may describe."""
 WITHHELD = "withheld"
 
 

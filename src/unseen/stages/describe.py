@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from unseen.sources.mimic.describe import describe
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.describe import describe
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.stages.job import Job
 from unseen.storage import read_table, write_json
 

@@ -1,7 +1,7 @@
 """Find the Sepsis-3 cohort and its steps."""
 
-from unseen.sources.mimic.extract import extract
-from unseen.sources.mimic.settings import CohortSettings
+from unseen.sources.sepsis.extract import extract
+from unseen.sources.sepsis.settings import CohortSettings
 from unseen.stages.job import Job
 from unseen.storage import write_csv, write_table
 

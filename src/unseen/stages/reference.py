@@ -1,8 +1,8 @@
 """Evaluate the sepsis study on the finished chart, for comparison with an imperfect record."""
 
 from unseen.evaluation.api import evaluate
-from unseen.sources.mimic.settings import SurrogateSettings
-from unseen.sources.mimic.surrogate import build_transitions
+from unseen.sources.sepsis.settings import SurrogateSettings
+from unseen.sources.sepsis.surrogate import build_transitions
 from unseen.stages.fits import read_pilot
 from unseen.stages.job import Job
 from unseen.stages.question import read_question

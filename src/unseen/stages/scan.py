@@ -1,6 +1,6 @@
 """Filter the raw MIMIC-III tables."""
 
-from unseen.sources.mimic.scan import scan
+from unseen.sources.sepsis.scan import scan
 from unseen.stages.job import Job
 
 

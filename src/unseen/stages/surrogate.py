@@ -1,7 +1,7 @@
 """Turn the sepsis steps into transitions."""
 
-from unseen.sources.mimic.settings import SurrogateSettings
-from unseen.sources.mimic.surrogate import build_transitions
+from unseen.sources.sepsis.settings import SurrogateSettings
+from unseen.sources.sepsis.surrogate import build_transitions
 from unseen.stages.files import TRANSITIONS, count
 from unseen.stages.job import Job
 from unseen.storage import read_table, write_transitions

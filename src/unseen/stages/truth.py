@@ -1,7 +1,7 @@
 """Roll the policies out in the simulated hospital."""
 
 from unseen.policy import parse_policy
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.stages.job import Job
 from unseen.storage import write_json
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings

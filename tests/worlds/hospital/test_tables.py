@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unseen.sources.mimic.settings import SurrogateSettings
-from unseen.sources.mimic.surrogate import build_transitions
+from unseen.sources.sepsis.settings import SurrogateSettings
+from unseen.sources.sepsis.surrogate import build_transitions
 from unseen.worlds.hospital.sample import extract_hospital
 from unseen.worlds.hospital.settings import HospitalSettings
 from unseen.worlds.hospital.stays import EXCLUSIONS, simulate_stays

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from unseen.policy import parse_policy
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 from unseen.worlds.hospital.truth import controlled_value, true_values
 from unseen.worlds.hospital.ward import Ward, usual_course
@@ -89,7 +89,7 @@ def test_a_controller_sees_only_its_warm_up_and_then_decides():
 
 def test_no_estimator_can_reach_the_simulator():
     program = (
-        "import sys, unseen; unseen.evaluate; import unseen.sources.mimic.surrogate;"
+        "import sys, unseen; unseen.evaluate; import unseen.sources.sepsis.surrogate;"
         "sys.exit(any(name.startswith('unseen.worlds.hospital') for name in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -3,10 +3,10 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from unseen.sources.mimic.extract import Extraction, extract
-from unseen.sources.mimic.scan import scan
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
-from unseen.sources.mimic.surrogate import build_transitions
+from unseen.sources.sepsis.extract import Extraction, extract
+from unseen.sources.sepsis.scan import scan
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.surrogate import build_transitions
 from unseen.transitions import Transitions
 from unseen.worlds.hospital.settings import HospitalSettings
 from unseen.worlds.hospital.tables import write_tables

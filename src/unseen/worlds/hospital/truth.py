@@ -18,8 +18,8 @@ from unseen.errors import InputError
 from unseen.evaluation.results import USUAL_CARE
 from unseen.expression import TYPE_VARIABLE
 from unseen.policy import Policy
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
-from unseen.sources.mimic.variables import EARLIER_FLUID
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.variables import EARLIER_FLUID
 from unseen.transitions import Transitions
 from unseen.worlds.hospital import physiology
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings

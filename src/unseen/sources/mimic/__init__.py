@@ -1,1 +1,0 @@
-"""The sepsis study on MIMIC-III tables: scan, then extract, then surrogate."""

@@ -1,1 +1,0 @@
-SELECT hadm_id, seconds(deathtime) AS deathtime FROM raw;

@@ -1,1 +1,0 @@
-SELECT subject_id, variable, time, value FROM readings_of('raw');

@@ -1,0 +1,1 @@
+"""MIMIC-III: its item lists, and the scans that fill the sepsis study's common tables."""

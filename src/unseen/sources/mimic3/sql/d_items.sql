@@ -1,0 +1,1 @@
+CREATE VIEW item_labels AS SELECT itemid, label FROM raw;

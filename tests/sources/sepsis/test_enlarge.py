@@ -1,0 +1,20 @@
+import pandas as pd
+
+from unseen.sources.sepsis.enlarge import enlarge
+
+
+def test_each_copy_gives_the_original_steps_under_new_ids(make_ward, tmp_path, extraction_of):
+    ward = make_ward()
+    for volume in 100, 600:
+        ward.stay()
+        ward.infuse(1, 6, volume)
+        ward.chart(52, 3, 60, icustay_id=None, value='60, "low"')
+    original = extraction_of(ward).steps
+    enlarge(ward.write(tmp_path / "small", ".parquet"), tmp_path / "big", 11)
+    copies = [
+        original.assign(
+            subject_id=original["subject_id"] + copy * 10**5, icustay_id=original["icustay_id"] + copy * 10**6
+        )
+        for copy in range(1, 12)
+    ]
+    pd.testing.assert_frame_equal(extraction_of(tmp_path / "big").steps, pd.concat(copies, ignore_index=True))
