@@ -16,9 +16,9 @@ if study.source == "simulated":
     include: "workflow/rules/simulate.smk"
 
 
-if study.source in ("simulated", "mimic3"):
+if study.source in SEPSIS_SOURCES:
 
-    include: "workflow/rules/mimic.smk"
+    include: "workflow/rules/sepsis.smk"
 
 
 if study.source == "table":

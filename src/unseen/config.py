@@ -23,15 +23,16 @@ from unseen.evaluation.settings import (
 )
 from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
-from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
+from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
 from unseen.sources.persuasion.settings import PersuasionSettings
+from unseen.sources.sepsis import question as sepsis
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 
-SEPSIS_SOURCES = ("simulated", "mimic3")
 SOURCE_SECTIONS = {
     "simulated": ("hospital", "truth", "cohort", "surrogate"),
-    "mimic3": ("cohort", "surrogate"),
+    **dict.fromkeys(DATABASES, ("cohort", "surrogate")),
     "table": ("columns", "table"),
     "persuasion": ("persuasion",),
 }
@@ -45,7 +46,6 @@ INHERITED = {
 WITH_EXACT_RECORD = {"n_types": 1, "analyses": ()}
 """Defaults that differ when the record is exact: there is no EM, and no error to assume or to plant."""
 RESERVED_NAMES = ("benchmarks", "mlartifacts", "mlflow.db")
-SOFA_FOR_FLUID = 3
 
 
 class PolicyConfig(BaseModel):
@@ -86,7 +86,7 @@ class StudyConfig(Question):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    source: Literal["simulated", "mimic3", "table", "persuasion"] = Field(
+    source: Literal["simulated", "mimic3", "mimic4", "table", "persuasion"] = Field(
         default="simulated", description="Where the log comes from."
     )
     study: str = Field(
@@ -217,7 +217,9 @@ class StudyConfig(Question):
                     f"the estimator {hidden[0]!r} is for a record that may be wrong, but record is exact. "
                     "Remove one of them."
                 )
-        elif "corrected" in asked and not (self._corrects_by_default() or self._has_proxy()):
+        elif "corrected" in asked and not (
+            self._corrects_by_default() or self._has_proxy() or self._has_second_record()
+        ):
             raise ValueError(
                 "the estimator 'corrected' needs error_rates or a validated sample, or else a second record "
                 "or a proxy. Give one."
@@ -243,44 +245,38 @@ class StudyConfig(Question):
             raise InputError("it names a type, but n_types is 1. Set n_types to 2 or more.")
 
     def _check_sepsis(self) -> None:
-        actions = self.surrogate.actions
-        if self.higher_is_better:
-            raise ValueError("higher_is_better is true, but SOFA is a cost. Remove the key.")
-        if self.error_rates and {len(self.error_rates), *map(len, self.error_rates)} != {len(actions)}:
-            raise ValueError(f"error_rates must have {len(actions)} rows of {len(actions)}, one per action.")
+        sepsis.check_source(SEPSIS_SOURCES[self.source], self.surrogate, simulated=self.source == "simulated")
+        sepsis.check_question(self.surrogate, self.higher_is_better, self.gamma, self.error_rates)
         for policy in self._policies():
             with _naming(policy):
                 if isinstance(policy.action, str) and not policy.action.isdecimal():
                     self._check_rule(policy.action, self.surrogate.state)
-                elif policy.action is not None:
-                    if float(policy.action) not in actions:
-                        raise InputError(
-                            f"there is no action {policy.action}. {suggest(policy.action, actions)}"
-                        )
-                elif (given := policy.probabilities) and (
-                    isinstance(given, dict) or len(given) != len(actions)
-                ):
-                    raise InputError(f"probabilities must be a list of {len(actions)}, one per action.")
+                else:
+                    sepsis.check_fixed_policy(self.surrogate, policy.action, policy.probabilities)
 
     def _policies(self) -> tuple[PolicyConfig, ...]:
-        return self.policies or (
-            PolicyConfig(name="Always IV", action=1),
-            PolicyConfig(name="No IV", action=0),
-            PolicyConfig(name="SOFA-tailored", action=f"sofa >= {SOFA_FOR_FLUID}"),
-        )
+        usual = sepsis.DEFAULT_POLICIES[self.surrogate.treatment]
+        return self.policies or tuple(PolicyConfig(name=name, action=rule) for name, rule in usual.items())
 
     def _estimators(self) -> tuple[str, ...]:
         if self.estimators:
             return self.estimators
         if self.model.record == "exact":
             return default_estimators("exact", has_second_record=False)
-        if self.columns and self.columns.second_record:  # posterior would not read it
+        if self._has_second_record():  # posterior would not read it
             return default_estimators("uncertain", has_second_record=True)
         return ("lure", "posterior", *["corrected"] * self._corrects_by_default(), "drl")
 
     def has_horizon(self) -> bool:
         """Whether one is given, or the log will have one by itself."""
-        return self.horizon is not None
+        return self.horizon is not None or (
+            self.source in SEPSIS_SOURCES and self.surrogate.outcome != "sofa"
+        )
+
+    def _has_second_record(self) -> bool:
+        if self.source in SEPSIS_SOURCES:
+            return sepsis.has_second_record(SEPSIS_SOURCES[self.source], self.surrogate)
+        return bool(self.columns and self.columns.second_record)
 
     def _has_proxy(self) -> bool:
         if self.source in SEPSIS_SOURCES:
@@ -315,11 +311,8 @@ class StudyConfig(Question):
         it, unless leaving some out can spare it EM."""
         if self.model.record == "exact":
             return ()
-        may_skip_em = (
-            self.columns
-            and (self.columns.proxies or self.columns.second_record)
-            and "posterior" not in self._estimators()
-        )
+        has_two_views = self._has_second_record() or (self.columns and self.columns.proxies)
+        may_skip_em = has_two_views and "posterior" not in self._estimators()
         return ("lure",) if may_skip_em else HIDDEN_ACTION
 
     def unread_sections(self) -> set[str]:

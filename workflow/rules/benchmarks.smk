@@ -14,6 +14,6 @@ for benchmark in benchmark_names():
             runtime=720,
         params:
             name=benchmark,
-            data=study.settings["data"] if study.source == "mimic3" else "",
+            data=study.settings["data"] if study.source in DATABASES else "",
         shell:
             'UNSEEN_SCALE_DATA={params.data:q} "$PYTHON" -P -m unseen.benchmarks {params.name} | tee {log:q}'

@@ -3,6 +3,7 @@ from snakemake.utils import min_version
 from unseen.planning.benchmarks import benchmark_names
 from unseen.planning.resources import grows
 from unseen.planning.snakefile import load_study, shell_prefix
+from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
 
 min_version("9.20")
 study = load_study(config, workflow)

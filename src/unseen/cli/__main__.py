@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from unseen import __version__
 from unseen.cli.record import RecordKnowledge
 from unseen.errors import InputError
-from unseen.sources.sepsis.fetch import CREDIT, DEMO_URL, fetch_demo
+from unseen.sources.databases import DATABASES
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -24,7 +23,10 @@ def _parser() -> argparse.ArgumentParser:
     init = command("init", "write a folder in which `snakemake --cores 2` runs a study")
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument(
-        "--data", type=Path, metavar="FILE", help="your table; by default the simulated hospital"
+        "--data",
+        type=Path,
+        metavar="PATH",
+        help="your table, or a folder of MIMIC-III or MIMIC-IV; by default the simulated hospital",
     )
     known = init.add_argument_group(
         "what you know about your table's record", "At a terminal, these are asked for if none is given."
@@ -47,9 +49,10 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--configfile", type=Path, metavar="FILE", help="the same, as Snakemake spells it")
     example = command("example", "write the tutorial's simulated table of visits")
     example.add_argument("file", type=Path, metavar="FILE")
-    demo = command("fetch-demo", "download the open MIMIC-III demo from PhysioNet, and verify its checksums")
+    demo = command("fetch-demo", "download an open MIMIC demo from PhysioNet, and verify its checksums")
     demo.add_argument("folder", type=Path, metavar="DIR")
-    demo.add_argument("--url", default=DEMO_URL, help="a mirror; by default %(default)s")
+    demo.add_argument("--source", choices=list(DATABASES), help="by default mimic3, or whichever --url holds")
+    demo.add_argument("--url", help="a mirror of the demo's folder")
     return parser
 
 
@@ -80,9 +83,9 @@ def _run(arguments: argparse.Namespace) -> None:
 
         write_example(arguments.file)
     else:
-        fetch_demo(arguments.folder, arguments.url)
-        data = shlex.quote(f"data={arguments.folder}")
-        print(f"{CREDIT}\nRun its study with: snakemake --cores 2 --config source=mimic3 {data}")
+        from unseen.cli.demo import fetch
+
+        fetch(arguments.folder, arguments.source, arguments.url)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 
 import yaml
 
-from unseen.config import SEPSIS_SOURCES
 from unseen.errors import InputError
 from unseen.planning.as_typed import keep_names
 from unseen.planning.study import Study
+from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
+from unseen.sources.sepsis.release import Release
 
 
 def check_study(place: Path) -> None:
@@ -24,8 +25,8 @@ def check_study(place: Path) -> None:
         doubts = _check_table(Path(study.sources[0]), study.settings)
     if study.source in SEPSIS_SOURCES:
         _name_sepsis_actions(study.settings)
-    if study.source == "mimic3":
-        _check_mimic(Path(study.settings["data"]))
+    if study.source in DATABASES:
+        _check_database(DATABASES[study.source], Path(study.settings["data"]))
     for doubt in doubts:
         print(f"Warning: {doubt}")
     ready = (
@@ -109,13 +110,16 @@ def _name_sepsis_actions(settings: dict[str, Any]) -> None:
         print(f"  Policy {name!r}: {meaning}")
 
 
-def _check_mimic(folder: Path) -> None:
+def _check_database(release: Release, folder: Path) -> None:
     import duckdb
 
-    from unseen.sources.sepsis.reading import header
-    from unseen.sources.sepsis.tables import COLUMNS, find_tables
+    from unseen.sources.sepsis.refusals import check_files
 
     with duckdb.connect() as database:
-        for table, path in find_tables(folder).items():
-            header(database, path, COLUMNS[table])
-    print(f"{folder}: all {len(COLUMNS)} tables are there, with their columns. Their rows were not read.")
+        check_files(database, files := release.find(folder))
+    print(
+        f"{folder}: {len(files)} tables of {release.title} are there, with their columns. Only their first "
+        "lines were read: the scan checks the rest."
+    )
+    for loss in release.losses(files):
+        print(f"  {loss}")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from unseen.cli.record import RecordKnowledge, ask_about_record
 from unseen.errors import InputError
 from unseen.planning.snakefile import installed_snakefile
+from unseen.sources.databases import DATABASES, source_of
 from unseen.storage import atomic, write_csv
 
 if TYPE_CHECKING:
@@ -39,8 +40,18 @@ HEADING = """\
 """
 SIMULATED = """\
 # A simulated hospital, whose true values the report shows. For your own table: unseen init DIR --data FILE
-source: simulated  # or mimic3, with `data: FOLDER`
+source: simulated  # or mimic3 or mimic4, with `data: FOLDER`
+"""
+DATABASE = """\
+# The sepsis study on {title}.
+source: {source}
+data: {data}
 
+surrogate:
+  treatment: fluid  # or vasopressor
+  outcome: sofa  # or death_in_hospital, death_28d or death_90d, and then no gamma
+"""
+SEPSIS_QUESTION = """
 gamma: 0.9  # each step counts this much less than the one before
 
 # A policy is an action, a rule whose value is an action, or `probabilities` with one for each action.
@@ -93,7 +104,8 @@ UNKNOWN = "CHOOSE A COLUMN"
 
 def init_study(folder: Path, data: Path | None, known: RecordKnowledge | None = None) -> None:
     """If nothing is ``known`` of a table's record, and someone is at the terminal, ask."""
-    if data is None and known is not None:
+    table = None if data is None or data.is_dir() else data
+    if table is None and known is not None:
         raise InputError("What is known about the record belongs to your own table. Name it with --data.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the study.")
@@ -102,14 +114,16 @@ def init_study(folder: Path, data: Path | None, known: RecordKnowledge | None = 
     if known is None and data is not None and data.is_file() and sys.stdin.isatty() and sys.stdout.isatty():
         known = ask_about_record()
     body, unused = (
-        (SIMULATED, {}) if data is None else _table_config(folder, data, known or RecordKnowledge())
+        _table_config(folder, table, known or RecordKnowledge())
+        if table
+        else (_sepsis_config(folder, data), {})
     )
     heading = HEADING.format(reference=Path(installed_snakefile()).parent / "config" / "README.md")
     for name, text in (("config.yaml", heading + body), ("Snakefile", SNAKEFILE)):
         with atomic(folder / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
     print(f"Wrote {folder / 'config.yaml'} and {folder / 'Snakefile'}.")
-    if data is not None:
+    if table:
         print(f"\n{body[body.index('columns:') : body.index('  # terminal:')]}")
         for name, reason in unused.items():
             print(f"Left out of the state: {_quoted(name)}, {reason}.")
@@ -138,6 +152,22 @@ def _quoted(value: object) -> str:
     return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
 
 
+def _as_seen_from(folder: Path, data: Path) -> str:
+    relative = os.path.relpath(data.resolve(), folder.resolve())
+    return _quoted(str(data.resolve()) if relative.startswith("../..") else relative)
+
+
+def _sepsis_config(folder: Path, data: Path | None) -> str:
+    if data is None:
+        return SIMULATED + SEPSIS_QUESTION
+    release = DATABASES[source := source_of(data)]
+    release.find(data)
+    return (
+        DATABASE.format(title=release.title, source=source, data=_as_seen_from(folder, data))
+        + SEPSIS_QUESTION
+    )
+
+
 def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str, dict[str, str]]:
     """The configuration, and why each column that it does not use was left out."""
     from unseen.sources.table.propose import propose
@@ -148,7 +178,6 @@ def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str
             f"Two error rates describe two actions, and there are {len(found.actions)}. Leave them out here, "
             "and write the whole matrix as `error_rates` in config.yaml."
         )
-    relative = os.path.relpath(data.resolve(), folder.resolve())
     chosen: dict[str, object] = {role: UNKNOWN for role in ("subject", "time", "action", "reward")}
     chosen |= found.roles | {"state": found.state or [UNKNOWN], "next_state": found.next_state}
     chosen |= {role: getattr(known, role) for role in EXAMPLES}
@@ -158,7 +187,7 @@ def _table_config(folder: Path, data: Path, known: RecordKnowledge) -> tuple[str
         if chosen.get(role)
     ]
     text = TABLE.format(
-        data=_quoted(str(data.resolve()) if relative.startswith("../..") else relative),
+        data=_as_seen_from(folder, data),
         columns="\n".join(columns),
         other_columns="".join(
             f"  # {role}: {example}  # {MEANINGS[role]}\n"

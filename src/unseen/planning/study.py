@@ -15,7 +15,7 @@ from typing import Any, Self
 from unseen.config import StudyConfig, read_config
 from unseen.errors import InputError
 from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
-from unseen.sources.sepsis.tables import find_tables
+from unseen.sources.databases import find_tables
 from unseen.sources.persuasion.files import find_files
 from unseen.storage import read_json, write_json
 from unseen.tracking.receipts import Receipt, hash_file, hash_value
@@ -170,7 +170,7 @@ def source_files(config: StudyConfig, data: Path) -> list[Path]:
         return [data]
     if config.source == "persuasion":
         return find_files(data)
-    return list(find_tables(data).values())
+    return find_tables(config.source, data)
 
 
 def _is_made_by(receipt: Path, key: str) -> bool:

@@ -24,7 +24,10 @@ def statuses(study: Study) -> list[tuple[str, str]]:
 
 def pointers(study: Study) -> list[tuple[str, str]]:
     """(section, sentence) for findings further down that bear on the answer."""
-    leading, lines = leading_estimator(study), []
+    leading, lines = leading_estimator(study), [("cohort", text) for text in study.description.cautions]
+    if (check := study.description.data_check) and check.warnings:
+        more = f" There are {len(check.warnings)} such warnings." * (len(check.warnings) > 1)
+        lines.append(("data", f"Not all of the data could be read. {check.warnings[0]}{more}"))
     if study.log.actions_ordered and not is_number(study.log.action_labels[0]):
         meanings = listed((f"{i} is {quoted(name)}" for i, name in enumerate(study.actions)), 4)
         lines.append(("protocol", f"In a policy, {meanings}; true is 1 and false is 0."))

@@ -10,7 +10,17 @@ from unseen.report import glance
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Section, Table
 from unseen.report.figures.canvas import inline
-from unseen.report.sections import checks, design, models, provenance, record, results, robustness, types
+from unseen.report.sections import (
+    checks,
+    data,
+    design,
+    models,
+    provenance,
+    record,
+    results,
+    robustness,
+    types,
+)
 from unseen.report.study import Study
 from unseen.report.wording import count
 from unseen.storage import StrPath, atomic, write_csv
@@ -18,6 +28,7 @@ from unseen.storage import StrPath, atomic, write_csv
 SECTIONS = (
     design.protocol,
     design.cohort,
+    data.data_check,
     results.results,
     results.better_record,
     types.types,

@@ -5,7 +5,6 @@ from pathlib import Path
 from unseen.errors import InputError
 from unseen.sources.mimic3.release import MIMIC3
 from unseen.sources.mimic4.release import MIMIC4
-from unseen.sources.sepsis.release import Release
 
 DATABASES = {"mimic3": MIMIC3, "mimic4": MIMIC4}
 SEPSIS_SOURCES = {"simulated": MIMIC3, **DATABASES}
@@ -20,13 +19,15 @@ def recognise(folder: Path) -> str | None:
 def source_of(folder: Path) -> str:
     if (source := recognise(folder)) is None:
         signs = " or ".join(f"{release.stays.name} ({release.title})" for release in DATABASES.values())
-        raise InputError(f"{folder} holds no table {signs}. Name the release's own folder.")
+        raise InputError(
+            f"{folder} holds no table {signs}. Name the release's own folder, or the file of your own table."
+        )
     return source
 
 
 def find_tables(source: str, folder: Path) -> list[Path]:
     """The files that a source reads. A folder of another database is named as such."""
-    release: Release = DATABASES[source]
+    release = DATABASES[source]
     if not release.lies_in(folder) and (other := recognise(folder)):
         raise InputError(
             f"{folder} holds {DATABASES[other].title}'s tables, but the source is {source}. "

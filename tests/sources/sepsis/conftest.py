@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from unseen.sources.sepsis.tables import COLUMNS
 
 from unseen.sources.sepsis.extract import extract
 from unseen.sources.sepsis.scan import scan
 from unseen.sources.sepsis.settings import CohortSettings
-from unseen.sources.sepsis.tables import COLUMNS
 
 SHARED = Path(__file__).resolve().parents[4] / "shared"
 ORIGIN = pd.Timestamp("2150-01-10")

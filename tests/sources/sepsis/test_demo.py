@@ -4,13 +4,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from unseen.sources.sepsis.tables import find_tables
 
 from unseen.sources.sepsis.describe import describe
 from unseen.sources.sepsis.extract import extract
 from unseen.sources.sepsis.scan import scan
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions, select_steps
-from unseen.sources.sepsis.tables import find_tables
 from unseen.sources.sepsis.variables import CHARTED, STATE_COLUMNS
 
 

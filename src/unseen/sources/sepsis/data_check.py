@@ -91,7 +91,8 @@ class DataCheck:
             f"which do not count: {self.unlisted_litres:,} L."
         )
         for item in self.unlisted:
-            yield f"  {item.system:<11}{item.item:<8}{item.litres:,} L in {item.rows:,} rows  {item.label or ''}"
+            volume = f"{item.litres:,} L in {item.rows:,} rows"
+            yield f"  {item.system:<11}{item.item:<8}{volume}  {item.label or ''}"
         yield from self.absent
 
     def for_report(self) -> ReadingCheck:
@@ -103,11 +104,11 @@ class DataCheck:
         variables = []
         for (system, variable), statuses in self.by_variable().items():
             aside = {s: rows for s, rows in statuses.items() if s not in COLUMNS}
-            read, mended, outside = (
-                shown(statuses[s]) if s in statuses else 0 for s in COLUMNS
-            )
+            read, mended, outside = (shown(statuses[s]) if s in statuses else 0 for s in COLUMNS)
             set_aside = shown(*aside.values())
-            variables.append(VariableRead(SCANNED[variable], system, read, mended, outside, set_aside, tuple(aside)))
+            variables.append(
+                VariableRead(SCANNED[variable], system, read, mended, outside, set_aside, tuple(aside))
+            )
         unlisted = (
             UnlistedItem(str(i.item), i.label or "", i.system, i.litres if i.patients >= MIN_GROUP else None)
             for i in self.unlisted

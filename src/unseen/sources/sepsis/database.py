@@ -60,7 +60,7 @@ def nothing(columns: dict[str, str]) -> str:
 
 
 def open_tables(database: duckdb.DuckDBPyConnection, folder: Path, tables: dict[str, dict[str, str]]) -> None:
-    """A view for each TABLE of the files TABLE.PART.parquet in ``folder``; an empty one for other ``tables``."""
+    """A view over each TABLE's files TABLE.PART.parquet, and an empty one for the other ``tables``."""
     parts: dict[str, list[Path]] = {name: [] for name in tables}
     for path in sorted(folder.glob("*.parquet")):
         parts.setdefault(path.name.partition(".")[0], []).append(path)

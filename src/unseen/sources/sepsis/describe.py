@@ -1,62 +1,99 @@
 """The sepsis study in words and aggregates, for the report. No patient's row goes in here."""
 
+from dataclasses import replace
+
 import pandas as pd
 
-from unseen.description import AttritionStep, LeftOut, MeasuredErrors, StudyDescription
+from unseen.description import MIN_GROUP, AttritionStep, LeftOut, MeasuredErrors, StudyDescription
+from unseen.sources.sepsis.cautions import ALL_DIED, too_few_for_deaths
+from unseen.sources.sepsis.data_check import DataCheck
+from unseen.sources.sepsis.extract import Extraction
+from unseen.sources.sepsis.protocol import protocol
+from unseen.sources.sepsis.question import has_second_record
+from unseen.sources.sepsis.release import Release
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
-from unseen.sources.sepsis.surrogate import dose_level, select_steps
-from unseen.sources.sepsis.variables import MEASUREMENTS, STATE_COLUMNS
+from unseen.sources.sepsis.surrogate import dose_level, second_record, select_steps
+from unseen.sources.sepsis.variables import DEATHS, MEASUREMENTS, STATE_COLUMNS
 
 SYSTEMS = {"carevue": "CareVue", "metavision": "MetaVision"}
+TREATMENTS = {"fluid": "IV fluid", "vasopressor": "vasopressors"}
+SIMULATED = "The hospital is simulated: no row describes a real patient."
 LATE_CHARTING = (
     "Late charting is measured against the finished chart. How far that chart is from what the patient "
     "received cannot be measured from it."
 )
-MIMIC_NOTES = (
-    "Prescriptions have dates but no times, so time zero can come before the first dose was given.",
-    "The data is in the format of MIMIC-III (Johnson, Pollard and Mark, PhysioNet).",
+ONE_NURSE = (
+    "One nurse writes both the chart and {name}, so their errors need not be independent. Rates that are "
+    "learned from the two may be too low."
 )
 
 
 def describe(
-    cohort: pd.DataFrame,
-    steps: pd.DataFrame,
-    attrition: pd.DataFrame,
+    release: Release,
+    found: Extraction,
+    check: DataCheck,
     cohort_settings: CohortSettings,
-    surrogate_settings: SurrogateSettings,
+    settings: SurrogateSettings,
     *,
+    horizon: int | None = None,
     simulated: bool = False,
     exact: bool = False,
 ) -> StudyDescription:
-    """With an ``exact`` record, late charting is left unsaid."""
-    selected, left_out = select_steps(steps, surrogate_settings)
+    """With an ``exact`` record, its errors are left unsaid."""
+    selected, left_out = select_steps(found.steps, settings)
     windows = selected[selected["decision"]]
-    fitted = cohort[cohort["icustay_id"].isin(windows["icustay_id"])]
-    rules = [
-        AttritionStep(str(r), int(n), int(m))
-        for r, n, m in attrition[["rule", "removed", "remaining"]].values
-    ]
-    timely = len(cohort) if surrogate_settings.before_time_zero else int(cohort["time_zero"].notna().sum())
-    rules.append(AttritionStep("With a decision from time zero on", len(cohort) - timely, timely))
-    rules.append(AttritionStep("With a chart of inputs", timely - len(fitted), len(fitted)))
-    notes = MIMIC_NOTES if exact else (LATE_CHARTING, *MIMIC_NOTES)
+    if horizon:
+        windows = windows.groupby("icustay_id").head(horizon)
+    stays = found.cohort[found.cohort["icustay_id"].isin(windows["icustay_id"])]
+    covered = second_record(windows, settings).notna()
+    second = release.second_record if covered.any() and not exact else ""
+    late = not exact and not release.no_history
+
+    notes = [LATE_CHARTING] * late + [ONE_NURSE.format(name=second)] * bool(second)
+    cautions, table = [], _cohort_table(stays, windows, settings)
+    if second:
+        table[f"Windows that {second} covers"] = _share(covered)
+    elif has_second_record(release, settings) and not exact:
+        cautions.append(f"{release.second_record} covers no step, so no error rates can be learned from it.")
+    treatment = TREATMENTS[settings.treatment]
+    outcome, asked = "SOFA score", "What SOFA score"
+    if settings.outcome != "sofa":
+        column, death = DEATHS[settings.outcome]
+        outcome, asked = f"risk of {death}", f"What risk of {death}"
+        table[f"Stays with {death}"] = _share_of_many(stays, column)
+        cautions += too_few_for_deaths(stays, column) + [ALL_DIED] * check.all_died
+        notes += [release.follow_up] * (settings.outcome != "death_in_hospital")
+    data_check = check.for_report()
     return StudyDescription(
-        title="IV fluid in sepsis",
-        question="What SOFA score would patients with sepsis have had under each policy for IV fluid?",
-        outcome="SOFA score",
+        title=f"{treatment[0].upper()}{treatment[1:]} in sepsis",
+        question=f"{asked} would patients with sepsis have had under each policy for {treatment}?",
+        outcome=outcome,
         lower_is_better=True,
         simulated=simulated,
         subject_noun="patient",
         episode_noun="ICU stay",
         treatment_noun="dose",
-        action_names=surrogate_settings.action_names,
-        protocol=_cohort_protocol(cohort_settings, surrogate_settings) | _step_protocol(surrogate_settings),
-        attrition=tuple(rules),
+        action_names=settings.action_names,
+        protocol=protocol(cohort_settings, settings, second),
+        attrition=_attrition(found, len(stays), settings),
         left_out=tuple(LeftOut(reason, rows) for reason, rows in left_out.items()),
-        cohort=_cohort_table(fitted, windows, surrogate_settings),
-        variable_names={name: STATE_COLUMNS[name] for name in surrogate_settings.state},
-        measured_errors=() if exact else late_charting(windows, surrogate_settings),
-        notes=("The hospital is simulated: no row describes a real patient.",) if simulated else notes,
+        cohort=table,
+        variable_names={name: STATE_COLUMNS[name] for name in settings.state},
+        measured_errors=late_charting(windows, settings) if late else (),
+        notes=(SIMULATED,) if simulated else (*notes, *release.notes),
+        data_check=replace(data_check, notes=()) if simulated else data_check,
+        cautions=tuple(cautions),
+    )
+
+
+def _attrition(found: Extraction, fitted: int, settings: SurrogateSettings) -> tuple[AttritionStep, ...]:
+    rules = found.attrition[["rule", "removed", "remaining"]].to_numpy()
+    septic = len(found.cohort)
+    timely = septic if settings.before_time_zero else int(found.cohort["time_zero"].notna().sum())
+    return (
+        *(AttritionStep(str(rule), int(removed), int(remaining)) for rule, removed, remaining in rules),
+        AttritionStep("With a decision from time zero on", septic - timely, timely),
+        AttritionStep("With a chart of inputs", timely - fitted, fitted),
     )
 
 
@@ -64,8 +101,8 @@ def late_charting(windows: pd.DataFrame, settings: SurrogateSettings) -> tuple[M
     """By charting system: how the chart at the end of each whole window differs from the finished one."""
     errors = []
     for system, rows in windows[windows["window_hours"] == windows["step_hours"]].groupby("system"):
-        treated = dose_level(rows, "fluid_ml", settings) > 0
-        charted = dose_level(rows, "fluid_ml_as_charted", settings) > 0
+        treated = dose_level(rows, settings.dose_column, settings) > 0
+        charted = dose_level(rows, f"{settings.dose_column}_as_charted", settings) > 0
         errors.append(
             MeasuredErrors(
                 label=f"Late charting, {SYSTEMS.get(str(system), str(system))}",
@@ -78,55 +115,18 @@ def late_charting(windows: pd.DataFrame, settings: SurrogateSettings) -> tuple[M
     return tuple(errors)
 
 
-def _cohort_protocol(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
-    onset = "the culture's time" if c.onset == "culture" else "the earlier of culture and antibiotic"
-    early = "are fitted too, although they are" if s.before_time_zero else "are not fitted, because they are"
-    return {
-        "Eligibility": f"ICU stays of patients aged {c.min_age:g} or more, with Sepsis-3. Infection is "
-        f"suspected at a culture with an antibiotic up to {c.antibiotic_after_hours:g} h later "
-        f"({c.antibiotic_after_date_hours:g} h if the culture has only a date) or up to "
-        f"{c.antibiotic_before_hours:g} h earlier, in the same admission. Onset is {onset}, for the earliest "
-        f"suspicion with a 24-hour SOFA of at least {c.sofa_threshold} between {c.sofa_before_hours:g} h "
-        f"before and {c.sofa_after_hours:g} h after.",
-        "Time zero": "The first step at which the culture, the antibiotic and the SOFA criterion have all "
-        f"happened. An event with only a date counts from the {c.dated_events.replace('_of_', ' of its ')}. "
-        f"Earlier steps {early} selected on the future.",
-        "Steps": f"A decision every {c.step_hours} h inside the ICU stay, from {c.hours_before:g} h before "
-        f"onset to {c.hours_after:g} h after. The state holds only what was measured by then. Vital signs "
-        f"are carried forward for {c.vital_hold_hours:g} h, and laboratory values for "
-        f"{c.lab_hold_hours:g} h.",
-    }
+def _share(flags: "pd.Series[bool]") -> str:
+    return f"{flags.sum():,} of {len(flags):,} ({flags.mean():.0%})"
 
 
-def _step_protocol(s: SurrogateSettings) -> dict[str, str]:
-    record = {
-        "final": "The finished chart.",
-        "as_charted": "The chart as it stood at the end of each window. The state holds only what had been "
-        "entered by the decision. The outcome comes from the finished chart.",
-        "flip": f"The finished chart with planted errors: {s.miss_rate:.1%} of doses are recorded one "
-        f"level too low, and {s.false_record_rate:.1%} of windows below the top level one level too high.",
-    }[s.mode]
-    if s.checked_share:
-        record += f" A random {s.checked_share:.0%} of windows are validated against the finished chart."
-    values = "measured in the window" if s.proxy_values == "fresh" else "carried forward to the window's end"
-    proxies = ", ".join(MEASUREMENTS[name] for name in s.proxies)
-    return {
-        "Action": "The volume of IV crystalloid and colloid in the window up to the next decision: "
-        f"{', or '.join(s.action_names)}. Blood, nutrition and drug carriers do not count.",
-        "Record": record,
-        "Proxy": f"{proxies}: the last value {values}." if proxies else "None.",
-        "Outcome": f"SOFA from the latest values at the {'end' if s.reward == 'next_sofa' else 'start'} "
-        "of each window. Lower is better.",
-        "How episodes end": f"Death costs {s.death_cost:g} at every later step, and leaving the ICU alive "
-        f"costs {s.discharge_cost:g}. A window that either cuts short is judged by its rate of fluid. "
-        "The end of the study's last window ends the observation, and not the episode.",
-    }
+def _share_of_many(stays: pd.DataFrame, column: str) -> str:
+    known = stays.dropna(subset=column)
+    flags = known[column].astype(bool)
+    few = any(0 < known["subject_id"][part].nunique() < MIN_GROUP for part in (flags, ~flags))
+    return "withheld" if few else _share(flags)
 
 
 def _cohort_table(stays: pd.DataFrame, windows: pd.DataFrame, settings: SurrogateSettings) -> dict[str, str]:
-    def share(flags: "pd.Series[bool]") -> str:
-        return f"{flags.sum():,} of {len(flags):,} ({flags.mean():.0%})"
-
     def spread(values: "pd.Series[float]") -> str:
         return "{:,.1f} [{:,.1f}, {:,.1f}]".format(*values.quantile([0.5, 0.25, 0.75]))
 
@@ -134,16 +134,17 @@ def _cohort_table(stays: pd.DataFrame, windows: pd.DataFrame, settings: Surrogat
         "Days in the ICU, median [quartiles]": spread(
             (stays["end_time"] - stays["intime"]).dt.total_seconds() / 86400
         ),
-        "Stays that ended in death": share(stays["died_in_icu"]),
-        "Stays in an admission that ended in death": share(stays["died_in_hospital"]),
-        "Stays charted in CareVue": share(stays["system"] == "carevue"),
-        "Windows that ended in death": share(windows["died"]),
-        "Windows that ended in discharge": share(windows["terminal"] & ~windows["died"]),
-        "Windows with a dose in the finished chart": share(
-            pd.Series(dose_level(windows, "fluid_ml", settings) > 0)
+        "Stays that ended in death": _share(stays["died_in_icu"]),
+        "Stays in an admission that ended in death": _share(stays["died_in_hospital"]),
+        "Windows that ended in death": _share(windows["died"]),
+        "Windows that ended in discharge": _share(windows["terminal"] & ~windows["died"]),
+        "Windows with a dose in the finished chart": _share(
+            pd.Series(dose_level(windows, settings.dose_column, settings) > 0)
         ),
         "Fluid per window (ml), median [quartiles]": spread(windows["fluid_ml"]),
     }
+    if (in_carevue := stays["system"] == "carevue").any():
+        table["Stays charted in CareVue"] = _share(in_carevue)
     for name in settings.proxies:
-        table[f"Windows with a fresh value: {MEASUREMENTS[name]}"] = share(windows[f"window_{name}"].notna())
+        table[f"Windows with a fresh value: {MEASUREMENTS[name]}"] = _share(windows[f"window_{name}"].notna())
     return table

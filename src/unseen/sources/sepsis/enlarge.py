@@ -1,4 +1,4 @@
-"""Make a big MIMIC-format folder from a small one, by copying its patients under new ids."""
+"""Make a big database from a small one, by copying its patients under new ids."""
 
 import gzip
 from pathlib import Path
@@ -8,50 +8,55 @@ import duckdb
 from tqdm import tqdm
 
 from unseen.sources.sepsis.database import connect, literal
-from unseen.sources.sepsis.reading import header, raw_view
-from unseen.sources.sepsis.tables import COLUMNS, find_tables
+from unseen.sources.sepsis.reading import header, typed_rows
+from unseen.sources.sepsis.release import ID, TEXT, RawTable, Release
 from unseen.storage import atomic
 
-ID_DIGITS = {"subject_id": 5, "hadm_id": 6, "icustay_id": 6}  # MIMIC-III's; wider ids are allowed for
 MARK = b"\x01"
 BLOCK = 1 << 26
 COMPRESSION_LEVEL = 2
 
 
-def enlarge(data: Path, folder: Path, copies: int) -> None:
+def enlarge(release: Release, data: Path, folder: Path, copies: int) -> list[Path]:
     """Write the study's tables to ``folder`` as .csv.gz, with every column, and each row ``copies`` times.
 
-    Copy c puts c in front of each id, so patient 10006 becomes 110006, 210006 and so on. A table that is
-    already in ``folder`` is kept.
+    Copy c puts c in front of each patient's, admission's and stay's id, so patient 10006 becomes 110006,
+    210006 and so on. A table with none of these is written once. One that is already in ``folder`` is kept.
     """
-    files = find_tables(data)
+    files = release.find(data)
+    targets = {table: folder / f"{table.name}.csv.gz" for table in files}
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=folder) as scratch, connect(Path(scratch), 1, 2000) as database:
-        with raw_view(database, files["ICUSTAYS"], COLUMNS["ICUSTAYS"]):
+        usual = release.id_digits
+        with typed_rows(database, files[release.stays], release.stays.columns) as rows:
             [largest] = database.sql(
-                f"SELECT {', '.join(f'max({n})' for n in ID_DIGITS)} FROM raw"
+                f"SELECT {', '.join(f'max({n})' for n in usual)} FROM ({rows})"
             ).fetchall()
-        digits = {n: max(ID_DIGITS[n], len(str(top))) for n, top in zip(ID_DIGITS, largest, strict=True)}
+        digits = {n: max(usual[n], len(str(top))) for n, top in zip(usual, largest, strict=True)}
         for table, path in files.items():
-            if not (target := folder / f"{table}.csv.gz").exists():
+            if not targets[table].exists():
                 template = Path(scratch) / "template.csv"
-                _write_template(database, table, path, digits, template)
-                _write_copies(template, target, copies)
+                has_ids = _write_template(database, table, path, digits, template)
+                _write_copies(template, targets[table], copies if has_ids else 1)
+    return list(targets.values())
 
 
 def _write_template(
-    database: duckdb.DuckDBPyConnection, table: str, path: Path, digits: dict[str, int], template: Path
-) -> None:
-    """The table as CSV, with a mark where each copy's number goes."""
-    names = [name for name in header(database, path, COLUMNS[table]) if name.isidentifier()]
-    kinds = {name: "BIGINT" if name in digits else "VARCHAR" for name in names}
+    database: duckdb.DuckDBPyConnection, table: RawTable, path: Path, digits: dict[str, int], template: Path
+) -> bool:
+    """The table as CSV, with a mark where each copy's number goes. Returns whether it has any."""
+    names = [name for name in header(database, path, table.columns) if name.isidentifier()]
+    kinds = {name: ID if name in digits else TEXT for name in names}
     columns = (
         (f"chr({ord(MARK)}) || printf('%0{digits[name]}d', {name})" if name in digits else f'"{name}"')
-        + f' AS "{name.upper()}"'
+        + f' AS "{name}"'
         for name in names
     )
-    with raw_view(database, path, kinds):
-        database.execute(f"COPY (SELECT {', '.join(columns)} FROM raw) TO {literal(template)} (quote '\"')")
+    with typed_rows(database, path, kinds) as rows:
+        database.execute(
+            f"COPY (SELECT {', '.join(columns)} FROM ({rows})) TO {literal(template)} (quote '\"')"
+        )
+    return ID in kinds.values()
 
 
 def _write_copies(template: Path, target: Path, copies: int) -> None:

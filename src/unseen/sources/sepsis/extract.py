@@ -8,9 +8,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from unseen.errors import InputError
+from unseen.sources.sepsis.common import COMMON_TABLES
 from unseen.sources.sepsis.database import SQL, connect, open_tables
 from unseen.sources.sepsis.settings import CohortSettings
-from unseen.sources.sepsis.common import COMMON_TABLES
 from unseen.sources.sepsis.variables import LABS, MEASUREMENTS, VITALS
 from unseen.storage import read_json
 

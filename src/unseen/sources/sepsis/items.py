@@ -68,7 +68,9 @@ def load_items(database: duckdb.DuckDBPyConnection, release: Release) -> None:
         layout = ", ".join(f"{name} {kind}" for name, (kind, _) in columns.items())
         cells = ([row.get(name, default) for name, (_, default) in columns.items()] for row in rows)
         values = (", ".join("NULL" if cell is None else literal(cell) for cell in row) for row in cells)
-        database.execute(f"CREATE TABLE {table} ({layout}); INSERT INTO {table} VALUES ({'), ('.join(values)})")
+        database.execute(
+            f"CREATE TABLE {table} ({layout}); INSERT INTO {table} VALUES ({'), ('.join(values)})"
+        )
     for name, texts in _read(CONCEPTS)["texts"].items():
         database.execute(f"SET VARIABLE {name} = {literal('|'.join(map(re.escape, texts)))}")
 

@@ -46,9 +46,10 @@ def first_dates(table: RawTable, path: Path) -> str | None:
     dates = [name for name, kind in columns.items() if kind == TIME]
     if not dates or "subject_id" not in columns:
         return None
+    earliest = ", ".join(f"seconds(min({name}))" for name in dates)
     return (
         f"SELECT subject_id, {literal(path)} AS file, unnest({dates}) AS name, unnest(times) AS time FROM "
-        f"(SELECT subject_id, [{', '.join(f'seconds(min({n}))' for n in dates)}] AS times FROM raw GROUP BY ALL)"
+        f"(SELECT subject_id, [{earliest}] AS times FROM raw GROUP BY ALL)"
     )
 
 
@@ -66,9 +67,8 @@ def check_tables(database: duckdb.DuckDBPyConnection, release: Release, files: d
     if backwards := count("stays WHERE outtime < intime"):
         raise InputError(f"{stays} has an outtime before its intime in {backwards:,} of its rows. {remedy}")
     age, (low, high) = f"(intime - born) / {YEAR_SECONDS}", SHIFTED_AGES
-    if aged := count(
-        f"stays JOIN patients USING (subject_id) WHERE {age} > {OLDEST} AND {age} NOT BETWEEN {low} AND {high}"
-    ):
+    too_old = f"{age} > {OLDEST} AND {age} NOT BETWEEN {low} AND {high}"
+    if aged := count(f"stays JOIN patients USING (subject_id) WHERE {too_old}"):
         raise InputError(
             f"By {release.births}, patients are over {OLDEST} years old at the intime of {aged:,} of the "
             f"stays in {stays}. {remedy}"

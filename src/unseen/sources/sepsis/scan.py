@@ -139,11 +139,15 @@ def _scan_table(
 
 
 def _fill(database: duckdb.DuckDBPyConnection, script: Path, folder: Path, part: str) -> None:
-    """Run a script, and write each of its views as a part of the table of that name, unless it starts with _."""
+    """Run a script. Each view whose name does not start with _ becomes a part of the table of that name."""
     database.execute(script.read_text(encoding="utf-8"))
     views = "SELECT view_name FROM duckdb_views() WHERE schema_name = 'work' AND view_name[1] <> '_'"
     for (view,) in database.sql(views).fetchall():
         given = database.sql(f"FROM {view}").columns
-        columns = [f"{n if n in given else 'NULL'}::{kind} AS {n}" for n, kind in FILLED.get(view, {}).items()]
+        columns = [
+            f"{n if n in given else 'NULL'}::{kind} AS {n}" for n, kind in FILLED.get(view, {}).items()
+        ]
         target = literal((folder / f"{view}.{part}.parquet").absolute())
-        database.execute(f"COPY (SELECT {', '.join(columns) or '*'} FROM {view}) TO {target} (FORMAT parquet)")
+        database.execute(
+            f"COPY (SELECT {', '.join(columns) or '*'} FROM {view}) TO {target} (FORMAT parquet)"
+        )

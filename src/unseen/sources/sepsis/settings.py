@@ -198,8 +198,8 @@ class SurrogateSettings(BaseModel):
             self._refuse_changed(("fluid_threshold_ml", "dose_levels_ml"), "treatment is 'vasopressor'")
             if self.mode == "flip":
                 raise ValueError(
-                    "mode 'flip' plants errors in fluid only: SOFA would give a vasopressor's true dose away. "
-                    "Choose another mode."
+                    "mode 'flip' plants errors in fluid only: SOFA would give a vasopressor's true dose "
+                    "away. Choose another mode."
                 )
         if self.outcome != "sofa":
             self._refuse_changed(("reward", "death_cost", "discharge_cost"), f"outcome is {self.outcome!r}")

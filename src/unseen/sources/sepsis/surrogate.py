@@ -1,6 +1,7 @@
 """From steps to transitions: what counts as the action, how it is recorded, and what it costs."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
 from unseen.sources.sepsis.settings import SurrogateSettings
-from unseen.sources.sepsis.variables import CHARTED, EARLIER_FLUID, MEASUREMENTS
+from unseen.sources.sepsis.variables import CHARTED, DEATHS, FROM_THE_RECORD, MEASUREMENTS
 from unseen.transitions import Transitions
 
 BEFORE_TIME_ZERO = "before time zero"
@@ -20,6 +21,14 @@ def dose_level(steps: pd.DataFrame, column: str, settings: SurrogateSettings) ->
     """How many cut points the volume exceeds. A window that was cut short is judged by its rate."""
     whole_window = (steps[column] * steps["step_hours"] / steps["window_hours"]).round(2)
     return np.asarray(np.searchsorted(settings.cut_points, whole_window, side="left"))
+
+
+def second_record(steps: pd.DataFrame, settings: SurrogateSettings) -> "pd.Series[int]":
+    """The action by the database's second record, and missing where that says nothing."""
+    column = f"{settings.dose_column}_second_record"
+    if not settings.second_record or column not in steps:
+        return pd.Series(pd.NA, steps.index, dtype="Int64")
+    return pd.Series(dose_level(steps, column, settings), steps.index, "Int64").where(steps[column].notna())
 
 
 def select_steps(steps: pd.DataFrame, settings: SurrogateSettings) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -54,25 +63,22 @@ def build_transitions(
     """
     steps, left_out = select_steps(steps, settings)
     flips, checks = np.random.default_rng(settings.seed).spawn(2)
-    final = dose_level(steps, "fluid_ml", settings)
+    final = dose_level(steps, settings.dose_column, settings)
     suffix = "_as_charted" if settings.mode == "as_charted" else ""
     state = pd.DataFrame(
         {name: steps[name + suffix * (name in CHARTED)] for name in settings.state}, dtype=float
     )
-    recorded = dose_level(steps, "fluid_ml" + suffix, settings)
+    recorded = dose_level(steps, settings.dose_column + suffix, settings)
     if settings.mode == "flip":
         recorded = _flip(final, settings, flips)
         for name, shift in _earlier_fluid_shifts(steps, final, recorded, settings, flips).items():
             if name in state:
                 state[name] = (state[name] + shift).clip(lower=0).round(2)
 
-    # The outcome always comes from the finished chart, so that every mode estimates the same cost.
-    following = steps.groupby("icustay_id")[["sofa", *settings.proxies]].shift(-1)
     ends = steps["terminal"] & steps["decision"]
-    end_cost = np.where(steps["died"], settings.death_cost, settings.discharge_cost)
-    cost = following["sofa"].mask(ends, end_cost) if settings.reward == "next_sofa" else steps["sofa"]
     proxies = {f"window_{name}": steps[f"window_{name}"] for name in settings.proxies}
     if settings.proxy_values == "carried_forward":
+        following = steps.groupby("icustay_id")[list(settings.proxies)].shift(-1)
         proxies = {
             f"latest_{name}": steps[f"window_{name}"].fillna(following[name].mask(ends, steps[name]))
             for name in settings.proxies
@@ -83,16 +89,22 @@ def build_transitions(
         if name in settings.state or name in settings.proxies
     }
     checked = (checks.random(len(steps)) < settings.checked_share) & (not finished)
+    second = second_record(steps, settings)
+    # The outcome always comes from the finished chart, so that every mode estimates the same cost.
+    costs = _sofa_costs(steps, ends, settings) if settings.outcome == "sofa" else _deaths(steps, settings)
     frame = state.assign(
         **{name: steps[name] for name in ("subject_id", "icustay_id", "time")},
         **proxies,
         **measured,
         action=final if finished else recorded,
         validated_action=pd.Series(final, dtype="Int64").where(checked),
-        cost=cost.astype(float),
+        second_record=second,
         terminal=ends,
-        end_cost=end_cost,
+        **costs,
     )
+    if settings.outcome != "sofa":
+        frame = frame[steps["decision"]]  # with an outcome, a stay's last row is a decision too
+    roles: dict[str, Any] = {role: role for role in costs}
     log = Transitions.from_frame(
         frame,
         subject="subject_id",
@@ -101,15 +113,34 @@ def build_transitions(
         state=settings.state,
         action="action",
         actions=settings.actions,
-        reward="cost",
         terminal="terminal",
-        terminal_reward="end_cost",
         proxies=list(proxies),
         validated_action="validated_action" if checked.any() else None,
-        record_derived=[name for name in settings.state if name in EARLIER_FLUID],
+        second_record="second_record" if second[steps["decision"]].notna().any() and not finished else None,
+        record_derived=[name for name in settings.state if name in FROM_THE_RECORD[settings.treatment]],
         measured=list(measured),
+        **roles,
     )
     return replace(log, left_out=left_out | log.left_out)
+
+
+def _sofa_costs(steps: pd.DataFrame, ends: "pd.Series[bool]", settings: SurrogateSettings) -> dict[str, Any]:
+    """SOFA scores a vasopressor's dose, so as the cost of giving one it would only count the treatment."""
+    sofa = steps["sofa" if settings.treatment == "fluid" else "sofa_without_drugs"].astype(float)
+    end_cost = np.where(steps["died"], settings.death_cost, settings.discharge_cost)
+    if settings.reward == "next_sofa":
+        sofa = sofa.groupby(steps["icustay_id"]).shift(-1).mask(ends, end_cost)
+    return {"reward": sofa, "terminal_reward": end_cost}
+
+
+def _deaths(steps: pd.DataFrame, settings: SurrogateSettings) -> dict[str, Any]:
+    column, name = DEATHS[settings.outcome]
+    if steps[column].isna().all():
+        raise InputError(
+            f"The table of patients has no date of death in its column 'dod', so {name} is unknown. "
+            "Use a release that has them, or set surrogate.outcome to death_in_hospital."
+        )
+    return {"outcome": steps[column].astype(float)}
 
 
 def _flip(final: Ints, settings: SurrogateSettings, random: np.random.Generator) -> Ints:

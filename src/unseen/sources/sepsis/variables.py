@@ -51,7 +51,15 @@ CHARTED = {
 STATE_COLUMNS = FIXED | CHARTED
 
 # What the scan reads, in the order of the check of the data.
-DRUGS = ("norepinephrine", "epinephrine", "dopamine", "dobutamine", "phenylephrine", "vasopressin", "angiotensin")
+DRUGS = (
+    "norepinephrine",
+    "epinephrine",
+    "dopamine",
+    "dobutamine",
+    "phenylephrine",
+    "vasopressin",
+    "angiotensin",
+)
 SCANNED = {
     "fluid": "IV fluid",
     **{drug: drug.capitalize() for drug in (*DRUGS, "vasopressor")},

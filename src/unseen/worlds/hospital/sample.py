@@ -3,6 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from unseen.sources.mimic3.release import MIMIC3
 from unseen.sources.sepsis.extract import Extraction, extract
 from unseen.sources.sepsis.scan import scan
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
@@ -19,7 +20,7 @@ def extract_hospital(hospital: HospitalSettings, cohort: CohortSettings | None =
     with TemporaryDirectory() as scratch:
         raw, scanned = Path(scratch, "raw"), Path(scratch, "scanned")
         write_tables(hospital, raw)
-        scan(raw, scanned, threads=1, memory_mb=MEMORY_MB)
+        scan(MIMIC3, raw, scanned, threads=1, memory_mb=MEMORY_MB)
         return extract(scanned, cohort or CohortSettings(), threads=1, memory_mb=MEMORY_MB)
 
 

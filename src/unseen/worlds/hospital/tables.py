@@ -76,7 +76,9 @@ def _people(stays: pd.DataFrame) -> dict[str, pd.DataFrame]:
     birth = birth.mask(stays["exclusion"] == "no birth date")
     return {
         "PATIENTS": stays[["subject_id"]].assign(
-            gender=np.where(stays["male"], "M", "F"), dob=birth.dt.floor("D")
+            gender=np.where(stays["male"], "M", "F"),
+            dob=birth.dt.floor("D"),
+            dod=stays["outtime"].where(stays["died"]).dt.floor("D"),
         ),
         "ADMISSIONS": stays[IDS[:2]].assign(
             admittime=stays["intime"] - minutes(180),
@@ -98,9 +100,12 @@ def _infections(stays: pd.DataFrame) -> dict[str, pd.DataFrame]:
     day = culture.dt.floor("D")
     cultures = stays[IDS[:2]].assign(chartdate=day, charttime=culture, spec_type_desc="BLOOD CULTURE")
     drug = np.where(stays["exclusion"] == "no antibiotic", "Heparin", "Vancomycin")
+    prescriptions = stays[IDS].assign(startdate=day, drug=drug, route="IV")
+    # Half of those with no antibiotic have no prescription on record at all.
+    unrecorded = (stays["exclusion"] == "no antibiotic") & (stays["subject_id"] % 2 == 0)
     return {
         "MICROBIOLOGYEVENTS": cultures[stays["exclusion"] != "no culture"],
-        "PRESCRIPTIONS": stays[IDS].assign(startdate=day, drug=drug, route="IV"),
+        "PRESCRIPTIONS": prescriptions[~unrecorded],
     }
 
 

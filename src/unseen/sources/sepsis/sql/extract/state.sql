@@ -94,7 +94,7 @@ at_steps AS (
     CROSS JOIN charts
 )
 SELECT
-    icustay_id, as_charted, k, sum(volume) FILTER (fresh_k = k) / 1000 AS urine,
+    icustay_id, as_charted, k, sum(volume) FILTER (fresh_k = k AND (volume > 0 OR NOT undrained)) / 1000 AS urine,
     day_of_urine(sum(volume) / 1000, bool_or(undrained)) AS urine_24h
 FROM at_steps
 GROUP BY icustay_id, as_charted, k;

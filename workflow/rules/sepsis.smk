@@ -1,11 +1,12 @@
 rule scan:
-    """Read each raw table once, and keep the rows that any cohort could need."""
+    """Read each raw table once into the common tables, and count what could not be read."""
     input:
-        study.plan("scan", sources=study.sources),
+        study.plan("scan", "source", sources=study.sources),
         ancient(study.sources) if study.sources else "<results>/raw",
     output:
         study.receipt("scan"),
         directory("<results>/scanned"),
+        "<results>/data_check.json",
     log:
         "<logs>/scan.log",
     conda:
@@ -63,7 +64,8 @@ rule surrogate:
 rule describe:
     """Put the protocol and the cohort into words and counts, for the report."""
     input:
-        study.plan("describe", "source", "cohort", "surrogate", "model.record"),
+        study.plan("describe", "source", "cohort", "surrogate", "model.record", "question.horizon"),
+        "<results>/data_check.json",
         "<results>/cohort.parquet",
         "<results>/steps.parquet",
         "<results>/attrition.csv",

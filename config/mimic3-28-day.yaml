@@ -1,0 +1,15 @@
+# Death by 28 days in MIMIC-III, under policies for IV fluid that are followed for 48 hours from time zero.
+#   envs/run snakemake --cores 2 --configfile config/mimic3-28-day.yaml --config data=FOLDER
+study: mimic3-28-day
+source: mimic3
+data: mimic-iii-demo
+horizon: 12  # steps of 4 hours; usual care follows
+n_types: 1
+policies:
+  - {name: More fluid, odds: 2}  # usual care, with twice the odds of a dose
+  - {name: Less fluid, odds: 0.5}
+  - {name: Fluid if lactate is high, action: "1 if lactate > 4 else usual"}
+cohort:
+  hours_after: 144  # time zero can come 96 h after onset, and 48 h must follow it
+surrogate:
+  outcome: death_28d
