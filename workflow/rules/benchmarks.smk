@@ -8,7 +8,7 @@ for benchmark in benchmark_names():
             f"logs/benchmarks/{benchmark}.log",
         conda:
             ENVIRONMENT
-        threads: 2 if benchmark in ("scale", "recovery", "study") else 1
+        threads: 2 if benchmark in ("scale", "extraction", "recovery", "study") else 1
         resources:
             mem_mb=8000,
             runtime=720,

@@ -8,8 +8,10 @@ import os
 import resource
 import subprocess
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +21,7 @@ import psutil
 from matplotlib.figure import Figure
 
 from unseen.benchmarks.workspace import Workspace
+from unseen.sources.databases import DATABASES, source_of
 from unseen.sources.sepsis.enlarge import enlarge
 from unseen.storage import atomic, write_csv
 from unseen.worlds.hospital.settings import HospitalSettings
@@ -28,35 +31,51 @@ BATCHES = ["4x", "40x", "436x"]  # the full release has 436 times the demo's cha
 CORES = 2
 EXTRACTION = ["scan", "extract"]
 UNZIP, WHOLE = "gzip -t", "whole study"
-SAMPLE_SECONDS = 0.5
+SAMPLE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Enlarged:
+    name: str
+    tables: list[Path]
+    config: dict[str, Any]
+    scratch: Path
+
+    def unzip(self) -> dict[str, Any]:
+        return measure(UNZIP, subprocess.Popen(["gzip", "-t", *self.tables]))
+
+
+@contextmanager
+def enlarged(copies: int) -> Iterator[Enlarged]:
+    # In the working folder: the system's temporary one is often too small for gigabytes.
+    with TemporaryDirectory(prefix=".scale-", dir=Path.cwd()) as name:
+        scratch = Path(name)
+        small = (
+            Path(given).resolve() if (given := os.environ.get("UNSEEN_SCALE_DATA")) else scratch / "simulated"
+        )
+        if not given:
+            write_tables(HospitalSettings(n_patients=100), small)
+        source = source_of(small)
+        data = Path(os.environ.get("UNSEEN_SCALE_KEEP") or scratch).resolve() / f"{small.name}-{copies}x"
+        tables = enlarge(DATABASES[source], small, data, copies)
+        yield Enlarged(small.name, tables, {"study": "scale", "source": source, "data": str(data)}, scratch)
 
 
 def run_batch(batch: str) -> pd.DataFrame:
     """Enlarge the folder, unzip it, and run the whole default study on it through Snakemake."""
     copies = int(batch.removesuffix("x"))
-    # In the working folder: the system's temporary one is often too small for gigabytes.
-    with TemporaryDirectory(prefix=".scale-", dir=Path.cwd()) as name:
-        scratch = Path(name)
-        source = Path(given) if (given := os.environ.get("UNSEEN_SCALE_DATA")) else scratch / "simulated"
-        if not given:
-            write_tables(HospitalSettings(n_patients=100), source)
-        data = (
-            Path(os.environ.get("UNSEEN_SCALE_KEEP") or scratch).resolve()
-            / f"{source.resolve().name}-{batch}"
-        )
-        enlarge(source, data, copies)
-        tables = sorted(data.glob("*.csv.gz"))
-        unzip = measure(UNZIP, subprocess.Popen(["gzip", "-t", *tables]))
-        study = Workspace(scratch / "study", {"study": "scale", "source": "mimic3", "data": str(data)})
+    with enlarged(copies) as big:
+        unzip = big.unzip()
+        study = Workspace(big.scratch / "study", big.config)
         whole = measure(WHOLE, study.start(cores=CORES))
         receipts = sorted(study.receipts().values(), key=lambda receipt: receipt.started)
         usage = {"seconds": "sum", "cpu_seconds": "sum", "peak_memory_mb": "max"}
         jobs = pd.DataFrame([{key: getattr(r, key) for key in ("stage", *usage)} for r in receipts])
         stages = jobs.groupby("stage", sort=False).agg(usage).reset_index()
         return pd.concat([pd.DataFrame([unzip]), stages, pd.DataFrame([whole])], ignore_index=True).assign(
-            source=source.resolve().name,
+            source=big.name,
             copies=copies,
-            input_mb=sum(t.stat().st_size for t in tables) / 2**20,
+            input_mb=sum(t.stat().st_size for t in big.tables) / 2**20,
         )
 
 

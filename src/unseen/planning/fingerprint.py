@@ -26,14 +26,15 @@ def code_fingerprints(module: str, package: Path = PACKAGE) -> dict[str, str]:
     These are the modules that it imports, directly or not, and their data files (SQL, item lists, templates).
     Modules are compared as syntax trees without docstrings, so comments and layout do not count.
     """
-    modules: set[Path] = set()
+    files = _module_files(package)
+    modules: dict[Path, _Module] = {}
     waiting = [module]
     while waiting:
-        for path in _files_run_by_import(waiting.pop(), package):
+        for path in _files_run_by_import(waiting.pop(), files):
             if path not in modules:
-                modules.add(path)
-                waiting.extend(_read_module(path, package).imports)
-    digests = {path: _read_module(path, package).digest for path in modules}
+                modules[path] = _read_module(path, package)
+                waiting.extend(modules[path].imports)
+    digests = {path: read.digest for path, read in modules.items()}
     digests |= {path: hash_file(path) for path in _data_files(modules, package)}
     return {path.relative_to(package).as_posix(): digests[path] for path in sorted(digests)}
 
@@ -49,20 +50,24 @@ def data_fingerprint(path: Path) -> str:
         return f"{status.st_size}:{status.st_mtime_ns}:{hashlib.sha256(head + file.read()).hexdigest()}"
 
 
-def _files_run_by_import(name: str, package: Path) -> Iterator[Path]:
-    top, *parts = name.split(".")
-    if top != package.name:
-        return
-    for depth in range(len(parts) + 1):
-        stem = package.joinpath(*parts[:depth])
-        yield from (path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file())
-    if parts[-1:] == ["*"]:  # a name that is completed at run time may be that of any module below
-        yield from stem.parent.rglob("*.py")
+def _module_files(package: Path) -> dict[str, Path]:
+    """Each module's file, by its dotted name."""
+    names = ((path.parts[len(package.parts) - 1 :], path) for path in package.rglob("*.py"))
+    return {".".join(parts).removesuffix(".py").removesuffix(".__init__"): path for parts, path in names}
 
 
-def _data_files(modules: set[Path], package: Path) -> Iterator[Path]:
+def _files_run_by_import(name: str, files: dict[str, Path]) -> Iterator[Path]:
+    if name.endswith(".*"):  # a name that is completed at run time may be that of any module below
+        yield from (path for other, path in files.items() if other.startswith(name[:-1]))
+    while name:
+        if name in files:
+            yield files[name]
+        name = name.rpartition(".")[0]
+
+
+def _data_files(modules: dict[Path, _Module], package: Path) -> Iterator[Path]:
     """A data file belongs to the modules that name it. One that none names belongs to its whole package."""
-    named = {text for path in modules for text in _read_module(path, package).strings}
+    named = {text for read in modules.values() for text in read.strings}
     for folder in {path.parent for path in modules} - {package}:
         for path in _files_outside_subpackages(folder):
             if path.name in named or not any(

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from unseen.sources.sepsis.release import (
     ID,
-    LISTED_READINGS,
     NEVER,
     NUMBER,
     TEXT,
@@ -124,7 +123,7 @@ MIMIC3 = Release(
             EVENT | {"charttime": TIME, "value": TEXT, "valuenum": NUMBER},
             optional=_ROW_ID,
             key=_ROW,
-            where=LISTED_READINGS,
+            only_readings=True,
         ),
         RawTable(
             "CHARTEVENTS",
@@ -134,7 +133,7 @@ MIMIC3 = Release(
             | {"value": TEXT, "valuenum": NUMBER, "error": NUMBER},
             optional=_ROW_ID,
             key=_ROW,
-            where=LISTED_READINGS,
+            only_readings=True,
         ),
     ),
     stays=ICUSTAYS,

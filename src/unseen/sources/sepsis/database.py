@@ -44,6 +44,10 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def file_literal(path: Path) -> str:
     """An SQL string that names exactly this file to a reader, which would take ``*?[`` for a pattern."""
     return literal("".join(f"[{letter}]" if letter in "*?[" else letter for letter in str(path.absolute())))
@@ -56,7 +60,9 @@ def parquet(*paths: Path) -> str:
 
 def nothing(columns: dict[str, str]) -> str:
     """An empty relation with these columns and types."""
-    return f"(SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in columns.items())} LIMIT 0)"
+    return (
+        f"(SELECT {', '.join(f'NULL::{kind} AS {quoted(name)}' for name, kind in columns.items())} LIMIT 0)"
+    )
 
 
 def open_tables(database: duckdb.DuckDBPyConnection, folder: Path, tables: dict[str, dict[str, str]]) -> None:

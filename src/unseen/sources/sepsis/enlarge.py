@@ -7,8 +7,9 @@ from tempfile import TemporaryDirectory
 import duckdb
 from tqdm import tqdm
 
+from unseen.sources.sepsis.csv_blocks import ITEM
 from unseen.sources.sepsis.database import connect, literal
-from unseen.sources.sepsis.reading import header, typed_rows
+from unseen.sources.sepsis.reading import header, load_raw
 from unseen.sources.sepsis.release import ID, TEXT, RawTable, Release
 from unseen.storage import atomic
 
@@ -28,10 +29,8 @@ def enlarge(release: Release, data: Path, folder: Path, copies: int) -> list[Pat
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=folder) as scratch, connect(Path(scratch), 1, 2000) as database:
         usual = release.id_digits
-        with typed_rows(database, files[release.stays], release.stays.columns) as rows:
-            [largest] = database.sql(
-                f"SELECT {', '.join(f'max({n})' for n in usual)} FROM ({rows})"
-            ).fetchall()
+        load_raw(database, files[release.stays], release.stays.columns)
+        [largest] = database.sql(f"SELECT {', '.join(f'max({n})' for n in usual)} FROM raw").fetchall()
         digits = {n: max(usual[n], len(str(top))) for n, top in zip(usual, largest, strict=True)}
         for table, path in files.items():
             if not targets[table].exists():
@@ -46,17 +45,15 @@ def _write_template(
 ) -> bool:
     """The table as CSV, with a mark where each copy's number goes. Returns whether it has any."""
     names = [name for name in header(database, path, table.columns) if name.isidentifier()]
-    kinds = {name: ID if name in digits else TEXT for name in names}
+    kinds = {name: ID if name in (*digits, ITEM) else TEXT for name in names}
     columns = (
         (f"chr({ord(MARK)}) || printf('%0{digits[name]}d', {name})" if name in digits else f'"{name}"')
         + f' AS "{name}"'
         for name in names
     )
-    with typed_rows(database, path, kinds) as rows:
-        database.execute(
-            f"COPY (SELECT {', '.join(columns)} FROM ({rows})) TO {literal(template)} (quote '\"')"
-        )
-    return ID in kinds.values()
+    load_raw(database, path, kinds)
+    database.execute(f"COPY (SELECT {', '.join(columns)} FROM raw) TO {literal(template)} (quote '\"')")
+    return bool(digits.keys() & kinds.keys())
 
 
 def _write_copies(template: Path, target: Path, copies: int) -> None:

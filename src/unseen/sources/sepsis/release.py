@@ -11,7 +11,6 @@ from unseen.errors import InputError
 FORMATS = (".parquet", ".csv", ".csv.gz")  # in order of preference
 ID, TIME, NUMBER, TEXT = "BIGINT", "TIMESTAMP", "DOUBLE", "VARCHAR"
 ALWAYS, NEVER = "true", "false"
-LISTED_READINGS = "itemid::BIGINT IN (SELECT itemid FROM reading_items)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +23,11 @@ class RawTable:
     optional: dict[str, str] = field(default_factory=dict)
     """Columns that are null where the file lacks them."""
     key: tuple[str, ...] = ()
-    """No two rows may agree in all of these. If the table has no optional column, none may be null."""
-    where: str = ALWAYS
-    """Drops rows before their text is converted, which is most of the cost."""
+    """No two rows may agree in all of these. A key of one column may not be missing either."""
+    only_readings: bool = False
+    """Whether to drop the rows of items that are not listed as readings, before their text is converted."""
+    keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """If given, a row is dropped in the same way unless one of these columns has one of its texts."""
     needs_rows: str = ALWAYS
     """A condition over the common tables, under which the table may not be empty."""
     if_absent: str = ""
