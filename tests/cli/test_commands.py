@@ -14,7 +14,6 @@ import yaml
 
 import unseen
 from unseen.cli.__main__ import main
-from unseen.sources.sepsis.fetch import FILES
 from unseen.worlds.clinic import simulate_visits
 from unseen.worlds.hospital.settings import HospitalSettings
 from unseen.worlds.hospital.tables import write_tables
@@ -225,7 +224,7 @@ def test_check_explains_a_file_that_is_no_configuration(text):
 def test_fetched_tables_can_be_checked(monkeypatch):
     write_tables(HospitalSettings(n_patients=5, table_format="csv"), site := Path("site").resolve())
     (site / "LICENSE.txt").write_text("A licence.")
-    sums = (f"{hashlib.sha256((site / name).read_bytes()).hexdigest()} {name}\n" for name in FILES)
+    sums = (f"{hashlib.sha256(path.read_bytes()).hexdigest()} {path.name}\n" for path in site.iterdir())
     (site / "SHA256SUMS.txt").write_text("".join(sums))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:

@@ -99,7 +99,7 @@ def test_a_replaced_input_reruns_all_even_with_its_old_date(on_one_core, tmp_pat
     [
         ("report/page.py", "\nEDITED = True\n", {"report", "track"}),
         ("factors/fit.py", "\nEDITED = True\n", {"factors", "survey", "em"} | AFTER_QUESTION),
-        ("sources/mimic/sql/extract/*.sql", "\n-- edited\n", AFTER_SCAN),
+        ("sources/sepsis/sql/extract/*.sql", "\n-- edited\n", AFTER_SCAN),
         ("**/*.py", "\n# only a comment\n", set()),
     ],
     ids=["report module", "encoder module", "SQL", "comments"],

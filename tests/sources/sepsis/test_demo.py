@@ -1,61 +1,139 @@
-"""The real demo: agreement with independent values, and no leak from the future."""
+"""The real demos: agreement with independent values, and no leak from the future."""
+
+import re
+import shutil
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from unseen.sources.sepsis.tables import find_tables
 
 from unseen.sources.sepsis.describe import describe
 from unseen.sources.sepsis.extract import extract
+from unseen.sources.sepsis.items import item_tables
 from unseen.sources.sepsis.scan import scan
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions, select_steps
 from unseen.sources.sepsis.variables import CHARTED, STATE_COLUMNS
 
 
-def reference(shared, name, time):
-    return pd.read_csv(shared / "mimic-iii-reference" / name, parse_dates=[time])
+@pytest.fixture(params=["demo3", "demo4"])
+def demo(request):
+    return request.getfixturevalue(request.param)
 
 
-def test_sepsis_status_and_onset(shared, demo):
-    both = reference(shared, "sepsis_onset.csv", "onset").merge(demo.cohort, on="icustay_id", how="left")
+def test_sepsis_status_and_onset_in_mimic3(demo3):
+    both = demo3.reference("sepsis_onset.csv", "onset").merge(demo3.found.cohort, on="icustay_id", how="left")
     assert (both["onset_x"].isna() == both["onset_y"].isna()).mean() >= 0.9
     septic = both.dropna(subset=["onset_x", "onset_y"])
     assert (septic["onset_x"] == septic["onset_y"]).all()
 
 
-def test_sofa(shared, demo):
-    steps = demo.steps.assign(time=demo.steps["time"].dt.floor("h"))
-    both = steps.merge(reference(shared, "hourly_sofa.csv", "time"), on=["icustay_id", "time"])
+def test_the_cohort_holds_mimic_codes_septic_stays_in_mimic4(demo4):
+    septic = demo4.reference("sepsis3.csv").dropna()["icustay_id"]
+    assert len(septic) > 20 and septic.isin(demo4.found.cohort["icustay_id"]).mean() >= 0.9
+
+
+def test_sofa(demo):
+    steps = demo.found.steps.assign(time=demo.found.steps["time"].dt.floor("h"))
+    both = steps.merge(demo.reference("hourly_sofa.csv", "time"), on=["icustay_id", "time"])
     assert len(both) > 400
-    assert ((both["sofa_24h_x"] - both["sofa_24h_y"]).abs() <= 1).mean() >= 0.95
+    least = {"MIMIC-III": 0.95, "MIMIC-IV": 0.9}[demo.release.title]
+    assert ((both["sofa_24h_x"] - both["sofa_24h_y"]).abs() <= 1).mean() >= least
 
 
 @pytest.mark.parametrize("column", ["fluid_ml", "fluid_ml_as_charted"])
-def test_fluid(shared, demo, column):
-    both = reference(shared, "fluids.csv", "time").merge(demo.steps, on=["icustay_id", "time"], how="left")
-    np.testing.assert_allclose(both[f"{column}_y"], both[f"{column}_x"], atol=0.06)
+def test_fluid_in_mimic3(demo3, column):
+    """In CareVue the reference leaves out bags with an additive, so there we may only have more."""
+    both = demo3.reference("fluids.csv", "time").merge(
+        demo3.found.steps, on=["icustay_id", "time"], how="left"
+    )
+    more = both[f"{column}_y"] - both[f"{column}_x"]
+    np.testing.assert_allclose(more[both["system"] == "metavision"], 0, atol=0.06)
+    assert (more > -0.06).all() and (more < 0.06).mean() >= 0.9
+
+
+def test_treatments_in_mimic4(demo4, tmp_path):
+    """The reference's windows run from admission, so each stay in turn is given its onset there."""
+    reference = demo4.reference("treatments.csv", "time")
+    scanned = shutil.copytree(demo4.scanned, tmp_path / "scan")
+    stays = pd.read_parquet(next(scanned.glob("stays.*"))).assign(hadm_id=lambda rows: rows["icustay_id"])
+    events = stays[["hadm_id"]].assign(time=stays["intime"], date_only=False, screen=False)
+    admissions = stays[["hadm_id"]].assign(deathtime=pd.NA).astype("Int64")
+    for name, rows in dict(stays=stays, admissions=admissions, cultures=events, antibiotics=events).items():
+        rows.to_parquet(next(scanned.glob(f"{name}.*")))
+    steps = extract(scanned, CohortSettings(sofa_threshold=0, hours_after=2000)).steps
+    both = reference.merge(steps, on=["icustay_id", "time"], suffixes=("_reference", ""))
+    assert len(both) >= 0.98 * len(reference)
+    assert ((both["fluid_ml"] > 250) == (both["fluid_ml_reference"] > 250)).mean() >= 0.95
+    assert (both["vasopressor_given"] == both["vasopressor_reference"]).mean() >= 0.95
+    covered = both.dropna(subset="fluid_ml_second_record")
+    assert covered["emar_live"].all() and len(covered) >= 0.85 * both["emar_live"].sum()
+    assert ((covered["fluid_ml_second_record"] > 250) == (covered["emar_ml"] > 250)).mean() >= 0.9
+    assert (covered["vasopressor_given_second_record"] == covered["emar_vasopressor"]).mean() >= 0.95
+
+
+# What each item's label in the release's own dictionary must say.
+LABELS = {
+    **{"heart_rate": "heart rate", "systolic_bp": "systolic", "mean_bp": "mean", "respiratory_rate": "resp"},
+    **{"temperature": "temp", "spo2": "spo2|saturation", "cvp": "cvp|central venous", "weight": "weight|wt"},
+    **{"gcs_eyes": "eye", "gcs_verbal": "verbal", "gcs_motor": "motor", "fio2": "fio2|o2 fraction"},
+    "ventilator": "mode|peep|tidal|pressure|device",
+    "extubation": "extubation|events|invasive ventilation",
+    "urine": "urine|nephrostomy|foley|void|cath|stent|suprapubic|conduit",
+    **{"irrigant_in": "irrigant.* in", "irrigant_out": "irrigant.* out", "gas_po2": "po2"},
+    **{"gas_fio2": "oxygen", "gas_arterial": "specimen", "platelets": "platelet", "wbc": "wbc|white"},
+    **{"bun": "urea", "norepinephrine": "norepi|levophed", "phenylephrine": "phenyl|neosyn"},
+    "fluid": r"saline|n/?s|nacl|lr|rl|ringer|d ?-?5|d ?-?10|d7|dextr|albumin|hespan|starch|bolus|replace|"
+    "plasmalyte|normosol|gelofusine|bicarb",
+}
+
+
+def test_each_listed_item_is_what_the_dictionaries_say(demo3, demo4):
+    paths = [path for demo in (demo3, demo4) for path in demo.raw.rglob("*") if "items" in path.name.lower()]
+    labels = (
+        pd.concat(pd.read_csv(path, keep_default_na=False) for path in paths)
+        .drop_duplicates("itemid")
+        .set_index("itemid")["label"]
+    )
+    wrong = []
+    for tables in item_tables(demo3.release), item_tables(demo4.release):
+        for row in tables["reading_items"] + tables["input_items"]:
+            name, label = row.get("variable", row.get("substance", "")), labels.get(row["itemid"])
+            if label is None or not re.search(LABELS.get(name, name), label, re.I):
+                wrong.append((row["itemid"], name, label))
+    assert wrong == []
+
+
+def test_the_demos_are_read_without_a_warning(demo):
+    assert list(demo.check.warnings()) == [] and demo.check.absent == ()
+    assert demo.check.all_died == (demo.release.title == "MIMIC-III")
 
 
 def test_fitted_steps_lie_between_time_zero_and_the_end(demo):
-    steps = select_steps(demo.steps, SurrogateSettings())[0].merge(demo.cohort, on="icustay_id")
+    found = demo.found
+    steps = select_steps(found.steps, SurrogateSettings())[0].merge(found.cohort, on="icustay_id")
     for event in "culture_time", "antibiotic_time", "sofa_time", "intime":
         assert (steps["time"] >= steps[event]).all()
     assert (steps["time"] < steps["end_time"]).all()
-    assert len(build_transitions(demo.steps, SurrogateSettings())) == steps["decision"].sum()
+    assert len(build_transitions(found.steps, SurrogateSettings())) == steps["decision"].sum()
 
 
-def test_two_threads_give_the_same_tables(shared, demo, extraction_of):
-    again = extraction_of(shared / "mimic-iii-demo", threads=2)
-    pd.testing.assert_frame_equal(again.steps, demo.steps, check_exact=True)
-    pd.testing.assert_frame_equal(again.cohort, demo.cohort, check_exact=True)
+def test_two_threads_give_the_same_tables(demo, extraction_of):
+    again = extraction_of(demo.raw, threads=2)
+    pd.testing.assert_frame_equal(again.steps, demo.found.steps, check_exact=True)
+    pd.testing.assert_frame_equal(again.cohort, demo.found.cohort, check_exact=True)
 
 
-def test_description_adds_up(demo):
+def test_both_databases_give_the_same_columns(demo3, demo4):
+    assert list(demo3.found.steps) == list(demo4.found.steps)
+    assert list(demo3.found.cohort) == list(demo4.found.cohort)
+
+
+def test_description_adds_up(demo3):
     settings = SurrogateSettings()
-    description = describe(demo.cohort, demo.steps, demo.attrition, CohortSettings(), settings)
-    log = build_transitions(demo.steps, settings)
+    description = describe(demo3.release, demo3.found, demo3.check, CohortSettings(), settings)
+    log = build_transitions(demo3.found.steps, settings)
     assert description.attrition[-1].remaining == len(log.initial_state)
     assert sum(step.removed for step in description.attrition) == 136 - len(log.initial_state)
     assert len(description.measured_errors) == 2
@@ -66,54 +144,54 @@ def test_description_adds_up(demo):
 
 # Table: the time of a row, and what is scrambled in it.
 EVENTS = {
-    "CHARTEVENTS": ("charttime", ["valuenum"]),
-    "LABEVENTS": ("charttime", ["valuenum"]),
-    "OUTPUTEVENTS": ("charttime", ["value"]),
-    "INPUTEVENTS_MV": ("starttime", ["amount", "rate"]),
-    "INPUTEVENTS_CV": ("charttime", ["amount", "rate"]),
+    "chartevents": ("charttime", ["valuenum"]),
+    "labevents": ("charttime", ["valuenum"]),
+    "outputevents": ("charttime", ["value"]),
+    **dict.fromkeys(("inputevents_mv", "inputevents"), ("starttime", ["amount", "rate"])),
+    "inputevents_cv": ("charttime", ["amount", "rate"]),
+    **dict.fromkeys(("procedureevents_mv", "procedureevents"), ("starttime", ["value"])),
 }
 
 
-@pytest.fixture(scope="module")
-def raw(shared):
-    database = duckdb.connect(config={"threads": 1})
-    for table, path in find_tables(shared / "mimic-iii-demo").items():
-        database.read_csv(str(path), all_varchar=True, quotechar='"', escapechar='"').create(table)
-    return database
-
-
-@pytest.mark.parametrize(("seed", "view"), [(0, ""), (1, ""), (2, "_as_charted")])
-def test_the_future_does_not_reach_the_state(demo, raw, tmp_path, seed, view):
+@pytest.mark.parametrize(
+    ("name", "seed", "view"),
+    [("demo3", 0, ""), ("demo3", 1, ""), ("demo3", 2, "_as_charted"), ("demo4", 0, "")],
+)
+def test_the_future_does_not_reach_the_state(request, tmp_path, name, seed, view):
     """After a random step of each patient, delete half of the rows and change the others.
 
     In the chart as it stood, rows that were entered after the step are changed too.
     """
-    cuts = demo.steps[demo.steps["eligible"]].groupby("subject_id").sample(random_state=seed)
-    raw.register("cuts", cuts[["subject_id", "time"]].astype({"subject_id": str}))
-    for (table,) in raw.sql("SELECT table_name FROM duckdb_tables()").fetchall():
-        query = f"FROM {table}"
-        if table in EVENTS:
-            time, numbers = EVENTS[table]
-            later = f"coalesce({time}::TIMESTAMP > time, false)"
-            unseen = f"({later} OR storetime::TIMESTAMP > time)" if view and table != "LABEVENTS" else later
-            # Late rows keep within their range, so that they stay the same rows with other values.
-            changes = [
-                f"{n}::DOUBLE * if({later}, 0.6, if({unseen} AND {n}::DOUBLE > 30, 0.9, 1)) AS {n}"
-                for n in numbers
-            ]
-            query = (
-                f"SELECT t.* REPLACE ({', '.join(changes)}) FROM {table} AS t "
-                f"LEFT JOIN cuts USING (subject_id) WHERE NOT {later} OR hash(row_id, {seed}) % 2 = 0"
-            )
-        raw.sql(query).write_parquet(str(tmp_path / f"{table}.parquet"))
-    scan(tmp_path, tmp_path / "scan")
+    demo, database = request.getfixturevalue(name), duckdb.connect(config={"threads": 1})
+    found = demo.found
+    cuts = found.steps[found.steps["eligible"]].groupby("subject_id").sample(random_state=seed)
+    database.register("cuts", cuts[["subject_id", "time"]].astype({"subject_id": str}))
+    for table, path in demo.release.find(demo.raw).items():
+        (target := tmp_path / path.relative_to(demo.raw)).parent.mkdir(exist_ok=True)
+        if table.stem not in EVENTS:
+            target.symlink_to(path)
+            continue
+        time, numbers = EVENTS[table.stem]
+        later = f"coalesce({time}::TIMESTAMP > time, false)"
+        unseen = f"({later} OR storetime::TIMESTAMP > time)" if view and table.stem != "labevents" else later
+        # Late rows keep within their range, so that they stay the same rows with other values.
+        changes = [
+            f"{n}::DOUBLE * if({later}, 0.6, if({unseen} AND {n}::DOUBLE > 30, 0.9, 1)) AS {n}"
+            for n in numbers
+        ]
+        database.read_csv(str(path), all_varchar=True, quotechar='"', escapechar='"').create_view("t")
+        database.sql(
+            f"SELECT t.* REPLACE ({', '.join(changes)}) FROM t LEFT JOIN cuts USING (subject_id) "
+            f"WHERE NOT {later} OR hash({time} || itemid || '{seed}') % 2 = 0"
+        ).write_parquet(str(tmp_path / f"{table.name}.parquet"))
+    scan(demo.release, tmp_path, tmp_path / "scan")
     changed = extract(tmp_path / "scan", CohortSettings())
 
     columns = [name + view * (name in CHARTED) for name in STATE_COLUMNS]
-    same_grid = demo.cohort.merge(changed.cohort, on=["icustay_id", "onset"])["icustay_id"]
+    same_grid = found.cohort.merge(changed.cohort, on=["icustay_id", "onset", "end_time"])["icustay_id"]
     before, after = (
         steps[steps["icustay_id"].isin(same_grid)].set_index(["subject_id", "icustay_id", "time"])[columns]
-        for steps in (demo.steps, changed.steps)
+        for steps in (found.steps, changed.steps)
     )
     keys = before.index.to_frame()
     past = keys["time"] <= keys["subject_id"].map(cuts.set_index("subject_id")["time"])

@@ -10,7 +10,7 @@ def test_each_copy_gives_the_original_steps_under_new_ids(make_ward, tmp_path, e
         ward.infuse(1, 6, volume)
         ward.chart(52, 3, 60, icustay_id=None, value='60, "low"')
     original = extraction_of(ward).steps
-    enlarge(ward.write(tmp_path / "small", ".parquet"), tmp_path / "big", 11)
+    enlarge(ward.release, ward.write(tmp_path / "small", ".parquet"), tmp_path / "big", 11)
     copies = [
         original.assign(
             subject_id=original["subject_id"] + copy * 10**5, icustay_id=original["icustay_id"] + copy * 10**6
@@ -18,3 +18,13 @@ def test_each_copy_gives_the_original_steps_under_new_ids(make_ward, tmp_path, e
         for copy in range(1, 12)
     ]
     pd.testing.assert_frame_equal(extraction_of(tmp_path / "big").steps, pd.concat(copies, ignore_index=True))
+
+
+def test_the_copies_of_mimic4_keep_their_second_record(make_new_ward, tmp_path, extraction_of):
+    ward = make_new_ward()
+    ward.stay()
+    ward.order("bolus")
+    ward.emar(1, "Administered", "bolus", ml=500)
+    enlarge(ward.release, ward.write(tmp_path / "small"), tmp_path / "big", 2)
+    volumes = extraction_of(tmp_path / "big").steps.groupby("icustay_id")["fluid_ml_second_record"].sum()
+    assert volumes.to_dict() == {100000001: 500, 200000001: 500}

@@ -89,3 +89,13 @@ def test_nothing_to_fit(steps):
 def test_bad_settings(settings, message):
     with pytest.raises(ValidationError, match=message):
         SurrogateSettings(**settings)
+
+
+def test_a_vasopressor_is_not_charged_for_its_own_sofa_points(steps):
+    given = (steps["time"] % 3 == 0).astype(float)
+    drips = steps.assign(
+        vasopressor_given=given, sofa_without_drugs=steps["sofa"], sofa=steps["sofa"] + 3 * given
+    )
+    log = build(drips, treatment="vasopressor")
+    assert (log.action[:4].tolist(), log.reward[:4].tolist()) == ([1, 0, 0, 1], [1, 2, 3, 4])
+    assert log.record_derived == ("sofa",)

@@ -114,15 +114,104 @@ def vasopressor_units(w):
 @case
 def urine_needs_a_whole_day_and_is_net_of_irrigant(w):
     for hour, item, volume in (2, 226559, 100), (6, 227488, 3000), (7, 227489, 3200), (11, 227488, 50):
-        w.add("OUTPUTEVENTS", itemid=item, charttime=hour, value=volume)
-    w.add("OUTPUTEVENTS", itemid=226559, charttime=3, value=900, iserror=1)
-    volumes = {(4, "urine"): 100, (8, "urine"): 200, (12, "urine"): 0, (16, "urine"): NAN}
-    return volumes | {
-        (20, "sofa_renal"): 0,
-        (24, "urine_24h"): 250,
-        (24, "sofa_renal"): 3,
-        (40, "sofa_renal"): 0,
-    }
+        w.output(item, hour, volume)
+    w.output(226559, 3, 900, iserror=1)
+    w.output(40086, 3, 900)  # a drain
+    volumes = {(4, "urine"): 100, (8, "urine"): 200, (12, "urine"): NAN, (24, "urine_24h"): 300}
+    return volumes | {(20, "sofa_renal"): 0, (24, "sofa_renal"): 3, (40, "sofa_renal"): 0}
+
+
+@case
+def irrigant_neither_cancels_urine_nor_comes_back_as_urine(w):
+    for hour in range(1, 53):
+        w.output(226559, hour, 60)
+    w.output(227488, 23.5, 3000)
+    w.output(227489, 25.5, 3000)
+    days = {(hour, "urine_24h"): 1440 for hour in (24, 28, 48)}
+    return days | {(24, "sofa_renal"): 0, (24, "urine"): 240, (28, "urine"): 240, (32, "sofa_24h"): 0}
+
+
+@case
+def urine_is_unknown_while_irrigant_is_still_inside(w):
+    w.output(226559, 2, 100)
+    w.output(227488, 10, 3000)
+    w.output(227489, 14, 2000)
+    w.output(227489, 27, 1150)
+    return {(16, "urine"): NAN, (24, "urine_24h"): NAN, (24, "sofa_renal"): 0, (28, "urine"): 150}
+
+
+@case
+def results_beyond_an_assays_range(w):
+    results = {3: "<5", 7: "< 20", 11: "GREATER THAN 1,000", 15: "UNABLE TO REPORT", 19: "75", 23: "<1:40"}
+    for hour, text in results.items():
+        w.lab(51265, hour, None, value=text)
+    w.lab(50912, 3, None, value="LESS THAN 0.4")
+    w.lab(50885, 3, None, value=">12.0")
+    scores = {(hour, "sofa_coagulation"): n for hour, n in {4: 4, 8: 4, 12: 0, 16: 0, 20: 2, 24: 2}.items()}
+    return scores | {(12, "platelets"): 1000, (4, "creatinine"): 0.399, (4, "sofa_liver"): 4}
+
+
+@case
+def hourly_vasopressin_and_impossible_doses(w):
+    w.carevue(30051, 3, rate=2.4, rateuom="Umin")
+    w.carevue(30051, 7, rate=0.04, rateuom="Umin")
+    w.infuse(11, 13, itemid=222315, rate=1.2, rateuom="units/min")
+    w.infuse(19, 21, itemid=221906, rate=0.1, rateuom="mg/kg/min")
+    w.infuse(1, 2, 1000, amountuom="L")
+    w.carevue(30018, 2, amount=100_000)
+    doses = {(hour, "vasopressor"): dose for hour, dose in {4: 0.1, 8: 0.1, 12: 0.05, 20: 0}.items()}
+    return doses | {(0, "fluid_ml"): 0, (16, "vasopressor_given"): 1}
+
+
+@case
+def a_vasopressor_at_any_time_in_the_window(w):
+    w.infuse(1, 4, itemid=221749, rate=1, rateuom="mcg/kg/min", storetime=5)
+    w.infuse(9, 10, itemid=221653, rate=5, rateuom="mcg/kg/min")  # dobutamine is an inotrope
+    w.infuse(13, 14, itemid=221906, rate=0.2, statusdescription="Rewritten", comments_date=17)
+    w.carevue(30120, 19, rate=0.2)
+    w.carevue(30120, 19.5, stopped="Stopped", storetime=21)
+    w.chart(52, 24, 60)
+    w.carevue(30120, 23.5, rate=0.2)
+    final, charted = [1, 0, 0, 0, 1, 1, 1, 0], [0, 0, 0, 1, 1, 1, 1, 0]
+    return (
+        {(4 * k, "vasopressor_given"): given for k, given in enumerate(final)}
+        | {(4 * k, "vasopressor_given_as_charted"): given for k, given in enumerate(charted)}
+        | {(24, "sofa"): 4, (24, "sofa_without_drugs"): 1}
+    )
+
+
+@case
+def ventilation_ends_at_extubation(w):
+    for hour in 1, 11, 17, 25:
+        w.chart(223849, hour, None, value="CMV")
+    w.add("PROCEDUREEVENTS_MV", itemid=227194, starttime=5, endtime=5.1)
+    w.add("PROCEDUREEVENTS_MV", itemid=227194, starttime=2, endtime=2.1, statusdescription="Rewritten")
+    w.add("PROCEDUREEVENTS_MV", itemid=225792, starttime=11.5, endtime=15)
+    w.chart(467, 19, None, value="None")
+    w.chart(640, 25, None, value="Extubated")
+    return {(hour, "ventilated"): on for hour, on in {4: 1, 8: 0, 12: 1, 16: 0, 20: 0, 28: 0}.items()}
+
+
+@case
+def fluids_that_the_demo_lacks(w):
+    w.carevue(30190, 2, amount=1000)
+    w.carevue(40850, 6, amount=500, originalroute=None, amountuom=None)  # "ns bolus", in free text
+    w.carevue(30058, 6, amount=250, originalroute=None)  # free water
+    w.infuse(9, 10, 500, itemid=225795, ordercategoryname="04-Fluids (Colloids)")
+    return {(0, "fluid_ml"): 1000, (4, "fluid_ml"): 500, (8, "fluid_ml"): 500}
+
+
+@case
+def a_bag_counts_alike_in_both_systems(w):
+    w.carevue(30018, 2, amount=500, linkorderid=1)
+    w.carevue(30026, 2, amount=20, amountuom="mEq", linkorderid=1)
+    w.carevue(30013, 3, amount=100, linkorderid=2)
+    w.carevue(30030, 3, amount=15, amountuom="mEq", linkorderid=2)
+    w.infuse(5, 6, 500)
+    w.infuse(5, 6, 20, itemid=225166, amountuom="mEq")
+    w.infuse(6, 7, 100, itemid=220949)
+    w.infuse(6, 7, 15, itemid=220995, amountuom="mEq")
+    return {(0, "fluid_ml"): 600, (4, "fluid_ml"): 600}
 
 
 @case
@@ -183,6 +272,7 @@ def ward(make_ward):
     w.names = {
         "no outtime": w.stay(out=None),
         "child": w.stay(age=17),
+        "no prescriptions": w.stay(antibiotic=None),
         "no culture": w.stay(culture=None),
         "eye drops": w.stay(drug="Ciprofloxacin", route="RIGHT EYE"),
         "antibiotic too late": w.stay(antibiotic=96),
@@ -204,7 +294,7 @@ def ward(make_ward):
     w.infuse(8, 10, 140)
     w.chart(113, 8.5, 12)
     w.chart(113, 10, 2)
-    w.names["leaves"] = w.stay(out=8, death=30)
+    w.names["leaves"] = w.stay(out=8, death=33)
     return w
 
 
@@ -214,9 +304,9 @@ def study(ward, extraction_of):
 
 
 def test_attrition_counts_each_rule(study, ward):
-    assert study.attrition["removed"].tolist() == [0, 1, 1, 0, 4, 1, 1]
-    assert study.attrition["remaining"].iloc[[0, -1]].tolist() == [16, 8]
-    assert study.cohort["icustay_id"].tolist() == list(range(ward.names["old"], 17))
+    assert study.attrition["removed"].tolist() == [0, 1, 1, 0, 1, 4, 1, 1]
+    assert study.attrition["remaining"].iloc[[0, -1]].tolist() == [17, 8]
+    assert study.cohort["icustay_id"].tolist() == list(range(ward.names["old"], 18))
     assert study.cohort["age"].max() == 90
 
 
@@ -265,3 +355,16 @@ def test_steps_before_time_zero_are_fitted_only_on_request(study, ward):
         log = build_transitions(study.steps, SurrogateSettings(before_time_zero=early))
         rows = rows_of(log, ward.names["late failure"])
         assert (len(rows), log.initial_state["sofa"][log.episode[rows[0]]]) == (n_steps, first_sofa)
+
+
+def test_the_cases_that_an_earlier_release_got_wrong(shared, extraction_of):
+    if not (cases := shared / "cases" / "mimic-iii").is_dir():
+        pytest.skip(f"needs {cases}")
+    found = extraction_of(cases)
+    steps = found.steps.set_index(["icustay_id", "hours_since_onset"])
+    assert steps.loc[(1, 8), "sofa_coagulation"] == 4
+    assert steps.loc[(2, 28), "sofa_renal"] == 0
+    assert steps.loc[(3, 0), "fluid_ml"] == 1000
+    assert steps.loc[(4, 8), "vasopressor"] == pytest.approx(0.1)
+    [rule] = found.attrition.query("removed > 0")["rule"]
+    assert "prescriptions" in rule and "unknown" in rule and 5 not in found.cohort["icustay_id"].tolist()
