@@ -45,16 +45,15 @@ class MeasuredErrors:
 
 @dataclass(frozen=True)
 class VariableRead:
-    """The rows of one variable in one charting system. A count of only a few subjects' rows is None."""
+    """The rows of one variable in one charting system."""
 
     variable: str
     system: str
-    read: int | None
-    mended: int | None
-    out_of_range: int | None
-    set_aside: int | None
-    reasons: tuple[str, ...]
-    """Why rows were set aside."""
+    read: int
+    mended: int
+    out_of_range: int
+    set_aside: dict[str, int]
+    """By reason."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,9 @@ class UnlistedItem:
     item: str
     label: str
     system: str
+    rows: int
     litres: float | None
+    """None if it would describe only a few subjects."""
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import pytest
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
 
-def assert_complete(study):
+def assert_complete(study, estimators=("lure", "posterior", "drl")):
     estimates = pd.read_csv(study.results / "estimates.csv")
     assert list(estimates)[:7] == ["policy", "estimator", "value", "se", "lower", "upper", "verdict"]
     assert set(estimates["policy"]) == {"Always IV", "No IV", "SOFA-tailored"}
-    assert set(estimates["estimator"]) >= {"lure", "posterior", "drl"}
+    assert set(estimates["estimator"]) >= set(estimators)
     assert ((estimates["lower"] < estimates["value"]) & (estimates["value"] < estimates["upper"])).all()
     contrasts = pd.read_csv(study.results / "contrasts.csv")
     assert set(contrasts) >= {
@@ -46,6 +46,18 @@ def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):
     study.run("--config", "source=mimic3", f"data={shared / 'mimic-iii-demo'}")
     assert_complete(study)
     assert "cannot support latent types" in (study.results / "report.html").read_text()
+
+
+@pytest.mark.xdist_group("demo")
+def test_the_mimic4_demo_runs_every_stage(workspace, shared, tmp_path):
+    if not (demo := shared / "mimic-iv-demo").is_dir():
+        pytest.skip(f"needs {demo}")
+    study = workspace(tmp_path, {"study": "mimic4"})
+    study.run("--config", "source=mimic4", f"data={demo}")
+    assert_complete(study, ["lure", "corrected", "drl"])
+    page = (study.results / "report.html").read_text()
+    assert all(words in page for words in ("The two records", "One nurse writes both", "Check of the data"))
+    assert "eMAR       fluid" in (study.folder / "logs" / "mimic4" / "scan.log").read_text()
 
 
 def test_one_core_and_two_give_the_same_numbers(finished, on_one_core):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+
 from unseen.sources.databases import DATABASES, source_of
 from unseen.sources.mimic3.release import MIMIC3
 from unseen.sources.mimic4.release import MIMIC4

@@ -26,10 +26,7 @@ def check(make_ward, tmp_path_factory):
 
 
 def test_rows_are_counted_by_variable_system_and_fate(check):
-    counts = {
-        key: {status: rows.rows for status, rows in found.items()}
-        for key, found in check.by_variable().items()
-    }
+    counts = check.by_variable()
     assert counts["Laboratory", "platelets"] == {"read": 11, "mended": 11, "not a number": 1}
     assert counts["MetaVision", "temperature"] == {"read": 0, "out of range": 11}
     assert counts["CareVue", "fluid"] == {"read": 0, "unknown unit": 1, "unknown route": 1}
@@ -45,19 +42,14 @@ def test_the_log_lists_unknown_volumes_largest_first(check):
 
 def test_only_large_losses_are_warned_of(check):
     warnings = "\n".join(check.warnings())
-    assert "Temperature (°C), in MetaVision: over 5% of its rows could not be used (out of range)" in warnings
+    assert "Temperature (°C), in MetaVision: 11 of 11 rows could not be used (out of range)" in warnings
     assert "Creatinine (mg/dL), in Laboratory: no row was found" in warnings
     assert "The largest is item 229999" in warnings
     assert "Platelets" not in warnings and "Lactate" not in warnings
 
 
-def test_the_report_gets_no_figure_of_a_few_patients(check):
+def test_the_report_gets_no_volume_of_a_few_patients(check):
     shown = check.for_report()
     [platelets] = [line for line in shown.variables if line.variable.startswith("Platelets")]
-    assert (platelets.read, platelets.mended, platelets.out_of_range, platelets.set_aside) == (
-        11,
-        11,
-        0,
-        None,
-    )
+    assert (platelets.read, platelets.mended, platelets.set_aside) == (11, 11, {"not a number": 1})
     assert [(item.item, item.litres) for item in shown.unlisted] == [("229999", 5.5), ("49999", None)]

@@ -15,11 +15,11 @@ def data_check(study: Study) -> Section | None:
     ]
     if check.notes:
         blocks.append(Bullets(check.notes))
-    few = count(MIN_GROUP, study.description.subject_noun)
-    withheld = f"A figure is withheld where it would describe fewer than {few}. The scan's log has them all."
-    return Section(
-        "data", "Check of the data", [*blocks, _unlisted(check), _rows(check), Paragraph(withheld)]
-    )
+    blocks.append(_unlisted(check))
+    if any(item.litres is None for item in check.unlisted):
+        few = count(MIN_GROUP, study.description.subject_noun)
+        blocks.append(Paragraph(f"The volume of fewer than {few} is withheld here. The scan's log has it."))
+    return Section("data", "Check of the data", [*blocks, _rows(check)])
 
 
 def _unlisted(check: ReadingCheck) -> Block:
@@ -29,6 +29,7 @@ def _unlisted(check: ReadingCheck) -> Block:
         words("Item", (item.item for item in items)),
         words("Label", (item.label for item in items)),
         words("System", (item.system for item in items)),
+        numbers("Rows", (f"{item.rows:,}" for item in items)),
         numbers("Litres", (WITHHELD if item.litres is None else f"{item.litres:,.1f}" for item in items)),
     ]
     caption = "The largest intravenous volumes under items that no list knows. They do not count as fluid."
@@ -36,20 +37,20 @@ def _unlisted(check: ReadingCheck) -> Block:
 
 
 def _rows(check: ReadingCheck) -> Table:
-    def written(rows: int | None) -> str:
-        return WITHHELD if rows is None else f"{rows:,}"
-
     lines = check.variables
     columns = [
         words("System", (line.system for line in lines)),
         words("Variable", (line.variable for line in lines)),
-        numbers("Read", (written(line.read) for line in lines)),
-        numbers("Mended", (written(line.mended) for line in lines)),
-        numbers("Out of range", (written(line.out_of_range) for line in lines)),
-        numbers("Set aside", (Cell(written(line.set_aside), ", ".join(line.reasons)) for line in lines)),
+        numbers("Read", (f"{line.read:,}" for line in lines)),
+        numbers("Mended", (f"{line.mended:,}" for line in lines)),
+        numbers("Out of range", (f"{line.out_of_range:,}" for line in lines)),
+        numbers(
+            "Set aside",
+            (Cell(f"{sum(line.set_aside.values()):,}", ", ".join(line.set_aside)) for line in lines),
+        ),
     ]
     caption = (
         "Rows in the whole source, by charting system and variable. Mended rows are used: a result beyond an "
         "assay's range as that limit, and an hourly rate that is labelled per minute as hourly."
     )
-    return Table("data_check", caption, columns, folded=not check.warnings)
+    return Table("data_check", caption, columns, folded=True)

@@ -24,7 +24,6 @@ class Rows:
     system: str
     status: str
     rows: int
-    patients: int
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Unlisted:
 
 @dataclass(frozen=True)
 class DataCheck:
-    """Exact counts, which stay on the user's machine. `for_report` withholds those of a few patients."""
+    """It stays on the user's machine. `for_report` withholds the volumes of a few patients."""
 
     rows: tuple[Rows, ...]
     unlisted: tuple[Unlisted, ...]
@@ -52,23 +51,22 @@ class DataCheck:
     all_died: bool
     """Whether every patient has a date of death, as in a sample that was drawn from the dead."""
 
-    def by_variable(self) -> dict[tuple[str, str], dict[str, Rows]]:
+    def by_variable(self) -> dict[tuple[str, str], dict[str, int]]:
         """(system, variable) to the rows of each status."""
-        groups: dict[tuple[str, str], dict[str, Rows]] = {}
+        groups: dict[tuple[str, str], dict[str, int]] = {}
         for rows in sorted(self.rows, key=lambda rows: (rows.system, list(SCANNED).index(rows.variable))):
-            groups.setdefault((rows.system, rows.variable), {})[rows.status] = rows
+            groups.setdefault((rows.system, rows.variable), {})[rows.status] = rows.rows
         return groups
 
     def warnings(self) -> Iterator[str]:
-        """They give no count, so that they may be shared."""
         for (system, variable), statuses in self.by_variable().items():
             # What the chart itself left empty or struck out was never there to be read.
-            counts = {s: rows.rows for s, rows in statuses.items() if s not in (EMPTY, IN_ERROR)}
+            counts = {s: rows for s, rows in statuses.items() if s not in (EMPTY, IN_ERROR)}
             lost = {status: n for status, n in counts.items() if status not in (READ, MENDED)}
             if sum(lost.values()) > WORRYING_SHARE * sum(counts.values()):
                 yield (
-                    f"{SCANNED[variable]}, in {system}: over {WORRYING_SHARE:.0%} of its rows could not be "
-                    f"used ({max(lost, key=lost.__getitem__)})."
+                    f"{SCANNED[variable]}, in {system}: {sum(lost.values()):,} of {sum(counts.values()):,} "
+                    f"rows could not be used ({max(lost, key=lost.__getitem__)})."
                 )
             elif variable in ESSENTIAL and not any(counts.values()):
                 yield f"{SCANNED[variable]}, in {system}: no row was found."
@@ -83,7 +81,7 @@ class DataCheck:
         """The whole check, for the log."""
         yield "Check of the data: rows of the listed items, by charting system and variable."
         for (system, variable), statuses in self.by_variable().items():
-            counts = dict.fromkeys((READ, OUT_OF_RANGE), 0) | {s: rows.rows for s, rows in statuses.items()}
+            counts = dict.fromkeys((READ, OUT_OF_RANGE), 0) | statuses
             cells = (f"{n:,} {s}" if s in COLUMNS else f"{n:,} set aside ({s})" for s, n in counts.items())
             yield f"  {system:<11}{variable:<18}{', '.join(cells)}"
         yield (
@@ -96,21 +94,15 @@ class DataCheck:
         yield from self.absent
 
     def for_report(self) -> ReadingCheck:
-        def shown(*parts: Rows) -> int | None:
-            """Their rows, unless those may belong to only a few patients."""
-            patients = max((part.patients for part in parts), default=0)
-            return None if 0 < patients < MIN_GROUP else sum(part.rows for part in parts)
-
         variables = []
-        for (system, variable), statuses in self.by_variable().items():
-            aside = {s: rows for s, rows in statuses.items() if s not in COLUMNS}
-            read, mended, outside = (shown(statuses[s]) if s in statuses else 0 for s in COLUMNS)
-            set_aside = shown(*aside.values())
-            variables.append(
-                VariableRead(SCANNED[variable], system, read, mended, outside, set_aside, tuple(aside))
-            )
+        for (system, variable), counts in self.by_variable().items():
+            aside = {status: rows for status, rows in counts.items() if status not in COLUMNS}
+            read, mended, outside = (counts.get(status, 0) for status in COLUMNS)
+            variables.append(VariableRead(SCANNED[variable], system, read, mended, outside, aside))
         unlisted = (
-            UnlistedItem(str(i.item), i.label or "", i.system, i.litres if i.patients >= MIN_GROUP else None)
+            UnlistedItem(
+                str(i.item), i.label or "", i.system, i.rows, i.litres if i.patients >= MIN_GROUP else None
+            )
             for i in self.unlisted
         )
         return ReadingCheck(tuple(variables), tuple(unlisted), tuple(self.warnings()), self.absent)

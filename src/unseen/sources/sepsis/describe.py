@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from unseen.description import MIN_GROUP, AttritionStep, LeftOut, MeasuredErrors, StudyDescription
+from unseen.description import AttritionStep, LeftOut, MeasuredErrors, StudyDescription
 from unseen.sources.sepsis.cautions import ALL_DIED, too_few_for_deaths
 from unseen.sources.sepsis.data_check import DataCheck
 from unseen.sources.sepsis.extract import Extraction
@@ -60,7 +60,7 @@ def describe(
     if settings.outcome != "sofa":
         column, death = DEATHS[settings.outcome]
         outcome, asked = f"risk of {death}", f"What risk of {death}"
-        table[f"Stays with {death}"] = _share_of_many(stays, column)
+        table[f"Stays with {death}"] = _share(stays[column].dropna().astype(bool))
         cautions += too_few_for_deaths(stays, column) + [ALL_DIED] * check.all_died
         notes += [release.follow_up] * (settings.outcome != "death_in_hospital")
     data_check = check.for_report()
@@ -117,13 +117,6 @@ def late_charting(windows: pd.DataFrame, settings: SurrogateSettings) -> tuple[M
 
 def _share(flags: "pd.Series[bool]") -> str:
     return f"{flags.sum():,} of {len(flags):,} ({flags.mean():.0%})"
-
-
-def _share_of_many(stays: pd.DataFrame, column: str) -> str:
-    known = stays.dropna(subset=column)
-    flags = known[column].astype(bool)
-    few = any(0 < known["subject_id"][part].nunique() < MIN_GROUP for part in (flags, ~flags))
-    return "withheld" if few else _share(flags)
 
 
 def _cohort_table(stays: pd.DataFrame, windows: pd.DataFrame, settings: SurrogateSettings) -> dict[str, str]:

@@ -9,20 +9,20 @@ MOST_UNLISTED = 20
 # Each listed variable has a line, also where none of it was found.
 _ROWS = """
 WITH found AS (
-    SELECT variable, system, status, subject_id, count(*) AS n FROM readings GROUP BY ALL
-    UNION ALL SELECT substance, system, status, subject_id, count(*) FROM infusions
+    SELECT variable, system, status, count(*) AS n FROM readings GROUP BY ALL
+    UNION ALL SELECT substance, system, status, count(*) FROM infusions
     WHERE withdrawn IS NULL AND carrier_time IS NULL GROUP BY ALL
-    UNION ALL SELECT substance, system, status, subject_id, count(*) FROM second_record GROUP BY ALL
+    UNION ALL SELECT substance, system, status, count(*) FROM second_record GROUP BY ALL
 ),
 listed AS (
     SELECT variable, system FROM reading_items
     UNION SELECT substance, system FROM input_items WHERE substance IS NOT NULL
 ),
 in_use AS (SELECT lower(system) AS system FROM found UNION SELECT system FROM stays UNION SELECT 'laboratory')
-SELECT variable, system, status, sum(n)::BIGINT, count(DISTINCT subject_id)
+SELECT variable, system, status, sum(n)::BIGINT
 FROM (
     FROM found
-    UNION ALL SELECT variable, system, 'read', NULL, 0 FROM listed WHERE lower(system) IN (FROM in_use)
+    UNION ALL SELECT variable, system, 'read', 0 FROM listed WHERE lower(system) IN (FROM in_use)
 )
 GROUP BY variable, system, status
 ORDER BY ALL

@@ -1,0 +1,34 @@
+"""The check of the data, and a source's cautions, on the page."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from unseen.description import ReadingCheck, UnlistedItem, VariableRead
+from unseen.report.glance import pointers
+
+
+def test_what_was_not_read_is_seen_at_once(make_study, render):
+    check = ReadingCheck(
+        variables=(VariableRead("Urine", "CareVue", 1200, 0, 3, {"empty": 2, "no time": 5}),),
+        unlisted=(
+            UnlistedItem("7", "<b>bolus", "CareVue", 40, 20.5),
+            UnlistedItem("8", "=1+1", "CareVue", 2, None),
+        ),
+        warnings=("Urine was lost.",),
+        notes=(),
+    )
+    study = make_study()
+    assert "data" not in dict(pointers(study))
+    study = replace(study, description=replace(study.description, data_check=check, cautions=("Too few.",)))
+    assert pointers(study)[:2] == [
+        ("cohort", "Too few."),
+        ("data", "Not all of the data could be read. Urine was lost."),
+    ]
+    page = render(study)
+    assert "&lt;b&gt;bolus" in page.path.read_text("utf-8")
+    items, rows = (
+        pd.read_csv(page.assets / f"tables/{name}.csv") for name in ("unlisted_items", "data_check")
+    )
+    assert items[["Label", "Litres"]].to_numpy().tolist() == [["<b>bolus", "20.5"], ["'=1+1", "withheld"]]
+    assert rows.iloc[0].tolist() == ["CareVue", "Urine", "1,200", 0, 3, "7 empty, no time"]
