@@ -13,3 +13,6 @@ cohort:
   hours_after: 144  # time zero can come 96 h after onset, and 48 h must follow it
 surrogate:
   outcome: death_28d
+sensitivity:  # a coarse map, since each of its points fits all 12 steps again
+  miss_rates: [0, 0.1, 0.2]
+  false_rates: [0, 0.05]

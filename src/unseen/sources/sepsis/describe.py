@@ -128,6 +128,7 @@ def _cohort_table(stays: pd.DataFrame, windows: pd.DataFrame, settings: Surrogat
             (stays["end_time"] - stays["intime"]).dt.total_seconds() / 86400
         ),
         "Stays that ended in death": _share(stays["died_in_icu"]),
+        "Stays followed by death soon after leaving the ICU": _share(stays["died_soon_after"]),
         "Stays in an admission that ended in death": _share(stays["died_in_hospital"]),
         "Windows that ended in death": _share(windows["died"]),
         "Windows that ended in discharge": _share(windows["terminal"] & ~windows["died"]),

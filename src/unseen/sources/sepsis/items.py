@@ -3,10 +3,12 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from unseen.sources.sepsis.database import literal
 from unseen.sources.sepsis.release import Release
@@ -65,15 +67,15 @@ def item_tables(release: Release) -> dict[str, list[Row]]:
 def load_items(database: duckdb.DuckDBPyConnection, release: Release) -> None:
     for table, rows in item_tables(release).items():
         columns = _COLUMNS[table]
+        cells = {name: [row.get(name, default) for row in rows] for name, (_, default) in columns.items()}
         layout = ", ".join(f"{name} {kind}" for name, (kind, _) in columns.items())
-        cells = ([row.get(name, default) for name, (_, default) in columns.items()] for row in rows)
-        values = (", ".join("NULL" if cell is None else literal(cell) for cell in row) for row in cells)
-        database.execute(
-            f"CREATE TABLE {table} ({layout}); INSERT INTO {table} VALUES ({'), ('.join(values)})"
-        )
+        database.register("listed", pa.table(cells))
+        database.execute(f"CREATE TABLE {table} ({layout}); INSERT INTO {table} FROM listed")
+        database.unregister("listed")
     for name, texts in _read(CONCEPTS)["texts"].items():
         database.execute(f"SET VARIABLE {name} = {literal('|'.join(map(re.escape, texts)))}")
 
 
+@cache
 def _read(path: Path) -> dict[str, Any]:
     return tomllib.loads(path.read_text(encoding="utf-8"))
