@@ -99,6 +99,7 @@ def spoil_checksum(path):
         ("LABEVENTS", repeat_last_row, "repeated row_id"),
         ("PATIENTS", replacing(b"2090-01-01", b"90-01-01"), "column 'dob' has '90-01-01'"),
         ("ICUSTAYS", replacing(b"2150-01-1", b"2250-01-1"), "dob in PATIENTS, patients are over 125"),
+        ("ICUSTAYS", replacing(b"2150-01-1", b"2085-01-1"), "dob in PATIENTS.*unborn"),
         ("ICUSTAYS", replacing(b"2150-01-13", b"2150-01-03"), "an outtime before its intime"),
         ("ICUSTAYS", replacing(b"1,1,1,", b"1,1,,"), "a row with no icustay_id"),
         ("ICUSTAYS", repeat_last_row, "repeated icustay_id"),

@@ -1,9 +1,9 @@
-"""The scale benchmark, on the smallest study."""
+"""The benchmarks of scale, on the smallest study."""
 
 import pandas as pd
 import pytest
 
-from unseen.benchmarks import scale
+from unseen.benchmarks import extraction, scale
 from unseen.benchmarks.workspace import SMALL_STUDY, Workspace
 
 
@@ -25,3 +25,16 @@ def test_each_stage_is_timed_beside_the_unzipping(tmp_path, monkeypatch):
     assert stages.loc["whole study", "cpu_seconds"] > stages["cpu_seconds"].drop("whole study").sum()
     assert stages.loc["whole study", "peak_memory_mb"] > 100
     assert (tmp_path / "scale.svg").exists()
+
+
+@pytest.mark.slow
+def test_the_whole_command_is_timed_against_the_unzipping(tmp_path, monkeypatch):
+    monkeypatch.setattr(extraction, "RUNS", 1)
+    monkeypatch.delenv("UNSEEN_SCALE_DATA", raising=False)
+    monkeypatch.chdir(tmp_path)
+    rows = extraction.run_batch("2x")
+    extraction.summarise(rows, tmp_path)
+    unzip, command = rows["seconds"]
+    assert pd.read_csv(tmp_path / "summary.csv")["wall_ratio"].item() == pytest.approx(
+        command / unzip, abs=0.01
+    )

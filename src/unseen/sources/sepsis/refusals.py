@@ -11,6 +11,7 @@ from unseen.sources.sepsis.release import ALWAYS, TIME, RawTable, Release
 
 YEAR_SECONDS = 31_557_600
 OLDEST = 125
+SLIP_YEARS = 10  # a newborn's row under a mistyped year is no reason to refuse a release; a lost century is
 SHIFTED_AGES = (290, 320)  # MIMIC-III moves the births of those over 89 to 300 years before their first stay
 
 
@@ -67,16 +68,16 @@ def check_tables(database: duckdb.DuckDBPyConnection, release: Release, files: d
     if backwards := count("stays WHERE outtime < intime"):
         raise InputError(f"{stays} has an outtime before its intime in {backwards:,} of its rows. {remedy}")
     age, (low, high) = f"(intime - born) / {YEAR_SECONDS}", SHIFTED_AGES
-    too_old = f"{age} > {OLDEST} AND {age} NOT BETWEEN {low} AND {high}"
-    if aged := count(f"stays JOIN patients USING (subject_id) WHERE {too_old}"):
+    # From -1, since a birth may be known only by its year.
+    impossible = f"{age} NOT BETWEEN -1 AND {OLDEST} AND {age} NOT BETWEEN {low} AND {high}"
+    if aged := count(f"stays JOIN patients USING (subject_id) WHERE {impossible}"):
         raise InputError(
-            f"By {release.births}, patients are over {OLDEST} years old at the intime of {aged:,} of the "
-            f"stays in {stays}. {remedy}"
+            f"By {release.births}, patients are over {OLDEST} years old or unborn at the intime of {aged:,} "
+            f"of the stays in {stays}. {remedy}"
         )
-    # A year's grace, since a birth may be known only by its year.
     unborn = database.sql(
         "SELECT file, name, count(*) FROM first_dates JOIN patients USING (subject_id) "
-        f"WHERE time < born - {YEAR_SECONDS} GROUP BY ALL ORDER BY ALL"
+        f"WHERE time < born - {SLIP_YEARS * YEAR_SECONDS} GROUP BY ALL ORDER BY ALL"
     ).fetchall()
     if unborn:
         file, name, patients = unborn[0]
