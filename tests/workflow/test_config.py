@@ -38,7 +38,7 @@ def policy(**keys):
         ({"gamma": float("nan")}, "gamma is nan, but should"),
         ({"n_folds": 2.5}, "n_folds is 2.5, but should be a valid integer"),
         ({"n_types": "atuo"}, "n_types is 'atuo', but should be a valid integer, or be 'auto'."),
-        ({"source": "mimic"}, "The nearest valid choice is 'mimic3'."),
+        ({"source": "mimic_3"}, "The nearest valid choice is 'mimic3'."),
         ({"surrogate": {"mode": "flipped"}}, "The nearest valid choice is 'flip'."),
         ({"estimators": ["lure", "dlr"]}, "estimators[1] is 'dlr'"),
         ({"cohort": 3}, "cohort is 3, but should be a mapping"),
