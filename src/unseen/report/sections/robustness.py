@@ -7,10 +7,10 @@ import pandas as pd
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import Row
 from unseen.report.figures.error_map import error_map
-from unseen.report.sections.intervals import interval_table, once, title, written
+from unseen.report.sections.intervals import difference_heading, interval_table, once, title, written
 from unseen.report.study import Study
 from unseen.report.suppositions import tipping_sentence
-from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, percent, quoted
+from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, percent, quoted, with_unit
 
 MOST_MAPS = 6
 SCENARIOS = {"effect": "Planted effect", "null": "No effect"}
@@ -23,7 +23,7 @@ def sensitivity(study: Study) -> Section | None:
     heading = "Sensitivity to record errors"
     values: list[Block] = []
     if len(supposed := study.sensitivity.if_exact):
-        caption = "Value of each policy if the record is exact."
+        caption = f"{study.value_heading} under each policy if the record is exact."
         values.append(interval_table(study, "if_exact", caption, supposed.assign(estimator=IF_EXACT)))
     if grid.empty:
         lack = Paragraph("A map needs two policies that do not read the type.")
@@ -63,7 +63,7 @@ def sensitivity(study: Study) -> Section | None:
         numbers("Miss rate", (percent(row["miss_rate"], exact=True) for row in rows)),
         numbers("False-record rate", (percent(row["false_rate"], exact=True) for row in rows)),
         numbers(
-            f"Difference ({study.interval_name})",
+            difference_heading(study),
             (written(study, row) if row["feasible"] else "ruled out by the record" for row in rows),
         ),
         verdicts("Verdict", (row["verdict"] if row["feasible"] else "" for row in rows)),
@@ -85,7 +85,8 @@ def _map(study: Study, grid: pd.DataFrame, pair: Row, number: int) -> Figure:
         lower_is_better=study.description.lower_is_better,
         ranked=pair["verdict"] != "violated",
     )
-    caption = f"Sensitivity map: the difference in {study.value_name} at each pair of assumed rates."
+    what = with_unit(f"{study.terms.value}{study.terms.when}", study.terms.difference_unit)
+    caption = f"Sensitivity map: the difference in {what} at each pair of assumed rates."
     return Figure(f"sensitivity_{number}", f"{caption} {tipping_sentence(study, pair)}", svg)
 
 

@@ -59,7 +59,7 @@ def describe(
     outcome, asked = "SOFA score", "What SOFA score"
     if settings.outcome != "sofa":
         column, death = DEATHS[settings.outcome]
-        outcome, asked = f"risk of {death}", f"What risk of {death}"
+        outcome, asked = death, f"What risk of {death}"
         table[f"Stays with {death}"] = _share(stays[column].dropna().astype(bool))
         cautions += too_few_for_deaths(stays, column) + [ALL_DIED] * check.all_died
         notes += [release.follow_up] * (settings.outcome != "death_in_hospital")
@@ -73,6 +73,9 @@ def describe(
         subject_noun="patient",
         episode_noun="ICU stay",
         treatment_noun="dose",
+        treatment=treatment,
+        step_length=cohort_settings.step_hours,
+        time_unit="hour",
         action_names=settings.action_names,
         protocol=protocol(cohort_settings, settings, second),
         attrition=_attrition(found, len(stays), settings),
