@@ -7,6 +7,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+MIN_GROUP = 11
+"""The fewest subjects that a statistic may describe."""
+
 
 @dataclass(frozen=True)
 class AttritionStep:
@@ -38,6 +41,41 @@ class MeasuredErrors:
     treated: int
     invented: int
     untreated: int
+
+
+@dataclass(frozen=True)
+class VariableRead:
+    """The rows of one variable in one charting system."""
+
+    variable: str
+    system: str
+    read: int
+    mended: int
+    out_of_range: int
+    set_aside: dict[str, int]
+    """By reason."""
+
+
+@dataclass(frozen=True)
+class UnlistedItem:
+    """An item of the source that may be a treatment, and that was not read as one."""
+
+    item: str
+    label: str
+    system: str
+    rows: int
+    litres: float | None
+    """None if it would describe only a few subjects."""
+
+
+@dataclass(frozen=True)
+class ReadingCheck:
+    """How much of the raw tables could be read."""
+
+    variables: tuple[VariableRead, ...]
+    unlisted: tuple[UnlistedItem, ...]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -82,3 +120,6 @@ class StudyDescription:
     measured_errors: tuple[MeasuredErrors, ...] = ()
     notes: tuple[str, ...] = ()
     """Limits of this source that a reader must know, and credit for the data."""
+    data_check: ReadingCheck | None = None
+    cautions: tuple[str, ...] = ()
+    """What this source's data cannot support. Shown beside the answer."""

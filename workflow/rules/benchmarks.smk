@@ -8,12 +8,12 @@ for benchmark in benchmark_names():
             f"logs/benchmarks/{benchmark}.log",
         conda:
             ENVIRONMENT
-        threads: 2 if benchmark in ("scale", "recovery", "study") else 1
+        threads: 2 if benchmark in ("scale", "extraction", "recovery", "study") else 1
         resources:
             mem_mb=8000,
             runtime=720,
         params:
             name=benchmark,
-            data=study.settings["data"] if study.source == "mimic3" else "",
+            data=study.settings["data"] if study.source in DATABASES else "",
         shell:
             'UNSEEN_SCALE_DATA={params.data:q} "$PYTHON" -P -m unseen.benchmarks {params.name} | tee {log:q}'

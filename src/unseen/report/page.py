@@ -13,6 +13,7 @@ from unseen.report.figures.canvas import inline
 from unseen.report.remedy import overlap_remedy
 from unseen.report.sections import (
     checks,
+    data,
     design,
     models,
     over_time,
@@ -30,6 +31,7 @@ SECTIONS = (
     design.protocol,
     design.cohort,
     over_time.follow_up,
+    data.data_check,
     results.results,
     results.better_record,
     types.types,

@@ -8,7 +8,7 @@ import pytest
 
 from unseen.errors import InputError
 from unseen.policy import Shift, parse_policy
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.worlds.hospital import physiology
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 from unseen.worlds.hospital.stays import simulate_stays
@@ -180,7 +180,7 @@ def test_usual_care_follows_the_horizon_of_a_death():
 
 def test_no_estimator_can_reach_the_simulator():
     program = (
-        "import sys, unseen; unseen.evaluate; import unseen.sources.mimic.surrogate;"
+        "import sys, unseen; unseen.evaluate; import unseen.sources.sepsis.surrogate;"
         "sys.exit(any(name.startswith('unseen.worlds.hospital') for name in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -21,8 +21,8 @@ from unseen.errors import InputError
 from unseen.evaluation.results import USUAL_CARE
 from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, USUAL_VARIABLE
 from unseen.policy import Policy
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
-from unseen.sources.mimic.variables import EARLIER_FLUID
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.variables import EARLIER_FLUID
 from unseen.transitions import Transitions
 from unseen.worlds.hospital import physiology
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
@@ -183,7 +183,7 @@ def _logged_steps(cohort: CohortSettings) -> int:
 
 def _days_to_death(surrogate: SurrogateSettings) -> float | None:
     """None if policies are judged by SOFA."""
-    return DAYS_TO_DEATH.get(getattr(surrogate, "outcome", ""))
+    return DAYS_TO_DEATH.get(surrogate.outcome)
 
 
 def _follow(
