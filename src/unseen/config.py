@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails
 
-from unseen.errors import InputError, suggest
+from unseen.config_mistakes import explain
+from unseen.errors import InputError
 from unseen.evaluation.settings import (
     ENDLESS_GAMMA,
     HIDDEN_ACTION,
@@ -369,7 +369,7 @@ def read_config(given: Mapping[str, Any]) -> StudyConfig:
         config = StudyConfig.model_validate(dict(given))
     except ValidationError as failure:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        raise InputError(" ".join(_explain(errors).split())) from None
+        raise InputError(" ".join(explain(errors, list(all_keys())).split())) from None
     _refuse_yes_or_no_as_number(given, config)
     return config
 
@@ -396,40 +396,3 @@ def model_in(field: FieldInfo) -> type[BaseModel] | None:
     """The settings model that a key holds, alone or in a list."""
     kinds = (field.annotation, *get_args(field.annotation))
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
-
-
-def _explain(errors: list[ErrorDetails]) -> str:
-    error = errors[0]
-    keys = list(all_keys())
-    path = tuple(part for part in error["loc"] if isinstance(part, str))
-    if error["type"] == "extra_forbidden":
-        moved = [".".join(key) for key in keys if key[-1] == path[-1]]
-        siblings = [".".join(key) for key in keys if key[:-1] == path[:-1]]
-        advice = suggest(".".join(path), moved or siblings) if siblings else ""
-        return f"unknown key {_location(error['loc'])!r}. {advice}"
-    if error["type"] == "value_error":
-        message = str(error["ctx"]["error"])
-        return f"{_location(error['loc'])}: {message}" if path else message
-    if error["type"] == "missing":
-        return f"the key {_location(error['loc'])!r} is missing. Add it."
-    # A union reports one error for each of its members, under a path that ends in the member's name.
-    known = {part for key in keys for part in key}
-    where = _location(tuple(part for part in error["loc"] if isinstance(part, int) or part in known))
-    related = [other for other in errors if other["loc"][:-1] == error["loc"][:-1] and path[-1] not in known]
-    wanted = dict.fromkeys(_requirement(other) for other in related or [error])
-    advice = ""
-    if error["type"] == "literal_error":
-        advice = suggest(error["input"], error["ctx"]["expected"].split("'")[1::2])
-    return f"{where} is {error['input']!r:.80}, but should {', or '.join(wanted)}. {advice}"
-
-
-def _requirement(error: ErrorDetails) -> str:
-    if error["type"] in ("tuple_type", "list_type"):
-        return "be a list"
-    if error["type"] in ("model_type", "dict_type"):
-        return "be a mapping of keys to values"
-    return error["msg"].partition(" should ")[2].partition(", unable")[0] or f"not be ({error['msg']})"
-
-
-def _location(parts: tuple[int | str, ...]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")

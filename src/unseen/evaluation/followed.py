@@ -143,10 +143,7 @@ def up_to(log: Transitions, horizon: int) -> FollowedLog:
         "incomplete": IncompleteRows(**incomplete),
         "left_out": {NO_ACTION: int(lost.sum())} if lost.any() else {},
         "initial_state": log.initial_state.assign(**dict.fromkeys(names, 0.0)),
-        "record_derived": (
-            *log.record_derived,
-            *names,
-        ),  # so that EM takes the step for no trace of the action
+        "record_derived": (*log.record_derived, *names),  # so EM seeks no trace of the action in it
         "horizon": horizon,
     }
     early = kept & ~rows["terminal"] & (step < n_steps - 1) & (log.outcome is not None)
@@ -218,10 +215,8 @@ def _require_every_step(log: FollowedLog) -> None:
             f"No episode has both an action and its {missing} at step {step}, counting from 0. "
             + (f"Set horizon to {step} or less." if step and not rewarded[step:].any() else remedy)
         )
-    if (
-        last + 1 != log.horizon
-        and (survivors := np.isin(log.stop, (GOES_ON, CENSORED))[log.step == last]).any()
-    ):
+    survivors = np.isin(log.stop, (GOES_ON, CENSORED))[log.step == last]
+    if size != log.horizon and survivors.any():
         raise InputError(
             f"horizon is {log.horizon}, but no episode has more than {size} step(s), and "
             f"{survivors.sum():,} are still running then. Set horizon to {size} or less."
