@@ -22,7 +22,9 @@ from unseen.report.figures.canvas import MARKERS, SERIES, as_svg, canvas
 from unseen.storage import atomic, write_csv
 from unseen.worlds.pendulum import PendulumWorld
 
-BATCHES = [f"hidden={hidden},seed={seed}" for hidden in ("torque_sign", "gravity") for seed in range(3)]
+SEEDS = {"torque_sign": range(5, 10), "gravity": range(5, 8)}
+"""None of these was used to choose a setting."""
+BATCHES = [f"hidden={hidden},seed={seed}" for hidden, seeds in SEEDS.items() for seed in seeds]
 LEARNERS = ("inferred", "told", "blind", "scratch")
 N_TRAINING, N_NEW, N_EPISODES = 48, 24, 10
 NEW_SEEDS = 1_000_000

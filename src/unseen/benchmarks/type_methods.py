@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
 
 from unseen.arrays import Floats, Ints
+from unseen.benchmarks.count_mixture import fit_count_mixture
 from unseen.benchmarks.sequential_autoencoder import fit_static_factor
 from unseen.factors.fit import fit_types
 from unseen.factors.model import TypeModel
@@ -68,7 +69,7 @@ def continuous_latent(task: Task) -> Fitted:
 
 
 def _by_individual(rows: Any, log: Transitions) -> Floats:
-    """Every trajectory in this benchmark has the same length."""
+    """For the worlds whose trajectories all have the same length."""
     return np.asarray(rows).reshape(log.n_subjects, len(log) // log.n_subjects, -1)
 
 
@@ -94,6 +95,11 @@ def ridge_coefficients(log: Transitions) -> Floats:
 def sequential_autoencoder(task: Task) -> Fitted:
     static_factor = fit_static_factor(_states(task.log), task.seed, task.updates or 500)
     return clustered(lambda log: static_factor(_states(log)), task)
+
+
+def count_mixture(task: Task) -> Fitted:
+    posterior = fit_count_mixture(task.log, task.n_types, task.seed)
+    return Fitted(lambda log: posterior(log).argmax(axis=1), posterior)
 
 
 def population_level(task: Task) -> Fitted:
@@ -129,10 +135,12 @@ def _ablation() -> dict[str, TypeSettings]:
 PAPER, ONE_START = "add noise estimator (the paper)", "add likelihood and EM (ours, one start)"
 DEFAULT, AUTO, EMBEDDING = "ours (default)", "ours, auto", "ours, continuous embedding"
 SUMMARIES, RIDGE = "k-means on state mean and sd", "k-means on ridge coefficients"
+COUNTS = "mixture of count tables"
 
 METHODS: dict[str, Callable[[Task], Fitted]] = {
     SUMMARIES: partial(clustered, state_summaries),
     RIDGE: partial(clustered, ridge_coefficients),
+    COUNTS: count_mixture,
     "population-level component": population_level,
     "sequential autoencoder": sequential_autoencoder,
     "continuous latent": continuous_latent,

@@ -1,7 +1,8 @@
 """How well latent types are recovered in simulated worlds, scored on new individuals only.
 
 A batch is ``part,world,individuals,steps,seed``. The seed draws the world's matrices, its individuals and
-the fit. Methods are told the true number of types, except in the part ``auto``; Case 3 gets 24 codes.
+the fit. Methods are told the true number of types, except for ``auto``; Case 3 gets 24 codes.
+In worlds with true ends, ``steps`` is the most that an individual has.
 """
 
 import time
@@ -19,13 +20,20 @@ from unseen.benchmarks import type_methods as methods
 from unseen.benchmarks.type_methods import METHODS, Fitted, Task
 from unseen.factors.correlation import canonical_correlations, correlations
 from unseen.storage import atomic, write_csv
+from unseen.worlds.icu_sepsis import icu_sepsis
 from unseen.worlds.latent_types import Population, TypeWorld
+from unseen.worlds.short_stays import LONGEST, MINORITIES, ShortStays
 
 N_NEW = 1000
+N_STAYS, N_NEW_STAYS = 2000, 5000
+"""A tenth of the individuals may be all of a type, and each has few steps."""
+STAYS = [case for case, minorities in MINORITIES.items() if minorities]
+ICU_SEPSIS = "icu_sepsis"
 BAYES = "Bayes' rule (ceiling)"
 SIZES = {"case1": 100, "response": 100, "case2": 500, "case3": 100}
 PARTS = {
     "headline": [methods.DEFAULT, BAYES],
+    "stays": [methods.AUTO, methods.COUNTS, BAYES],
     "auto": [methods.AUTO],
     "methods": [name for name in METHODS if name not in (methods.DEFAULT, methods.AUTO)] + [BAYES],
     "sizes": [methods.SUMMARIES, methods.RIDGE, methods.PAPER, methods.ONE_START, BAYES],
@@ -34,6 +42,8 @@ GRID = ((100, 5), (100, 25), (100, 100), (300, 25), (1000, 5), (1000, 25))
 BATCHES = [
     *(f"headline,{case},{n},25,{seed}" for (case, n), seed in product(SIZES.items(), range(5))),
     *(f"auto,{case},100,25,{seed}" for case, seed in product(("case1", "response", "none"), range(10))),
+    *(f"stays,{case},{N_STAYS},{LONGEST},{seed}" for seed, case in product(range(10), STAYS)),
+    *(f"auto,{ICU_SEPSIS},{N_STAYS},18,{seed}" for seed in range(10)),
     *(f"methods,{case},{n},25,{seed}" for seed, (case, n) in product(range(3), SIZES.items())),
     *(f"sizes,{case},{n},{steps},{seed}" for seed, case, (n, steps) in product(range(2), SIZES, GRID)),
 ]
@@ -51,29 +61,40 @@ def score(fitted: Fitted, old: Population, new: Population) -> dict[str, float]:
         scores["r2"] = probe.score(unknown, new.factor)
     if fitted.model is not None:
         scores |= {"n_types": fitted.model.n_types, "warned": float(bool(fitted.model.notes))}
+        scores["by_columns"] = float(fitted.model.tilts is not None)
         scores["stability"] = np.nan if fitted.model.stability is None else fitted.model.stability
     return scores
+
+
+def _draw(case: str, n: int, steps: int, seed: int) -> tuple[Population, Population, int, dict[str, Fitted]]:
+    """Training and new individuals, the number of types, and what knowing the world would give."""
+    if case == ICU_SEPSIS:  # it has no types, so only their number is scored
+        table = icu_sepsis().simulate(seed, n, steps)
+        patients = Population(table, icu_sepsis().log(table, "true_action"), None, np.zeros((n, 1)))
+        return patients, patients, 1, {}
+    world = ShortStays(case, seed) if case in MINORITIES else TypeWorld(case, seed)
+    new = world.sample(N_NEW_STAYS if case in MINORITIES else N_NEW, steps, seed=1)
+    ceiling = Fitted(lambda log: world.bayes_posterior(log).argmax(axis=1), world.bayes_factor)
+    return world.sample(n, steps, seed=0), new, 24 if case == "case3" else len(world.shares), {BAYES: ceiling}
 
 
 def run_batch(batch: str, updates: int | None = None) -> pd.DataFrame:
     part, case, *numbers = batch.split(",")
     n, steps, seed = map(int, numbers)
-    world = TypeWorld(case, seed)
-    old, new = world.sample(n, steps, seed=0), world.sample(N_NEW, steps, seed=1)
-    task = Task(old.log, 24 if case == "case3" else len(world.shares), seed, updates)
-    ceiling = Fitted(lambda log: world.bayes_posterior(log).argmax(axis=1), world.bayes_factor)
+    old, new, n_types, known = _draw(case, n, steps, seed)
+    task = Task(old.log, n_types, seed, updates)
     cell = {"part": part, "world": case, "individuals": n, "steps": steps, "seed": seed}
     rows = []
     with threadpool_limits(1):
         for name in PARTS[part]:
             start = time.process_time()
-            fitted = ceiling if name == BAYES else METHODS[name](task)
+            fitted = known[name] if name == BAYES else METHODS[name](task)
             seconds = time.process_time() - start
             rows.append(cell | {"method": name, "cpu_seconds": seconds} | score(fitted, old, new))
             if name in (methods.DEFAULT, methods.ONE_START) and fitted.model and case == "case3":
                 embedding = methods.embedded(fitted.model, task)
                 rows.append(cell | {"method": methods.EMBEDDING} | score(embedding, old, new))
-            if part == "auto":
+            if name == methods.AUTO:
                 rows[-1]["right_number"] = float(rows[-1]["n_types"] == task.n_types)
     return pd.DataFrame(rows)
 

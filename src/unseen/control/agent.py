@@ -122,6 +122,8 @@ class Agent:
             "MlpPolicy", side_by_side, seed=seed, device="cpu", **options | changes
         )
         learner.set_logger(Logger(None, []))  # the default one leaves a folder behind
+        if isinstance(learner, TD3):  # DDPG is one too; SAC's entropy does this job
+            _penalise_output(learner.actor.mu[-2], settings.saturation_penalty)
         if self.weights is not None:
             weights = {name: torch.tensor(array) for name, array in self.weights.items()}
             temperature = weights.pop("log_ent_coef", None)
@@ -140,6 +142,21 @@ class Agent:
         if isinstance(learner, SAC):
             weights["log_ent_coef"] = learner.log_ent_coef
         return replace(self, weights={name: part.detach().numpy().copy() for name, part in weights.items()})
+
+
+def _penalise_output(layer: torch.nn.Module, penalty: float) -> None:
+    """Add penalty × the batch's mean square of the layer's output to any loss that is computed from it.
+
+    Early in training the critic favours full force, and drives the actor far into its tanh. There the
+    gradient is zero, so an actor that pushes one way for ever stays so after the critic has learned better.
+    """
+
+    def hook(_layer: torch.nn.Module, _inputs: Any, output: torch.Tensor) -> None:
+        if output.requires_grad:
+            pull = 2 * penalty * output.detach() / len(output)
+            output.register_hook(lambda gradient: gradient + pull)  # type: ignore[no-untyped-call]
+
+    layer.register_forward_hook(hook)
 
 
 @contextmanager

@@ -33,6 +33,12 @@ class ControlSettings(BaseModel):
     action_noise: float = Field(
         default=0.15, ge=0, description="Exploration while learning: the sd, for actions scaled to ±1."
     )
+    saturation_penalty: float = Field(
+        default=0.001,
+        ge=0,
+        description="On the square of a DDPG or TD3 actor's output before its tanh, which would otherwise "
+        "grow until no gradient passes.",
+    )
     reward_scale: float = Field(
         default=0.1, gt=0, description="Multiplies rewards for the learner. Returns are reported unscaled."
     )

@@ -14,6 +14,10 @@ from unseen.errors import InputError, suggest
 
 MAX_LEVELS = 32
 """A discrete column keeps its commonest levels, and pools the rest into one."""
+MAX_GRADES = 10
+"""Numbers with at most this many values are grades. No bell curve describes a score that mostly stays put."""
+MIN_ROWS_PER_GRADE = 10
+"""A measurement in a tiny log has few values too."""
 LINEAR_RANGE = 4.0
 """Beyond this many standard deviations the scale turns logarithmic, so one typing error cannot rule a fit."""
 
@@ -22,6 +26,14 @@ def _label(level: Any) -> Any:
     """A level as something that JSON can hold: an interval or a date becomes its text."""
     plain = level.item() if isinstance(level, np.number | np.bool_) else level
     return plain if isinstance(plain, str | int | float) else str(plain)
+
+
+def graded_columns(frame: pd.DataFrame) -> tuple[str, ...]:
+    """The numeric columns with a few values, more than two, that recur."""
+    numeric = frame.select_dtypes("number")
+    n_values = numeric.nunique()
+    is_graded = n_values.between(3, MAX_GRADES) & (numeric.count() >= MIN_ROWS_PER_GRADE * n_values)
+    return tuple(numeric.columns[is_graded])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +47,16 @@ class Columns:
     scale: Floats
     gappy: Flags
     """Whether the column had missing values, and so has a flag among the features."""
+    graded: tuple[str, ...] = ()
+    """Numeric columns that are read as discrete. A new value counts as the nearest grade."""
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, gappy: Flags | None = None) -> Self:
-        """Categorical columns are discrete, and so are numeric ones with only two values."""
+    def learn(cls, frame: pd.DataFrame, gappy: Flags | None = None, graded: tuple[str, ...] = ()) -> Self:
+        """Categorical and ``graded`` columns are discrete, and so are numeric ones with only two values."""
         levels, centre, scale = [], np.zeros(frame.shape[1]), np.ones(frame.shape[1])
-        for j, (_, column) in enumerate(frame.items()):
+        for j, (name, column) in enumerate(frame.items()):
             known = column.dropna()
-            if isinstance(column.dtype, pd.CategoricalDtype) or known.nunique() == 2:
+            if isinstance(column.dtype, pd.CategoricalDtype) or known.nunique() == 2 or name in graded:
                 counts = known.value_counts()
                 common = [_label(level) for level in counts.index[counts > 0]] or [None]
                 levels.append(tuple(common if len(common) <= MAX_LEVELS else [*common[:MAX_LEVELS], None]))
@@ -54,7 +68,8 @@ class Columns:
             else:
                 scale[j] = np.inf  # nothing was learned about it, so new values must change nothing
         flags = frame.isna().any().to_numpy(dtype=bool) if gappy is None else gappy
-        return cls(tuple(frame.columns), tuple(levels), centre, scale, flags & frame.notna().any().to_numpy())
+        flags = flags & frame.notna().any().to_numpy()
+        return cls(tuple(frame.columns), tuple(levels), centre, scale, flags, graded)
 
     @cached_property
     def n_levels(self) -> Ints:
@@ -113,6 +128,8 @@ class Columns:
     def _position(self, j: int, level: Any) -> float:
         if pd.isna(level):
             return np.nan
+        if self.names[j] in self.graded and isinstance(_label(level), int | float) and np.isfinite(level):
+            return int(np.abs(np.array(self.levels[j]) - level).argmin())
         for candidate in (_label(level), None):
             if candidate in self.levels[j]:
                 return self.levels[j].index(candidate)

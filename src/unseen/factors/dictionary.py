@@ -24,14 +24,19 @@ MAX_SEARCH_ROWS = 25_000
 
 @dataclass(frozen=True)
 class Candidate:
-    """How ``n_types`` fared against the best smaller number, ``versus``. Gains are in log-likelihood."""
+    """How ``n_types`` fared against the best smaller number, ``versus``. Gains are in log-likelihood.
+
+    The last test of finished types, against one type, uses held-out steps alone and has no penalised gain.
+    """
 
     n_types: int
     versus: int
-    penalised_gain: float
+    penalised_gain: float | None
     held_out_gain: float
     held_out_se: float
     accepted: bool
+    model: str = "codes"
+    """Or ``"columns"``, for the column mixture."""
 
 
 def warm_dictionary(

@@ -15,12 +15,14 @@ from tqdm import tqdm
 
 from unseen.errors import InputError, suggest
 from unseen.factors.cautions import cautions
+from unseen.factors.classifier import Classifier
 from unseen.factors.dictionary import Candidate, warm_dictionary
 from unseen.factors.encoder import Quantiser
 from unseen.factors.layout import Layout
 from unseen.factors.model import TypeModel, require_log
 from unseen.factors.network import Network, choose_device, one_thread, seeded
-from unseen.factors.refinement import PSEUDO_COUNT, fit_codes, held_out_gain, refine
+from unseen.factors.proposals import choose_types
+from unseen.factors.refinement import PSEUDO_COUNT, refine
 from unseen.factors.settings import TypeSettings
 from unseen.factors.training import CHOICE_SHARE, HELD_OUT_SHARE, Split, train_quantised, train_unquantised
 from unseen.transitions import Transitions
@@ -67,7 +69,7 @@ def fit_types(
                 warm_split = Split.draw(split.everything, CHOICE_SHARE)
         starts = tqdm(seeds, desc="Latent types", unit="start", disable=not progress)
         fits = [_fit_once(layout, warm_split, split, settings, start) for start in starts]
-        posteriors = [fit.network.probabilities(steps)[steps.lengths > 0].numpy() for fit in fits]
+        posteriors = [fit.classifier.probabilities(steps)[steps.lengths > 0].numpy() for fit in fits]
     best = int(np.argmax([fit.held_out_log_likelihood for fit in fits]))
     agreement = [adjusted_rand_score(a.argmax(1), b.argmax(1)) for a, b in combinations(posteriors, 2)]
     model = replace(
@@ -108,13 +110,24 @@ def _fit_once(
         network.quantiser = Quantiser(codes.to(steps.view.device))
         score = train_quantised(network, split, settings)
         if settings.refine:
-            score = refine(network, split, settings)
-            gain = held_out_gain(network, split)
-            mixture = fit_codes(network, steps, network.quantiser.codes.detach(), rounds=2)
-            codes, shares = mixture.codes, mixture.log_shares.exp()
+            refine(network, split, settings)
+            best, later = choose_types(
+                Classifier(layout, network), split, settings, np.random.default_rng(seed)
+            )
+            found, candidates = best.finish(), candidates + later
+            score, gain = best.log_likelihood / len(split.held_out), best.gain
         else:
-            codes, shares = network.quantiser.codes, network.probabilities(steps).sum(0) + PSEUDO_COUNT
-    order = shares.argsort(descending=True, stable=True)
-    network.quantiser = Quantiser(codes[order])
-    network.quantiser.log_shares.copy_((shares[order] / shares.sum()).log())
-    return TypeModel(settings, layout, network.cpu(), unquantised.cpu(), score, gain, candidates=candidates)
+            shares = network.nearest(steps).sum(0) + PSEUDO_COUNT
+            found = Classifier(layout, network).with_types(network.quantiser.codes, shares)
+    final = found.network.cpu()
+    return TypeModel(
+        settings,
+        layout,
+        final,
+        unquantised.cpu() if settings.warm_start else final,
+        score,
+        gain,
+        candidates=candidates,
+        tilts=found.tilts,
+        prior=found.prior,
+    )

@@ -1,7 +1,8 @@
 """What the networks read and what they predict, learned once from the training log."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
-from unseen.factors.columns import Columns
+from unseen.factors.columns import Columns, graded_columns
 from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import Steps
 from unseen.transitions import Transitions
@@ -49,10 +50,12 @@ class Variables:
     def learn(cls, log: Transitions, use_reward: bool) -> Self:
         extra = _extra(log).drop(columns=[] if use_reward else ["reward"])
         both = pd.concat([log.state, log.next_state])
+        graded = tuple(name for name in graded_columns(both) if not _is_clock(log, name))
+        extra = extra.loc[:, extra.nunique() > 1]
         return cls(
-            Columns.learn(both, log.state.isna().any().to_numpy(dtype=bool)),
+            Columns.learn(both, log.state.isna().any().to_numpy(dtype=bool), graded),
             Columns.learn(_action(log)),
-            Columns.learn(extra.loc[:, extra.nunique() > 1]),
+            Columns.learn(extra, graded=graded_columns(extra)),
         )
 
     def values(self, log: Transitions) -> Values:
@@ -130,6 +133,18 @@ class Layout:
         """Per discrete target."""
         return self.variables.n_levels[self.discrete]
 
+    @cached_property
+    def ranks(self) -> list[Floats]:
+        """Per discrete target, each level's place on its scale; NaN unless the levels are numbers."""
+        levels = self.variables.state.levels + self.variables.extra.levels
+        return [_ranks(levels[j]) for j in self.discrete]
+
+    @property
+    def predicts_end(self) -> bool:
+        """Whether the last discrete target is the terminal flag."""
+        is_last = len(self.variables.n_levels) - 1 in self.discrete
+        return is_last and "terminal" in self.variables.extra.names
+
     def steps(self, log: Transitions) -> Steps:
         return self.pack(self.variables.values(log), log.subject, log.n_subjects)
 
@@ -151,16 +166,30 @@ class Layout:
                     break
         else:
             view = [state, self.variables.state.features(values.outcome[:, : len(self.carried)])]
-        parts = condition, np.hstack(view, dtype=np.float32), target, ~np.isnan(residual)
+        before = np.full_like(outcome, np.nan)
+        before[:, : len(self.carried)] = values.last_known
+        before = before[:, np.concatenate([self.continuous, self.discrete])]
+        parts = condition, np.hstack(view, dtype=np.float32), target, ~np.isnan(residual), before
         floats = [torch.tensor(part, dtype=torch.float32) for part in parts]
         whole = torch.tensor(individual, dtype=torch.int64), torch.tensor(level, dtype=torch.int64)
-        return Steps(n_individuals, whole[0], floats[0], floats[1], floats[2], floats[3], whole[1])
+        return Steps(n_individuals, whole[0], floats[0], floats[1], floats[2], floats[3], whole[1], floats[4])
 
 
 def _action(log: Transitions) -> pd.DataFrame:
     if log.action_labels:
         return pd.DataFrame({"action": pd.Series(log.action_labels, dtype="category").array[log.action]})
     return pd.DataFrame(log.action).rename(columns=lambda position: f"action {position + 1}")
+
+
+def _is_clock(log: Transitions, name: str) -> bool:
+    change = (log.next_state[name] - log.state[name]).dropna()
+    return len(change) > 0 and change.iloc[0] != 0 and bool(np.allclose(change, change.iloc[0], atol=0))
+
+
+def _ranks(levels: tuple[Any, ...]) -> Floats:
+    if all(isinstance(level, int | float) for level in levels):
+        return np.argsort(np.argsort(levels)).astype(float)
+    return np.full(len(levels), np.nan)
 
 
 def _kind(action_names: tuple[str, ...]) -> str:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
@@ -12,12 +13,14 @@ from torch import Tensor
 
 from unseen.arrays import Floats
 from unseen.errors import InputError
+from unseen.factors.classifier import Classifier
 from unseen.factors.dictionary import Candidate
 from unseen.factors.layout import Layout
 from unseen.factors.network import Network, one_thread
 from unseen.factors.refinement import locate
 from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import CHUNK_ROWS, Steps
+from unseen.factors.tilts import Tilts
 from unseen.factors.tracker import TypeTracker
 from unseen.transitions import Transitions
 
@@ -42,13 +45,21 @@ class TypeModel:
     """Under ``auto``: the evidence for each number of types that was tried."""
     notes: tuple[str, ...] = ()
     """Reasons to doubt the types. `fit_types` also issues them as warnings."""
+    tilts: Tilts | None = None
+    """Set if the column mixture predicted better than the codes, and so gives the types."""
+    prior: Floats | None = None
+    """The coefficients of P(type | first state)."""
 
     def __repr__(self) -> str:
         return f"TypeModel(n_types={self.n_types}, shares={self.shares.round(3).tolist()})"
 
     @property
+    def classifier(self) -> Classifier:
+        return Classifier(self.layout, self.network, self.tilts, self.prior)
+
+    @property
     def n_types(self) -> int:
-        return len(self.network.quantiser.codes)
+        return self.classifier.n_types
 
     @property
     def shares(self) -> Floats:
@@ -57,7 +68,9 @@ class TypeModel:
 
     @property
     def codes(self) -> Floats:
-        """The dictionary, one row per type."""
+        """The dictionary, one row per type. Types of the column mixture have none, and get indicators."""
+        if self.tilts is not None:
+            return np.eye(self.n_types)
         return self.network.quantiser.codes.detach().double().numpy()
 
     @property
@@ -73,7 +86,7 @@ class TypeModel:
         A subject with no transition gets `shares`.
         """
         with self._steps(log) as steps:
-            return self._frame(self.network.probabilities(steps)).set_axis(log.subject_ids)
+            return self._frame(self.classifier.probabilities(steps)).set_axis(log.subject_ids)
 
     def table(self, log: Transitions) -> pd.DataFrame:
         """One row per subject: ``subject``, its most probable ``type``, and the probability of each."""
@@ -88,16 +101,16 @@ class TypeModel:
         """
         with self._steps(log) as steps:
             if self.settings.refine:
-                rows = self.network.row_likelihoods(steps, self.network.quantiser.codes).numpy()
+                rows = self.classifier.row_likelihoods(steps).numpy()
                 so_far = torch.tensor(pd.DataFrame(rows).groupby(log.subject).cumsum().to_numpy())
-                probabilities = (so_far + self.network.quantiser.log_shares).softmax(1)
+                probabilities = (so_far + self.classifier.log_prior(steps)[steps.individual]).softmax(1)
             else:
                 pieces = torch.split(
                     torch.arange(len(steps)), max(1, CHUNK_ROWS // max(1, int(steps.lengths.max())))
                 )
                 lengths = steps.position + 1
                 prefixes = (steps.of(steps.individual[piece], lengths[piece]) for piece in pieces)
-                probabilities = torch.cat([self.network.probabilities(part) for part in prefixes])
+                probabilities = torch.cat([self.network.nearest(part) for part in prefixes])
             levels: list[Any] = [log.subject_ids[log.subject], steps.position.numpy()]
         return self._frame(probabilities).set_axis(
             pd.MultiIndex.from_arrays(levels, names=["subject", "step"])
@@ -111,7 +124,7 @@ class TypeModel:
 
     def tracker(self) -> TypeTracker:
         """The posterior of one new individual, to be updated as it acts."""
-        return TypeTracker(self.layout, self.network)
+        return TypeTracker(self.classifier)
 
     @contextmanager
     def _steps(self, log: Transitions) -> Iterator[Steps]:

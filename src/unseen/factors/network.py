@@ -43,11 +43,9 @@ class Network(nn.Module):
         """The log-likelihood of every individual's trajectory under every code."""
         return steps.total(self.row_likelihoods(steps, codes))
 
-    def probabilities(self, steps: Steps) -> Tensor:
-        """Per individual, the posterior over codes; in the paper's model, all on the nearest one."""
+    def nearest(self, steps: Steps) -> Tensor:
+        """The paper's posterior: per individual, all on the code nearest to its z."""
         codes, log_shares = self.quantiser.codes, self.quantiser.log_shares.double()
-        if self.by_likelihood:
-            return (self.likelihoods(steps, codes) + log_shares).softmax(1)
         nearest = nn.functional.one_hot(self.quantiser.nearest(self.encode(steps)[0]), len(codes))
         return torch.where(steps.lengths[:, None] > 0, nearest.double(), log_shares.softmax(0))
 

@@ -98,18 +98,6 @@ def held_out_likelihood(network: Network, split: Split, mixture: Mixture) -> Ten
     return (log_posterior + network.likelihoods(split.held_out, mixture.codes)).logsumexp(1)
 
 
-def held_out_gain(network: Network, split: Split) -> tuple[float, float]:
-    """What knowing an individual's type adds to the log-likelihood of its held-out steps, and the error.
-
-    The comparison is the same mixture with a type drawn afresh at each step. Types that are only noise in
-    the training steps gain nothing, however certain and repeatable they look.
-    """
-    codes = network.quantiser.codes
-    mixture = Mixture.of(codes, network.likelihoods(split.train, codes))
-    blind = (network.row_likelihoods(split.held_out, codes) + mixture.log_shares).logsumexp(1)
-    return sum_with_error(held_out_likelihood(network, split, mixture) - split.held_out.total(blind))
-
-
 def sum_with_error(per_individual: Tensor) -> tuple[float, float]:
     return float(per_individual.sum()), float((per_individual - per_individual.mean()).norm())
 

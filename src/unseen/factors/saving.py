@@ -14,6 +14,7 @@ from unseen.factors.layout import Layout
 from unseen.factors.model import TypeModel
 from unseen.factors.network import Network, seeded
 from unseen.factors.settings import TypeSettings
+from unseen.factors.tilts import Tilts
 
 _FINDINGS = ("held_out_log_likelihood", "held_out_gain", "stability", "n_types_by_start", "notes")
 
@@ -27,6 +28,8 @@ class SavedTypes:
     """Of the final network and the unquantised one."""
     findings: dict[str, Any]
     candidates: tuple[Candidate, ...]
+    tilts: Tilts | None = None
+    prior: np.ndarray | None = None
 
 
 def save_types(model: TypeModel, path: storage.StrPath) -> None:
@@ -44,6 +47,8 @@ def save_types(model: TypeModel, path: storage.StrPath) -> None:
             weights,
             findings,
             model.candidates,
+            model.tilts,
+            model.prior,
         ),
         path,
     )
@@ -60,10 +65,10 @@ def load_types(path: storage.StrPath) -> TypeModel:
         with seeded(0):
             network = Network(saved.layout, saved.view_size, settings)
         network.quantiser = Quantiser(torch.tensor(weights["quantiser.codes"]))
-        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        older = {"decoder.level_effects": network.decoder.level_effects}  # zeros, for a file without them
+        network.load_state_dict(older | {name: torch.tensor(array) for name, array in weights.items()})
         return network
 
     final, unquantised = map(rebuild, saved.weights)
-    return TypeModel(
-        settings, saved.layout, final, unquantised, candidates=saved.candidates, **saved.findings
-    )
+    rest = {"candidates": saved.candidates, "tilts": saved.tilts, "prior": saved.prior} | saved.findings
+    return TypeModel(settings, saved.layout, final, unquantised, **rest)

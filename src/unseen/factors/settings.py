@@ -43,6 +43,10 @@ class TypeSettings(BaseModel):
         default=True, description="Train unquantised first, and cluster to get the dictionary."
     )
     refine: bool = Field(default=True, description="Finish with EM on the decoder's likelihood.")
+    column_mixture: bool = Field(
+        default=True,
+        description="After EM, also try types that differ in a few columns, and keep what predicts better.",
+    )
     code_size: int = Field(default=8, ge=1, description="Length of a code.")
     hidden_size: int = Field(default=48, ge=1, description="Width of the hidden layers.")
     quantisation_weight: float = Field(

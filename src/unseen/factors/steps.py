@@ -7,6 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from unseen.arrays import Floats
+
 BATCH_ROWS = 768
 MIN_BATCH_INDIVIDUALS = 8
 MAX_BATCH_ROWS = 6144
@@ -28,6 +30,8 @@ class Steps:
     observed: Tensor
     level: Tensor
     """Discrete outcomes; −1 where not observed."""
+    before: Tensor
+    """Each continuous and then each discrete outcome's value before the step; NaN where it has none."""
 
     def __len__(self) -> int:
         return len(self.individual)
@@ -96,3 +100,7 @@ class Steps:
 
 
 _TENSORS = [field.name for field in fields(Steps)][1:]
+
+
+def as_array(tensor: Tensor) -> Floats:
+    return tensor.detach().double().cpu().numpy()

@@ -10,21 +10,21 @@ import torch
 
 from unseen.arrays import Floats
 from unseen.errors import InputError
+from unseen.factors.classifier import Classifier
 from unseen.factors.columns import Columns
-from unseen.factors.layout import Layout, Values
-from unseen.factors.network import Network
+from unseen.factors.layout import Values
 from unseen.factors.steps import Steps
 
 
 class TypeTracker:
-    """Bayes' rule, one step at a time: P(k | steps so far) ∝ πₖ Πₜ p(s′ₜ, rₜ | sₜ, aₜ, eₖ).
+    """Bayes' rule, one step at a time: P(k | steps so far) ∝ P(k | first state) Πₜ p(s′ₜ, rₜ | sₜ, aₜ, k).
 
     An update costs the same however many came before. The paper's model has no likelihood, so there the
     whole history is encoded again. Get a tracker from `TypeModel.tracker`.
     """
 
-    def __init__(self, layout: Layout, network: Network) -> None:
-        self._layout, self._network = layout, network
+    def __init__(self, classifier: Classifier) -> None:
+        self._classifier, self._layout, self._network = classifier, classifier.layout, classifier.network
         self.reset()
 
     def reset(self) -> None:
@@ -63,16 +63,25 @@ class TypeTracker:
         values = Values(now, self._last_known, acted, np.hstack([following, extra]))
         step = self._layout.pack(values, np.zeros(1, dtype=np.int64), 1)
         if self._network.by_likelihood:
-            codes = self._network.quantiser.codes
-            types = torch.arange(len(codes))
-            copies = replace(step.rows(torch.zeros_like(types)), n_individuals=len(codes), individual=types)
-            self._log_posterior = (self._log_posterior + self._network.decoder(copies, codes)).log_softmax(0)
+            if self._history is None:
+                self._history, self._log_posterior = step, self._classifier.log_prior(step)[0]
+            self._log_posterior = (self._log_posterior + self._likelihoods(step)).log_softmax(0)
         else:
             self._history = step if self._history is None else self._history.then(step)
-            self._log_posterior = self._network.probabilities(self._history)[0].log()
+            self._log_posterior = self._network.nearest(self._history)[0].log()
         if terminal:
             self.new_episode()
         return self.probabilities
+
+    def _likelihoods(self, step: Steps) -> torch.Tensor:
+        """Of one step, per type. All the codes go through the decoder in one pass."""
+        if self._classifier.tilts is not None:
+            return self._classifier.row_likelihoods(step)[0]
+        codes = self._network.quantiser.codes
+        types = torch.arange(len(codes))
+        copies = replace(step.rows(torch.zeros_like(types)), n_individuals=len(codes), individual=types)
+        likelihoods: torch.Tensor = self._network.decoder(copies, codes)
+        return likelihoods
 
 
 def _row(columns: Columns, cells: Any) -> Floats:

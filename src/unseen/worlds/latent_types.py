@@ -44,15 +44,12 @@ class Population:
     """Simulated individuals. Only ``log`` may reach an estimator."""
 
     frame: pd.DataFrame
-    """One row per step: ``id``, ``t``, ``s1`` to ``s3``, ``a1``, ``a2`` and ``next1`` to ``next3``."""
+    """One row per step. Here: ``id``, ``t``, ``s1`` to ``s3``, ``a1``, ``a2`` and ``next1`` to ``next3``."""
+    log: Transitions
     types: Ints | None
     """None in Case 3."""
     factor: Floats
     """One row per individual: l without its constant entries, or the rotation's cosine and sine."""
-
-    @cached_property
-    def log(self) -> Transitions:
-        return Transitions.from_frame(self.frame, "id", "t", _STATE, _ACTION, None, next_state=_NEXT)
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,8 @@ class TypeWorld:
         cells = np.concatenate([states[:, :-1], actions, states[:, 1:]], axis=2).reshape(-1, 8)
         frame = pd.DataFrame(cells, columns=_STATE + _ACTION + _NEXT)
         frame["id"], frame["t"] = np.divmod(np.arange(len(frame)), n_steps)
-        return Population(frame, types, factor)
+        log = Transitions.from_frame(frame, "id", "t", _STATE, _ACTION, None, next_state=_NEXT)
+        return Population(frame, log, types, factor)
 
     def bayes_posterior(self, log: Transitions) -> Floats:
         """P(type | trajectory) under the true model: the ceiling for any method."""

@@ -1,0 +1,84 @@
+"""Empirical Bayes (ours): effects that the data do not clearly show are shrunk to nothing."""
+
+import numpy as np
+from scipy.special import gammaln, log_softmax, softmax
+
+from unseen.arrays import Floats, Ints
+
+EVIDENCE = 2.0
+"""The squared z-score that a coefficient must pass. It is AIC's price for one."""
+VARIANCE_RANGE = 1e-9, 25.0
+"""Of a coefficient's prior, on columns of order one. The top keeps a perfect predictor finite."""
+STRENGTHS = 2.0 ** np.array([-1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 20])
+"""The prior counts to choose from. The last leaves no effect."""
+VARIANCE_ROUNDS, NEWTON_ROUNDS = 10, 6
+
+
+def sparse_solve(information: Floats, score: Floats, *, intercept: bool = False) -> Floats:
+    """Solve a stack of normal equations, with a normal prior of its own variance on each coefficient.
+
+    The variances are those of automatic relevance determination. With uncorrelated columns, an estimate is
+    multiplied by max(0, 1 − `EVIDENCE` / z²). With ``intercept``, the first coefficient is not selected.
+    """
+    variance, identity = np.ones_like(score), np.eye(score.shape[-1])
+    for _ in range(VARIANCE_ROUNDS):
+        if intercept:
+            variance[..., 0] = VARIANCE_RANGE[1]
+        covariance = np.linalg.inv(information + identity / variance[..., None])
+        estimate = np.einsum("...ij,...j->...i", covariance, score)
+        determined = np.einsum("...ij,...ji->...i", covariance, information).clip(1e-12)
+        variance = (estimate**2 / (EVIDENCE * determined)).clip(*VARIANCE_RANGE)
+    return np.asarray(estimate)
+
+
+def shrunk_ratios(observed: Floats, expected: Floats, family: Ints) -> Floats:
+    """(observed + α) / (expected + α): the posterior mean of a Poisson rate under a gamma prior around one.
+
+    Rows are sorted by ``family``. Each family and column has its own α, averaged by its marginal likelihood.
+    """
+    alpha = STRENGTHS[:, None, None]
+    evidence = gammaln(observed + alpha) - gammaln(alpha) + alpha * np.log(alpha)
+    evidence -= (observed + alpha) * np.log(expected + alpha)
+    starts = np.flatnonzero(np.diff(family, prepend=-1))
+    weights = softmax(np.add.reduceat(evidence, starts, axis=1), axis=0)[:, family]
+    return np.asarray((weights * (observed + alpha) / (expected + alpha)).sum(axis=0))
+
+
+def log_chances(design: Floats, coefficients: Floats) -> Floats:
+    """Of each type, by a multinomial logistic regression."""
+    return np.asarray(log_softmax(design @ coefficients, axis=1))
+
+
+def logistic_step(design: Floats, posterior: Floats, coefficients: Floats) -> Floats:
+    """One Newton step of a sparse regression of the types on ``design``, whose first column is one.
+
+    The commonest type is the reference. No coefficient moves by more than one, so the step cannot run away.
+    """
+    reference = posterior.sum(axis=0).argmax()
+    coefficients = coefficients - coefficients[:, [reference]]
+    chances = np.exp(log_chances(design, coefficients))
+    information = np.stack([design.T @ (design * weight[:, None]) for weight in (chances * (1 - chances)).T])
+    score = (posterior - chances).T @ design + np.einsum("kij,jk->ki", information, coefficients)
+    move = sparse_solve(information, score, intercept=True).T - coefficients
+    move[:, reference] = 0
+    return np.asarray(coefficients + move / np.abs(move).max(axis=0).clip(1))
+
+
+def fit_logistic(design: Floats, posterior: Floats) -> Floats:
+    coefficients = shares_only(design, np.log(posterior.sum(axis=0) + 1))
+    for _ in range(NEWTON_ROUNDS):
+        coefficients = logistic_step(design, posterior, coefficients)
+    return coefficients
+
+
+def fit_prior(design: Floats, likelihoods: Floats, log_shares: Floats) -> Floats:
+    """EM for P(type | first state), with each subject's log-likelihood under each type held fixed."""
+    coefficients = shares_only(design, log_shares)
+    for _ in range(NEWTON_ROUNDS):
+        posterior = softmax(likelihoods + design @ coefficients, axis=1)
+        coefficients = logistic_step(design, posterior, coefficients)
+    return coefficients
+
+
+def shares_only(design: Floats, log_shares: Floats) -> Floats:
+    return np.vstack([log_shares, np.zeros((design.shape[1] - 1, len(log_shares)))])
