@@ -13,6 +13,7 @@ from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.analyses.options import unused_model_options, unused_options, unused_type_start
 from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
 from unseen.evaluation.analyses.values import estimate_values
+from unseen.evaluation.followed import follow
 from unseen.evaluation.results import Evaluation, Sensitivity
 from unseen.evaluation.settings import (
     ESTIMATORS,
@@ -27,7 +28,7 @@ from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
 
-_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support")
+_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support", "curve")
 _NOT_FOR_LEARNING = (
     "policies",
     "estimators",
@@ -36,13 +37,14 @@ _NOT_FOR_LEARNING = (
     "initial_states",
     "q_learner",
     "personalise",
+    "curve",
 )
 
 
 def evaluate(
     log: Transitions,
     policies: Mapping[str, PolicySpec],
-    gamma: float = 0.9,
+    gamma: float | None = None,
     estimators: Sequence[str] | None = None,
     n_folds: int = 5,
     seed: int = 0,
@@ -53,12 +55,14 @@ def evaluate(
     n_repeats: int | str = "auto",
     type_start: pd.DataFrame | None = None,
     record: str = "uncertain",
+    horizon: int | None = None,
     **options: Any,
 ) -> Evaluation:
     """Estimate each policy's value E Σ γᵗ Rₜ, with an interval and a verdict on whether to believe it.
 
     Args:
-        policies: Names with actions, expressions, probabilities or functions; see `unseen.policy.Policy`.
+        policies: Names with actions, rules, probabilities, functions or shifts; see `unseen.policy.Policy`.
+        gamma: By default 0.9, and 1 with a horizon.
         estimators: Among lure, posterior, corrected, and the record-trusting drl, fqe, mis, sis and lstd.
             By default lure and drl, with corrected if there is a second record; drl alone for an exact one.
         error_rates: Known matrix[true][recorded] for corrected; by default from the log's validated rows,
@@ -68,12 +72,15 @@ def evaluate(
         n_repeats: Splits to average over; "auto" takes three for a small log and one otherwise.
         type_start: Type probabilities by subject, such as `fit_types` gives, as one more start for EM.
         record: "exact" trusts the recorded action: no EM runs for it, and drl gets a real verdict.
+        horizon: Follow each policy for this many steps, and add the log's outcome if it has one. A log with
+            an outcome or with no time has a horizon by itself.
         options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
     """
     if estimators is None:
         estimators = default_estimators(record, log.second_record is not None)
     settings, question = _settings(
         record=record,
+        horizon=horizon,
         policies=policies,
         gamma=gamma,
         estimators=estimators,
@@ -88,7 +95,7 @@ def evaluate(
 
 def learn_policy(
     log: Transitions,
-    gamma: float = 0.9,
+    gamma: float | None = None,
     n_types: int | str = "auto",
     seed: int = 0,
     *,
@@ -98,6 +105,7 @@ def learn_policy(
     """Learn the personalised policy from the whole log. `evaluate` gives its value, on held-out subjects."""
     _refuse(options, _NOT_FOR_LEARNING, "learn_policy, which learns a policy and values none")
     settings, question = _settings(policies={"": 0}, gamma=gamma, n_types=n_types, seed=seed, **options)
+    log = follow(log, question.horizon)
     task = EvaluationTask.make(
         log, question.model_copy(update={"policies": {}, "estimators": ("drl",)}), settings
     )
@@ -110,7 +118,7 @@ def learn_policy(
 def sensitivity_analysis(
     log: Transitions,
     policies: Mapping[str, PolicySpec],
-    gamma: float = 0.9,
+    gamma: float | None = None,
     n_folds: int = 5,
     seed: int = 0,
     n_types: int | str = 1,
@@ -126,7 +134,8 @@ def sensitivity_analysis(
     grid = checked(SensitivitySettings, options)
     options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
     settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
-    task, assignments = map_task(log, question, settings), assign_folds(log, n_folds, n_repeats, seed)
+    assignments, log = assign_folds(log, n_folds, n_repeats, seed), follow(log, question.horizon)
+    task = map_task(log, question, settings)
     pilot = run_pilot(log, settings, type_start, task.question.estimators)
     task = task.after(log, pilot)
     if left_out := [name for name in policies if name not in task.rules or task.reads_type(name)]:
