@@ -152,7 +152,8 @@ def test_a_releases_results_folder_rebuilds_its_work_files_and_keeps_its_runs(re
 
     new = Workspace(old.folder, SMALL_STUDY)
     new.run()
-    again = {job for job, receipt in new.receipts().items() if receipt.key != receipts[job].key}
+    keys = {job: receipt.key for job, receipt in receipts.items()}
+    again = {job for job, receipt in new.receipts().items() if receipt.key != keys.get(job)}
     assert again >= {"survey", "em-0", "values-0", "aggregate", "sensitivity", "report"}
     assert new.tracked_runs() == sorted([*runs, *((job, "FINISHED") for job in again)])
     after = pd.read_csv(new.results / "estimates.csv")

@@ -8,7 +8,8 @@ from unseen.benchmarks import type_methods, types
 
 def test_every_part_runs_and_is_summarised(tmp_path, monkeypatch):
     monkeypatch.setattr(types, "N_NEW", 60)
-    batches = ["methods,response,40,25,0", "auto,none,20,10,0", "sizes,case3,30,5,0"]
+    monkeypatch.setattr(types, "N_NEW_STAYS", 60)
+    batches = ["stays,mixed,40,6,0", "methods,response,40,25,0", "auto,none,20,10,0", "sizes,case3,30,5,0"]
     batches += [f"headline,case1,20,10,{seed}" for seed in (0, 1)]
     rows = pd.concat([types.run_batch(batch, updates=4) for batch in batches], ignore_index=True)
     types.summarise(rows, tmp_path)

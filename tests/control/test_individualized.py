@@ -112,6 +112,18 @@ def test_each_algorithm_repeats_and_leaves_the_callers_generators_alone(algorith
     np.testing.assert_equal(frozen.tune(blind(Slider(1)), 1, seed=2)[0].weights, agent.weights)
 
 
+def test_an_actor_that_is_stuck_at_full_force_is_pulled_back():
+    agent = Agent(SETTINGS).tune(blind(Slider(1)), 1, seed=0)[0]
+    stuck = agent.weights | {"actor.mu.2.bias": np.array([30.0], dtype=np.float32)}
+
+    def bias_after_tuning(penalty):
+        settings = SETTINGS.model_copy(update={"saturation_penalty": penalty, "tuning_rate": 0.1})
+        return Agent(settings, stuck).tune(blind(Slider(1)), 2, seed=0)[0].weights["actor.mu.2.bias"].item()
+
+    assert bias_after_tuning(0) == 30
+    assert bias_after_tuning(SETTINGS.saturation_penalty) < 29.6
+
+
 def test_exploration_keeps_each_individuals_steps_and_ends():
     exploration = explore(sliders(3, wall=1.5), SETTINGS)
     log = exploration.log()

@@ -72,7 +72,7 @@ def test_a_log_with_no_step_gives_the_prior(ward, ward_model):
 
 def test_long_trajectories_are_trained_on_in_unbroken_stretches():
     clock = torch.arange(3000).repeat(4)
-    steps = Steps(4, torch.arange(4).repeat_interleave(3000), *[clock] * 5)
+    steps = Steps(4, torch.arange(4).repeat_interleave(3000), *[clock] * 6)
     stretches = torch.cat([batch.view.view(4, -1) for _, batch in islice(steps.batches(), 20)])
     assert stretches.shape[1] == MAX_BATCH_ROWS // 4
     assert (stretches.diff() == 1).all()

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from unseen.evaluation.results import Rehearsal
+from unseen.evaluation.results import USABLE, Rehearsal
 from unseen.report.answer import answer
-from unseen.report.blocks import Figure, Table
+from unseen.report.blocks import Bullets, Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
 from unseen.report.glance import pointers
 from unseen.report.sections import robustness, types
@@ -45,6 +45,21 @@ def test_the_encoders_agreement_ignores_its_labels(full_study):
     groups = full_study.evaluation.types.posterior[["subject", "type"]].copy()
     groups.loc[20:, "type"] = 1 - groups.loc[20:, "type"]
     assert "match these types for 90%" in types.types(replace(full_study, types=groups)).blocks[0].text
+
+
+def test_the_encoders_cautions_are_shown_with_one_type_or_more(full_study, make_study):
+    cautions = ("The types may be noise.", "The types are unstable.")
+    for study in (full_study, make_study()):
+        assert Bullets(cautions) in types.types(replace(study, encoder_cautions=cautions)).blocks
+    assert types.types(make_study()) is None
+
+
+def test_a_learned_policy_stands_beside_its_truth(full_study):
+    truth = pd.DataFrame({"policy": [USABLE], "value": [123.0], "se": [0.5]})
+    blocks = types.types(replace(full_study, truth=truth)).blocks
+    (shown,) = (block for block in blocks if isinstance(block, Table) and block.name == "personalised")
+    assert "learned from the whole log" in shown.caption
+    assert [cell.text[:3] for cell in shown.columns[-1].cells if cell.text] == ["123"]
 
 
 def test_a_tiny_type_is_not_described(full_study):

@@ -10,7 +10,7 @@ import pytest
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
-AFTER_QUESTION = {"values", "aggregate", "sensitivity", "report", "track"}
+AFTER_QUESTION = {"learned_truth", "values", "aggregate", "sensitivity", "report", "track"}
 AFTER_TRANSITIONS = {"folds", "factors", "survey", "em", "rehearsal"} | AFTER_QUESTION
 AFTER_SCAN = {"extract", "describe", "surrogate"} | AFTER_TRANSITIONS
 
@@ -29,7 +29,15 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
     study.with_settings(policies=policies).run()
     before, after = finished.receipts(), study.receipts()
     repeated = {job for job in after if after[job].started != before[job].started}
-    assert repeated == {"truth", "values-0", "values-1", "aggregate", "sensitivity", "report"}
+    assert repeated == {
+        "truth",
+        "learned_truth",
+        "values-0",
+        "values-1",
+        "aggregate",
+        "sensitivity",
+        "report",
+    }
     assert [name for name, _ in study.tracked_runs()] == sorted([*before, *repeated])
     assert set(pd.read_csv(study.results / "estimates.csv")["policy"]) == {
         "Always IV",
@@ -47,7 +55,7 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
         ({"gamma": 0.8}, {"truth", "rehearsal"} | AFTER_QUESTION),
         ({"surrogate": {"fluid_threshold_ml": 400}}, {"truth", "describe", "surrogate"} | AFTER_TRANSITIONS),
         ({"cohort": {"min_age": 40}}, {"truth"} | AFTER_SCAN),
-        ({"n_folds": 3}, {"folds", "em"} | AFTER_QUESTION),
+        ({"n_folds": 3}, {"folds", "em"} | AFTER_QUESTION - {"learned_truth"}),
     ],
     ids=["gamma", "fluid threshold", "cohort", "folds"],
 )

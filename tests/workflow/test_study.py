@@ -55,8 +55,8 @@ def test_one_core_and_two_give_the_same_numbers(finished, on_one_core):
 
 
 def test_only_the_report_reads_the_truth(finished):
-    readers = {job for job, receipt in finished.receipts().items() if "truth.json" in receipt.inputs}
-    assert readers == {"report"}
+    for name in ("truth.json", "learned_truth.parquet"):
+        assert {job for job, receipt in finished.receipts().items() if name in receipt.inputs} == {"report"}
 
 
 def test_receipts_link_each_input_to_the_job_that_made_it(finished):

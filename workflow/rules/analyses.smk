@@ -45,3 +45,26 @@ if "rehearsal" in study.settings["analyses"]:
             runtime=grows(20, 0.5),
         shell:
             RUN_STAGE
+
+
+if study.source == "simulated" and study.settings["model"]["n_types"] != 1:
+
+    rule learned_truth:
+        """Roll the learned policies out in the simulator. Only the report reads the result."""
+        input:
+            study.plan("learned_truth", "hospital", "truth", "cohort", "surrogate", "question", "model"),
+            "<results>/transitions.safetensors",
+            "<results>/models/survey.safetensors",
+        output:
+            study.receipt("learned_truth"),
+            "<results>/learned_truth.parquet",
+        log:
+            "<logs>/learned_truth.log",
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            mem_mb=grows(2000, 10),
+            runtime=grows(20, 0.2),
+        shell:
+            RUN_STAGE

@@ -10,6 +10,7 @@ rule report:
         "<results>/encoder_types.parquet",
         "<results>/models/evaluation.safetensors",
         study.if_planned("truth", "<results>/truth.json"),
+        study.if_planned("learned_truth", "<results>/learned_truth.parquet"),
         study.if_planned("sensitivity", "<results>/models/sensitivity.safetensors"),
         study.if_planned("rehearsal", "<results>/models/rehearsal.safetensors"),
         study.if_planned("reference", "<results>/models/reference.safetensors"),

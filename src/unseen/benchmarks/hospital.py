@@ -4,21 +4,20 @@ With one type it tests LURE. With two it tests the joint model, and rolls out th
 from each seed's log. The estimators are told the number of types, and nothing else about the simulator.
 """
 
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.api import evaluate, learn_policy
-from unseen.evaluation.results import LEARNED_SINGLE, USABLE
+from unseen.evaluation.results import TYPE_KNOWN, USABLE
 from unseen.policy import PolicySpec, parse_policy
 from unseen.storage import write_csv
-from unseen.transitions import Transitions
+from unseen.worlds.hospital.learned import learned_values
 from unseen.worlds.hospital.sample import hospital_log
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
-from unseen.worlds.hospital.truth import Rule, controlled_value, policy_value, true_values
+from unseen.worlds.hospital.truth import true_values
 
 POLICIES: dict[str, PolicySpec] = {"Always IV": 1, "No IV": 0, "SOFA-tailored": "sofa >= 3"}
 GAMMA = 0.9
@@ -34,7 +33,10 @@ def run_batch(batch: str) -> pd.DataFrame:
     rows = [result.estimates]
     if n_types > 1:
         policy = learn_policy(log, GAMMA, n_types, seed, higher_is_better=False)
-        truth = pd.concat([truth, _roll_out(policy, hospital, log)])
+        learned = learned_values(
+            hospital, policy, GAMMA, rollouts=RolloutSettings(n_rollouts=1500, seed=1 + seed)
+        )
+        truth = pd.concat([truth, learned[learned["policy"] != TYPE_KNOWN]])
         rows += [result.types.personalised, result.types.estimates]
     table = pd.concat(rows).reindex(columns=[*result.estimates, "type"]).astype({"type": "Int64"})
     truth = truth.rename(columns={"value": "truth", "se": "truth_se"}).drop(columns=["share", "type"])
@@ -48,22 +50,6 @@ def _truth(n_types: int) -> pd.DataFrame:
     policies = [parse_policy(name, spec) for name, spec in POLICIES.items()]
     rollouts = RolloutSettings(n_rollouts=10_000)
     return true_values(HospitalSettings(n_types=n_types), policies, GAMMA, rollouts=rollouts)
-
-
-def _roll_out(policy: PersonalisedPolicy, hospital: HospitalSettings, log: Transitions) -> pd.DataFrame:
-    """The learned policies on new patients. The usable one is never told a type."""
-
-    def controller(first_steps: Transitions) -> Rule:
-        return partial(policy.probabilities, types=policy.infer_types(first_steps))
-
-    rollouts = RolloutSettings(n_rollouts=1500, seed=1 + hospital.seed)
-    blind = parse_policy(LEARNED_SINGLE, lambda states: policy.rule(-1)(states[list(log.state)]).T)
-    return pd.concat(
-        [
-            controlled_value(hospital, USABLE, controller, policy.warm_up, GAMMA, rollouts=rollouts),
-            policy_value(hospital, blind, GAMMA, rollouts=rollouts),
-        ]
-    )
 
 
 def summarise(rows: pd.DataFrame, folder: Path) -> None:

@@ -45,6 +45,8 @@ class Study:
     rehearsal: Rehearsal | None = None
     reference: Evaluation | None = None
     """The same episodes evaluated on a better record, such as the finished chart."""
+    encoder_cautions: tuple[str, ...] = ()
+    """The encoder's reasons to doubt ``types``."""
 
     def __post_init__(self) -> None:
         if self.description.lower_is_better == self.evaluation.higher_is_better:

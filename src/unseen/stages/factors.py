@@ -30,3 +30,4 @@ def run(job: Job) -> None:
     save_types(model, job.output("encoder.safetensors"))
     write_table(model.table(log), job.output("encoder_types.parquet"))
     job.metrics.update(model.metrics)
+    job.labels.update({f"caution/{number}": note for number, note in enumerate(model.notes, start=1)})

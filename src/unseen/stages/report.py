@@ -24,7 +24,6 @@ def run(job: Job) -> None:
     receipts = [Receipt.read(path) for path in job.inputs if path.parent.name == "receipts"]
     description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
     notes = [receipt.labels["note"] for receipt in receipts if "note" in receipt.labels]
-    truth = job.optional_input("truth.json")
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     settings = {key: value for key, value in job.settings.items() if key != "question"}
     settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
@@ -34,13 +33,28 @@ def run(job: Job) -> None:
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
         question=read_question(job.settings),
         types=read_table(job.input("encoder_types.parquet")),
-        truth=pd.DataFrame(read_json(truth)) if truth else None,
+        truth=_read_truth(job),
         provenance=provenance(settings, receipts),
         sensitivity=_load_if_made(Sensitivity, job, "sensitivity"),
         rehearsal=rehearsals[0] if rehearsals else None,
+        encoder_cautions=tuple(
+            text
+            for receipt in receipts
+            for name, text in receipt.labels.items()
+            if name.startswith("caution/")
+        ),
         reference=_load_if_made(Evaluation, job, "reference"),
     )
     write_report(study, job.output("report.html", shareable=True), job.output("report", shareable=True))
+
+
+def _read_truth(job: Job) -> pd.DataFrame | None:
+    if (path := job.optional_input("truth.json")) is None:
+        return None
+    given, learned = pd.DataFrame(read_json(path)), job.optional_input("learned_truth.parquet")
+    if learned is None or (table := read_table(learned)).empty:
+        return given
+    return pd.concat([given, table[["policy", "value", "se"]]], ignore_index=True)
 
 
 def _load_if_made(kind: type[T], job: Job, stage: str) -> T | None:

@@ -32,14 +32,16 @@ def types(study: Study) -> Section | None:
     """One set of types, the joint model's."""
     found, noun = study.evaluation.types, study.description.subject_noun
     if found.n_types == 1:
-        blocks: list[Block] = [Paragraph(f"{found.note} {_encoder(study)}".strip()), *_selection(study)]
-        return Section("types", f"{capitalised(noun)} types", blocks) if found.note else None
+        said = f"{found.note} {_encoder(study)}".strip()
+        blocks: list[Block] = [*([Paragraph(said)] if said else []), *_cautions(study), *_selection(study)]
+        is_needed = found.note or study.encoder_cautions
+        return Section("types", f"{capitalised(noun)} types", blocks) if is_needed else None
     finds = f"each {noun}'s type" + ("" if study.exact else " and each step's true action together")
     text = (
         f"One model finds {finds} (our extension). "
         f"A type is a pattern in these data, not a diagnosis. {found.note} {_encoder(study)}"
     )
-    blocks = [Paragraph(text.strip())]
+    blocks = [Paragraph(text.strip()), *_cautions(study)]
     joint = study.evaluation.estimates.query("estimator == 'posterior'")
     if len(joint) and (joint["verdict"] == "violated").all():
         blocks.append(
@@ -71,6 +73,13 @@ def _encoder(study: Study) -> str:
     table = pd.crosstab(proposed, kept)
     agreement = table.max(axis=1).sum() / study.log.n_subjects
     return f"{text}, which match these types for {percent(agreement)} of {study.subjects}."
+
+
+def _cautions(study: Study) -> list[Block]:
+    if not study.encoder_cautions:
+        return []
+    text = "The trajectory encoder gave these cautions. They are about its own groups, not the model's types."
+    return [Paragraph(text), Bullets(study.encoder_cautions)]
 
 
 def _sizes(study: Study, members: Ints) -> list[Block]:
@@ -190,9 +199,13 @@ def _personalised(study: Study, shown: Ints) -> list[Block]:
     blocks: list[Block] = [Heading("What personalising gains"), Paragraph(text)]
     if gains:
         blocks.append(Bullets(gains))
-    blocks.append(
-        interval_table(study, "personalised", "Values of the learned policies.", found.personalised)
-    )
+    caption = "Values of the learned policies."
+    if any((policy, None) in study.true_values for policy in found.personalised["policy"]):
+        caption += (
+            " The truth is that of the policies learned from the whole log, run on new simulated "
+            f"{study.subjects}; each fold's policies differ a little from these."
+        )
+    blocks.append(interval_table(study, "personalised", caption, found.personalised))
     if gains:
         blocks.append(interval_table(study, "gains", "Gains over the best single policy.", found.gains))
     if len(found.learned_actions) and len(

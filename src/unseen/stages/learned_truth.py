@@ -1,0 +1,31 @@
+"""Learn the personalised policies from the whole log, and roll them out in the simulated hospital."""
+
+import pandas as pd
+
+from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
+from unseen.evaluation.analyses.personalise import is_wanted
+from unseen.evaluation.task import EvaluationTask
+from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.stages.fits import read_pilot
+from unseen.stages.job import Job
+from unseen.stages.question import read_followed_log, read_model, read_question
+from unseen.storage import write_table
+from unseen.worlds.hospital.learned import learned_values
+from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
+from unseen.worlds.hospital.truth import COLUMNS
+
+
+def run(job: Job) -> None:
+    settings, log, pilot = job.settings, read_followed_log(job), read_pilot(job)
+    task = EvaluationTask.make(log, read_question(settings), read_model(settings), pilot)
+    truth = pd.DataFrame(columns=COLUMNS)
+    if is_wanted(task) and pilot.mixture is not None:
+        truth = learned_values(
+            HospitalSettings(**settings["hospital"]),
+            PersonalisedPolicy.from_pilot(log, pilot.mixture, task),
+            task.estimand.gamma,
+            cohort=CohortSettings(**settings["cohort"]),
+            surrogate=SurrogateSettings(**settings["surrogate"]),
+            rollouts=RolloutSettings(**settings["truth"]),
+        )
+    write_table(truth[truth["type"].isna()], job.output("learned_truth.parquet", shareable=True))
