@@ -135,7 +135,7 @@ def _ablation() -> dict[str, TypeSettings]:
 PAPER, ONE_START = "add noise estimator (the paper)", "add likelihood and EM (ours, one start)"
 DEFAULT, AUTO, EMBEDDING = "ours (default)", "ours, auto", "ours, continuous embedding"
 SUMMARIES, RIDGE = "k-means on state mean and sd", "k-means on ridge coefficients"
-COUNTS = "mixture of count tables"
+COUNTS, AUTO_ONCE = "mixture of count tables", "ours, auto, one start"
 
 METHODS: dict[str, Callable[[Task], Fitted]] = {
     SUMMARIES: partial(clustered, state_summaries),
@@ -149,4 +149,5 @@ METHODS: dict[str, Callable[[Task], Fitted]] = {
     "ours, LSTM, one start": partial(quantised, TypeSettings(encoder="lstm", n_starts=1)),
     DEFAULT: partial(quantised, TypeSettings()),
     AUTO: partial(quantised, TypeSettings(n_types="auto")),
+    AUTO_ONCE: partial(quantised, TypeSettings(n_types="auto", n_starts=1)),
 }

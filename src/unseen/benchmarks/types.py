@@ -31,11 +31,13 @@ STAYS = [case for case, minorities in MINORITIES.items() if minorities]
 ICU_SEPSIS = "icu_sepsis"
 BAYES = "Bayes' rule (ceiling)"
 SIZES = {"case1": 100, "response": 100, "case2": 500, "case3": 100}
+AUTOS = methods.AUTO, methods.AUTO_ONCE
 PARTS = {
     "headline": [methods.DEFAULT, BAYES],
-    "stays": [methods.AUTO, methods.COUNTS, BAYES],
+    "stays": [methods.AUTO_ONCE, methods.COUNTS, BAYES],
+    "sepsis": [methods.AUTO_ONCE],
     "auto": [methods.AUTO],
-    "methods": [name for name in METHODS if name not in (methods.DEFAULT, methods.AUTO)] + [BAYES],
+    "methods": [name for name in METHODS if name not in (methods.DEFAULT, *AUTOS)] + [BAYES],
     "sizes": [methods.SUMMARIES, methods.RIDGE, methods.PAPER, methods.ONE_START, BAYES],
 }
 GRID = ((100, 5), (100, 25), (100, 100), (300, 25), (1000, 5), (1000, 25))
@@ -43,7 +45,7 @@ BATCHES = [
     *(f"headline,{case},{n},25,{seed}" for (case, n), seed in product(SIZES.items(), range(5))),
     *(f"auto,{case},100,25,{seed}" for case, seed in product(("case1", "response", "none"), range(10))),
     *(f"stays,{case},{N_STAYS},{LONGEST},{seed}" for seed, case in product(range(10), STAYS)),
-    *(f"auto,{ICU_SEPSIS},{N_STAYS},18,{seed}" for seed in range(10)),
+    *(f"sepsis,{ICU_SEPSIS},{N_STAYS},18,{seed}" for seed in range(10)),
     *(f"methods,{case},{n},25,{seed}" for seed, (case, n) in product(range(3), SIZES.items())),
     *(f"sizes,{case},{n},{steps},{seed}" for seed, case, (n, steps) in product(range(2), SIZES, GRID)),
 ]
@@ -94,7 +96,7 @@ def run_batch(batch: str, updates: int | None = None) -> pd.DataFrame:
             if name in (methods.DEFAULT, methods.ONE_START) and fitted.model and case == "case3":
                 embedding = methods.embedded(fitted.model, task)
                 rows.append(cell | {"method": methods.EMBEDDING} | score(embedding, old, new))
-            if name == methods.AUTO:
+            if name in AUTOS:
                 rows[-1]["right_number"] = float(rows[-1]["n_types"] == task.n_types)
     return pd.DataFrame(rows)
 
