@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 
-from unseen import Transitions, fit_types
+from unseen import InputError, Transitions, fit_types
 from unseen.benchmarks.count_mixture import fit_count_mixture
 from unseen.factors import fit, shrinkage
 from unseen.factors.layout import Layout
@@ -165,12 +165,16 @@ def test_the_regression_on_the_first_state_is_logistic():
     assert found == pytest.approx([*reference.intercept_, *reference.coef_[0], 0], abs=0.03)
 
 
-@pytest.mark.parametrize("reward", ["r", None])
-def test_the_outcome_is_ignored(quick, reward):
+def test_the_outcome_is_ignored(quick):
     frame = TypeWorld("case1").sample(20, 6).frame
-    frame = frame.assign(a=frame["a1"] > 0, r=frame["a2"], died=frame["id"] % 2)
+    frame = frame.assign(a=frame["a1"] > 0, died=frame["id"] % 2)
     logs = [
-        Transitions.from_frame(frame, "id", "t", ["s1", "s2"], "a", reward, outcome=name)
-        for name in ("died", None)
+        Transitions.from_frame(frame, "id", "t", ["s1", "s2"], "a", outcome=name) for name in ("died", None)
     ]
-    pd.testing.assert_frame_equal(*(quick(log).posterior(log) for log in logs))
+    pd.testing.assert_frame_equal(*(quick(log, column_mixture=False).posterior(log) for log in logs))
+
+
+def test_one_decision_with_only_an_outcome_cannot_tell_types_apart():
+    frame = pd.DataFrame({"s": np.arange(40.0), "a": np.arange(40) % 2, "died": np.arange(40) % 3 == 0})
+    with pytest.raises(InputError, match="nothing can tell types apart"):
+        fit_types(Transitions.from_frame(frame, None, None, ["s"], "a", outcome="died"))

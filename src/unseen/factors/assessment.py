@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from unseen.factors.classifier import Classifier, regressors
+from unseen.factors.layout import MAX_REGRESSION_ROWS
 from unseen.factors.refinement import sum_with_error
 from unseen.factors.shrinkage import fit_logistic, log_chances
 from unseen.factors.steps import as_array
@@ -14,7 +15,6 @@ from unseen.factors.training import Split
 
 CLEAR = 2.0
 """A gain is clear when it is more than this many standard errors."""
-MAX_REGRESSION_ROWS = 20_000
 
 
 def is_clear(gain: float, error: float) -> bool:

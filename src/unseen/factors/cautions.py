@@ -3,6 +3,7 @@
 import numpy as np
 
 from unseen.arrays import Floats, Ints
+from unseen.factors.assessment import is_clear
 from unseen.factors.model import TypeModel
 
 MIN_STABILITY = 0.7
@@ -21,7 +22,7 @@ def cautions(model: TypeModel, posterior: Floats, lengths: Ints) -> tuple[str, .
         )
     if n_types > 1 and model.held_out_gain is not None:
         gain, error = model.held_out_gain
-        if gain <= 2 * error:
+        if not is_clear(gain, error):
             notes.append(
                 "The types may be noise: knowing a subject's type does not clearly help to predict its "
                 f"held-out steps (log-likelihood gain {gain:.1f}, standard error {error:.1f})."

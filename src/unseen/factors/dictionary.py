@@ -26,7 +26,7 @@ MAX_SEARCH_ROWS = 25_000
 class Candidate:
     """How ``n_types`` fared against the best smaller number, ``versus``. Gains are in log-likelihood.
 
-    The last test of finished types, against one type, uses held-out steps alone and has no penalised gain.
+    The trained codes' last test, against one type, uses held-out steps alone and has no penalised gain.
     """
 
     n_types: int

@@ -1,4 +1,4 @@
-"""Find latent types: warm start, dictionary, quantised training, then EM on the decoder's likelihood."""
+"""Find latent types: warm start, dictionary, quantised training, EM, then a rival column mixture."""
 
 import warnings
 from copy import deepcopy

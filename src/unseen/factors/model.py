@@ -37,7 +37,8 @@ class TypeModel:
     held_out_log_likelihood: float
     """Per held-out step, on the standardised scale. Compare it only between fits to one log with one seed."""
     held_out_gain: tuple[float, float] | None = None
-    """What knowing the types adds to the held-out steps' log-likelihood, and its standard error."""
+    """What knowing the types adds to the held-out log-likelihood, and its standard error. The column mixture
+    holds out every subject in turn, and the codes hold out some steps."""
     stability: float | None = None
     """The mean adjusted Rand index between the types found from different seeds; None with one start."""
     n_types_by_start: tuple[int, ...] = ()
@@ -63,7 +64,7 @@ class TypeModel:
 
     @property
     def shares(self) -> Floats:
-        """Each type's share of the population: the posterior before any step."""
+        """Each type's share of the population: the posterior before anything is seen."""
         return self.network.quantiser.log_shares.double().softmax(0).numpy()
 
     @property

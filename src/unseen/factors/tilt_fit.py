@@ -16,9 +16,11 @@ N_OPENING_TERMS = 3
 OPENING_COUNT = 10.0
 """The opening's fixed prior count. Empirical Bayes would shrink a random start to nothing."""
 OPENING_ROUNDS, MAX_ROUNDS, COMMON_ROUNDS = 25, 60, 10
+"""The most rounds of EM: from a random start, to the end, and for one type."""
 TOLERANCE = 3e-3
 """EM stops when a round moves the subjects' probabilities by less than this share of their spread."""
 TRUSTS = np.linspace(0, 1, 5)
+"""The values of λ to choose from."""
 MIN_SCALE = 0.3
 """So that a type cannot close in on a value that repeats."""
 
@@ -149,9 +151,8 @@ class Problem:
         observed = add_up(member, cells.entry, len(weights))
         exposure = cells.chances.T @ (member / (cells.chances @ weights))
         for t, term in enumerate(self.terms[:N_OPENING_TERMS] if opening else self.terms):
-            seen, expected = (
-                add_up(n, term.group, len(term.outcome)) for n in (observed, weights * exposure)
-            )
+            seen = add_up(observed, term.group, len(term.outcome))
+            expected = add_up(weights * exposure, term.group, len(term.outcome))
             common, own = factors[t][:, :1], factors[t][:, 1:]
             old = common * own
             expected /= old
@@ -160,9 +161,8 @@ class Problem:
             else:
                 if member.shape[1] > 1:
                     own = shrunk_ratios(seen, expected * common, term.outcome)
-                common = shrunk_ratios(
-                    *(n.sum(1, keepdims=True) for n in (seen, expected * own)), term.outcome
-                )
+                totals = seen.sum(axis=1, keepdims=True), (expected * own).sum(axis=1, keepdims=True)
+                common = shrunk_ratios(*totals, term.outcome)
             factors[t], weights = np.hstack([common, own]), weights * (common * own / old)[term.group]
         return weights, factors
 
@@ -178,9 +178,8 @@ class Problem:
         slopes = common.slopes + solve(grams / variance[..., None], sums / variance)
         count = weight.sum(axis=2)
         squares = (weight * replace(tilts, slopes=slopes).residuals(forecast) ** 2).sum(axis=2)
-        log_ratio = 0.5 * np.log(
-            (squares / common.scales**2 + 1) / (count + 1)
-        )  # its variance is 1 / (2 count)
+        log_ratio = 0.5 * np.log((squares / common.scales**2 + 1) / (count + 1))
+        # A log standard deviation has an information of two for each observation.
         shrunk = solve(2 * count[:, :, None, None], (2 * count * log_ratio)[:, :, None])[:, :, 0]
         return slopes, (common.scales * np.exp(shrunk)).clip(MIN_SCALE)
 
