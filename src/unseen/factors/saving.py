@@ -70,5 +70,5 @@ def load_types(path: storage.StrPath) -> TypeModel:
         return network
 
     final, unquantised = map(rebuild, saved.weights)
-    rest = {"candidates": saved.candidates, "tilts": saved.tilts, "prior": saved.prior} | saved.findings
-    return TypeModel(settings, saved.layout, final, unquantised, **rest)
+    rest: dict[str, Any] = {"candidates": saved.candidates, "tilts": saved.tilts, "prior": saved.prior}
+    return TypeModel(settings, saved.layout, final, unquantised, **rest, **saved.findings)

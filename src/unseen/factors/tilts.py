@@ -101,9 +101,8 @@ class Cells:
         return replace(self, log_chance=power * self.log_chance, chances=chances)
 
     def take(self, cells: Flags) -> "Cells":
-        fields = self.row, self.outcome, self.entry, self.log_chance
-        row, outcome, entry, log_chance = (field[cells] for field in fields)
-        return Cells(row, outcome, entry, log_chance, self.chances[np.flatnonzero(cells)])
+        places = self.row[cells], self.outcome[cells], self.entry[cells]
+        return Cells(*places, self.log_chance[cells], self.chances[np.flatnonzero(cells)])
 
     def log_likelihoods(self, weights: Floats) -> Floats:
         """(cells, types)."""

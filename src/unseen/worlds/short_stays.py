@@ -157,10 +157,9 @@ class ShortStays:
             given = rng.random((n, 2)) < expit(log_odds + BY_RUNNING * state[list(THERAPIES)].to_numpy())
             action = given @ np.array([1, 2])
             following = {name: draw(_next_grade(kind, name, state, action), rng) for name in SIGNS}
-            following |= {
-                lab: rng.normal(_next_lab(kind, lab, state, action), LAB_NOISE) for lab in self.labs
-            }
-            after = pd.DataFrame(following | dict(zip(THERAPIES, given.T.astype(int), strict=True)))
+            labs = {lab: rng.normal(_next_lab(kind, lab, state, action), LAB_NOISE) for lab in self.labs}
+            running = dict(zip(THERAPIES, given.T.astype(int), strict=True))
+            after = pd.DataFrame({**following, **labs, **running})
             abnormal, luck = _abnormal(after), rng.random(n)
             died, end = luck < DEATH[abnormal], luck < DEATH[abnormal] + DISCHARGE[abnormal]
             cost = np.where(end, COST_OF_DEATH * died, abnormal)
