@@ -15,8 +15,8 @@ from unseen.factors.steps import MAX_BATCH_ROWS, Steps
 
 def test_only_informative_columns_are_targets(ward, ward_model):
     layout, outcomes = ward_model.layout, np.array([*ward.state, "reward", "terminal"])
-    assert list(outcomes[layout.continuous]) == ["pressure", "lactate", "score", "reward"]
-    assert list(outcomes[layout.discrete]) == ["ventilated", "terminal"]
+    assert list(outcomes[layout.continuous]) == ["pressure", "lactate", "reward"]
+    assert list(outcomes[layout.discrete]) == ["score", "ventilated", "terminal"]  # the score has ten grades
     assert list(np.array(ward.state)[layout.carried]) == ["lactate"]
 
 
@@ -25,7 +25,7 @@ def test_a_terminal_step_counts_only_as_an_end(ward, ward_model):
     steps = ward_model.layout.steps(log).rows(torch.tensor(np.flatnonzero(log.terminal)))
     assert len(steps) > 0
     assert not steps.observed.any()
-    assert (steps.level == torch.tensor([-1, 1])).all()
+    assert (steps.level == torch.tensor([-1, -1, 1])).all()
 
 
 def test_units_do_not_matter(ward):

@@ -17,6 +17,8 @@ from unseen.factors.training import WATCHED_ROWS, Split
 
 MAX_COLUMN_TYPES = 8
 """Each type of the column mixture has tables of its own, so more are left to the codes."""
+MIN_COLUMN_SUBJECTS = 10
+"""Fewer cannot be cross-validated."""
 SETTLED = 0.95
 """The mean probability of a subject's likeliest code, above which another model has little to add."""
 
@@ -37,7 +39,10 @@ def choose_types(
     """Keep what predicts the held-out steps best. Under ``auto`` one type is among the rivals."""
     codes, assessment = _by_codes(trained, split)
     proposals, candidates, is_auto = [codes], [], settings.n_types == "auto"
-    tries_columns = settings.column_mixture and _leaves_doubt(trained, assessment, is_auto=is_auto)
+    has_subjects = int((split.everything.lengths > 0).sum()) >= MIN_COLUMN_SUBJECTS
+    tries_columns = (
+        settings.column_mixture and has_subjects and _leaves_doubt(trained, assessment, is_auto=is_auto)
+    )
     if not (is_auto or tries_columns):
         return codes, ()
     pooled = _pooled(trained, split.sample(WATCHED_ROWS).train)
