@@ -37,9 +37,12 @@ class Assessment:
     """The mean probability of an individual's likeliest type, given its training steps."""
 
     @classmethod
-    def of(cls, classifier: Classifier, split: Split) -> Self:
+    def of(cls, classifier: Classifier, split: Split, likelihoods: Tensor | None = None) -> Self:
+        """``likelihoods`` are those of each individual's training steps, if they are at hand."""
         train, held_out, layout = split.train, split.held_out, classifier.layout
-        joint = classifier.log_prior(split.everything) + train.total(classifier.row_likelihoods(train))
+        if likelihoods is None:
+            likelihoods = train.total(classifier.row_likelihoods(train))
+        joint = classifier.log_prior(split.everything) + likelihoods
         rows = classifier.row_likelihoods(held_out)
         known = (joint.log_softmax(1) + held_out.total(rows)).logsumexp(1)
         every = 1 + len(train) // MAX_REGRESSION_ROWS

@@ -49,7 +49,7 @@ class TypeModel:
     tilts: Tilts | None = None
     """Set if the column mixture predicted better than the codes, and so gives the types."""
     prior: Floats | None = None
-    """The coefficients of P(type | first state)."""
+    """The coefficients of P(type | first state), unless it says too little."""
 
     def __repr__(self) -> str:
         return f"TypeModel(n_types={self.n_types}, shares={self.shares.round(3).tolist()})"

@@ -8,7 +8,7 @@ import numpy as np
 from unseen.factors.assessment import Assessment, is_clear
 from unseen.factors.classifier import Classifier, first_states
 from unseen.factors.dictionary import Candidate
-from unseen.factors.refinement import fit_codes
+from unseen.factors.refinement import Mixture, fit_codes
 from unseen.factors.settings import TypeSettings
 from unseen.factors.shrinkage import fit_prior
 from unseen.factors.steps import Steps, as_array
@@ -75,14 +75,20 @@ def _leaves_doubt(trained: Classifier, assessment: Assessment, *, is_auto: bool)
 
 def _by_codes(trained: Classifier, split: Split) -> tuple[Proposal, Assessment]:
     firsts = first_states(trained.layout, split.everything)
+    network, codes = trained.network, trained.network.quantiser.codes.detach()
 
-    def fitted(steps: Steps, rounds: int) -> Classifier:
-        mixture = fit_codes(trained.network, steps, trained.network.quantiser.codes.detach(), rounds)
-        prior = fit_prior(firsts, as_array(mixture.likelihoods), as_array(mixture.log_shares))
-        return replace(trained, prior=prior).with_types(mixture.codes, mixture.log_shares.exp())
+    def with_prior(mixture: Mixture) -> Classifier:
+        return replace(
+            trained, prior=fit_prior(firsts, as_array(mixture.likelihoods), as_array(mixture.log_shares))
+        )
 
-    assessment = Assessment.of(fitted(split.train, rounds=0), split)
-    return Proposal(assessment.total, assessment.gain, lambda: fitted(split.everything, rounds=2)), assessment
+    def finish() -> Classifier:
+        mixture = fit_codes(network, split.everything, codes, rounds=2)
+        return with_prior(mixture).with_types(mixture.codes, mixture.log_shares.exp())
+
+    mixture = Mixture.of(codes, network.likelihoods(split.train, codes))
+    assessment = Assessment.of(with_prior(mixture), split, mixture.likelihoods)
+    return Proposal(assessment.total, assessment.gain, finish), assessment
 
 
 def _pooled(trained: Classifier, steps: Steps) -> Classifier:

@@ -1,7 +1,7 @@
 """Empirical Bayes (ours): effects that the data do not clearly show are shrunk to nothing."""
 
 import numpy as np
-from scipy.special import gammaln, log_softmax, softmax
+from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
 from unseen.arrays import Floats, Ints
 
@@ -11,6 +11,8 @@ VARIANCE_RANGE = 1e-9, 25.0
 """Of a coefficient's prior, on columns of order one. The top keeps a perfect predictor finite."""
 STRENGTHS = 2.0 ** np.array([-1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 20])
 """The prior counts to choose from. The last leaves no effect."""
+NEGLIGIBLE = 0.01
+"""In log odds: a coefficient that is on its way to zero."""
 VARIANCE_ROUNDS, NEWTON_ROUNDS = 10, 6
 
 
@@ -71,13 +73,19 @@ def fit_logistic(design: Floats, posterior: Floats) -> Floats:
     return coefficients
 
 
-def fit_prior(design: Floats, likelihoods: Floats, log_shares: Floats) -> Floats:
-    """EM for P(type | first state), with each subject's log-likelihood under each type held fixed."""
+def fit_prior(design: Floats, likelihoods: Floats, log_shares: Floats) -> Floats | None:
+    """EM for P(type | first state), with each subject's log-likelihood under each type held fixed.
+
+    None unless it beats the shares alone at BIC's price, extended for the search among the coefficients.
+    """
     coefficients = shares_only(design, log_shares)
     for _ in range(NEWTON_ROUNDS):
         posterior = softmax(likelihoods + design @ coefficients, axis=1)
         coefficients = logistic_step(design, posterior, coefficients)
-    return coefficients
+    gains = logsumexp(likelihoods + log_chances(design, coefficients), axis=1)
+    gains -= logsumexp(likelihoods + log_shares, axis=1)
+    n_used = max(1, int((np.abs(coefficients[1:]) > NEGLIGIBLE).sum()))
+    return coefficients if gains.sum() > 0.5 * n_used * np.log(len(design) * coefficients.size) else None
 
 
 def shares_only(design: Floats, log_shares: Floats) -> Floats:
