@@ -132,7 +132,7 @@ class ColumnSearch:
 
 def _sure(posterior: Floats) -> Floats:
     """Shrinkage would take a start that hedges for no difference at all."""
-    return np.eye(posterior.shape[1]).take(posterior.argmax(axis=1), axis=0)
+    return np.asarray(np.eye(posterior.shape[1])[posterior.argmax(axis=1)])
 
 
 def _forecast(pooled: Classifier, steps: Steps) -> Forecast:
