@@ -9,7 +9,7 @@ from unseen.evaluation.inference.overlap import PooledOverlap
 _judge = partial(
     judge,
     advice="Evaluate a policy closer to usual care, such as a shift of its odds or a rule whose value is "
-    "sometimes `usual`. Or look less far ahead, or collect more subjects.",
+    "sometimes `usual`. Or collect more subjects or, over several steps, look less far ahead.",
 )
 
 
@@ -24,7 +24,7 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
     )
     yield _judge(
         "overlap.effective_transitions",
-        "effective number of transitions",
+        "effective number of steps",
         overlap.figures["effective_size"],
         passed="The weights are spread over enough steps.",
         failed=f"A few heavily weighted steps decide the value of '{policy}'.",
@@ -45,7 +45,7 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
     )
     yield _judge(
         "overlap.added_penalty",
-        "extra penalty needed for Q and the ratio to converge, per transition",
+        "extra penalty needed for Q and the ratio to converge, per step",
         overlap.added_penalty,
         passed="Q and the density ratio converged with little or no extra penalty.",
         failed=f"Q or the density ratio of '{policy}' diverged until heavily shrunk, which biases the value.",

@@ -18,8 +18,10 @@ def describe(
     state = [*columns.state, *["the previous action"] * columns.previous_action]
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
-        title=f"Policies for {columns.action}",
-        question=f"What would {columns.measure} have been under each policy for {columns.action}?",
+        title="",
+        question="",
+        treatment=f"“{columns.action}”",
+        outcome_is_column=True,
         outcome=columns.measure,
         lower_is_better=not higher_is_better,
         protocol={
