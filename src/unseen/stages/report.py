@@ -28,7 +28,6 @@ def run(job: Job) -> None:
     log = read_log(job)
     description = renamed(description, ReportSettings(**job.settings["report"]), log.action_labels)
     notes = {receipt.stage: receipt.labels["note"] for receipt in receipts if "note" in receipt.labels}
-    truth = job.optional_input("truth.json")
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     if not rehearsals and "rehearsal" in notes:  # its section says why there is none
         rehearsals = [Rehearsal(pd.DataFrame(), notes.pop("rehearsal"))]
@@ -40,13 +39,28 @@ def run(job: Job) -> None:
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
         question=read_question(job.settings),
         types=read_table(job.input("encoder_types.parquet")),
-        truth=pd.DataFrame(read_json(truth)) if truth else None,
+        truth=_read_truth(job),
         provenance=provenance(settings, receipts),
         sensitivity=_load_if_made(Sensitivity, job, "sensitivity"),
         rehearsal=rehearsals[0] if rehearsals else None,
+        encoder_cautions=tuple(
+            text
+            for receipt in receipts
+            for name, text in receipt.labels.items()
+            if name.startswith("caution/")
+        ),
         reference=_load_if_made(Evaluation, job, "reference"),
     )
     write_report(study, job.output("report.html", shareable=True), job.output("report", shareable=True))
+
+
+def _read_truth(job: Job) -> pd.DataFrame | None:
+    if (path := job.optional_input("truth.json")) is None:
+        return None
+    given, learned = pd.DataFrame(read_json(path)), job.optional_input("learned_truth.parquet")
+    if learned is None or (table := read_table(learned)).empty:
+        return given
+    return pd.concat([given, table[["policy", "value", "se"]]], ignore_index=True)
 
 
 def _load_if_made(kind: type[T], job: Job, stage: str) -> T | None:
