@@ -5,7 +5,7 @@ import pandas as pd
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.analyses.personalise import is_wanted
 from unseen.evaluation.task import EvaluationTask
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.stages.fits import read_pilot
 from unseen.stages.job import Job
 from unseen.stages.question import read_followed_log, read_model, read_question

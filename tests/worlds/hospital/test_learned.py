@@ -7,7 +7,7 @@ import pytest
 
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE
 from unseen.policy import parse_policy
-from unseen.sources.mimic.settings import SurrogateSettings
+from unseen.sources.sepsis.settings import SurrogateSettings
 from unseen.worlds.hospital.learned import learned_values
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 from unseen.worlds.hospital.truth import true_values

@@ -11,7 +11,7 @@ from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE, USUAL_CARE
 from unseen.expression import TYPE_VARIABLE
 from unseen.policy import parse_policy
-from unseen.sources.mimic.settings import CohortSettings, SurrogateSettings
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.transitions import Transitions
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 from unseen.worlds.hospital.truth import COLUMNS, Rule, controlled_value, course_log, true_values
