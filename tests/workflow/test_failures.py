@@ -51,7 +51,7 @@ def test_a_truncated_file(study):
 def test_an_empty_cohort(study):
     message = failure(study.with_settings(cohort={"min_age": 200}))
     assert "cohort" in message and "empty" in message
-    assert outputs(study) == {"scanned", "receipts", "tracking"}
+    assert outputs(study) == {"scanned", "data_check.json", "receipts", "tracking"}
     assert set(study.receipts()) == {"scan"}
 
 
