@@ -27,5 +27,5 @@ def test_an_exact_trial_gets_a_verdict_and_no_word_on_errors(tmp_path):
     assert (contrast["estimator"], contrast["verdict"]) == ("drl", "supported")
     assert contrast["lower"] < 2 < contrast["upper"]
     page = (study.results / "report.html").read_text("utf-8").partition("<body>")[2]
-    assert "“drug” gives the highest average “score”" in page and "known by design" in page
+    assert "“drug” gives the highest mean “score”" in page and "known by design" in page
     assert re.findall(r"(?<!standard )error|wrong|naive|trust|true action|validated", page, re.I) == []

@@ -28,4 +28,6 @@ def run(job: Job) -> None:
             surrogate=SurrogateSettings(**settings["surrogate"]),
             rollouts=RolloutSettings(**settings["truth"]),
         )
-    write_table(truth[truth["type"].isna()], job.output("learned_truth.parquet", shareable=True))
+    overall = truth[truth["type"].isna()]
+    write_table(overall, job.output("learned_truth.parquet"))
+    job.metrics.update({f"truth/{row['policy']}": row["value"] for row in overall.to_dict("records")})
