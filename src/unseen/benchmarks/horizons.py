@@ -33,7 +33,8 @@ CELLS = (
     *("fading,1 type", "fading,2 types"),
 )
 N_LOGS, LOGS_PER_BATCH = 30, 2
-BATCHES = batch_names(dict.fromkeys(CELLS, N_LOGS) | {"dropout,known rates": 10}, LOGS_PER_BATCH)
+OTHER_COUNTS = {"dropout,known rates": 10, "fading,2 types": 120}
+BATCHES = batch_names(dict.fromkeys(CELLS, N_LOGS) | OTHER_COUNTS, LOGS_PER_BATCH)
 
 
 def run_batch(batch: str) -> pd.DataFrame:
