@@ -28,7 +28,7 @@ def status(*, complete: bool) -> str:
     return json.dumps({"store": hash_value(without_passwords(tracking_uri())), "complete": complete})
 
 
-def is_up_to_date(study_folder: Path) -> bool:
+def is_up_to_date(study_folder: Path, experiment: str | None = None) -> bool:
     """Whether the last attempt sent everything, to the store that is in use now."""
     path = status_file(study_folder)
     store_is_gone = tracking_uri() == LOCAL_URI and not LOCAL_STORE.exists()
