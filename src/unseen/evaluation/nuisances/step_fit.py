@@ -83,12 +83,14 @@ class StepModels:
     def state_ratio(self, side: int) -> Floats:
         return self.estimand.per_step(self.state_ratios[side]) * (self.logs[side].step < len(self.q))
 
-    def action_ratio(self, side: int) -> Floats:
-        """π/b, times the weight by which the row stands in for those that were not seen."""
+    def seen_weight(self, side: int) -> Floats:
+        """By which each row stands in for those that were not seen."""
         left, seen = len(self.q) - 1 - self.logs[side].step, self.seen[side]
-        return action_ratio(self.basis, self.weights, side) * np.where(
-            left > 0, seen.onward, seen.last * (left == 0)
-        )
+        return np.where(left > 0, seen.onward, seen.last * (left == 0))
+
+    def action_ratio(self, side: int) -> Floats:
+        """π/b, times `seen_weight`."""
+        return action_ratio(self.basis, self.weights, side) * self.seen_weight(side)
 
     def density_ratio(self, side: int) -> Floats:
         return self.state_ratio(side) * self.action_ratio(side) * self.basis.rows[side].weight
