@@ -98,7 +98,7 @@ class Workspace:
         """The name and status of this study's runs in the local MLflow store, sorted."""
         query = (
             "SELECT runs.name, status FROM runs JOIN experiments USING (experiment_id) "
-            "WHERE experiments.name = ? ORDER BY 1"
+            "JOIN tags USING (run_uuid) WHERE key = 'unseen.receipt' AND experiments.name = ? ORDER BY 1"
         )
         with closing(sqlite3.connect(self.folder / LOCAL_STORE)) as store:
             return store.execute(query, [self.results.name]).fetchall()

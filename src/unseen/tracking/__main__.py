@@ -1,6 +1,7 @@
-"""Send a study's receipts to MLflow. A store that cannot be reached gives a warning, not a failure."""
+"""Send a study's runs to MLflow. A store that does not take them gives a warning, not a failure."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -9,43 +10,133 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from unseen.tracking.store import LOCAL_STORE, status, status_file, tracking_uri, without_passwords
+from unseen.errors import InputError
+from unseen.tracking.history import record
+from unseen.tracking.ledger import Ledger, ledger_file
+from unseen.tracking.manifest import Manifest
+from unseen.tracking.store import (
+    DATABASES,
+    LOCAL_URI,
+    RESULTS,
+    experiment_name,
+    needs_creating,
+    scheme,
+    status,
+    status_file,
+    store_id,
+    tracking_uri,
+    without_passwords,
+)
+from unseen.tracking.troubles import check_destination, warning
 
+LOCK = RESULTS / ".mlflow.lock"
 # By default MLflow waits minutes for a server that is down, and a retried request can duplicate a run.
 MLFLOW_SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
+    "MLFLOW_CONFIGURE_LOGGING": "false",
 }
-MLFLOW_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "8", "MLFLOW_LOGGING_LEVEL": "WARNING"}
+MLFLOW_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "8", "PGCONNECT_TIMEOUT": "8"}
+UNNEEDED = ("pandas", "polars", "pyarrow", "scipy")
+"""MLflow imports these if it can, in half of its time to start. Its own slim edition has none of them."""
+
+
+class _WithoutPasswords(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_passwords(super().format(record))
+
+
+def set_up_mlflow(uri: str) -> None:
+    """MLflow reads its settings when it is imported."""
+    os.environ.update({**MLFLOW_DEFAULTS, **os.environ, **MLFLOW_SETTINGS})
+    to_log = logging.StreamHandler(sys.stdout)
+    to_log.setFormatter(_WithoutPasswords())
+    logging.basicConfig(handlers=[to_log])
+    # Older releases of MLflow print each step of making a new store, whatever their logging level.
+    logging.disable(logging.INFO)
+    if uri == LOCAL_URI:  # another store's plugin may need them
+        sys.modules.update(dict.fromkeys(set(UNNEEDED) - set(sys.modules)))  # type: ignore[arg-type]
+    gc.disable()  # the import leaves no garbage, and looking for some takes a fifth of its time
+    if scheme(uri) in DATABASES:
+        import mlflow.store.db.utils
+        import mlflow.store.tracking.sqlalchemy_store
+
+        mlflow.store.db.utils.MAX_RETRY_COUNT = 1  # or it tries a database that is down for 100 s
+    import unseen.tracking.writer  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
+
+
+def send(folder: Path, experiment: str, uri: str) -> None:
+    """Send the study, and then any other that was lost with an earlier store at this address."""
+    check_destination(uri, experiment)
+    set_up_mlflow(uri)
+    from unseen.tracking.writer import Writer
+
+    with FileLock(LOCK):
+        writer = Writer(uri)
+        delivery = writer.send(folder, experiment)
+        print(f"Sent {delivery.sent} runs to the experiment {experiment!r} of {without_passwords(uri)}")
+        if delivery.deleted:
+            print(
+                f"{delivery.deleted} runs were deleted there, and stay so. "
+                f"To send again those that are gone for good, delete {ledger_file(folder)}."
+            )
+        for other, name in writer.lost_studies().items():
+            try:
+                print(f"Sent {writer.send(other, name).sent} runs of {other} to the experiment {name!r}")
+            except Exception as error:  # this study is not due for another's trouble
+                print(f"{warning(error, uri)} This concerns {other}.", file=sys.stderr)
+
+
+def prepare() -> None:
+    """Make the local store while other jobs run. If that fails, `track` tries again and says why."""
+    try:
+        if needs_creating():
+            set_up_mlflow(LOCAL_URI)
+            from unseen.tracking.local import prepare_local_store
+
+            with FileLock(LOCK):
+                prepare_local_store()
+    except Exception:
+        print(traceback.format_exc())
+
+
+def choose_experiment(folder: Path, uri: str) -> str:
+    try:
+        manifest = Manifest.read(folder)
+    except InputError as error:
+        print(f"Warning: {error}", file=sys.stderr)
+        return experiment_name(folder, Ledger.read(folder).experiments.get(store_id(uri)))
+    return experiment_name(folder, manifest.experiment if manifest else None)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m unseen.tracking", description=__doc__)
-    parser.add_argument("study", help="its name, as in results/STUDY")
-    folder = Path("results", parser.parse_args().study)
-    os.environ.update({**MLFLOW_DEFAULTS, **os.environ, **MLFLOW_SETTINGS})
-    # Older releases of MLflow print each step of making a new store, whatever their logging level.
-    if os.environ["MLFLOW_LOGGING_LEVEL"] == "WARNING":
-        logging.disable(logging.INFO)
-    from unseen.tracking.writer import send  # MLflow reads these variables when it is imported
-
-    store = without_passwords(tracking_uri())
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("study", nargs="?", help="its name, as in results/STUDY")
+    task.add_argument("--prepare", action="store_true", help="only make the local store, if there is none")
+    arguments = parser.parse_args()
+    if arguments.prepare:
+        return prepare()
+    folder, uri = RESULTS / arguments.study, tracking_uri()
+    if not status_file(folder).parent.is_dir():
+        sys.exit(
+            f"Error in track: no job has finished in {folder.absolute()}. Check the name and the folder."
+        )
+    experiment = choose_experiment(folder, uri)
     complete = False
     try:
-        with FileLock(LOCAL_STORE.with_name(".mlflow.lock")):
-            print(f"Sent {send(folder, tracking_uri())} runs to {store}")
+        record(folder)
+        send(folder, experiment, uri)
         complete = True
     except Exception as error:  # whatever the store's trouble, the study's results stand
         print(without_passwords(traceback.format_exc()))
-        cause = without_passwords(" ".join(str(error).split()))[:200]
-        print(
-            f"Warning: the MLflow store {store} did not take all runs ({cause}). "
-            "The results are complete, and the next run sends what is missing.",
-            file=sys.stderr,
-        )
+        print(warning(error, uri), file=sys.stderr)
     try:
-        status_file(folder).write_text(status(complete=complete), "utf-8")
+        status_file(folder).write_text(status(experiment, complete=complete), "utf-8")
     except OSError as error:
         sys.exit(f"Error in track: cannot write {status_file(folder)}: {error.strerror}.")
 

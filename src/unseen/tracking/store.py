@@ -1,36 +1,87 @@
-"""Which MLflow store a study reports to, and whether it has everything. Does not import MLflow."""
+"""Which store and experiment a study reports to, and whether they have it all. Does not import MLflow."""
 
 import json
 import os
 import re
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 from unseen.tracking.receipts import hash_value
 
-LOCAL_STORE = Path("results/mlflow.db")
+RESULTS = Path("results")
+LOCAL_STORE = RESULTS / "mlflow.db"
 LOCAL_URI = f"sqlite:///{LOCAL_STORE}"
+DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+"""The schemes that MLflow writes to itself, with no server between."""
+DEFAULT_EXPERIMENT = "0"
+"""MLflow makes it with the store and never deletes it, so its date tells one store from the next."""
 
 
 def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or LOCAL_URI
 
 
+def scheme(uri: str) -> str:
+    """Without a database's driver: `postgresql` for `postgresql+psycopg2://...`."""
+    return re.split(r"[:+]", uri)[0]
+
+
+def store_id(uri: str) -> str:
+    """Names a store in the study's files, which must not hold its password."""
+    return hash_value(without_passwords(uri))
+
+
+def experiment_name(study_folder: Path, configured: str | None) -> str:
+    """As in MLflow itself, a name that is set for the study wins over the variable."""
+    return configured or os.environ.get("MLFLOW_EXPERIMENT_NAME") or study_folder.name
+
+
 def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+    """A database's password may hold a slash, and may come as a parameter."""
+    text = re.sub(r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@", "", text)
+    return re.sub(r"(?i)((?:password|passwd|pwd|token)(?:=|%3D))[^&\s]*", r"\1...", text)
+
+
+def sqlite_file(uri: str) -> Path | None:
+    found = re.match(r"sqlite(?:\+\w+)?:///([^?]+)", uri)
+    return Path(found[1]) if found else None
+
+
+def needs_creating() -> bool:
+    """Whether the study reports to the local store, and there is none yet."""
+    return tracking_uri() == LOCAL_URI and not LOCAL_STORE.exists()
 
 
 def status_file(study_folder: Path) -> Path:
     return study_folder / "tracking" / "status.json"
 
 
-def status(*, complete: bool) -> str:
+def status(experiment: str, *, complete: bool) -> str:
     """The content of the status file after an attempt to send to the present store."""
-    return json.dumps({"store": hash_value(without_passwords(tracking_uri())), "complete": complete})
+    uri = tracking_uri()
+    return json.dumps(
+        {"store": store_id(uri), "created": _created(uri), "experiment": experiment, "complete": complete}
+    )
 
 
 def is_up_to_date(study_folder: Path, experiment: str | None = None) -> bool:
-    """Whether the last attempt sent everything, to the store that is in use now."""
+    """Whether the last attempt sent everything, to the store and the experiment that are in use now."""
     path = status_file(study_folder)
-    store_is_gone = tracking_uri() == LOCAL_URI and not LOCAL_STORE.exists()
     # Bytes are compared, so that a damaged file only makes the next run send again.
-    return path.exists() and path.read_bytes() == status(complete=True).encode() and not store_is_gone
+    return (
+        path.exists()
+        and path.read_bytes() == status(experiment_name(study_folder, experiment), complete=True).encode()
+    )
+
+
+def _created(uri: str) -> list[int] | None:
+    """When an SQLite store was made. That the file exists says little: `mlflow ui` makes an empty one."""
+    if path := sqlite_file(uri):
+        query = "SELECT creation_time FROM experiments WHERE experiment_id = ?"
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as store,
+        ):
+            return [date for (date,) in store.execute(query, [DEFAULT_EXPERIMENT])]
+    return None

@@ -1,147 +1,180 @@
-"""The one writer: each receipt in a study's outbox becomes exactly one MLflow run."""
+"""The one writer: each receipt and each finished analysis of a study becomes exactly one MLflow run."""
 
 import json
-import math
-import re
-import shutil
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
+from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Param, Run, RunTag, ViewType
+from mlflow.exceptions import MlflowException
 
-from unseen.errors import InputError
-from unseen.tracking.receipts import RECEIPT_FILE, Receipt, hash_value, outbox
-from unseen.tracking.store import LOCAL_STORE, LOCAL_URI
+from unseen.tracking.content import JOB_TAG, PARENT_TAG, RunContent, safe_name, safe_value, study_content
+from unseen.tracking.history import read_history
+from unseen.tracking.ledger import Ledger, ledger_file
+from unseen.tracking.local import ARTIFACTS, prepare_local_store
+from unseen.tracking.parcels import read_parcels
+from unseen.tracking.store import DATABASES, DEFAULT_EXPERIMENT, LOCAL_URI, RESULTS, scheme, store_id
+from unseen.tracking.troubles import RENAME, UnusableStoreError, cause
 
-ID_TAG = "unseen.receipt"
 OUTPUTS_TAG = "unseen.outputs"
-LONGEST_NAME, LONGEST_VALUE = 250, 5000
-ARTIFACTS = LOCAL_STORE.with_name("mlartifacts")
+FILES_TAG = "unseen.files"
+LATEST_TAG = "latest"
+NESTING_TAG = "mlflow.parentRunId"
+DESCRIPTION_TAG = "mlflow.note.content"
+REFUSED_NAME = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
+"""The last two are for a path in a folder that does not exist."""
+NO_SUCH_EXPERIMENT = (*REFUSED_NAME, "PERMISSION_DENIED", "BAD_REQUEST")
 
 
-def send(study_folder: Path, uri: str) -> int:
-    """Send the receipts that the store lacks, and return their number. The caller holds the writer's lock.
-
-    A run is found by its receipt's id and marked finished last, so an interrupted call is safe to repeat.
-    """
-    parcels = {folder: Receipt.read(folder / RECEIPT_FILE) for folder in outbox(study_folder).glob("*")}
-    if uri == LOCAL_URI:
-        _prepare_local_store()
-    client = MlflowClient(uri)
-    experiment = _experiment(client, study_folder.name, is_server=not uri.startswith("sqlite:"))
-    runs = {run.data.tags.get(ID_TAG): run for run in _runs(client, experiment)}
-    makers: dict[tuple[str, str], str] = {}
-    sent = 0
-    for folder, receipt in sorted(parcels.items(), key=lambda parcel: parcel[1].started):
-        run = runs.get(receipt.id) or client.create_run(
-            experiment, int(receipt.started * 1000), {ID_TAG: receipt.id}, run_name=receipt.job
-        )
-        is_current = run.data.tags.get(OUTPUTS_TAG) == hash_value(receipt.outputs)
-        if not (is_current and run.info.status == "FINISHED"):
-            upstream = {
-                name: makers[name, sha] for name, sha in receipt.inputs.items() if (name, sha) in makers
-            }
-            _fill(client, run.info.run_id, receipt, folder, upstream)
-            sent += 1
-        makers |= dict.fromkeys(receipt.outputs.items(), run.info.run_id)
-    return sent
+@dataclass(frozen=True)
+class Delivery:
+    sent: int
+    deleted: int
+    """Runs that the user deleted, and that were left so."""
 
 
-def safe_name(name: str) -> str:
-    """A name that MLflow accepts. One that had to change gets a suffix, so that two names never merge."""
-    parts = [re.sub(r"[^\w .:-]", "_", part, flags=re.ASCII).strip(". ") or "_" for part in name.split("/")]
-    cleaned = "/".join(parts).replace("..", "_")[: LONGEST_NAME - 10]
-    return name if cleaned == name else f"{cleaned}-{hash_value(name)[:8]}"
+class Writer:
+    """Sends to one store. The caller holds the writer's lock."""
 
+    def __init__(self, uri: str) -> None:
+        self._uri, self._store = uri, store_id(uri)
+        if uri == LOCAL_URI:
+            prepare_local_store()
+        self._client = MlflowClient(uri)
+        self._created = self._creation_time()
 
-def _fill(
-    client: MlflowClient, run_id: str, receipt: Receipt, folder: Path, upstream: dict[str, str]
-) -> None:
-    ended = int((receipt.started + receipt.seconds) * 1000)
-    usage = {name: getattr(receipt, name) for name in ("seconds", "cpu_seconds", "peak_memory_mb", "threads")}
-    groups = {
-        "input": receipt.inputs,
-        "output": receipt.outputs,
-        "made_by": upstream,
-        "version": receipt.versions,
-    }
-    tags = {"stage": receipt.stage, "code": receipt.code, **receipt.labels, **dict(_flatten(groups))}
-    client.log_batch(
-        run_id,
-        metrics=[
-            Metric(safe_name(name), value, ended, 0)
-            for name, value in (receipt.metrics | usage).items()
-            if math.isfinite(value)
-        ],
-        params=[Param(safe_name(name), _cut(value)) for name, value in _flatten(receipt.settings)],
-        tags=[RunTag(safe_name(name), _cut(value)) for name, value in tags.items()],
-    )
-    if receipt.inputs:
-        datasets = [
-            Dataset(name, sha[:32], "local", json.dumps({"uri": name}))
-            for name, sha in receipt.inputs.items()
-        ]
-        client.log_inputs(run_id, [DatasetInput(dataset) for dataset in datasets])
-    client.log_artifacts(run_id, str(folder))
-    client.set_tag(run_id, OUTPUTS_TAG, hash_value(receipt.outputs))
-    client.set_terminated(run_id, "FINISHED", ended)
+    def send(self, study_folder: Path, experiment_name: str) -> Delivery:
+        """Send what the experiment lacks.
 
+        A run is found by its id and marked finished last, so an interrupted call is safe to repeat.
+        """
+        history, ledger = read_history(study_folder), Ledger.read(study_folder)
+        contents = study_content(study_folder.name, read_parcels(study_folder), history)
+        experiment = self._experiment(experiment_name, study_folder.name)
+        place = f"{experiment.experiment_id} made at {experiment.creation_time}"
+        had = set(ledger.runs.get(place, []))
+        runs = dict(self._runs(experiment))
+        sent, kept = 0, []
+        try:
+            for content in contents:  # first all runs, so that each can point to any other
+                if content.id not in runs and content.id not in had:
+                    runs[content.id] = self._create(experiment, content, runs)
+                if content.id in runs and runs[content.id].info.lifecycle_stage != "deleted":
+                    kept.append(content)
+            latest = next(({a.id for a in run.analyses} for run in reversed(history) if run.analyses), set())
+            for content in reversed(kept):  # a parent is finished after its jobs
+                self._retag(content, runs, is_latest=content.id in latest)
+                if not _is_filled(runs[content.id], content):
+                    self._fill(content, runs)
+                    sent += 1
+            ledger.experiments[self._store], ledger.created[self._store] = experiment_name, self._created
+        finally:
+            ledger.runs[place] = sorted(had | {content.id for content in contents if content.id in runs})
+            ledger.write(study_folder)
+        return Delivery(sent, len(contents) - len(kept))
 
-def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield (
-                f"{prefix}{name}",
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+    def lost_studies(self) -> dict[Path, str]:
+        """The studies that an earlier store at this address had, with their experiments."""
+        lost = {}
+        for folder in sorted(RESULTS.iterdir()):
+            if ledger_file(folder).exists():
+                ledger = Ledger.read(folder)
+                if ledger.created.get(self._store, self._created) != self._created:
+                    lost[folder] = ledger.experiments[self._store]
+        return lost
+
+    def _creation_time(self) -> int | None:
+        """None for a server that has no default experiment, or does not show it."""
+        try:
+            created: int | None = self._client.get_experiment(DEFAULT_EXPERIMENT).creation_time
+        except MlflowException as error:
+            if error.error_code not in NO_SUCH_EXPERIMENT:
+                raise
+            return None
+        return created
+
+    def _experiment(self, name: str, study: str) -> Experiment:
+        try:
+            experiment = self._client.get_experiment_by_name(name)
+            if experiment is None:
+                # With no server to keep them, MLflow would put the artifacts in ./mlruns.
+                place = (ARTIFACTS / study).absolute().as_uri() if scheme(self._uri) in DATABASES else None
+                return self._client.get_experiment(self._client.create_experiment(name, place))
+        except MlflowException as error:
+            if error.error_code not in REFUSED_NAME:
+                raise
+            raise UnusableStoreError(f"it refuses the experiment's name ({cause(error)})", RENAME) from error
+        if experiment.lifecycle_stage == "deleted":
+            raise UnusableStoreError(
+                f"the experiment {name!r} was deleted",
+                f"Restore it with `mlflow experiments restore -x {experiment.experiment_id}` (with this "
+                "store in MLFLOW_TRACKING_URI), or name another in the key `experiment`.",
             )
+        return experiment
 
-
-def _cut(value: str) -> str:
-    return value if len(value) <= LONGEST_VALUE else f"{value[: LONGEST_VALUE - 40]}... (see {RECEIPT_FILE})"
-
-
-def _experiment(client: MlflowClient, name: str, *, is_server: bool) -> str:
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        return client.create_experiment(name, None if is_server else (ARTIFACTS / name).absolute().as_uri())
-    if experiment.lifecycle_stage == "deleted":
-        raise InputError(f"The experiment {name!r} was deleted. Restore it, or give the study another name.")
-    return str(experiment.experiment_id)
-
-
-def _runs(client: MlflowClient, experiment: str) -> Iterator[Run]:
-    page = client.search_runs([experiment])
-    yield from page
-    while page.token:
-        page = client.search_runs([experiment], page_token=page.token)
-        yield from page
-
-
-def _prepare_local_store() -> None:
-    """Create the store aside, as a half-made one is unusable; follow a folder that has moved."""
-    if not LOCAL_STORE.exists():
-        draft = LOCAL_STORE.with_name(".mlflow-draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        MlflowClient(f"sqlite:///{draft / LOCAL_STORE.name}").search_experiments()
-        (draft / LOCAL_STORE.name).replace(LOCAL_STORE)
-        shutil.rmtree(draft)
-    with closing(sqlite3.connect(LOCAL_STORE)) as store, store:
-        for number, name, old in store.execute(
-            "SELECT experiment_id, name, artifact_location FROM experiments"
-        ).fetchall():
-            new = (ARTIFACTS / name).absolute().as_uri()
-            if old != new and old.endswith(f"/{ARTIFACTS}/{new.rpartition('/')[2]}"):
-                store.execute(
-                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, number)
+    def _runs(self, experiment: Experiment) -> Iterator[tuple[str, Run]]:
+        """Our runs by their ids, the deleted ones too. Others may share the experiment."""
+        for tag in (PARENT_TAG, JOB_TAG):
+            token = None
+            while True:
+                page = self._client.search_runs(
+                    [experiment.experiment_id], f"tags.`{tag}` != ''", ViewType.ALL, page_token=token
                 )
-                store.execute(
-                    "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?",
-                    (old, new, number),
-                )
+                yield from ((run.data.tags[tag], run) for run in page)
+                if not (token := page.token):
+                    break
+
+    def _create(self, experiment: Experiment, content: RunContent, runs: dict[str, Run]) -> Run:
+        tags = {content.id_tag: content.id, **content.origin, **_nesting(content, runs)}
+        if content.description:
+            tags[DESCRIPTION_TAG] = safe_value(content.description)
+        return self._client.create_run(experiment.experiment_id, _ms(content.started), tags, content.name)
+
+    def _retag(self, content: RunContent, runs: dict[str, Run], *, is_latest: bool) -> None:
+        """What may change on a finished run: a job that was sent before its study ended has no parent."""
+        run = runs[content.id]
+        tags = {} if NESTING_TAG in run.data.tags else _nesting(content, runs)
+        if content.id_tag == PARENT_TAG:
+            tags[LATEST_TAG] = str(is_latest).lower()
+        for name, value in tags.items():
+            if run.data.tags.get(name) != value:
+                self._client.set_tag(run.info.run_id, name, value)
+
+    def _fill(self, content: RunContent, runs: dict[str, Run]) -> None:
+        client, run = self._client, runs[content.id]
+        run_id, ended = run.info.run_id, _ms(content.ended)
+        if run.info.status == "FINISHED":
+            client.update_run(run_id, status="RUNNING")
+        tags = content.tags | {name: runs[to].info.run_id for name, to in content.links.items() if to in runs}
+        tags |= {OUTPUTS_TAG: content.outputs, FILES_TAG: str(len(content.files))}
+        client.log_batch(
+            run_id,
+            metrics=[Metric(safe_name(name), value, ended, 0) for name, value in content.metrics.items()],
+            params=[Param(safe_name(name), safe_value(value)) for name, value in content.params.items()],
+            tags=[RunTag(safe_name(name), safe_value(value)) for name, value in tags.items()],
+        )
+        if content.inputs:
+            datasets = [
+                Dataset(name, sha[:32], "local", json.dumps({"uri": name}))
+                for name, sha in content.inputs.items()
+            ]
+            client.log_inputs(run_id, [DatasetInput(dataset) for dataset in datasets])
+        for name, path in content.files.items():
+            client.log_artifact(run_id, str(path), name.rpartition("/")[0] or None)
+        client.set_terminated(run_id, "FINISHED", ended)
+
+
+def _nesting(content: RunContent, runs: dict[str, Run]) -> dict[str, str]:
+    return {NESTING_TAG: runs[content.parent].info.run_id} if content.parent in runs else {}
+
+
+def _is_filled(run: Run, content: RunContent) -> bool:
+    """A file that was held back as damaged is sent once its job has written it again."""
+    tags = run.data.tags
+    has_files = int(tags.get(FILES_TAG, len(content.files))) >= len(content.files)
+    return run.info.status == "FINISHED" and tags.get(OUTPUTS_TAG) == content.outputs and has_files
+
+
+def _ms(seconds: float) -> int:
+    return int(seconds * 1000)
