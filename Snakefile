@@ -8,33 +8,22 @@ if workflow.is_main_process and not workflow.configfiles:
 report: "workflow/report/workflow.rst"
 
 
-include: "workflow/rules/common.smk"
+include: "workflow/rules/study.smk"
 
 
-if study.source == "simulated":
-
-    include: "workflow/rules/simulate.smk"
+analysis = study.main
 
 
-if study.source in SEPSIS_SOURCES:
-
-    include: "workflow/rules/sepsis.smk"
+include: "workflow/analysis.smk"
 
 
-if study.source == "table":
+if analysis.specifications:
 
-    include: "workflow/rules/table.smk"
+    include: "workflow/rules/specifications.smk"
 
 
-if study.source == "persuasion":
+if analysis.source != "persuasion":
 
-    include: "workflow/rules/persuasion.smk"
-
-else:
-
-    include: "workflow/rules/factors.smk"
-    include: "workflow/rules/evaluate.smk"
-    include: "workflow/rules/analyses.smk"
     include: "workflow/rules/report.smk"
 
 

@@ -29,6 +29,7 @@ from unseen.sources.persuasion.settings import PersuasionSettings
 from unseen.sources.sepsis import question as sepsis
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.table.settings import ColumnSettings, TableSettings
+from unseen.specifications import SpecificationConfig, merged
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 
 SOURCE_SECTIONS = {
@@ -93,7 +94,13 @@ class StudyConfig(Question):
     study: str = Field(
         default="",
         coerce_numbers_to_str=True,
-        description="Names `results/STUDY` and the MLflow experiment. By default the source's name.",
+        description="Names `results/STUDY`. By default the source's name.",
+    )
+    experiment: str | None = Field(
+        default=None,
+        min_length=1,
+        coerce_numbers_to_str=True,
+        description="Names the MLflow experiment. By default `MLFLOW_EXPERIMENT_NAME`, or else `study`.",
     )
     data: str | None = Field(
         default=None, coerce_numbers_to_str=True, description="The source's folder or file."
@@ -133,6 +140,13 @@ class StudyConfig(Question):
         default=("sensitivity", "rehearsal"),
         description="What to run beside the estimates; `[]` is quickest, and the default with an exact "
         "record.",
+    )
+    specifications: tuple[SpecificationConfig, ...] = Field(
+        default=(),
+        description="[Further analyses](../docs/specifications.md), each with some keys changed.",
+    )
+    run_specifications: bool = Field(
+        default=True, description="False leaves `specifications` out, and runs the main analysis alone."
     )
     columns: ColumnSettings | None = Field(default=None, description="Which column plays which part.")
     table: TableSettings = Field(description="How to read the file, where it cannot be worked out.")
@@ -208,7 +222,7 @@ class StudyConfig(Question):
             self._check_table()
         if self.source == "persuasion" and self.model.record == "exact":
             raise ValueError("source 'persuasion' corrects no record, and takes no record. Remove it.")
-        unread = self.model_fields_set & {*Question.model_fields, "analyses", "n_repeats"}
+        unread = self.model_fields_set & {*Question.model_fields, "analyses", "n_repeats", "specifications"}
         if self.source == "persuasion" and unread:
             raise ValueError(
                 f"source 'persuasion' learns its own policies, and takes no {min(unread)}. Remove it."
@@ -319,7 +333,7 @@ class StudyConfig(Question):
 
         The keys of the `Question` are gathered under ``question``, where the policies are (name, spec) pairs.
         """
-        values = self.model_dump(mode="json")
+        values = self.model_dump(mode="json", exclude={"experiment", "specifications", "run_specifications"})
         question = {key: values.pop(key) for key in Question.model_fields}
         question["policies"] = [[policy.name, policy.spec] for policy in self._policies()]
         if self.gamma is None:
@@ -371,6 +385,14 @@ def read_config(given: Mapping[str, Any]) -> StudyConfig:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(" ".join(explain(errors, list(all_keys())).split())) from None
     _refuse_yes_or_no_as_number(given, config)
+    return config
+
+
+def read_specification(main: Mapping[str, Any], changes: Mapping[str, Any]) -> StudyConfig:
+    """Check the main configuration with some keys changed."""
+    config = read_config(merged(main, changes))
+    if unread := config.unread_sections() & changes.keys():
+        raise InputError(f"source {config.source!r} does not read the section {min(unread)!r}. Remove it.")
     return config
 
 

@@ -1,19 +1,19 @@
-if "sensitivity" in study.settings["analyses"]:
+if "sensitivity" in analysis.settings["analyses"]:
 
     rule sensitivity:
         """Estimate each contrast over a grid of assumed error rates."""
         input:
-            study.plan("sensitivity", "question", "model", "sensitivity"),
-            "<results>/transitions.safetensors",
-            "<results>/folds.parquet",
-            "<results>/models/survey.safetensors",
-            expand(EM_FITS, fold=study.folds),
+            analysis.plan(
+                "sensitivity",
+                settings=["question", "model", "sensitivity"],
+                reads=["transitions.safetensors", "folds.parquet", "models/survey.safetensors", *EM_FITS],
+            ),
         output:
-            study.receipt("sensitivity"),
-            report("<results>/sensitivity.csv", category="Results"),
-            "<results>/models/sensitivity.safetensors",
+            analysis.receipt("sensitivity"),
+            report(analysis.output("sensitivity", "sensitivity.csv"), category=analysis.category),
+            analysis.output("sensitivity", "models/sensitivity.safetensors"),
         log:
-            "<logs>/sensitivity.log",
+            analysis.log("sensitivity"),
         conda:
             ENVIRONMENT
         threads: 1
@@ -24,19 +24,22 @@ if "sensitivity" in study.settings["analyses"]:
             RUN_STAGE
 
 
-if "rehearsal" in study.settings["analyses"]:
+if "rehearsal" in analysis.settings["analyses"]:
 
     rule rehearsal:
         """Plant a known effect and known record errors on the log's own states."""
         input:
-            study.plan("rehearsal", "question.gamma", "question.horizon", "rehearsal"),
-            "<results>/transitions.safetensors",
+            analysis.plan(
+                "rehearsal",
+                settings=["question.gamma", "question.horizon", "rehearsal"],
+                reads=["transitions.safetensors"],
+            ),
         output:
-            study.receipt("rehearsal"),
-            report("<results>/rehearsal.csv", category="Results"),
-            "<results>/models/rehearsal.safetensors",
+            analysis.receipt("rehearsal"),
+            report(analysis.output("rehearsal", "rehearsal.csv"), category=analysis.category),
+            analysis.output("rehearsal", "models/rehearsal.safetensors"),
         log:
-            "<logs>/rehearsal.log",
+            analysis.log("rehearsal"),
         conda:
             ENVIRONMENT
         threads: 1
@@ -47,19 +50,21 @@ if "rehearsal" in study.settings["analyses"]:
             RUN_STAGE
 
 
-if study.source == "simulated" and study.settings["model"]["n_types"] != 1:
+if analysis.is_main and analysis.source == "simulated" and analysis.settings["model"]["n_types"] != 1:
 
     rule learned_truth:
         """Roll the learned policies out in the simulator. Only the report reads the result."""
         input:
-            study.plan("learned_truth", "hospital", "truth", "cohort", "surrogate", "question", "model"),
-            "<results>/transitions.safetensors",
-            "<results>/models/survey.safetensors",
+            analysis.plan(
+                "learned_truth",
+                settings=["hospital", "truth", "cohort", "surrogate", "question", "model"],
+                reads=["transitions.safetensors", "models/survey.safetensors"],
+            ),
         output:
-            study.receipt("learned_truth"),
-            "<results>/learned_truth.parquet",
+            analysis.receipt("learned_truth"),
+            analysis.output("learned_truth", "learned_truth.parquet"),
         log:
-            "<logs>/learned_truth.log",
+            analysis.log("learned_truth"),
         conda:
             ENVIRONMENT
         threads: 1

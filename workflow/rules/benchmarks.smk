@@ -1,3 +1,6 @@
+from unseen.planning.benchmarks import benchmark_names
+from unseen.sources.databases import DATABASES
+
 for benchmark in benchmark_names():
 
     rule:
@@ -14,6 +17,6 @@ for benchmark in benchmark_names():
             runtime=720,
         params:
             name=benchmark,
-            data=study.settings["data"] if study.source in DATABASES else "",
+            data=analysis.settings["data"] if analysis.source in DATABASES else "",
         shell:
             'UNSEEN_SCALE_DATA={params.data:q} "$PYTHON" -P -m unseen.benchmarks {params.name} | tee {log:q}'

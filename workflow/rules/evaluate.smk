@@ -2,20 +2,19 @@ from unseen.evaluation.settings import needs_em
 
 # With one type, and no estimator of hidden actions, there are no em jobs.
 EM_FITS = []
-if needs_em(study.settings["question"]["estimators"], study.settings["model"]["n_types"]):
-    EM_FITS = ["<results>/models/em-{fold}.safetensors"]
+if needs_em(analysis.settings["question"]["estimators"], analysis.settings["model"]["n_types"]):
+    EM_FITS = ["models/em-{fold}.safetensors"]
 
 
 rule folds:
     """Split the subjects into folds."""
     input:
-        study.plan("folds", "n_folds", "n_repeats", "seed"),
-        "<results>/transitions.safetensors",
+        analysis.plan("folds", settings=["n_folds", "n_repeats", "seed"], reads=["transitions.safetensors"]),
     output:
-        study.receipt("folds"),
-        "<results>/folds.parquet",
+        analysis.receipt("folds"),
+        analysis.output("folds", "folds.parquet"),
     log:
-        "<logs>/folds.log",
+        analysis.log("folds"),
     localrule: True
     conda:
         ENVIRONMENT
@@ -30,15 +29,17 @@ rule folds:
 rule survey:
     """The pilot fit: choose the model's structure and the number of types, and check it."""
     input:
-        study.plan("survey", "model", "pilot_for", "question.horizon"),
-        "<results>/transitions.safetensors",
-        "<results>/encoder_types.parquet",
+        analysis.plan(
+            "survey",
+            settings=["model", "pilot_for", "question.horizon"],
+            reads=["transitions.safetensors", *analysis.if_made("encoder_types.parquet")],
+        ),
     output:
-        study.receipt("survey"),
-        "<results>/models/survey.safetensors",
-        "<results>/types.parquet",
+        analysis.receipt("survey"),
+        analysis.output("survey", "models/survey.safetensors"),
+        analysis.output("survey", "types.parquet"),
     log:
-        "<logs>/survey.log",
+        analysis.log("survey"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -54,15 +55,17 @@ if EM_FITS:
     rule em:
         """Fit the hidden classes without one fold. No policy enters here."""
         input:
-            study.plan("em", "model", "question.horizon", per_fold=True),
-            "<results>/transitions.safetensors",
-            "<results>/folds.parquet",
-            "<results>/models/survey.safetensors",
+            analysis.plan(
+                "em",
+                settings=["model", "question.horizon"],
+                reads=["transitions.safetensors", "folds.parquet", "models/survey.safetensors"],
+                per_fold=True,
+            ),
         output:
-            study.receipt("em-{fold}"),
-            "<results>/models/em-{fold}.safetensors",
+            analysis.receipt("em"),
+            analysis.output("em", "models/em-{fold}.safetensors"),
         log:
-            "<logs>/em-{fold}.log",
+            analysis.log("em"),
         conda:
             ENVIRONMENT
         threads: 1
@@ -76,16 +79,17 @@ if EM_FITS:
 rule values:
     """Fit Q and the density ratio for each policy, and score the held-out fold."""
     input:
-        study.plan("values", "question", "model", per_fold=True),
-        "<results>/transitions.safetensors",
-        "<results>/folds.parquet",
-        "<results>/models/survey.safetensors",
-        EM_FITS,
+        analysis.plan(
+            "values",
+            settings=["question", "model"],
+            reads=["transitions.safetensors", "folds.parquet", "models/survey.safetensors", *EM_FITS],
+            per_fold=True,
+        ),
     output:
-        study.receipt("values-{fold}"),
-        "<results>/models/values-{fold}.safetensors",
+        analysis.receipt("values"),
+        analysis.output("values", "models/values-{fold}.safetensors"),
     log:
-        "<logs>/values-{fold}.log",
+        analysis.log("values"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -99,20 +103,25 @@ rule values:
 rule aggregate:
     """Pool the folds into estimates, contrasts and verdicts."""
     input:
-        study.plan("aggregate", "question", "model"),
-        "<results>/transitions.safetensors",
-        "<results>/models/survey.safetensors",
-        expand("<results>/models/values-{fold}.safetensors", fold=study.folds),
+        analysis.plan(
+            "aggregate",
+            settings=["question", "model"],
+            reads=[
+                "transitions.safetensors",
+                "models/survey.safetensors",
+                "models/values-{fold}.safetensors",
+            ],
+        ),
     output:
-        study.receipt("aggregate"),
-        report("<results>/estimates.csv", category="Results"),
-        report("<results>/contrasts.csv", category="Results"),
-        report("<results>/diagnostics.csv", category="Results"),
-        report("<results>/error_rates.csv", category="Results"),
-        report("<results>/curve.csv", category="Results"),
-        "<results>/models/evaluation.safetensors",
+        analysis.receipt("aggregate"),
+        report(analysis.output("aggregate", "estimates.csv"), category=analysis.category),
+        report(analysis.output("aggregate", "contrasts.csv"), category=analysis.category),
+        report(analysis.output("aggregate", "diagnostics.csv"), category=analysis.category),
+        report(analysis.output("aggregate", "error_rates.csv"), category=analysis.category),
+        report(analysis.output("aggregate", "curve.csv"), category=analysis.category),
+        analysis.output("aggregate", "models/evaluation.safetensors"),
     log:
-        "<logs>/aggregate.log",
+        analysis.log("aggregate"),
     conda:
         ENVIRONMENT
     threads: 1

@@ -1,14 +1,18 @@
 rule factors:
     """Fit the quantised trajectory encoder, and give each subject its code."""
     input:
-        study.plan("factors", "factors"),
-        "<results>/transitions.safetensors",
+        analysis.plan(
+            "factors",
+            settings=["factors"],
+            reads=["transitions.safetensors"],
+            on_request=not analysis.needs_encoder,
+        ),
     output:
-        study.receipt("factors"),
-        "<results>/models/encoder.safetensors",
-        "<results>/encoder_types.parquet",
+        analysis.receipt("factors"),
+        analysis.output("factors", "models/encoder.safetensors"),
+        analysis.output("factors", "encoder_types.parquet"),
     log:
-        "<logs>/factors.log",
+        analysis.log("factors"),
     conda:
         ENVIRONMENT
     threads: 1

@@ -1,19 +1,19 @@
 FIT_KEYS = ("factors", "persuasion.n_components", "persuasion.n_summary_components")
 # A text model in a folder is a source: other weights there mean other embeddings.
-MODEL_FOLDER = Path(study.settings["persuasion"]["text_model"])
+MODEL_FOLDER = Path(analysis.settings["persuasion"]["text_model"])
 MODEL_FILES = sorted(str(path) for path in MODEL_FOLDER.glob("*") if path.is_file())
 
 
 rule dialogues:
     """Read and check the corpus."""
     input:
-        study.plan("dialogues", "persuasion.max_dialogues", sources=study.sources),
-        study.sources,
+        analysis.plan("dialogues", settings=["persuasion.max_dialogues"], sources=analysis.sources),
+        analysis.sources,
     output:
-        study.receipt("dialogues"),
-        "<results>/models/corpus.safetensors",
+        analysis.receipt("dialogues"),
+        analysis.output("dialogues", "models/corpus.safetensors"),
     log:
-        "<logs>/dialogues.log",
+        analysis.log("dialogues"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -27,13 +27,17 @@ rule dialogues:
 rule embed:
     """Embed each distinct turn with the text model."""
     input:
-        study.plan("embed", "persuasion.text_model", "persuasion.embedding_cache", sources=MODEL_FILES),
-        "<results>/models/corpus.safetensors",
+        analysis.plan(
+            "embed",
+            settings=["persuasion.text_model", "persuasion.embedding_cache"],
+            reads=["models/corpus.safetensors"],
+            sources=MODEL_FILES,
+        ),
     output:
-        study.receipt("embed"),
-        "<results>/models/embeddings.safetensors",
+        analysis.receipt("embed"),
+        analysis.output("embed", "models/embeddings.safetensors"),
     log:
-        "<logs>/embed.log",
+        analysis.log("embed"),
     conda:
         ENVIRONMENT
     threads: 8
@@ -47,15 +51,17 @@ rule embed:
 rule dialogue_types:
     """Fit types to everybody, to describe them."""
     input:
-        study.plan("dialogue_types", *FIT_KEYS),
-        "<results>/models/corpus.safetensors",
-        "<results>/models/embeddings.safetensors",
+        analysis.plan(
+            "dialogue_types",
+            settings=[*FIT_KEYS],
+            reads=["models/corpus.safetensors", "models/embeddings.safetensors"],
+        ),
     output:
-        study.receipt("dialogue_types"),
-        "<results>/models/dialogue_types.safetensors",
-        "<results>/types.parquet",
+        analysis.receipt("dialogue_types"),
+        analysis.output("dialogue_types", "models/dialogue_types.safetensors"),
+        analysis.output("dialogue_types", "types.parquet"),
     log:
-        "<logs>/dialogue_types.log",
+        analysis.log("dialogue_types"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -69,14 +75,17 @@ rule dialogue_types:
 rule dialogue_folds:
     """Fit types without one fold's users, and score them."""
     input:
-        study.plan("dialogue_folds", "n_folds", "seed", *FIT_KEYS, per_fold=True),
-        "<results>/models/corpus.safetensors",
-        "<results>/models/embeddings.safetensors",
+        analysis.plan(
+            "dialogue_folds",
+            settings=["n_folds", "seed", *FIT_KEYS],
+            reads=["models/corpus.safetensors", "models/embeddings.safetensors"],
+            per_fold=True,
+        ),
     output:
-        study.receipt("dialogue_folds-{fold}"),
-        "<results>/models/fold-{fold}.safetensors",
+        analysis.receipt("dialogue_folds"),
+        analysis.output("dialogue_folds", "models/fold-{fold}.safetensors"),
     log:
-        "<logs>/dialogue_folds-{fold}.log",
+        analysis.log("dialogue_folds"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -90,18 +99,23 @@ rule dialogue_folds:
 rule persuade:
     """Relate types to traits, cluster strategies, and learn and value the policies."""
     input:
-        study.plan("persuade", "persuasion", "n_folds", "seed"),
-        "<results>/models/corpus.safetensors",
-        "<results>/models/dialogue_types.safetensors",
-        expand("<results>/models/fold-{fold}.safetensors", fold=study.folds),
+        analysis.plan(
+            "persuade",
+            settings=["persuasion", "n_folds", "seed"],
+            reads=[
+                "models/corpus.safetensors",
+                "models/dialogue_types.safetensors",
+                "models/fold-{fold}.safetensors",
+            ],
+        ),
     output:
-        study.receipt("persuade"),
-        "<results>/models/findings.safetensors",
-        "<results>/estimates.csv",
-        "<results>/contrasts.csv",
-        "<results>/relations.csv",
+        analysis.receipt("persuade"),
+        analysis.output("persuade", "models/findings.safetensors"),
+        analysis.output("persuade", "estimates.csv"),
+        analysis.output("persuade", "contrasts.csv"),
+        analysis.output("persuade", "relations.csv"),
     log:
-        "<logs>/persuade.log",
+        analysis.log("persuade"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -112,23 +126,21 @@ rule persuade:
         RUN_STAGE
 
 
-EARLIER_RECEIPTS = list(study.receipts)
-
-
 rule report:
     """Write the page, and its figures and tables as files."""
     input:
-        study.plan(
-            "persuasion_report", "source", "data", "seed", "n_folds", "factors", "persuasion", "report"
+        analysis.plan(
+            "persuasion_report",
+            settings=["source", "data", "seed", "n_folds", "factors", "persuasion", "report"],
+            reads=["models/findings.safetensors"],
+            is_last=True,
         ),
-        "<results>/models/findings.safetensors",
-        EARLIER_RECEIPTS,
     output:
-        study.receipt("persuasion_report"),
-        report("<results>/report.html", category="Results"),
-        directory("<results>/report"),
+        analysis.receipt("persuasion_report"),
+        report(analysis.output("persuasion_report", "report.html"), category=analysis.category),
+        directory(analysis.output("persuasion_report", "report")),
     log:
-        "<logs>/persuasion_report.log",
+        analysis.log("persuasion_report"),
     localrule: True
     conda:
         ENVIRONMENT

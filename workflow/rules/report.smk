@@ -1,26 +1,27 @@
-EARLIER_RECEIPTS = list(study.receipts)
-
-
 rule report:
     """Write the page, and its figures and tables as files."""
     input:
-        study.plan("report", "*"),
-        "<results>/transitions.safetensors",
-        "<results>/description.json",
-        "<results>/encoder_types.parquet",
-        "<results>/models/evaluation.safetensors",
-        study.if_planned("truth", "<results>/truth.json"),
-        study.if_planned("learned_truth", "<results>/learned_truth.parquet"),
-        study.if_planned("sensitivity", "<results>/models/sensitivity.safetensors"),
-        study.if_planned("rehearsal", "<results>/models/rehearsal.safetensors"),
-        study.if_planned("reference", "<results>/models/reference.safetensors"),
-        EARLIER_RECEIPTS,
+        analysis.plan(
+            "report",
+            settings=["*"],
+            reads=[
+                "transitions.safetensors",
+                "description.json",
+                "models/evaluation.safetensors",
+                *analysis.if_made("encoder_types.parquet", "truth.json", "learned_truth.parquet"),
+                *analysis.if_made("models/sensitivity.safetensors", "models/rehearsal.safetensors"),
+                *analysis.if_made("models/reference.safetensors"),
+                *[(other, "conclusion.json") for other in analysis.specifications],
+            ],
+            is_last=True,
+        ),
     output:
-        study.receipt("report"),
-        report("<results>/report.html", category="Results"),
-        directory("<results>/report"),
+        analysis.receipt("report"),
+        report(analysis.output("report", "report.html"), category=analysis.category),
+        directory(analysis.output("report", "report")),
+        analysis.output("report", "conclusion.json"),
     log:
-        "<logs>/report.log",
+        analysis.log("report"),
     localrule: True
     conda:
         ENVIRONMENT

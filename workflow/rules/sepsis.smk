@@ -1,14 +1,14 @@
 rule scan:
     """Read each raw table once into the common tables, and count what could not be read."""
     input:
-        study.plan("scan", "source", sources=study.sources),
-        ancient(study.sources) if study.sources else "<results>/raw",
+        analysis.plan("scan", settings=["source"], reads=analysis.if_made("raw"), sources=analysis.sources),
+        ancient(analysis.sources),
     output:
-        study.receipt("scan"),
-        directory("<results>/scanned"),
-        "<results>/data_check.json",
+        analysis.receipt("scan"),
+        directory(analysis.output("scan", "scanned")),
+        analysis.output("scan", "data_check.json"),
     log:
-        "<logs>/scan.log",
+        analysis.log("scan"),
     conda:
         ENVIRONMENT
     threads: 8
@@ -22,15 +22,14 @@ rule scan:
 rule extract:
     """Find the Sepsis-3 cohort and its steps."""
     input:
-        study.plan("extract", "cohort"),
-        "<results>/scanned",
+        analysis.plan("extract", settings=["cohort"], reads=["scanned"]),
     output:
-        study.receipt("extract"),
-        "<results>/cohort.parquet",
-        "<results>/steps.parquet",
-        "<results>/attrition.csv",
+        analysis.receipt("extract"),
+        analysis.output("extract", "cohort.parquet"),
+        analysis.output("extract", "steps.parquet"),
+        analysis.output("extract", "attrition.csv"),
     log:
-        "<logs>/extract.log",
+        analysis.log("extract"),
     conda:
         ENVIRONMENT
     threads: 8
@@ -44,13 +43,12 @@ rule extract:
 rule surrogate:
     """Turn the steps into transitions, with the record that the chosen mode gives."""
     input:
-        study.plan("surrogate", "surrogate"),
-        "<results>/steps.parquet",
+        analysis.plan("surrogate", settings=["surrogate"], reads=["steps.parquet"]),
     output:
-        study.receipt("surrogate"),
-        "<results>/transitions.safetensors",
+        analysis.receipt("surrogate"),
+        analysis.output("surrogate", "transitions.safetensors"),
     log:
-        "<logs>/surrogate.log",
+        analysis.log("surrogate"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -64,16 +62,16 @@ rule surrogate:
 rule describe:
     """Put the protocol and the cohort into words and counts, for the report."""
     input:
-        study.plan("describe", "source", "cohort", "surrogate", "model.record", "question.horizon"),
-        "<results>/data_check.json",
-        "<results>/cohort.parquet",
-        "<results>/steps.parquet",
-        "<results>/attrition.csv",
+        analysis.plan(
+            "describe",
+            settings=["source", "cohort", "surrogate", "model.record", "question.horizon"],
+            reads=["data_check.json", "cohort.parquet", "steps.parquet", "attrition.csv"],
+        ),
     output:
-        study.receipt("describe"),
-        "<results>/description.json",
+        analysis.receipt("describe"),
+        analysis.output("describe", "description.json"),
     log:
-        "<logs>/describe.log",
+        analysis.log("describe"),
     localrule: True
     conda:
         ENVIRONMENT
@@ -85,19 +83,21 @@ rule describe:
         RUN_STAGE
 
 
-if study.settings["surrogate"]["mode"] != "final":
+if analysis.is_main and analysis.settings["surrogate"]["mode"] != "final":
 
     rule reference:
         """Evaluate the same stays on the finished chart, for comparison."""
         input:
-            study.plan("reference", "surrogate", "question", "model", "n_folds", "n_repeats", "seed"),
-            "<results>/steps.parquet",
-            "<results>/models/survey.safetensors",
+            analysis.plan(
+                "reference",
+                settings=["surrogate", "question", "model", "n_folds", "n_repeats", "seed"],
+                reads=["steps.parquet", "models/survey.safetensors"],
+            ),
         output:
-            study.receipt("reference"),
-            "<results>/models/reference.safetensors",
+            analysis.receipt("reference"),
+            analysis.output("reference", "models/reference.safetensors"),
         log:
-            "<logs>/reference.log",
+            analysis.log("reference"),
         conda:
             ENVIRONMENT
         threads: 1

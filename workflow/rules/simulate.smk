@@ -4,17 +4,17 @@ TRUTH_QUESTION = [f"question.{key}" for key in ("policies", "gamma", "horizon", 
 rule simulate:
     """Write the simulated hospital's raw tables, in MIMIC-III's format."""
     input:
-        study.plan("simulate", "hospital"),
+        analysis.plan("simulate", settings=["hospital"]),
     output:
-        study.receipt("simulate"),
-        directory("<results>/raw"),
+        analysis.receipt("simulate"),
+        directory(analysis.output("simulate", "raw")),
     log:
-        "<logs>/simulate.log",
+        analysis.log("simulate"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=grows(1000 + study.settings["hospital"]["n_patients"] / 4),
+        mem_mb=grows(1000 + analysis.settings["hospital"]["n_patients"] / 4),
         runtime=grows(20),
     shell:
         RUN_STAGE
@@ -23,12 +23,12 @@ rule simulate:
 rule truth:
     """Roll the policies out in the simulator. Only the report reads the result."""
     input:
-        study.plan("truth", "hospital", "truth", "cohort", "surrogate", *TRUTH_QUESTION),
+        analysis.plan("truth", settings=["hospital", "truth", "cohort", "surrogate", *TRUTH_QUESTION]),
     output:
-        study.receipt("truth"),
-        "<results>/truth.json",
+        analysis.receipt("truth"),
+        analysis.output("truth", "truth.json"),
     log:
-        "<logs>/truth.log",
+        analysis.log("truth"),
     conda:
         ENVIRONMENT
     threads: 1

@@ -1,14 +1,14 @@
 rule table:
     """Read the user's table of visits into transitions."""
     input:
-        study.plan("table", "columns", "table", sources=study.sources),
-        ancient(study.sources),
+        analysis.plan("table", settings=["columns", "table"], sources=analysis.sources),
+        ancient(analysis.sources),
     output:
-        study.receipt("table"),
-        "<results>/transitions.safetensors",
-        "<results>/reading.json",
+        analysis.receipt("table"),
+        analysis.output("table", "transitions.safetensors"),
+        analysis.output("table", "reading.json"),
     log:
-        "<logs>/table.log",
+        analysis.log("table"),
     conda:
         ENVIRONMENT
     threads: 1
@@ -22,12 +22,11 @@ rule table:
 rule check:
     """Refuse a policy that does not fit the table's actions, before anything is fitted."""
     input:
-        study.plan("check", "question", "model"),
-        "<results>/transitions.safetensors",
+        analysis.plan("check", settings=["question", "model"], reads=["transitions.safetensors"]),
     output:
-        study.receipt("check"),
+        analysis.receipt("check"),
     log:
-        "<logs>/check.log",
+        analysis.log("check"),
     priority: 10
     localrule: True
     conda:
@@ -43,14 +42,16 @@ rule check:
 rule describe_table:
     """Put the protocol and the table into words and counts, for the report."""
     input:
-        study.plan("describe_table", "columns", "question.higher_is_better", "model.record"),
-        "<results>/transitions.safetensors",
-        "<results>/reading.json",
+        analysis.plan(
+            "describe_table",
+            settings=["columns", "question.higher_is_better", "model.record"],
+            reads=["transitions.safetensors", "reading.json"],
+        ),
     output:
-        study.receipt("describe_table"),
-        "<results>/description.json",
+        analysis.receipt("describe_table"),
+        analysis.output("describe_table", "description.json"),
     log:
-        "<logs>/describe_table.log",
+        analysis.log("describe_table"),
     localrule: True
     conda:
         ENVIRONMENT

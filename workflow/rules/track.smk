@@ -3,9 +3,9 @@ rule track:
     input:
         study.receipts,
     output:
-        "<results>/tracking/status.json",
+        f"{study.folder}/tracking/status.json",
     log:
-        "<logs>/track.log",
+        f"{study.logs}/track.log",
     localrule: True
     conda:
         ENVIRONMENT

@@ -10,25 +10,30 @@ from unseen.planning.as_typed import keep_names
 from unseen.planning.study import Study
 from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
 from unseen.sources.sepsis.release import Release
+from unseen.specifications import changes_in_words
 
 
 def check_study(place: Path) -> None:
     path = _config_file(place)
     try:
         study = Study.from_config(keep_names(_read_yaml(path), [path]), [path.parent])
-        _check_learners(study.settings)
+        for analysis in study.analyses:
+            _check_learners(analysis.settings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    print(f"{path}: the configuration is valid, with the source {study.source!r}.")
+    main = study.main
+    print(f"{path}: the configuration is valid, with the source {main.source!r}.")
     ready = "Ready"
-    if study.source == "table":
+    if main.source == "table":
         from unseen.cli.check_table import check_table
 
-        ready = check_table(Path(study.sources[0]), study.settings)
-    if study.source in SEPSIS_SOURCES:
-        _name_sepsis_actions(study.settings)
-    if study.source in DATABASES:
-        _check_database(DATABASES[study.source], Path(study.settings["data"]))
+        ready = check_table(Path(main.sources[0]), main.settings)
+    if main.source in SEPSIS_SOURCES:
+        _name_sepsis_actions(main.settings)
+    if main.source in DATABASES:
+        _check_database(DATABASES[main.source], Path(main.settings["data"]))
+    for analysis in main.specifications:
+        print(f"  Specification {analysis.name!r}: {changes_in_words(analysis.changes)}")
     print(f"{ready}. The report will be {study.folder / 'report.html'}.")
 
 

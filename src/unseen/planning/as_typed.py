@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from unseen.config import read_config
+from unseen.config import read_config, read_specification
+from unseen.errors import InputError
 
 
 def keep_names(
@@ -18,6 +20,11 @@ def keep_names(
     ``files`` and then ``overrides``, each ``key=value``, are what ``given`` was made from.
     """
     checked = read_config(given).model_dump()
+    for entry, typed in zip(checked["specifications"], given.get("specifications") or (), strict=True):
+        if not entry["grid"]:
+            with suppress(InputError):  # the planner reports the mistake, with the specification's name
+                changes = {key: value for key, value in typed.items() if key not in ("name", "grid")}
+                entry.update(read_specification(given, changes).model_dump())
     layers = [_as_text(path) for path in files]
     layers += [{key: text} for key, _, text in (entry.partition("=") for entry in overrides)]
     return dict(_restored(given, checked, layers))

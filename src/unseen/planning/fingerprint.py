@@ -1,4 +1,4 @@
-"""Fingerprints of the code and the data behind a stage. A stage reruns when one of them changes."""
+"""Fingerprints of the code behind a stage. A stage reruns when one of them changes."""
 
 import ast
 import hashlib
@@ -10,7 +10,6 @@ from pathlib import Path
 from unseen.tracking.receipts import hash_file
 
 PACKAGE = Path(__file__).parents[1]
-HASHED_WHOLE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,6 @@ def code_fingerprints(module: str, package: Path = PACKAGE) -> dict[str, str]:
     digests = {path: read.digest for path, read in modules.items()}
     digests |= {path: hash_file(path) for path in _data_files(modules, package)}
     return {path.relative_to(package).as_posix(): digests[path] for path in sorted(digests)}
-
-
-def data_fingerprint(path: Path) -> str:
-    """The hash of a small file. Of a big one: its size, its time of change and the hash of its two ends."""
-    status = path.stat()
-    if status.st_size <= HASHED_WHOLE_BYTES:
-        return hash_file(path)
-    with path.open("rb") as file:
-        head = file.read(2**20)
-        file.seek(-(2**20), 2)
-        return f"{status.st_size}:{status.st_mtime_ns}:{hashlib.sha256(head + file.read()).hexdigest()}"
 
 
 def _module_files(package: Path) -> dict[str, Path]:

@@ -1,6 +1,7 @@
 """The Snakefile's entry points."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Mapping
@@ -8,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from unseen.planning.analysis import Analysis
 from unseen.planning.as_typed import keep_names
 from unseen.planning.fingerprint import PACKAGE
-from unseen.planning.study import Study, plain_errors
+from unseen.planning.planner import plain_errors
+from unseen.planning.study import Study
 
 
 def installed_snakefile() -> str:
@@ -26,7 +29,29 @@ def load_study(config: Mapping[str, Any], workflow: Any) -> Study:
     folders = [Path(path).parent for path in workflow.config_settings.configfiles]
     with plain_errors():
         config = keep_names(config, map(Path, workflow.configfiles), workflow.config_settings.config_args)
-        return Study.from_config(config, [*folders, Path(os.environ.get("PWD", "."))])
+        study = Study.from_config(config, [*folders, Path(os.environ.get("PWD", "."))])
+    _pass_resources_on(workflow, study)
+    return study
+
+
+def runs_the_study(workflow: Any) -> bool:
+    """False if only benchmarks were asked for, which leave the study's folder alone."""
+    targets = workflow.dag_settings.targets
+    return not targets or not all(str(target).startswith("benchmark_") for target in targets)
+
+
+def rule_prefix(number: int, specification: Analysis) -> str:
+    """What the names of a specification's rules begin with, as in ``spec2_short_values``."""
+    return re.sub(r"[\W_]+", "_", f"spec{number}_{specification.name[:40]}_", flags=re.ASCII)
+
+
+def _pass_resources_on(workflow: Any, study: Study) -> None:
+    """What ``--set-resources`` and ``--set-threads`` give a stage also holds for it in the specifications."""
+    prefixes = [rule_prefix(*numbered) for numbered in enumerate(study.main.specifications, start=1)]
+    for option in ("overwrite_resources", "overwrite_threads"):
+        given = dict(getattr(workflow.resource_settings, option))
+        passed_on = {prefix + rule: value for prefix in prefixes for rule, value in given.items()}
+        setattr(workflow.resource_settings, option, passed_on | given)
 
 
 def shell_prefix(workflow: Any) -> str:

@@ -21,6 +21,7 @@ from unseen.report.sections import (
     record,
     results,
     robustness,
+    specifications,
     types,
 )
 from unseen.report.study import Study
@@ -34,6 +35,7 @@ SECTIONS = (
     data.data_check,
     results.results,
     results.better_record,
+    specifications.specifications,
     types.types,
     checks.overlap,
     models.models,
@@ -65,6 +67,7 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         size=size + over_time.follow_up_facts(study),
         answer=found,
         remedy=overlap_remedy(study, is_conditional=found.if_exact is not None),
+        in_how_many=specifications.in_how_many(study),
         statuses=glance.statuses(study),
         pointers=glance.pointers(study),
     )

@@ -16,6 +16,7 @@ from unseen.evaluation.settings import Question
 from unseen.policy import parse_policy
 from unseen.report.aggregates import least_count, shown_groups, types_of
 from unseen.report.follow_up import LOST, FollowUp
+from unseen.report.specifications import Specified
 from unseen.report.terms import Terms
 from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, percent
 from unseen.transitions import Transitions
@@ -51,6 +52,8 @@ class Study:
     """The same episodes evaluated on a better record, such as the finished chart."""
     encoder_cautions: tuple[str, ...] = ()
     """The encoder's reasons to doubt ``types``."""
+    specifications: tuple[Specified, ...] = ()
+    """The study's further analyses, if this is its main one."""
 
     def __post_init__(self) -> None:
         if self.description.lower_is_better == self.evaluation.higher_is_better:

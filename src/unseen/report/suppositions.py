@@ -17,8 +17,12 @@ def if_exact(study: Study) -> Ranking | None:
     found = study.sensitivity
     if found is None or found.if_exact.empty or any(pair["is_not_exact"] for pair in tipping_points(study)):
         return None
-    contrasts = [row for row in found.grid.to_dict("records") if row["miss_rate"] == row["false_rate"] == 0]
-    return Ranking.of(study, found.if_exact.to_dict("records"), contrasts)
+    return Ranking.of(study, found.if_exact.to_dict("records"), exact_contrasts(study))
+
+
+def exact_contrasts(study: Study) -> list[Row]:
+    grid = [] if study.sensitivity is None else study.sensitivity.grid.to_dict("records")
+    return [row for row in grid if row["miss_rate"] == row["false_rate"] == 0]
 
 
 def tipping_points(study: Study) -> list[Row]:

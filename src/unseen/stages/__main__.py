@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import json
 import os
 import resource
 import shutil
@@ -21,8 +20,10 @@ from filelock import FileLock
 
 import unseen
 from unseen.errors import InputError
+from unseen.stages.inputs import check_inputs, check_sources
 from unseen.stages.job import Job
-from unseen.tracking.receipts import Receipt, hash_file, hash_value, outbox, pack
+from unseen.tracking.plans import read_plan
+from unseen.tracking.receipts import Receipt, hash_contents, hash_file, hash_value, outbox, pack
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 LIBRARIES = (
@@ -56,12 +57,14 @@ class _Tee(io.TextIOBase):
         return self._terminal.isatty()
 
 
-def run_job(plan: dict[str, Any], arguments: argparse.Namespace, work: Path) -> None:
+def run_job(plan: dict[str, Any], arguments: argparse.Namespace, folder: Path, work: Path) -> None:
     """Run the stage in the empty folder ``work``, then move its outputs to their places, the receipt last."""
     started = time.time()
-    folder = Path(plan["folder"])
     receipt_path, *outputs = arguments.output
-    inputs = tuple(arguments.input[1:])
+    inputs = tuple(path for path in arguments.input[1:] if path.parent != receipt_path.parent)
+    makers = tuple(Receipt.read(path) for path in arguments.input if path.parent == receipt_path.parent)
+    sources = [path for path in inputs if str(path) in plan["sources"] or not path.is_relative_to(folder)]
+    made = check_inputs([path for path in inputs if path not in sources], makers, folder)
     job = Job(
         plan["settings"],
         plan["fold"],
@@ -70,18 +73,19 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, work: Path) -> 
         work / "tmp",
         arguments.threads,
         arguments.memory,
+        makers,
     )
     job.staging.mkdir(parents=True)
     job.scratch.mkdir()
     hasher = ThreadPoolExecutor(1)  # raw tables take many seconds to hash, so that goes on beside the stage
     try:
-        hashes = {
-            _name(p, folder): hasher.submit(hash_file, p) for p in inputs if p.parent != receipt_path.parent
-        }
+        hashes = {f"source/{path.name}": hasher.submit(hash_file, path) for path in sources}
         import_module(f"unseen.stages.{plan['stage']}").run(job)
-        input_hashes = {name: future.result() for name, future in hashes.items()}
+        input_hashes = {name: future.result() for name, future in hashes.items()} | made
     finally:
         hasher.shutdown(cancel_futures=True)
+    check_sources(plan["sources"])
+    staged = {path.relative_to(folder).as_posix(): job.staging / path.name for path in outputs}
     usage = resource.getrusage(resource.RUSAGE_SELF)
     receipt = Receipt(
         study=folder.name,
@@ -91,7 +95,7 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, work: Path) -> 
         settings=plan["settings"],
         code=hash_value(plan["code"]),
         inputs=input_hashes,
-        outputs={_name(path, folder): hash_file(job.staging / path.name) for path in outputs},
+        outputs={name: hash_file(path) for name, path in staged.items()},
         metrics={name: float(value) for name, value in job.metrics.items()},
         labels=job.labels,
         versions={"python": sys.version.split()[0], "unseen": unseen.__version__}
@@ -101,6 +105,7 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, work: Path) -> 
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_memory_mb=_peak_memory_mb(),
         threads=job.threads,
+        contents={name: hash_contents(path) for name, path in staged.items() if path.is_dir()},
     )
     receipt.write(work / "receipt.json")
     pack(receipt, job.shareable, work / "parcel")
@@ -122,10 +127,6 @@ def _peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # in bytes on macOS
 
 
-def _name(path: Path, folder: Path) -> str:
-    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else f"source/{path.name}"
-
-
 def _flush_to_disk(folder: Path) -> None:
     """Network file systems may report a full disk only now, and a crash must not leave an empty output."""
     for path in folder.rglob("*"):
@@ -134,15 +135,13 @@ def _flush_to_disk(folder: Path) -> None:
                 os.fsync(file.fileno())
 
 
-def _explain(error: Exception, trace: str, plan: dict[str, Any], arguments: argparse.Namespace) -> str:
+def _explain(error: Exception, trace: str, folder: Path, arguments: argparse.Namespace) -> str:
     if any(text in trace for text in FULL_DISK):
-        return (
-            f"The disk that holds {plan['folder']} is full. Free some space and run the same command again."
-        )
+        return f"The disk that holds {folder} is full. Free some space and run the same command again."
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError) or "Out of Memory" in str(error):
-        return f"It ran out of memory. Give it more, with --set-resources {plan['stage']}:mem_mb=N."
+        return f"It ran out of memory. Give it more, with --set-resources {arguments.rule}:mem_mb=N."
     return f"Unexpected {type(error).__name__}: {error} (the details are in {arguments.log})"
 
 
@@ -150,15 +149,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m unseen.stages", description=__doc__)
     parser.add_argument("--input", type=Path, nargs="+", required=True, help="the plan, then the files read")
     parser.add_argument("--output", type=Path, nargs="+", required=True, help="the receipt, then the results")
+    parser.add_argument("--rule", required=True)
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--memory", type=int, required=True, help="in MB")
     arguments = parser.parse_args()
-    plan = json.loads(arguments.input[0].read_bytes())
+    folder, name = arguments.output[0].parents[1], arguments.output[0].stem
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(arguments.threads)))
-    warnings.showwarning = lambda message, *_: print(f"Warning in {plan['job']}: {message}", file=sys.stderr)
+    warnings.showwarning = lambda message, *_: print(f"Warning in {name}: {message}", file=sys.stderr)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the clean-up runs
-    work = Path(plan["folder"]) / ".partial" / plan["job"]
+    work = folder / ".partial" / name
     try:
         # The lock waits for the same job of a killed workflow, which may still be running.
         with (
@@ -170,14 +170,14 @@ def main() -> None:
             arguments.log.with_suffix(".error").unlink(missing_ok=True)
             shutil.rmtree(work, ignore_errors=True)
             try:
-                run_job(plan, arguments, work)
+                run_job(read_plan(arguments.input[0]), arguments, folder, work)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except Exception as error:
         trace = traceback.format_exc()
-        message = f"Error in {plan['job']}: {_explain(error, trace, plan, arguments)}"
+        message = f"Error in {name}: {_explain(error, trace, folder, arguments)}"
         with suppress(OSError):  # the message still reaches the terminal when the log cannot take it
             with arguments.log.open("a", encoding="utf-8") as log:
                 print("" if isinstance(error, InputError) else trace, message, sep="", file=log)

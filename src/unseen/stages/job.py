@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from unseen.tracking.receipts import Receipt
+
 
 @dataclass(frozen=True)
 class Job:
@@ -17,6 +19,8 @@ class Job:
     scratch: Path
     threads: int
     memory_mb: int
+    receipts: tuple[Receipt, ...] = ()
+    """Of the jobs that made the inputs. A report gets those of all jobs before it."""
     metrics: dict[str, float] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     shareable: set[Path] = field(default_factory=set)

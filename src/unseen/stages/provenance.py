@@ -1,12 +1,13 @@
 """What a report says about how it was made, from the receipts of the jobs before it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from unseen.report.study import Provenance
 from unseen.tracking.receipts import Receipt
 
 
-def provenance(settings: dict[str, Any], receipts: list[Receipt]) -> Provenance:
+def provenance(settings: dict[str, Any], receipts: Sequence[Receipt]) -> Provenance:
     return Provenance(
         settings=settings,
         versions={name: version for receipt in receipts for name, version in receipt.versions.items()},

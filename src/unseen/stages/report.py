@@ -1,6 +1,6 @@
 """Write the report."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TypeVar
 
 import pandas as pd
@@ -8,22 +8,25 @@ from pydantic import TypeAdapter
 
 from unseen.description import StudyDescription
 from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
+from unseen.report.comparisons import usual_care
+from unseen.report.conclusion import conclude
 from unseen.report.naming import renamed
 from unseen.report.page import write_report
 from unseen.report.settings import ReportSettings
+from unseen.report.specifications import Conclusion, Specified
 from unseen.report.study import Study
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
 from unseen.stages.provenance import provenance
 from unseen.stages.question import read_question
-from unseen.storage import load, read_json, read_table
-from unseen.tracking.receipts import Receipt
+from unseen.storage import load, read_json, read_table, write_json
 
 T = TypeVar("T")
 
 
 def run(job: Job) -> None:
-    receipts = [Receipt.read(path) for path in job.inputs if path.parent.name == "receipts"]
+    receipts = [receipt for receipt in job.receipts if receipt.stage != "report"]  # not other analyses'
+    proposed = job.optional_input("encoder_types.parquet")
     description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
     log = read_log(job)
     description = renamed(description, ReportSettings(**job.settings["report"]), log.action_labels)
@@ -31,14 +34,16 @@ def run(job: Job) -> None:
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     if not rehearsals and "rehearsal" in notes:  # its section says why there is none
         rehearsals = [Rehearsal(pd.DataFrame(), notes.pop("rehearsal"))]
-    settings = {key: value for key, value in job.settings.items() if key != "question"}
+    settings = {
+        key: value for key, value in job.settings.items() if key not in ("question", "specifications")
+    }
     settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
     study = Study(
         description=replace(description, notes=(*description.notes, *notes.values())),
         log=log,
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
         question=read_question(job.settings),
-        types=read_table(job.input("encoder_types.parquet")),
+        types=read_table(proposed) if proposed else None,
         truth=_read_truth(job),
         provenance=provenance(settings, receipts),
         sensitivity=_load_if_made(Sensitivity, job, "sensitivity"),
@@ -51,7 +56,26 @@ def run(job: Job) -> None:
         ),
         reference=_load_if_made(Evaluation, job, "reference"),
     )
+    study = replace(study, specifications=_read_specifications(job))
+    conclusion = conclude(study)
+    write_json(asdict(conclusion), job.output("conclusion.json"))
+    _note_headline(job, study, conclusion)
     write_report(study, job.output("report.html", shareable=True), job.output("report", shareable=True))
+
+
+def _read_specifications(job: Job) -> tuple[Specified, ...]:
+    files = [path for path in job.inputs if path.name == "conclusion.json"]
+    conclusions = [TypeAdapter(Conclusion).validate_python(read_json(path)) for path in files]
+    listed = job.settings.get("specifications", [])
+    return tuple(Specified(*named, found) for named, found in zip(listed, conclusions, strict=True))
+
+
+def _note_headline(job: Job, study: Study, conclusion: Conclusion) -> None:
+    job.labels.update({"headline/text": conclusion.headline, "headline/verdict": conclusion.verdict})
+    if conclusion.estimator:
+        job.labels["headline/estimator"] = conclusion.estimator
+    usual = usual_care(study)
+    job.metrics.update({f"usual care/{name}": usual[name] for name in ("value", "se", "lower", "upper")})
 
 
 def _read_truth(job: Job) -> pd.DataFrame | None:

@@ -8,7 +8,8 @@ from unseen.storage import read_table, save, write_table
 
 def run(job: Job) -> None:
     log = read_followed_log(job)
-    codes = read_table(job.input("encoder_types.parquet")).set_index("subject").drop(columns="type")
+    proposed = job.optional_input("encoder_types.parquet")
+    codes = read_table(proposed).set_index("subject").drop(columns="type") if proposed else None
     settings = read_model(job.settings)
     pilot = run_pilot(log, settings, codes, job.settings["pilot_for"])
     save(pilot, job.output("survey.safetensors"))

@@ -9,7 +9,6 @@ from unseen.storage import read_json, write_json
 from unseen.tracking.receipts import hash_value
 
 MANIFEST_FILE = "study.json"
-MAIN = "main"
 
 
 @dataclass(frozen=True)

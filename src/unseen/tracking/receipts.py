@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,8 @@ from unseen.errors import InputError
 
 FORMAT_VERSION = 1
 RECEIPT_FILE = "receipt.json"
+OUTDATED = "outdated"
+"""The folder in which a study's earlier results wait until new ones have replaced them."""
 
 
 def hash_value(value: object) -> str:
@@ -25,6 +27,16 @@ def hash_file(path: Path) -> str:
         return hash_value({child.name: hash_file(child) for child in path.glob("[!.]*")})
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_contents(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each file in a folder and below it, by its path there."""
+    files = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): hash_file(path) for path in files}
+
+
+def receipt_path(study_folder: Path, job: str) -> Path:
+    return study_folder / "receipts" / f"{job}.json"
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,8 @@ class Receipt:
     cpu_seconds: float
     peak_memory_mb: float
     threads: int
+    contents: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each output that is a folder, the hash of each of its files."""
 
     @property
     def id(self) -> str:
@@ -56,12 +70,15 @@ class Receipt:
 
     def write(self, path: Path) -> None:
         record = {"format_version": FORMAT_VERSION, "id": self.id, **asdict(self)}
-        path.write_text(json.dumps(record, indent=1), "utf-8")
+        path.write_text(json.dumps(record | {"checksum": hash_value(record)}, indent=1), "utf-8")
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
             record = json.loads(path.read_bytes())
+            # The first release wrote neither contents nor a checksum.
+            if "contents" in record and record.pop("checksum") != hash_value(record):
+                raise ValueError("its checksum is wrong")
             if record.pop("format_version") != FORMAT_VERSION:
                 raise ValueError("another version of unseen wrote it")
             del record["id"]
