@@ -16,3 +16,14 @@ surrogate:
 sensitivity:  # a coarse map, since each of its points fits all 12 steps again
   miss_rates: [0, 0.1, 0.2]
   false_rates: [0, 0.05]
+
+# Other reasonable choices, each run as an analysis of its own. See docs/specifications.md.
+run_specifications: false
+specifications:
+  - grid: {surrogate.fluid_threshold_ml: [100, 500]}
+  - {name: 24 hours, horizon: 6}
+  - {name: death in hospital, surrogate: {outcome: death_in_hospital}}
+  - {name: SOFA of 3, cohort: {sofa_threshold: 3}}
+  - {name: earlier onset, cohort: {onset: earlier}}
+  - {name: no screening cultures, cohort: {screening_cultures: false}}
+  - {name: other seed, seed: 1}

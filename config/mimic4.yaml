@@ -10,3 +10,15 @@ policies:
 surrogate:
   treatment: fluid  # or vasopressor
   second_record: true
+
+# Other reasonable choices, each run as an analysis of its own. See docs/specifications.md.
+run_specifications: false
+specifications:
+  - grid: {surrogate.fluid_threshold_ml: [100, 250, 500], gamma: [0.8, 0.9]}
+  - {name: SOFA of 3, cohort: {sofa_threshold: 3}}
+  - {name: earlier onset, cohort: {onset: earlier}}
+  - {name: no screening cultures, cohort: {screening_cultures: false}}
+  - {name: other seed, seed: 1}
+  - {name: 6-hour steps, cohort: {step_hours: 6}}
+  - {name: death costs 18, surrogate: {death_cost: 18}}
+  - {name: one type, n_types: 1}

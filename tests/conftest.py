@@ -8,6 +8,7 @@ import pytest
 # Before NumPy and MLflow load: tests run side by side, and must never reach a user's own tracking server.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MLFLOW_DISABLE_TELEMETRY="true")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.pop("MLFLOW_EXPERIMENT_NAME", None)
 
 FOLDERS_WITH_FITS = {"factors", "persuasion", "report", "sepsis"}
 

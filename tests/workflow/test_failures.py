@@ -21,7 +21,7 @@ def failure(study) -> str:
 
 def outputs(study) -> set[str]:
     files = (path for path in study.results.rglob("*") if path.is_file() and path.suffix != ".lock")
-    return {path.relative_to(study.results).parts[0] for path in files} - {"plans"}
+    return {path.relative_to(study.results).parts[0] for path in files} - {"plans", "study.json"}
 
 
 def test_a_missing_table(study):

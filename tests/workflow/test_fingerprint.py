@@ -2,8 +2,9 @@ import os
 
 import pytest
 
-from unseen.planning import fingerprint
-from unseen.planning.fingerprint import code_fingerprints, data_fingerprint
+from unseen.planning.fingerprint import code_fingerprints
+from unseen.tracking import plans
+from unseen.tracking.plans import data_fingerprint
 
 FILES = {
     "__init__.py": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import toy.heavy\n",
@@ -50,7 +51,7 @@ def test_code_counts_and_prose_does_not(package):
 
 
 def test_a_big_file_is_known_by_its_size_date_and_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr(fingerprint, "HASHED_WHOLE_BYTES", 2**21)
+    monkeypatch.setattr(plans, "HASHED_WHOLE_BYTES", 2**21)
     path, seen = tmp_path / "table", set()
     for content, date in [
         (b"a" * 2**22, 2),

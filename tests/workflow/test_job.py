@@ -1,6 +1,5 @@
 """The runner of a single job, given a stage made for the test."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from unseen.planning.resources import grows
-from unseen.tracking.receipts import Receipt, outbox
+from unseen.storage import write_json
+from unseen.tracking.plans import plan_key
+from unseen.tracking.receipts import Receipt, hash_file, outbox
 
 LAUNCH = """
 import runpy, sys, types
@@ -22,12 +23,15 @@ runpy.run_module("unseen.stages", run_name="__main__")
 @pytest.fixture
 def run_stage(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plan = {"stage": "probe", "job": "probe", "fold": None, "key": "k", "settings": {}, "code": {}}
-    Path("plan.json").write_text(json.dumps(plan | {"folder": "study"}))
+    Path("data.csv").write_text("as planned")
+    content = {"settings": {"gamma": 0.9}, "code": {}, "sources": {"data.csv": hash_file(Path("data.csv"))}}
+    key = plan_key(content)
+    write_json({"stage": "probe", "job": "probe", "fold": None, "key": key} | content, f"probe.{key}.json")
 
     def run(*body: str) -> subprocess.CompletedProcess:
         source = "\n    ".join(["def run(job):", "job.output('rows.csv').write_text('private')", *body])
-        command = [sys.executable, "-c", LAUNCH, source, "--input", "plan.json", "--log", "probe.log"]
+        command = [sys.executable, "-c", LAUNCH, source, "--input", f"probe.{key}.json", "data.csv"]
+        command += ["--rule", "probe", "--log", "probe.log"]
         command += [
             "--output",
             "study/receipts/probe.json",
@@ -66,15 +70,23 @@ def test_libraries_keep_to_the_rules_threads_and_outputs_are_private_by_default(
         ("from unseen.errors import InputError; raise InputError('Mend x.csv.')", "Mend x.csv."),
         ("open('/dev/full', 'wb', buffering=0).write(b'x')", "The disk that holds study is full."),
         ("bytearray(2**60)", "It ran out of memory."),
+        ("open('data.csv', 'a').write('and more')", "data.csv has changed since the run began."),
         ("1 / 0", "Unexpected ZeroDivisionError"),
     ],
-    ids=["bad input", "full disk", "memory", "bug"],
+    ids=["bad input", "full disk", "memory", "changed data", "bug"],
 )
 def test_a_failure_is_one_line_and_leaves_nothing(run_stage, failure, message):
     finished = run_stage(failure)
     assert finished.returncode == 1
     assert finished.stderr.startswith(f"Error in probe: {message}") and finished.stderr.count("\n") == 1
     assert ("Traceback" in Path("probe.log").read_text()) == ("InputError" not in failure)
+    assert files_left() == set()
+
+
+def test_an_edited_plan_is_refused(run_stage):
+    plan = next(Path().glob("probe.*.json"))
+    plan.write_text(plan.read_text().replace("0.9", "0.8"))
+    assert f"{plan} is damaged" in run_stage().stderr
     assert files_left() == set()
 
 

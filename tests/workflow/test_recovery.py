@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from unseen.benchmarks.recovery import KillPoint, kill_and_resume, outcome
+from unseen.cli.verify import verify
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
@@ -15,6 +16,7 @@ def test_a_killed_study_resumes_to_the_same_results(workspace, finished, tmp_pat
     study = workspace(tmp_path)
     assert kill_and_resume(study, KillPoint.from_seed(seed))
     assert outcome(study) == outcome(finished)
+    assert verify(study.results, finished.results)
 
 
 @pytest.fixture

@@ -64,9 +64,18 @@ def test_a_setting_reruns_the_stages_that_read_it(study, change, expected):
     assert study.with_settings(**change).due() == expected
 
 
-def test_one_type_and_no_hidden_action_need_no_em_job(study):
-    assert "em" not in study.with_settings(n_types=1, estimators=["drl"]).due()
-    assert "em" in study.with_settings(n_types=1, estimators=["drl", "lure"]).due()
+def test_one_type_needs_no_encoder_and_without_a_hidden_action_no_em_job(study):
+    assert not {"factors", "em"} & study.with_settings(n_types=1, estimators=["drl"]).due()
+    assert {"factors", "em"} & study.with_settings(n_types=1, estimators=["drl", "lure"]).due() == {"em"}
+
+
+def test_an_encoder_that_is_not_needed_is_kept_and_is_trained_on_request(study, finished):
+    one_type = study.with_settings(n_types=1)
+    one_type.run("survey")
+    assert "encoder_types.parquet" not in study.receipts()["survey"].inputs
+    encoder = "models/encoder.safetensors"
+    assert (study.results / encoder).read_bytes() == (finished.results / encoder).read_bytes()
+    assert one_type.due("factors") == {"factors"}
 
 
 def test_an_analysis_that_is_switched_off_leaves_no_stale_table(study):

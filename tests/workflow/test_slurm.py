@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from unseen.cli.verify import verify
+
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip")
@@ -72,8 +74,7 @@ def test_slurm_gives_the_local_estimates_despite_a_cancelled_job_and_an_edited_c
     assert "JobState=CANCELLED" in first and "JobState=COMPLETED" in second
     first_memory, second_memory = (int(re.search(r"MinMemory\w+=(\d+)M", job)[1]) for job in (first, second))
     assert second_memory == pytest.approx(2 * first_memory, abs=2)
-    for name in ("estimates.csv", "contrasts.csv", "types.parquet"):
-        assert (study.results / name).read_bytes() == (finished.results / name).read_bytes(), name
+    assert verify(study.results, finished.results)
     assert study.tracked_runs() == finished.tracked_runs()
 
 

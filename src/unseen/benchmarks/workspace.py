@@ -33,6 +33,10 @@ SMALL_STUDY: dict[str, Any] = {
 """Runs every stage, in the least time."""
 
 
+USERS_STORE = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME")
+"""Not inherited, so that no trial run reaches the user's own store."""
+
+
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
@@ -68,7 +72,7 @@ class Workspace:
         self.config_file.write_text(yaml.safe_dump(self.config), "utf-8")
         command = [*prefix, sys.executable, "-m", "snakemake", *arguments, "--cores", str(cores)]
         command += ["-s", self.snakefile, "-d", str(self.folder), "--configfile", str(self.config_file)]
-        inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
+        inherited = {name: value for name, value in os.environ.items() if name not in USERS_STORE}
         return subprocess.Popen(
             command,
             env=inherited | self.environment,

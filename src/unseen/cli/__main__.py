@@ -1,4 +1,4 @@
-"""Set up and check a study. Snakemake runs it."""
+"""Set up, check and verify a study. Snakemake runs it."""
 
 import argparse
 import io
@@ -47,6 +47,9 @@ def _parser() -> argparse.ArgumentParser:
         "study", type=Path, nargs="?", help="a configuration file or its folder; by default here"
     )
     check.add_argument("--configfile", type=Path, metavar="FILE", help="the same, as Snakemake spells it")
+    verify = command("verify", "check a study's results against their receipts, or compare two runs")
+    verify.add_argument("folder", type=Path, metavar="RESULTS", help="such as results/STUDY")
+    verify.add_argument("other", type=Path, metavar="OTHER", nargs="?", help="another run of the same study")
     example = command("example", "write the tutorial's simulated table of visits")
     example.add_argument("file", type=Path, metavar="FILE")
     demo = command("fetch-demo", "download an open MIMIC demo from PhysioNet, and verify its checksums")
@@ -78,6 +81,11 @@ def _run(arguments: argparse.Namespace) -> None:
         from unseen.cli.check import check_study
 
         check_study(arguments.configfile or arguments.study or Path())
+    elif arguments.command == "verify":
+        from unseen.cli.verify import verify
+
+        if not verify(arguments.folder, arguments.other):
+            sys.exit(1)
     elif arguments.command == "example":
         from unseen.cli.init import write_example
 

@@ -40,6 +40,11 @@ class Analysis:
         return str(self.settings["source"])
 
     @property
+    def jobs(self) -> dict[str, str]:
+        """The key of each job that a whole run needs."""
+        return {job: stage.key for stage in self.stages.values() for job in stage.jobs}
+
+    @property
     def category(self) -> str:
         """Its heading in Snakemake's own report."""
         return "Results" if self.is_main else "Specifications"

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from unseen.specifications import MAIN, expand
 from unseen.storage import read_json, write_json
 from unseen.tracking import manifest
 from unseen.tracking.origin import origin
-from unseen.tracking.receipts import OUTDATED, hash_value
+from unseen.tracking.receipts import OUTDATED, hash_value, receipt_path
 from unseen.tracking.store import is_up_to_date, status_file
 
 FROZEN_VARIABLE = "UNSEEN_INVOCATION"
@@ -45,7 +46,7 @@ class Study:
         config = read_config(given)
         for section in sorted(config.unread_sections() & given.keys()):
             _warn(f"source {config.source!r} does not read the section {section!r}.")
-        main = {"name": MAIN, "changes": {}} | _located(config, data_folders)
+        main: dict[str, Any] = {"name": MAIN, "changes": {}} | _located(config, data_folders)
         further = list(_specifications(given, config, data_folders)) if config.run_specifications else []
         if further:
             main["settings"]["specifications"] = [[other["name"], other["changes"]] for other in further]
@@ -59,8 +60,8 @@ class Study:
     @property
     def receipts(self) -> list[str]:
         """Of every job that a whole run needs."""
-        stages = dict.fromkeys(stage for analysis in self.analyses for stage in analysis.stages.values())
-        return [str(stage.receipt(job)) for stage in stages for job in stage.jobs]
+        jobs = dict.fromkeys(job for analysis in self.analyses for job in analysis.jobs)
+        return [str(receipt_path(self.folder, job)) for job in jobs]
 
     @plain_errors()
     def freeze(self) -> None:
@@ -72,7 +73,7 @@ class Study:
         if not path.exists():
             write_json(frozen, path)
         os.environ[FROZEN_VARIABLE] = str(path)
-        if not is_up_to_date(self.folder, self.experiment):
+        if not (self._is_on_record() and is_up_to_date(self.folder, self.experiment)):
             status_file(self.folder).unlink(missing_ok=True)
 
     @plain_errors()
@@ -82,14 +83,7 @@ class Study:
             path.unlink()
         leftovers.remove_dropped_jobs(self.planner, [path for a in self.analyses for path in a.sources])
         leftovers.set_outdated_aside(self.planner)
-        analyses = {
-            analysis.name: manifest.Analysis(
-                analysis.settings,
-                analysis.changes,
-                {job: stage.key for stage in analysis.stages.values() for job in stage.jobs},
-            )
-            for analysis in self.analyses
-        }
+        analyses = {a.name: manifest.Analysis(a.settings, a.changes, a.jobs) for a in self.analyses}
         manifest.Manifest(analyses, time.time(), self.experiment, origin()).write(self.folder)
 
     def succeed(self) -> None:
@@ -104,8 +98,15 @@ class Study:
         if (outdated := self.folder / OUTDATED).exists():
             print(f"The earlier results no longer hold, and are now in {outdated}.", file=sys.stderr)
 
+    def _is_on_record(self) -> bool:
+        """Whether the folder's manifest is whole, and lists this invocation's jobs."""
+        with suppress(InputError):
+            if stored := manifest.Manifest.read(self.folder):
+                return [a.jobs for a in stored.analyses.values()] == [a.jobs for a in self.analyses]
+        return False
+
     def _whose(self, job: str) -> str:
-        names = [a.name for a in self.analyses if any(job in stage.jobs for stage in a.stages.values())]
+        names = [a.name for a in self.analyses if job in a.jobs]
         if not names or MAIN in names:
             return ""
         return f" That job is for the specification {' and '.join(map(repr, names))}: mend or remove it."

@@ -62,7 +62,10 @@ def _outcome(study: Study, leads: list[Row]) -> tuple[tuple[str, ...], str | Non
 def _contrast(study: Study, row: Row) -> Contrast:
     text = (study.per_step if study.terms.is_sum else study.scale.interval)(*ends(row), signed=True)
     difference, lower, upper = (float(number) * _factor(study) for number in ends(row))
-    return Contrast(row["policy"], row["versus"], difference, lower, upper, row["verdict"], text)
+    is_clear_lead = believable(row) and clear(row) and favours_policy(study, row)
+    return Contrast(
+        row["policy"], row["versus"], difference, lower, upper, row["verdict"], is_clear_lead, text
+    )
 
 
 def _factor(study: Study) -> float:

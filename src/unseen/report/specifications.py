@@ -15,6 +15,8 @@ class Contrast:
     lower: float
     upper: float
     verdict: str
+    is_clear_lead: bool
+    """Whether it passed its checks and shows ``policy`` to be the better one."""
     text: str
     """The difference and its interval, rounded as on that analysis's own page."""
 
@@ -46,6 +48,10 @@ class Conclusion:
     def is_an_answer(self) -> bool:
         return len(self.compared) > 1
 
+    @property
+    def leads(self) -> set[tuple[str, str]]:
+        return {(row.policy, row.versus) for row in self.contrasts if row.is_clear_lead}
+
     def contrast(self, policy: str, versus: str) -> Contrast | None:
         return next((row for row in self.contrasts if (row.policy, row.versus) == (policy, versus)), None)
 
@@ -64,6 +70,7 @@ class Standing(Enum):
     IF_EXACT = "it holds only if the record is exact"
     UNCLEAR = "the lead is not clear"
     OTHER_WINNER = "another policy is clearly best"
+    REVERSED = "a clear lead is reversed"
     A_WINNER = "one policy is clearly best"
     INCOMPLETE = "not all of the same policies can be compared"
     NO_ANSWER = "the data give no answer"
@@ -71,13 +78,15 @@ class Standing(Enum):
 
 
 def standing(main: Conclusion, other: Conclusion) -> Standing:
-    """A conclusion holds only if the same policies were compared, with the same outcome."""
+    """A conclusion holds only if the same policies were compared, and no lead of the best is reversed."""
     if not other.is_an_answer:
         return Standing.NO_ANSWER
     if not main.is_an_answer:
         return Standing.AN_ANSWER
     if main.winner in other.compared and other.winner not in (None, main.winner):
         return Standing.OTHER_WINNER
+    if any((behind, ahead) in other.leads for ahead, behind in main.leads if ahead == main.compared[0]):
+        return Standing.REVERSED
     if not set(main.compared) <= set(other.compared):
         return Standing.INCOMPLETE
     if other.winner != main.winner:

@@ -67,7 +67,9 @@ def _read_specifications(job: Job) -> tuple[Specified, ...]:
     files = [path for path in job.inputs if path.name == "conclusion.json"]
     conclusions = [TypeAdapter(Conclusion).validate_python(read_json(path)) for path in files]
     listed = job.settings.get("specifications", [])
-    return tuple(Specified(*named, found) for named, found in zip(listed, conclusions, strict=True))
+    return tuple(
+        Specified(name, changes, found) for (name, changes), found in zip(listed, conclusions, strict=True)
+    )
 
 
 def _note_headline(job: Job, study: Study, conclusion: Conclusion) -> None:

@@ -4,9 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from unseen.errors import InputError
-from unseen.storage import read_json, write_json
-from unseen.tracking.receipts import hash_value
+from unseen.tracking.receipts import read_checked, write_checked
 
 MANIFEST_FILE = "study.json"
 
@@ -36,16 +34,13 @@ class Manifest:
         return {job: key for analysis in self.analyses.values() for job, key in analysis.jobs.items()}
 
     def write(self, study_folder: Path) -> None:
-        record = asdict(self)
-        write_json(record | {"checksum": hash_value(record)}, study_folder / MANIFEST_FILE)
+        write_checked(asdict(self), study_folder / MANIFEST_FILE)
 
     @classmethod
     def read(cls, study_folder: Path) -> Self | None:
         """None if the folder has none: the first release wrote only receipts."""
         if not (path := study_folder / MANIFEST_FILE).exists():
             return None
-        record = read_json(path)
-        if record.pop("checksum", None) != hash_value(record):
-            raise InputError(f"{path} is damaged (its checksum is wrong). Delete it and run again.")
+        record = read_checked(path)
         analyses = {name: Analysis(**analysis) for name, analysis in record.pop("analyses").items()}
         return cls(analyses, **record)

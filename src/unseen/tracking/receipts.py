@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from unseen.errors import InputError
+from unseen.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 RECEIPT_FILE = "receipt.json"
@@ -33,6 +34,18 @@ def hash_contents(folder: Path) -> dict[str, str]:
     """The SHA-256 of each file in a folder and below it, by its path there."""
     files = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
     return {path.relative_to(folder).as_posix(): hash_file(path) for path in files}
+
+
+def write_checked(record: dict[str, Any], path: Path) -> None:
+    """Write a record that no receipt names, with a checksum of its own."""
+    write_json(record | {"checksum": hash_value(record)}, path)
+
+
+def read_checked(path: Path) -> dict[str, Any]:
+    record = read_json(path)
+    if record.pop("checksum", None) != hash_value(record):
+        raise InputError(f"{path} is damaged (its checksum is wrong). Delete it and run again.")
+    return record
 
 
 def receipt_path(study_folder: Path, job: str) -> Path:
@@ -81,8 +94,10 @@ class Receipt:
                 raise ValueError("its checksum is wrong")
             if record.pop("format_version") != FORMAT_VERSION:
                 raise ValueError("another version of unseen wrote it")
-            del record["id"]
-            return cls(**record)
+            named = record.pop("id")
+            if (receipt := cls(**record)).id != named:
+                raise ValueError("its id is wrong")
+            return receipt
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is not a readable receipt ({error}). Delete it and run again."

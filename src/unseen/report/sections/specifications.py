@@ -6,7 +6,7 @@ from collections import Counter
 import pandas as pd
 
 from unseen.evaluation.results import USUAL_CARE
-from unseen.report.blocks import Block, Cell, Figure, Paragraph, Section, Table, numbers, words
+from unseen.report.blocks import Block, Cell, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import MOST_DETAILS, named
 from unseen.report.conclusion import conclude
 from unseen.report.figures.forest import Group, Interval
@@ -42,6 +42,8 @@ def in_how_many(study: Study) -> str:
     rest = [
         f" In {tally[kind]}, {kind.value}." for kind in Standing if tally[kind] and kind is not Standing.HOLDS
     ]
+    if idle := sum(other.contrasts == main.contrasts for other in conclusions[1:]):
+        rest.append(f" In {idle}, the changes left every contrast exactly as it was.")
     return text + "".join(rest)
 
 
@@ -55,13 +57,15 @@ def specifications(study: Study) -> Section | None:
         Paragraph(
             "Each specification is the main analysis with some settings changed, and is judged by the "
             "estimator that heads its own page. A conclusion holds where the same policies can be compared "
-            "and the same one is clearly best, or again none is. The analyses share their data and their "
-            "assumptions, so agreement is no test, and does not rule out a bias that all of them have."
+            "and the same one is clearly best, or again none is, and no clear lead is reversed. The "
+            "analyses share their data and their assumptions, so agreement is no test, and does not rule "
+            "out a bias that all of them have."
         ),
     ]
     if any(other.conclusion.contrast(*pair) for other in analyses for pair in pairs):
         blocks.append(_curve(study, analyses, pairs))
-    return Section("specifications", "Specifications", [*blocks, _table(study, analyses, pairs[0])])
+    blocks += [_table(study, analyses, pairs[0]), _changes(analyses)]
+    return Section("specifications", "Specifications", blocks)
 
 
 def _pairs(study: Study, main: Conclusion) -> list[tuple[str, str]]:
@@ -136,7 +140,7 @@ def _behind_the_curve(analyses: list[Specified], pairs: list[tuple[str, str]]) -
         for pair in pairs
         if (row := other.conclusion.contrast(*pair))
     ]
-    return pd.DataFrame(rows).drop(columns="text")
+    return pd.DataFrame(rows).drop(columns=["is_clear_lead", "text"])
 
 
 def _table(study: Study, analyses: list[Specified], pair: tuple[str, str]) -> Table:
@@ -148,18 +152,26 @@ def _table(study: Study, analyses: list[Specified], pair: tuple[str, str]) -> Ta
         estimator = "if the record is exact" if found.is_conditional else found.estimator_name
         return Cell(row.text, estimator if found.scale == main.scale else f"{estimator}; {found.scale}")
 
-    def conclusion(found: Conclusion) -> Cell:
-        stands = standing(main, found).value
-        is_same = found.headline == main.headline and found is not main
-        return Cell("" if found is main else stands, "" if is_same else found.headline)
-
+    standings = ["", *(standing(main, found).value for found in conclusions[1:])]
     columns = [
-        words("No.", map(_number, range(len(analyses)))),
-        words("Analysis", (Cell(other.name, changes_in_words(other.changes)) for other in analyses)),
+        words("Analysis", _numbered(analyses)),
         numbers(study.subjects.capitalize(), (f"{found.subjects:,}" for found in conclusions)),
         numbers(_minus(pair), map(contrast, conclusions)),
-        words("Verdict", (Cell(verdict=found.verdict) for found in conclusions)),
-        words("Conclusion", map(conclusion, conclusions)),
+        verdicts("Verdict", (found.verdict for found in conclusions)),
+        words("The main conclusion", standings),
     ]
-    caption = f"All analyses, in the order given. {main.scale}. Each has its own page, in specifications/."
-    return Table("specifications", caption, columns, prose=True)
+    return Table("specifications", f"All analyses, in the order given. {main.scale}.", columns)
+
+
+def _changes(analyses: list[Specified]) -> Table:
+    columns = [
+        words("Analysis", _numbered(analyses)),
+        words("Changes", (changes_in_words(other.changes) or "None" for other in analyses)),
+        words("Answer", (other.conclusion.headline for other in analyses)),
+    ]
+    caption = "What each analysis changes, and its answer. Its own page is in the folder “specifications”."
+    return Table("specification_changes", caption, columns, prose=True, folded=True)
+
+
+def _numbered(analyses: list[Specified]) -> list[str]:
+    return [f"{_number(position)}. {other.name}" for position, other in enumerate(analyses)]

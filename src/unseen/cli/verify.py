@@ -1,0 +1,51 @@
+"""`unseen verify`: check one results folder against its receipts, or two against each other."""
+
+from pathlib import Path
+
+from unseen.tracking.receipts import OUTDATED
+from unseen.verification.audit import audit, not_run
+from unseen.verification.compare import differences
+from unseen.verification.folder import ResultsFolder
+
+
+def verify(first: Path, second: Path | None = None) -> bool:
+    """Whether every file is the one that its receipt names, and the two folders agree."""
+    folders = [ResultsFolder.read(path) for path in (first, second) if path is not None]
+    are_sound = [_report_on(folder) for folder in folders]
+    if len(folders) == 1:
+        return all(are_sound)
+    if not all(are_sound):
+        print("The folders were not compared, because their receipts do not describe them.")
+        return False
+    return _compare(*folders)
+
+
+def _report_on(folder: ResultsFolder) -> bool:
+    problems = audit(folder)
+    for problem in problems:
+        print(f"{folder.path / problem.file} {problem.text}.")
+    if missing := not_run(folder):
+        print(f"{folder.path}: the study is not finished. These jobs have no receipt: {', '.join(missing)}.")
+    if (folder.path / OUTDATED).exists():
+        print(f"{folder.path / OUTDATED} holds the results of an earlier run, which no longer hold.")
+    if not problems:
+        print(f"{folder.path}: verified. All files of {len(folder.receipts)} jobs match their receipts.")
+        return True
+    remake = [f"receipts/{job}.json" for job in dict.fromkeys(p.job for p in problems if p.job)]
+    advice = f"Delete {', '.join(remake)} there, and run" if remake else "Move aside any stray file, and run"
+    print(f"{folder.path}: NOT verified. {advice} snakemake again to remake what is wrong.")
+    return False
+
+
+def _compare(first: ResultsFolder, second: ResultsFolder) -> bool:
+    if not (found := differences(first, second)):
+        print("The two folders agree: every job wrote the same files.")
+        return True
+    print(f"The two folders differ. The first job that differs is {found[0].job}.")
+    if found[0].files:
+        print(f"  Files: {', '.join(found[0].files)}")
+    for cause in found[0].causes:
+        print(f"  Cause: {cause}.")
+    if later := [difference.job for difference in found[1:]]:
+        print(f"  These differ too: {', '.join(later)}.")
+    return False
