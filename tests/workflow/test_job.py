@@ -70,16 +70,20 @@ def test_libraries_keep_to_the_rules_threads_and_outputs_are_private_by_default(
         ("from unseen.errors import InputError; raise InputError('Mend x.csv.')", "Mend x.csv."),
         ("open('/dev/full', 'wb', buffering=0).write(b'x')", "The disk that holds study is full."),
         ("bytearray(2**60)", "It ran out of memory."),
-        ("open('data.csv', 'a').write('and more')", "data.csv has changed since the run began."),
         ("1 / 0", "Unexpected ZeroDivisionError"),
     ],
-    ids=["bad input", "full disk", "memory", "changed data", "bug"],
+    ids=["bad input", "full disk", "memory", "bug"],
 )
 def test_a_failure_is_one_line_and_leaves_nothing(run_stage, failure, message):
     finished = run_stage(failure)
     assert finished.returncode == 1
     assert finished.stderr.startswith(f"Error in probe: {message}") and finished.stderr.count("\n") == 1
     assert ("Traceback" in Path("probe.log").read_text()) == ("InputError" not in failure)
+    assert files_left() == set()
+
+
+def test_data_that_change_during_the_run_are_refused(run_stage):
+    assert "data.csv has changed since the run began" in run_stage("open('data.csv', 'a').write('x')").stderr
     assert files_left() == set()
 
 

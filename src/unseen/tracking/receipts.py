@@ -89,11 +89,12 @@ class Receipt:
     def read(cls, path: Path) -> Self:
         try:
             record = json.loads(path.read_bytes())
+            if record["format_version"] != FORMAT_VERSION:
+                raise ValueError("another version of unseen wrote it")
             # The first release wrote neither contents nor a checksum.
             if "contents" in record and record.pop("checksum") != hash_value(record):
                 raise ValueError("its checksum is wrong")
-            if record.pop("format_version") != FORMAT_VERSION:
-                raise ValueError("another version of unseen wrote it")
+            del record["format_version"]
             named = record.pop("id")
             if (receipt := cls(**record)).id != named:
                 raise ValueError("its id is wrong")
