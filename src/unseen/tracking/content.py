@@ -4,9 +4,9 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from unseen.tracking.history import FinishedAnalysis, StudyRun
 from unseen.tracking.parcels import Parcel
@@ -17,9 +17,11 @@ PARENT_TAG = "unseen.study_run"
 LONGEST_NAME, LONGEST_VALUE = 250, 5000  # the least that the stores of MLflow 3 take
 RESULT_STAGES = ("aggregate", "persuade", "specifications", "report", "persuasion_report")
 """The stages whose figures, verdicts and files a parent repeats."""
-DETAILS = ("check/", "caution/", "note")
-"""Figures and labels that stay with their job: a hundred of them would bury the estimates."""
+ESTIMATOR, VERDICT, ANSWER = "headline/estimator", "headline/verdict", "headline/text"
+"""The labels in which a report's receipt says what heads the page."""
 USAGE = ("seconds", "cpu_seconds", "peak_memory_mb", "threads")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class RunContent:
     """Tags that point to other runs, by the id of their receipts."""
     inputs: dict[str, str] = field(default_factory=dict)
     parent: str | None = None
-    description: str | None = None
+    description: str = ""
+    shared_jobs: dict[str, str] = field(default_factory=dict)
+    """A parent's jobs that nest under another, with the ids of their receipts."""
 
 
 def study_content(study: str, parcels: list[Parcel], history: list[StudyRun]) -> list[RunContent]:
@@ -56,7 +60,9 @@ def study_content(study: str, parcels: list[Parcel], history: list[StudyRun]) ->
                 jobs = [by_id[receipt] for receipt in analysis.jobs.values() if receipt in by_id]
                 # The UI puts the newest run first, so this keeps the order of the configuration.
                 started = run.started - place / 1000
-                parents[analysis.id] = _parent(study, analysis, jobs, started, run.tags)
+                shared = {job: receipt for job, receipt in analysis.jobs.items() if receipt in first_needed}
+                parent = _parent(study, analysis, jobs, started, run.tags)
+                parents[analysis.id] = replace(parent, shared_jobs=shared)
                 first_needed = dict.fromkeys(analysis.jobs.values(), analysis.id) | first_needed
     contents = list(parents.values())
     makers: dict[tuple[str, str], str] = {}
@@ -96,23 +102,34 @@ def _parent(
     study: str, analysis: FinishedAnalysis, jobs: list[Parcel], started: float, origin: dict[str, str]
 ) -> RunContent:
     results = [job for job in jobs if job.receipt.stage in RESULT_STAGES]
-    metrics = {name: value for job in results for name, value in job.receipt.metrics.items()}
-    labels = {name: text for job in results for name, text in job.receipt.labels.items()}
-    if estimator := labels.get("headline/estimator"):
-        metrics |= _as_headline(metrics, estimator)
-        labels |= _as_headline(labels, estimator)
+    estimator = next(
+        (job.receipt.labels[ESTIMATOR] for job in results if ESTIMATOR in job.receipt.labels), None
+    )
+    metrics: dict[str, float] = {}
+    labels: dict[str, str] = {}
+    for receipt in (job.receipt for job in results):
+        is_pooled = receipt.stage == "aggregate"
+        metrics |= _headline(receipt.metrics, estimator) if is_pooled else receipt.metrics
+        labels |= _headline(receipt.labels, estimator) if is_pooled else receipt.labels
     changes = ", ".join(f"{name} = {value}" for name, value in _flatten(analysis.changes))
+    verdict = labels.get(VERDICT)
+    sentences = [
+        "Simulated data." if analysis.settings.get("source") == "simulated" else None,
+        labels.get(ANSWER),
+        f"Verdict: {verdict}, for the estimator {estimator}." if verdict and estimator else None,
+        f"Differs from the main analysis in {changes}." if changes else None,
+    ]
     return RunContent(
         id_tag=PARENT_TAG,
         id=analysis.id,
-        name=f"{study}: {analysis.name}",
+        # The UI's list and comparison show names beside the estimates, and tags only on request.
+        name=f"{study}: {analysis.name}" + (f" ({verdict})" if verdict else ""),
         started=started,
         ended=max([started, *(job.receipt.started + job.receipt.seconds for job in jobs)]),
         origin=origin,
         params=dict(_flatten(analysis.settings)) | {"specification": analysis.name},
-        metrics=_finite({name: value for name, value in metrics.items() if not name.startswith(DETAILS)}),
-        tags={"study": study, "specification": analysis.name, "changes": changes or "none"}
-        | {name: text for name, text in labels.items() if not name.startswith(DETAILS)},
+        metrics=_finite(metrics),
+        tags={"study": study, "specification": analysis.name, "changes": changes or "none"} | labels,
         files={
             name: path
             for job in results
@@ -120,18 +137,19 @@ def _parent(
             if name != RECEIPT_FILE and "/" not in name
         },
         outputs=hash_value([job.receipt.outputs for job in results]),
-        # Without the suffix of a specification's own job, so that the names line up in a comparison.
-        links={f"job.{job.partition('@')[0]}": receipt for job, receipt in analysis.jobs.items()},
-        description=_as_markdown(labels.get("headline/text", "")) or None,
+        description="\n\n".join(_as_markdown(sentence) for sentence in sentences if sentence),
     )
 
 
-def _as_headline(figures: Mapping[str, Any], estimator: str) -> dict[str, Any]:
-    """Specifications may be headed by different estimators, and the UI compares only equal names."""
+def _headline(figures: Mapping[str, T], estimator: str | None) -> dict[str, T]:
+    """One estimator's figures, under names without it: specifications may be headed by different ones.
+
+    The others stay with their job. The UI sorts by name, and would put the naive `drl` first.
+    """
     return {
         f"headline/{name.partition('/')[2]}": value
         for name, value in figures.items()
-        if name.startswith(f"{estimator}/")
+        if name.partition("/")[0] == estimator
     }
 
 

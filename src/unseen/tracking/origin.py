@@ -13,7 +13,8 @@ GIT_SECONDS = 5  # a repository on a slow network disk must not hold the study u
 
 def origin() -> dict[str, str]:
     """The tags for a study that starts now, in the current folder. What cannot be known is left out."""
-    tags = {USER_TAG: _user()}
+    # The UI shows a commit only beside the name of a source.
+    tags = {USER_TAG: _user(), "mlflow.source.name": "unseen", "mlflow.source.type": "LOCAL"}
     if commit := _git("rev-parse", "--verify", "HEAD"):
         edits = _git("status", "--porcelain", "--untracked-files=no")
         tags |= {

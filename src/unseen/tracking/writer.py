@@ -9,7 +9,17 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
-from unseen.tracking.content import JOB_TAG, PARENT_TAG, RunContent, safe_name, safe_value, study_content
+from unseen.tracking.content import (
+    ANSWER,
+    JOB_TAG,
+    LONGEST_VALUE,
+    PARENT_TAG,
+    VERDICT,
+    RunContent,
+    safe_name,
+    safe_value,
+    study_content,
+)
 from unseen.tracking.history import read_history
 from unseen.tracking.ledger import Ledger, ledger_file
 from unseen.tracking.local import ARTIFACTS, prepare_local_store
@@ -21,7 +31,10 @@ OUTPUTS_TAG = "unseen.outputs"
 FILES_TAG = "unseen.files"
 LATEST_TAG = "latest"
 NESTING_TAG = "mlflow.parentRunId"
+NAME_TAG = "mlflow.runName"
 DESCRIPTION_TAG = "mlflow.note.content"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+"""Without it, the UI opens an experiment on a page for language models, which shows no runs."""
 REFUSED_NAME = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 """The last two are for a path in a folder that does not exist."""
 NO_SUCH_EXPERIMENT = (*REFUSED_NAME, "PERMISSION_DENIED", "BAD_REQUEST")
@@ -100,7 +113,9 @@ class Writer:
             if experiment is None:
                 # With no server to keep them, MLflow would put the artifacts in ./mlruns.
                 place = (ARTIFACTS / study).absolute().as_uri() if scheme(self._uri) in DATABASES else None
-                return self._client.get_experiment(self._client.create_experiment(name, place))
+                return self._client.get_experiment(
+                    self._client.create_experiment(name, place, EXPERIMENT_TAGS)
+                )
         except MlflowException as error:
             if error.error_code not in REFUSED_NAME:
                 raise
@@ -127,8 +142,6 @@ class Writer:
 
     def _create(self, experiment: Experiment, content: RunContent, runs: dict[str, Run]) -> Run:
         tags = {content.id_tag: content.id, **content.origin, **_nesting(content, runs)}
-        if content.description:
-            tags[DESCRIPTION_TAG] = safe_value(content.description)
         return self._client.create_run(experiment.experiment_id, _ms(content.started), tags, content.name)
 
     def _retag(self, content: RunContent, runs: dict[str, Run], *, is_latest: bool) -> None:
@@ -147,6 +160,8 @@ class Writer:
         if run.info.status == "FINISHED":
             client.update_run(run_id, status="RUNNING")
         tags = content.tags | {name: runs[to].info.run_id for name, to in content.links.items() if to in runs}
+        if content.id_tag == PARENT_TAG:
+            tags |= _parent_tags(content, runs)
         tags |= {OUTPUTS_TAG: content.outputs, FILES_TAG: str(len(content.files))}
         client.log_batch(
             run_id,
@@ -167,6 +182,23 @@ class Writer:
 
 def _nesting(content: RunContent, runs: dict[str, Run]) -> dict[str, str]:
     return {NESTING_TAG: runs[content.parent].info.run_id} if content.parent in runs else {}
+
+
+def _parent_tags(content: RunContent, runs: dict[str, Run]) -> dict[str, str]:
+    """Pointers to the shared jobs. The name and description are the user's to edit, until the answer changes."""
+    shared = {job: runs[receipt].info for job, receipt in content.shared_jobs.items() if receipt in runs}
+    # Without the suffix of a specification's job, so that the names line up in a comparison.
+    tags = {f"job.{job.partition('@')[0]}": info.run_id for job, info in shared.items()}
+    stored = runs[content.id].data.tags
+    if OUTPUTS_TAG in stored and all(
+        stored.get(name) == content.tags.get(name) for name in (VERDICT, ANSWER)
+    ):
+        return tags
+    links = [f"[`{job}`](#/experiments/{to.experiment_id}/runs/{to.run_id})" for job, to in shared.items()]
+    pointers = f"\n\nJobs shared with other runs: {', '.join(links)}." if links else ""
+    if len(content.description + pointers) > LONGEST_VALUE:
+        pointers = "\n\nThe tags `job.*` name the jobs shared with other runs."
+    return tags | {NAME_TAG: content.name, DESCRIPTION_TAG: content.description + pointers}
 
 
 def _is_filled(run: Run, content: RunContent) -> bool:
