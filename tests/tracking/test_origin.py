@@ -7,6 +7,8 @@ import pytest
 
 from unseen.tracking.origin import origin
 
+SOURCE = {"mlflow.source.name": "unseen", "mlflow.source.type": "LOCAL"}
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -22,15 +24,15 @@ def git(*arguments: str) -> str:
 
 
 def test_the_commit_is_that_of_the_studys_folder_and_edits_are_noted(monkeypatch):
-    assert origin() == {"mlflow.user": "ada"}
+    assert origin() == SOURCE | {"mlflow.user": "ada"}
     git("init", "--initial-branch", "trunk")
-    assert origin() == {"mlflow.user": "ada"}
+    assert origin() == SOURCE | {"mlflow.user": "ada"}
     Path("config.yaml").write_text("seed: 0")
     git("add", ".")
     git("commit", "--message", "Plan the study")
     git("remote", "add", "origin", "https://ada:secret@example.org/study.git")
     Path("results").write_text("untracked")
-    assert origin() == {
+    assert origin() == SOURCE | {
         "mlflow.user": "ada",
         "mlflow.source.git.commit": git("rev-parse", "HEAD"),
         "mlflow.source.git.branch": "trunk",
@@ -41,4 +43,4 @@ def test_the_commit_is_that_of_the_studys_folder_and_edits_are_noted(monkeypatch
     assert origin()["mlflow.source.git.dirty"] == "true"
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "lovelace")
-    assert origin() == {"mlflow.user": "lovelace"}
+    assert origin() == SOURCE | {"mlflow.user": "lovelace"}

@@ -1,5 +1,6 @@
 """The writer, against a real SQLite store."""
 
+import html
 import os
 import random
 import shutil
@@ -20,7 +21,7 @@ from unseen.tracking.content import safe_name
 from unseen.tracking.history import record
 from unseen.tracking.ledger import ledger_file
 from unseen.tracking.receipts import Receipt, outbox
-from unseen.tracking.store import LOCAL_STORE, is_up_to_date, status_file
+from unseen.tracking.store import LOCAL_STORE, LOCAL_URI, is_up_to_date, status_file
 from unseen.tracking.troubles import warning
 from unseen.tracking.writer import Delivery, Writer
 
@@ -28,9 +29,10 @@ from .made_up import EXTRACT, ODD_NAME, ROWS, MadeUpStudy, local_uri, stored_run
 
 TRIAL, OTHER = MadeUpStudy("trial"), MadeUpStudy("other")
 SHARED = "/Users/ada/../shared"
+MAIN, SHORT = "trial: main (weak)", "trial: short (weak)"
 DAY_1 = [
-    ("trial: short", ["aggregate@short", "report@short"]),
-    ("trial: main", ["extract", "aggregate", "report"]),
+    (SHORT, ["aggregate@short", "report@short"]),
+    (MAIN, ["extract", "aggregate", "report"]),
 ]
 
 
@@ -90,16 +92,16 @@ def test_each_receipt_is_one_run_with_its_settings_figures_and_lineage(client):
 
 def test_a_parent_has_the_answer_under_names_that_do_not_depend_on_the_specification(client):
     runs = named()
-    main, short = runs["trial: main"], runs["trial: short"]
-    assert main.data.metrics == {"headline/treat/value": 9, "lure/treat/value": 9, "usual care/value": 0.9}
-    assert short.data.metrics == {"headline/treat/value": 5, "drl/treat/value": 5, "usual care/value": 0.5}
+    main, short = runs[MAIN], runs[SHORT]
+    assert main.data.metrics == {"headline/treat/value": 9, "usual care/value": 0.9}
+    assert short.data.metrics == {"headline/treat/value": 5, "usual care/value": 0.5}
     assert short.data.params == {"question.gamma": "0.5", "specification": "short"}
     tags = short.data.tags
     assert (tags["headline/verdict"], tags["headline/treat/verdict"]) == ("weak", "weak")
     assert tags["changes"] == "gamma = 0.5"
-    assert not set("![]<>") & set(tags["mlflow.note.content"])
-    assert tags["job.extract"] == main.data.tags["job.extract"] == runs["extract"].info.run_id
-    assert tags["job.report"] == runs["report@short"].info.run_id
+    answer, pointers = tags["mlflow.note.content"].split("\n\n")
+    assert "![a](b) is <b>better" in html.unescape(answer) and not set("![]<>") & set(answer)
+    assert tags["job.extract"] == runs["extract"].info.run_id and tags["job.extract"] in pointers
     assert artifacts(short) == {"estimates.csv": b"value\n5.0\n", "report.html": b"<p>0.5"}
 
 
@@ -108,8 +110,8 @@ def test_only_an_analysis_that_changed_gets_a_new_parent(client):
     assert send() == Delivery(sent=0, deleted=0)
     TRIAL.run(3, main=0.8, short=0.5)
     assert send().sent == 3
-    assert tree() == [*DAY_1, ("trial: main", ["aggregate", "report"])]
-    assert named()["trial: main"].data.tags["job.extract"] == named()["extract"].info.run_id
+    assert tree() == [*DAY_1, (MAIN, ["aggregate", "report"])]
+    assert named()[MAIN].data.tags["job.extract"] == named()["extract"].info.run_id
 
     def latest():
         runs = [run for run in stored_runs() if run.data.tags.get("latest") == "true"]
@@ -128,8 +130,8 @@ def test_runs_have_the_commit_that_they_ran_from_though_they_are_sent_later(clie
     send()
     runs = stored_runs()[7:]
     assert [(run.info.run_name, run.data.tags["mlflow.source.git.commit"][-1]) for run in runs] == [
-        *[("trial: main", "2"), ("aggregate", "2"), ("report", "2")],
-        *[("aggregate", "3"), ("trial: main", "4"), ("report", "4")],
+        *[(MAIN, "2"), ("aggregate", "2"), ("report", "2")],
+        *[("aggregate", "3"), (MAIN, "4"), ("report", "4")],
     ]
     assert {run.info.user_id for run in runs} == {"ada"}
 
@@ -142,7 +144,7 @@ def test_an_unfinished_analysis_has_no_parent_until_it_ends(client):
     assert tree() == [*DAY_1, ("aggregate", [])]
     TRIAL.run(3, main=0.8)
     send()
-    assert tree() == [*DAY_1, ("trial: main", ["aggregate", "report"])]
+    assert tree() == [*DAY_1, (MAIN, ["aggregate", "report"])]
 
 
 @pytest.mark.parametrize("step", ["set_tag", "log_batch", "log_inputs", "log_artifact", "set_terminated"])
@@ -152,7 +154,7 @@ def test_an_interrupted_writer_is_continued(client, step, monkeypatch):
         patch.setattr(MlflowClient, step, None)
         send()
     assert send().sent == (1 if step == "set_tag" else 3)
-    assert tree() == [*DAY_1, ("trial: main", ["aggregate", "report"])]
+    assert tree() == [*DAY_1, (MAIN, ["aggregate", "report"])]
 
 
 def test_a_repeated_job_updates_its_run_and_its_parents_even_if_interrupted(client, monkeypatch):
@@ -162,7 +164,25 @@ def test_a_repeated_job_updates_its_run_and_its_parents_even_if_interrupted(clie
         send()
     assert send().sent == 2
     assert tree() == DAY_1
-    assert [artifacts(named()[name])["report.html"] for name in ("report", "trial: main")] == [b"again"] * 2
+    assert [artifacts(named()[name])["report.html"] for name in ("report", MAIN)] == [b"again"] * 2
+
+
+def test_a_parent_keeps_the_name_that_the_user_gave_it_until_its_verdict_changes(client):
+    client.update_run(named()[MAIN].info.run_id, name="mine")
+    report = TRIAL.receipt("report")
+    TRIAL.post(report, {"report.html": "again"})
+    assert send().sent == 2 and "mine" in named()
+    TRIAL.post(
+        replace(report, labels=report.labels | {"headline/verdict": "violated"}), {"report.html": "new"}
+    )
+    assert send().sent == 2 and "trial: main (violated)" in named()
+
+
+def test_another_store_in_the_place_of_a_deleted_one_is_due(client):
+    with closing(sqlite3.connect(LOCAL_STORE)) as store, store:  # as if `mlflow ui` had made it later
+        store.execute("UPDATE experiments SET creation_time = creation_time + 1")
+    assert not is_up_to_date(TRIAL.folder)
+    assert Writer(LOCAL_URI).lost_studies() == {OTHER.folder: SHARED, TRIAL.folder: "trial"}
 
 
 def test_two_studies_share_an_experiment_with_a_strangers_run(client):
@@ -170,7 +190,7 @@ def test_two_studies_share_an_experiment_with_a_strangers_run(client):
         client.create_run(named(SHARED)["report"].info.experiment_id, run_name="x").info.run_id
     )
     assert send(SHARED).sent == 7
-    assert sorted(tree(SHARED)) == sorted([*DAY_1, ("other: main", DAY_1[1][1]), ("x", [])])
+    assert sorted(tree(SHARED)) == sorted([*DAY_1, ("other: main (weak)", DAY_1[1][1]), ("x", [])])
     assert tree() == DAY_1
 
 
@@ -192,7 +212,7 @@ def test_a_moved_folder_keeps_its_artifacts_and_the_key_names_the_experiment(fil
 
 
 def test_a_deleted_run_stays_deleted_also_when_it_is_gone_for_good(client):
-    for name in ("trial: short", "aggregate@short", "report@short", "extract"):
+    for name in (SHORT, "aggregate@short", "report@short", "extract"):
         client.delete_run(named()[name].info.run_id)
     assert send() == Delivery(sent=0, deleted=4)
     gc.main(["--backend-store-uri", local_uri(), "--tracking-uri", local_uri()], standalone_mode=False)
@@ -200,7 +220,7 @@ def test_a_deleted_run_stays_deleted_also_when_it_is_gone_for_good(client):
     assert len(stored_runs()) == 3
     TRIAL.run(2, main=0.8, short=0.5)
     assert send() == Delivery(sent=3, deleted=4)
-    assert tree() == [("trial: main", ["aggregate", "report"])] * 2
+    assert tree() == [(MAIN, ["aggregate", "report"])] * 2
     ledger_file(TRIAL.folder).unlink()
     assert send() == Delivery(sent=4, deleted=0)
 
@@ -223,10 +243,9 @@ def test_a_deleted_store_is_rebuilt_for_every_study_that_it_had(client, tmp_path
     monkeypatch.chdir(shutil.copytree(Path.cwd(), tmp_path / "lost"))
     LOCAL_STORE.unlink()
     assert not is_up_to_date(TRIAL.folder)
-    subprocess.run([sys.executable, "-m", "unseen.tracking", "--prepare"], check=True)
-    assert LOCAL_STORE.exists() and not is_up_to_date(TRIAL.folder)
     assert OTHER.start_writer(MLFLOW_EXPERIMENT_NAME=SHARED).communicate()[1] == ""
     assert (tree(), tree(SHARED)) == before and len(before[0]) == 3
+    assert is_up_to_date(OTHER.folder, SHARED)
     assert tree("early") == [("extract", [])]
     assert MlflowClient(local_uri()).get_experiment_by_name("elsewhere") is None
 
@@ -257,7 +276,7 @@ def test_what_is_stray_or_damaged_is_named_and_not_sent_and_stops_nothing(client
 
     TRIAL.post(TRIAL.receipt("report"), {"report.html": "<p>0.9", "report/figure.svg": "<svg/>"})
     assert send("new").sent == 2
-    assert artifacts(named("new")["trial: main"])["report.html"] == b"<p>0.9"
+    assert artifacts(named("new")[MAIN])["report.html"] == b"<p>0.9"
 
 
 def test_a_store_that_the_first_release_wrote_takes_new_runs_and_keeps_its_own(client, tmp_path):
@@ -287,7 +306,7 @@ __main__.main()
     study.run(2, main=0.9)
     record(study.folder)
     assert Writer(local_uri()).send(study.folder, "old").sent == 4
-    assert tree("old") == [("em-0", []), ("old: main", ["extract", "aggregate", "report"])]
+    assert tree("old") == [("em-0", []), ("old: main (weak)", ["extract", "aggregate", "report"])]
     assert stored_runs("old")[0].to_dictionary() == before.to_dictionary()
 
 

@@ -80,7 +80,15 @@ def test_a_server_that_was_down_gets_every_run_and_no_patient(study, server):
 
     client = MlflowClient(f"http://127.0.0.1:{server}")
     runs = client.search_runs([client.get_experiment_by_name("small").experiment_id])
-    assert sorted((run.info.run_name, run.info.status) for run in runs) == study.tracked_runs()
+    (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    jobs = [run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
+    assert sorted((run.info.run_name, run.info.status) for run in jobs) == study.tracked_runs()
+    assert "report.html" in {file.path for file in client.list_artifacts(parent.info.run_id)}
+    estimates = pd.read_csv(study.results / "estimates.csv").set_index(["estimator", "policy"])
+    headline = estimates.loc[parent.data.tags["headline/estimator"], "Always IV"]
+    assert parent.data.metrics["headline/Always IV/value"] == pytest.approx(headline["value"])
+    assert parent.data.tags["headline/Always IV/verdict"] == headline["verdict"]
+    assert "usual care/value" in parent.data.metrics and parent.data.params["n_folds"] == "2"
 
     received = bytes(relay.received)
     assert (study.results / "estimates.csv").read_bytes() in received

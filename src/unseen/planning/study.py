@@ -17,7 +17,7 @@ from unseen.sources.databases import find_tables
 from unseen.sources.persuasion.files import find_files
 from unseen.specifications import MAIN, expand
 from unseen.storage import read_json, write_json
-from unseen.tracking import manifest
+from unseen.tracking import history, manifest
 from unseen.tracking.origin import origin
 from unseen.tracking.receipts import OUTDATED, hash_value, receipt_path
 from unseen.tracking.store import is_up_to_date, status_file
@@ -79,6 +79,7 @@ class Study:
     @plain_errors()
     def start(self) -> None:
         """Before the first job: record what the study now is, and clear away what it no longer is."""
+        history.record(self.folder)
         for path in self.logs.glob("*.error"):
             path.unlink()
         leftovers.remove_dropped_jobs(self.planner, [path for a in self.analyses for path in a.sources])

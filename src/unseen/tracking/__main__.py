@@ -19,13 +19,12 @@ from unseen.tracking.store import (
     LOCAL_URI,
     RESULTS,
     experiment_name,
-    needs_creating,
     scheme,
-    status,
     status_file,
     store_id,
     tracking_uri,
     without_passwords,
+    write_status,
 )
 from unseen.tracking.troubles import check_destination, warning
 
@@ -91,19 +90,6 @@ def send(folder: Path, experiment: str, uri: str) -> None:
                 print(f"{warning(error, uri)} This concerns {other}.", file=sys.stderr)
 
 
-def prepare() -> None:
-    """Make the local store while other jobs run. If that fails, `track` tries again and says why."""
-    try:
-        if needs_creating():
-            set_up_mlflow(LOCAL_URI)
-            from unseen.tracking.local import prepare_local_store
-
-            with FileLock(LOCK):
-                prepare_local_store()
-    except Exception:
-        print(traceback.format_exc())
-
-
 def choose_experiment(folder: Path, uri: str) -> str:
     try:
         manifest = Manifest.read(folder)
@@ -115,13 +101,8 @@ def choose_experiment(folder: Path, uri: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m unseen.tracking", description=__doc__)
-    task = parser.add_mutually_exclusive_group(required=True)
-    task.add_argument("study", nargs="?", help="its name, as in results/STUDY")
-    task.add_argument("--prepare", action="store_true", help="only make the local store, if there is none")
-    arguments = parser.parse_args()
-    if arguments.prepare:
-        return prepare()
-    folder, uri = RESULTS / arguments.study, tracking_uri()
+    parser.add_argument("study", help="its name, as in results/STUDY")
+    folder, uri = RESULTS / parser.parse_args().study, tracking_uri()
     if not status_file(folder).parent.is_dir():
         sys.exit(
             f"Error in track: no job has finished in {folder.absolute()}. Check the name and the folder."
@@ -136,7 +117,7 @@ def main() -> None:
         print(without_passwords(traceback.format_exc()))
         print(warning(error, uri), file=sys.stderr)
     try:
-        status_file(folder).write_text(status(experiment, complete=complete), "utf-8")
+        write_status(folder, experiment, complete=complete)
     except OSError as error:
         sys.exit(f"Error in track: cannot write {status_file(folder)}: {error.strerror}.")
 

@@ -137,7 +137,7 @@ def _parent(
             if name != RECEIPT_FILE and "/" not in name
         },
         outputs=hash_value([job.receipt.outputs for job in results]),
-        description="\n\n".join(_as_markdown(sentence) for sentence in sentences if sentence),
+        description=" ".join(_as_markdown(sentence) for sentence in sentences if sentence),
     )
 
 

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from unseen.errors import InputError
-from unseen.storage import read_json, write_json
 from unseen.tracking.manifest import Analysis, Manifest
-from unseen.tracking.receipts import Receipt, hash_value
+from unseen.tracking.receipts import Receipt, hash_value, read_checked, receipt_path, write_checked
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,11 @@ class StudyRun:
     analyses: list[FinishedAnalysis]
 
     def write(self, path: Path) -> None:
-        content = asdict(self)
-        write_json(content | {"checksum": hash_value(content)}, path)
+        write_checked(asdict(self), path)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        content = read_json(path)
-        if content.pop("checksum", None) != hash_value(content):
-            raise InputError(f"{path} is damaged (its checksum is wrong).")
+        content = read_checked(path)
         return cls(content["started"], content["tags"], [FinishedAnalysis(**a) for a in content["analyses"]])
 
 
@@ -92,7 +88,7 @@ def _folder(study_folder: Path) -> Path:
 def _receipt_ids(study_folder: Path, analysis: Analysis) -> dict[str, str] | None:
     """None unless each job has run as planned, on the files that the jobs before it made last."""
     try:
-        receipts = {job: Receipt.read(study_folder / "receipts" / f"{job}.json") for job in analysis.jobs}
+        receipts = {job: Receipt.read(receipt_path(study_folder, job)) for job in analysis.jobs}
     except (InputError, OSError):
         return None
     made = {name: sha for receipt in receipts.values() for name, sha in receipt.outputs.items()}

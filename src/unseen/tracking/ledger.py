@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from unseen.errors import InputError
-from unseen.storage import read_json, write_json
-from unseen.tracking.receipts import hash_value
+from unseen.tracking.receipts import read_checked, write_checked
 
 
 @dataclass
@@ -24,17 +23,13 @@ class Ledger:
         if not (path := ledger_file(study_folder)).exists():
             return cls()
         try:
-            content = read_json(path)
-            if content.pop("checksum", None) == hash_value(content):
-                return cls(**content)
+            return cls(**read_checked(path))
         except (InputError, OSError):
-            pass
-        print(f"Warning: {path} is damaged, so runs that `mlflow gc` removed may come back.", file=sys.stderr)
-        return cls()
+            print(f"Warning: {path} is damaged, so runs removed by `mlflow gc` may return.", file=sys.stderr)
+            return cls()
 
     def write(self, study_folder: Path) -> None:
-        content = asdict(self)
-        write_json(content | {"checksum": hash_value(content)}, ledger_file(study_folder))
+        write_checked(asdict(self), ledger_file(study_folder))
 
 
 def ledger_file(study_folder: Path) -> Path:

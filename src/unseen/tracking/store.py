@@ -1,13 +1,13 @@
 """Which store and experiment a study reports to, and whether they have it all. Does not import MLflow."""
 
-import json
 import os
 import re
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from unseen.tracking.receipts import hash_value
+from unseen.errors import InputError
+from unseen.tracking.receipts import hash_value, read_checked, write_checked
 
 RESULTS = Path("results")
 LOCAL_STORE = RESULTS / "mlflow.db"
@@ -48,31 +48,27 @@ def sqlite_file(uri: str) -> Path | None:
     return Path(found[1]) if found else None
 
 
-def needs_creating() -> bool:
-    """Whether the study reports to the local store, and there is none yet."""
-    return tracking_uri() == LOCAL_URI and not LOCAL_STORE.exists()
-
-
 def status_file(study_folder: Path) -> Path:
     return study_folder / "tracking" / "status.json"
 
 
-def status(experiment: str, *, complete: bool) -> str:
-    """The content of the status file after an attempt to send to the present store."""
-    uri = tracking_uri()
-    return json.dumps(
-        {"store": store_id(uri), "created": _created(uri), "experiment": experiment, "complete": complete}
-    )
+def write_status(study_folder: Path, experiment: str, *, complete: bool) -> None:
+    """Note how an attempt to send to the present store ended."""
+    write_checked(_status(experiment, complete=complete), status_file(study_folder))
 
 
 def is_up_to_date(study_folder: Path, experiment: str | None = None) -> bool:
     """Whether the last attempt sent everything, to the store and the experiment that are in use now."""
-    path = status_file(study_folder)
-    # Bytes are compared, so that a damaged file only makes the next run send again.
-    return (
-        path.exists()
-        and path.read_bytes() == status(experiment_name(study_folder, experiment), complete=True).encode()
-    )
+    try:
+        status = read_checked(status_file(study_folder))
+    except (InputError, OSError):  # a damaged file only makes the next run send again
+        return False
+    return status == _status(experiment_name(study_folder, experiment), complete=True)
+
+
+def _status(experiment: str, *, complete: bool) -> dict[str, object]:
+    uri = tracking_uri()
+    return {"store": store_id(uri), "created": _created(uri), "experiment": experiment, "complete": complete}
 
 
 def _created(uri: str) -> list[int] | None:

@@ -185,7 +185,7 @@ def _nesting(content: RunContent, runs: dict[str, Run]) -> dict[str, str]:
 
 
 def _parent_tags(content: RunContent, runs: dict[str, Run]) -> dict[str, str]:
-    """Pointers to the shared jobs. The name and description are the user's to edit, until the answer changes."""
+    """Pointers to shared jobs. The name and description are the user's to edit until the answer changes."""
     shared = {job: runs[receipt].info for job, receipt in content.shared_jobs.items() if receipt in runs}
     # Without the suffix of a specification's job, so that the names line up in a comparison.
     tags = {f"job.{job.partition('@')[0]}": info.run_id for job, info in shared.items()}
