@@ -116,6 +116,7 @@ rule aggregate:
         analysis.receipt("aggregate"),
         report(analysis.output("aggregate", "estimates.csv"), category=analysis.category),
         report(analysis.output("aggregate", "contrasts.csv"), category=analysis.category),
+        report(analysis.output("aggregate", "confounding.csv"), category=analysis.category),
         report(analysis.output("aggregate", "diagnostics.csv"), category=analysis.category),
         report(analysis.output("aggregate", "error_rates.csv"), category=analysis.category),
         report(analysis.output("aggregate", "curve.csv"), category=analysis.category),

@@ -15,11 +15,14 @@ from unseen.evaluation.actions.protocol import ActionEvidence, FoldInputs
 from unseen.evaluation.actions.record import RecordEvidence
 from unseen.evaluation.actions.usual_care import UsualCareEvidence, only_action
 from unseen.evaluation.estimators.doubly_robust import bridged, doubly_robust
+from unseen.evaluation.estimators.held_out import policy_rows, reading_rows, usual_care_weights
 from unseen.evaluation.estimators.registry import REGISTRY
 from unseen.evaluation.features.history import History
+from unseen.evaluation.inference.rows import kept_subjects
 from unseen.evaluation.inference.scores import (
     BehaviourSummary,
     EMSummary,
+    FoldRows,
     FoldScores,
     LearnedScores,
     PolicyScores,
@@ -52,8 +55,13 @@ def cross_fit(
     only_fold: int | None = None,
     stored_em: StoredEM | None = None,
     learn: LearnPolicies | None = None,
+    keep_rows: bool = False,
 ) -> list[list[FoldScores]]:
-    """The scores by repeat, then by fold. ``assignments`` has each subject's fold in each repeat."""
+    """The scores by repeat, then by fold. ``assignments`` has each subject's fold in each repeat.
+
+    With ``keep_rows``, they also hold what balance and the bound on confounding need.
+    """
+    kept = kept_subjects(log) if keep_rows else None
     folds = range(assignments.max() + 1) if only_fold is None else [only_fold]
     scores: list[list[FoldScores]] = [[] for _ in assignments]
     for repeat, assignment in enumerate(assignments):
@@ -66,7 +74,7 @@ def cross_fit(
                     if stored_em
                     else fit_fold_em(log, pilot.mixture, held_out, task.settings)
                 )
-            scores[repeat].append(score_fold(log, task, pilot, held_out, em, learn))
+            scores[repeat].append(score_fold(log, task, pilot, held_out, em, learn, kept))
     return scores
 
 
@@ -77,8 +85,12 @@ def score_fold(
     held_out: Flags,
     em: FoldEM | None,
     learn: LearnPolicies | None = None,
+    kept: Flags | None = None,
 ) -> FoldScores:
-    """Fit on the training subjects, and give the held-out subjects' sums for every policy and estimator."""
+    """Fit on the training subjects, and give the held-out subjects' sums for every policy and estimator.
+
+    The subjects that are flagged as ``kept`` give their rows too.
+    """
     weights = pilot.losses.weights if pilot.losses else None
     split = FoldSplit.make(log, held_out, task.features(pilot).state, weights)
 
@@ -95,10 +107,14 @@ def score_fold(
     risk = EndRisk.fit(split, inputs.designs, task.estimand)
     censoring = None if task.estimand.horizon is None else Censoring.fit(split, inputs.designs)
     fold = FoldContext(split, task.estimand, risk, () if trees is None else (trees,), censoring)
+    rows = None if kept is None else kept[held_out][split.logs.test.subject]
+    policies = tuple(own for name in task.rules for own in _score_policy(fold, readings, task, name, rows))
+    usual = _fit_usual_care(fold, inputs.types) if task.with_usual_care else None
     return FoldScores(
         held_out,
-        policies=tuple(scores for name in task.rules for scores in _score_policy(fold, readings, task, name)),
-        usual_care=_score_usual_care(fold, inputs.types, task) if task.with_usual_care else (),
+        policies=policies,
+        usual_care=_score_usual_care(usual, task) if usual else (),
+        rows=_fold_rows(usual, readings, rows) if usual and rows is not None else None,
         learned=learn(fold, list(readings.values()), task) if learn else None,
         with_history=_score_with_history(fold, readings, task, pilot.history) if pilot.history else (),
         behaviour=_behaviour_summary(inputs, readings[len(readings) - 1]),
@@ -108,7 +124,11 @@ def score_fold(
 
 
 def _score_policy(
-    fold: FoldContext, readings: Mapping[int, ActionEvidence], task: EvaluationTask, policy: str
+    fold: FoldContext,
+    readings: Mapping[int, ActionEvidence],
+    task: EvaluationTask,
+    policy: str,
+    kept_rows: Flags | None = None,
 ) -> Iterator[PolicyScores]:
     bases = [fold.basis(rule) for rule in task.rules[policy]]
     basis_of_type = bases if task.reads_type(policy) else bases * task.n_types
@@ -130,6 +150,7 @@ def _score_policy(
                 {name: REGISTRY[name].score(shorter) for name in reported}
                 for shorter in map(fit.up_to, task.earlier_horizons)
             ),
+            None if kept_rows is None else policy_rows(fit, kept_rows),
         )
 
 
@@ -163,12 +184,22 @@ def _behaviour_summary(inputs: FoldInputs, evidence: ActionEvidence) -> Behaviou
     return BehaviourSummary(choice, calibration_sums(evidence.record_chances(), recorded(log)))
 
 
-def _score_usual_care(fold: FoldContext, types: SubjectTypes, task: EvaluationTask) -> tuple[Score, ...]:
+def _fit_usual_care(fold: FoldContext, types: SubjectTypes) -> PolicyFit[UsualCareEvidence]:
     evidence = UsualCareEvidence(fold.split.logs, types)
     basis = fold.basis(only_action, bumps=False)
     parts = tuple(fold.fit_type(basis, evidence, i) for i in range(types.count))
-    fit = PolicyFit(fold, evidence, parts)
+    return PolicyFit(fold, evidence, parts)
+
+
+def _score_usual_care(fit: PolicyFit[UsualCareEvidence], task: EvaluationTask) -> tuple[Score, ...]:
     return tuple(doubly_robust(own, bridged) for own in chain(map(fit.up_to, task.earlier_horizons), [fit]))
+
+
+def _fold_rows(
+    usual: PolicyFit[UsualCareEvidence], readings: Mapping[int, ActionEvidence], kept_rows: Flags
+) -> FoldRows:
+    own = tuple(reading_rows(usual.fold.split, evidence, kept_rows) for evidence in readings.values())
+    return FoldRows(own, usual_care_weights(usual, kept_rows))
 
 
 def _em_summary(inputs: FoldInputs, em: FoldEM | None, pilot: Pilot) -> EMSummary | None:

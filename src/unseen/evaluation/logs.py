@@ -71,10 +71,8 @@ def validated_counts(log: Transitions) -> Ints:
     return np.bincount(keys, minlength=k * k).reshape(k, k)
 
 
-def subsample(
-    log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0
-) -> tuple[Transitions, Flags]:
-    """Random whole subjects with about ``n_rows`` transitions, and which they are. All, if not many more.
+def some_subjects(log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0) -> Flags:
+    """Random subjects with about ``n_rows`` transitions. All, if the log has not many more.
 
     More are taken if needed for ``least_subjects`` of them to have a transition.
     """
@@ -82,7 +80,15 @@ def subsample(
     sizes = np.bincount(log.subject, minlength=log.n_subjects)[order]
     n_rows = max(n_rows, int(sizes[sizes > 0][:least_subjects].sum()))
     if len(log) <= WORTH_SUBSAMPLING * n_rows:
-        return log, np.ones(log.n_subjects, dtype=bool)
+        return np.ones(log.n_subjects, dtype=bool)
     keep = np.zeros(log.n_subjects, dtype=bool)
     keep[order[np.cumsum(sizes) - sizes < n_rows]] = True
-    return log.select_subjects(keep), keep
+    return keep
+
+
+def subsample(
+    log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0
+) -> tuple[Transitions, Flags]:
+    """The log of `some_subjects`, and which they are."""
+    keep = some_subjects(log, n_rows, seed, least_subjects)
+    return log if keep.all() else log.select_subjects(keep), keep

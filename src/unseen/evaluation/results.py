@@ -8,6 +8,7 @@ import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
+from unseen.evaluation import strength
 from unseen.evaluation.discount import discounted_steps
 from unseen.evaluation.upgrade import add_check_ids, lacks_subjects
 
@@ -47,6 +48,19 @@ DIAGNOSTIC_COLUMNS = (
     *("check", "measure", "policy", "estimators", "value", "threshold", "status", "meaning", "advice"),
     *("id", "weak_limit", "violated_limit"),
 )
+CONFOUNDING_COLUMNS = (
+    *("policy", "versus", "estimator", "difference", "se", "lower", "upper", "verdict"),
+    *("robustness_value", "robustness_value_interval", "benchmark", "benchmark_outcome"),
+    *("benchmark_treatment", "benchmark_strength", "all_columns_strength", "scale", "scale_se", "note"),
+)
+BENCHMARK_COLUMNS = ("policy", "versus", "estimator", "column", "outcome", "treatment", "strength")
+BALANCE_COLUMNS = ("estimator", "steps", "action", "versus", "column", "level", "before", "after", "se")
+POLICY_BALANCE_COLUMNS = ("estimator", "policy", *BALANCE_COLUMNS[4:])
+ALL_COLUMNS = "(all columns)"
+"""The benchmark that hides them together."""
+MISSING_LEVEL = "(missing)"
+RANDOMISED = "Every action was assigned with a known chance, so nothing hidden can have driven it."
+"""The ``note`` of a trial's contrasts."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +185,22 @@ class Evaluation:
     those that are censored there or lack their outcome. Empty with no horizon."""
     following_usual_care: tuple[str, ...] = ()
     """The policies that are shifts of usual care, or that leave some choices to it."""
+    confounding: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CONFOUNDING_COLUMNS))
+    """`CONFOUNDING_COLUMNS`, for ``contrasts`` and ``versus_usual_care``. A hidden confounder that explains
+    less than ``robustness_value`` of both the outcome's residual and the weights cannot bring the difference
+    to zero, and one below ``robustness_value_interval`` cannot bring its interval there. ``benchmark`` is
+    the strongest measured column. ``note`` says why a figure is missing, or what to beware of."""
+    confounding_benchmarks: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=BENCHMARK_COLUMNS)
+    )
+    """`BENCHMARK_COLUMNS`, strongest first: the two shares of each column and of `ALL_COLUMNS`, had it been
+    hidden, and the ``strength`` at which two equal shares allow as much bias."""
+    balance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=BALANCE_COLUMNS))
+    """`BALANCE_COLUMNS`: standardised differences between two true actions, at the ``first`` step and over
+    ``all``, before and after weighting by 1/b. ``se`` is that of ``after``. Rare levels are not withheld."""
+    policy_balance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=POLICY_BALANCE_COLUMNS))
+    """`POLICY_BALANCE_COLUMNS`: the same between the steps that did as a policy would, and all that it
+    reaches; after weighting, by the policy's own weights."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
@@ -196,6 +226,27 @@ class Evaluation:
     def total_weight(self) -> float:
         """Σ γᵗ over the steps that count. A sum of rewards over it is their weighted mean per step."""
         return float(discounted_steps(self.gamma, self.horizon))
+
+    def confounding_bounds(
+        self, outcome: float, treatment: float | None = None, correlation: float = 1.0
+    ) -> pd.DataFrame:
+        """Where each contrast may lie, given a hidden confounder of at most this strength.
+
+        The columns are ``policy, versus, estimator, difference, bias, least, most, lower, upper, verdict``.
+        ``least`` and ``most`` are the difference ∓ ``bias``, and ``lower`` and ``upper`` add sampling error.
+        A bound allows for confounding alone, so the contrast's ``verdict`` still stands.
+
+        Args:
+            outcome: The share of the outcome's residual variance that it explains.
+            treatment: Its share in the mean square of the weights; by default the same.
+            correlation: Between what it does to each; 1 is the worst case.
+        """
+        if self.confounding.empty:
+            raise InputError("This result was saved before confounding was bounded. Run evaluate again.")
+        t = strength.quantile(self.level, self.counts["subjects"])
+        return strength.bounds(
+            self.confounding, outcome, outcome if treatment is None else treatment, correlation, t
+        )
 
     def ranking(self, estimator: str) -> list[str]:
         """Policies from best to worst. Refused when any estimate is `violated`."""

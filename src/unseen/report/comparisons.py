@@ -52,6 +52,14 @@ def leading_estimator(study: Study) -> str | None:
     return min((name for name in order if name in study.estimators), key=objections, default=None)
 
 
+def described_estimator(study: Study) -> str:
+    """Whose weights the page describes: the leading one's, or the record's own if no correction stands."""
+    leading, estimates = leading_estimator(study), study.evaluation.estimates
+    if leading is not None and (study.exact or any(map(believable, rows_of(estimates, leading)))):
+        return leading
+    return next((name for name in NAIVE if name in study.estimators), study.estimators[0])
+
+
 @dataclass(frozen=True)
 class Ranking:
     """One set of estimates, around the best that can be believed."""

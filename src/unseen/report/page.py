@@ -6,13 +6,15 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from unseen.report import glance
+from unseen.report import glance, hidden_confounder
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Section, Table
 from unseen.report.figures.canvas import inline
 from unseen.report.remedy import overlap_remedy
 from unseen.report.sections import (
+    balance,
     checks,
+    confounding,
     data,
     design,
     models,
@@ -38,9 +40,11 @@ SECTIONS = (
     specifications.specifications,
     types.types,
     checks.overlap,
+    balance.balance,
     models.models,
     record.record,
     checks.diagnostics,
+    confounding.confounding,
     robustness.sensitivity,
     robustness.rehearsal,
     provenance.provenance,
@@ -66,6 +70,8 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         title=study.terms.title,
         size=size + over_time.follow_up_facts(study),
         answer=found,
+        confounder=hidden_confounder.sentence(study),
+        assumptions=hidden_confounder.assumptions(study),
         remedy=overlap_remedy(study, is_conditional=found.if_exact is not None),
         in_how_many=specifications.in_how_many(study),
         statuses=glance.statuses(study),

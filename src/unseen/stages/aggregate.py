@@ -23,6 +23,7 @@ def run(job: Job) -> None:
     tables = {
         "estimates.csv": result.estimates,
         "contrasts.csv": result.contrasts,
+        "confounding.csv": result.confounding,
         "diagnostics.csv": result.diagnostics,
         "error_rates.csv": error_rates,
         "curve.csv": result.curve,

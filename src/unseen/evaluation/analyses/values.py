@@ -3,13 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unseen.arrays import Ints
+from unseen.evaluation import strength
 from unseen.evaluation.actions.pilot import Pilot, PilotMixture, fit_pilot_mixture, run_pilot
+from unseen.evaluation.analyses.balance import balance_table, policy_balance_table
+from unseen.evaluation.analyses.column_strength import benchmark_table
+from unseen.evaluation.analyses.confounding import confounding_table
 from unseen.evaluation.analyses.curves import describe_horizon
+from unseen.evaluation.analyses.held_out import Contrast, HeldOut
 from unseen.evaluation.analyses.learners import calibration_table, learner_table
 from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.options import unused_type_start
@@ -40,7 +46,7 @@ from unseen.transitions import Transitions
 
 _EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "fold_agreement", "error_rate"]
 
-score_folds = partial(cross_fit, learn=score_personalised)
+score_folds = partial(cross_fit, learn=score_personalised, keep_rows=True)
 """The fold loop, with all that `summarise` reports."""
 
 
@@ -87,9 +93,14 @@ def summarise(
         types = on_first_read(lambda: mixture().types)
     else:
         diagnostics, types = _diagnostics(found.verdicts, question, None), pilot.types(log, task.settings)
+    contrasts = tables.contrasts(estimates)
+    versus_usual_care = tables.differences(
+        (policy, USUAL_CARE, name, estimate, usual_care[-1]) for (policy, name), estimate in estimates.items()
+    )
     return Evaluation(
         estimates=tables.values(estimates),
-        contrasts=tables.contrasts(estimates),
+        contrasts=contrasts,
+        **_from_rows(log, task, pilot, scores, contrasts, versus_usual_care),
         **record,
         **describe_horizon(log, task, scores, tables, estimates, usual_care),
         following_usual_care=tuple(task.shifts),
@@ -97,10 +108,7 @@ def summarise(
         calibration=calibration_table(log, scores),
         diagnostics=diagnostics,
         usual_care=pd.DataFrame([tables.numbers(usual_care[-1])]),
-        versus_usual_care=tables.differences(
-            (policy, USUAL_CARE, name, estimate, usual_care[-1])
-            for (policy, name), estimate in estimates.items()
-        ),
+        versus_usual_care=versus_usual_care,
         overlap=overlap,
         convergence=convergence,
         folds=em_folds,
@@ -125,6 +133,32 @@ def summarise(
             for name in question.estimators
         },
     )
+
+
+def _from_rows(
+    log: Transitions,
+    task: EvaluationTask,
+    pilot: Pilot,
+    scores: Sequence[Sequence[FoldScores]],
+    contrasts: pd.DataFrame,
+    versus_usual_care: pd.DataFrame,
+) -> dict[str, Any]:
+    """The fields of `Evaluation` on confounding and balance, each worked out when it is first read."""
+    held_out, features = HeldOut.gather(log, task, scores), task.features(pilot).state
+    table = pd.concat([contrasts, versus_usual_care][contrasts.empty :], ignore_index=True)
+    keys = [
+        Contrast(row["policy"], row["versus"] if i < len(contrasts) else None, row["estimator"])
+        for i, row in enumerate(table.to_dict("records"))
+    ]
+    standing = {i: key for i, key in enumerate(keys) if table["verdict"][i] != "violated"}
+    benchmarks = cache(lambda: benchmark_table(held_out, features, standing))
+    t = strength.quantile(task.question.level, log.n_subjects)
+    return {
+        "confounding": on_first_read(lambda: confounding_table(held_out, keys, table, benchmarks(), t)),
+        "confounding_benchmarks": on_first_read(lambda: benchmarks().reset_index(drop=True)),
+        "balance": on_first_read(lambda: balance_table(held_out)),
+        "policy_balance": on_first_read(lambda: policy_balance_table(held_out)),
+    }
 
 
 def _em_tables(scores: Sequence[Sequence[FoldScores]]) -> tuple[pd.DataFrame, pd.DataFrame]:

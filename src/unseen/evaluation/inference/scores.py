@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.inference.overlap import FoldOverlap
+from unseen.evaluation.inference.rows import PolicyRows, ReadingRows
 from unseen.evaluation.learners.ridge import Choice
 
 
@@ -50,6 +51,17 @@ class PolicyScores:
     """For each type, by nuisance."""
     earlier: tuple[dict[str, Score], ...] = ()
     """As ``scores``, for each of the task's earlier horizons."""
+    rows: PolicyRows | None = None
+    """If the fold keeps its rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class FoldRows:
+    """What the policies' rows share."""
+
+    readings: tuple[ReadingRows, ...]
+    usual_care: Floats
+    """Its weight on each row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,3 +101,4 @@ class FoldScores:
     with_history: tuple[PolicyScores, ...] = ()
     """The policies again, with the subject's earlier steps in the basis, if those predict anything."""
     behaviour: BehaviourSummary | None = None
+    rows: FoldRows | None = None

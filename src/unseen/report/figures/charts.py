@@ -5,7 +5,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
-from unseen.report.figures.canvas import BLUE, MARKERS, MUTED, ORANGE, SERIES, as_svg, canvas, short, wrapped
+from unseen.evaluation.strength import equal_shares
+from unseen.report.figures.canvas import (
+    BLUE,
+    FAINT,
+    INK,
+    MARKERS,
+    MUTED,
+    ORANGE,
+    SERIES,
+    as_svg,
+    canvas,
+    short,
+    wrapped,
+)
 from unseen.report.wording import figure as rounded
 from unseen.report.wording import quoted, type_name
 
@@ -64,6 +77,55 @@ def calibration(bands: pd.DataFrame) -> Figure:
         axis.set_major_formatter(PercentFormatter(1))
     axes.grid()
     figure.legend(lines[: len(MARKERS)], names[: len(MARKERS)], loc="outside right upper")
+    return figure
+
+
+@as_svg
+def balance(panels: dict[str, pd.DataFrame], limit: float) -> Figure:
+    """Absolute standardised differences ``before`` and ``after`` weighting. The panels share their rows."""
+    names = next(iter(panels.values())).index
+    figure, rows = canvas(1.25 + 0.21 * len(names)), np.arange(len(names))
+    every = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (title, table) in zip(every, panels.items(), strict=True):
+        axes.axvline(limit, color=MUTED, linestyle="--", linewidth=0.8)
+        axes.hlines(rows, table["before"], table["after"], color=FAINT, linewidth=1.2)
+        axes.plot(table["before"], rows, "o", color=ORANGE, mfc="white", ms=5, clip_on=False)
+        axes.plot(table["after"], rows, "o", color=BLUE, ms=4.5, clip_on=False)
+        axes.set_title(title)
+        axes.xaxis.set_major_locator(MaxNLocator(4 if len(panels) > 1 else 6))
+    reach = max(float(table[["before", "after"]].fillna(0).to_numpy().max()) for table in panels.values())
+    every[0].set(xlim=(0, 1.08 * max(reach, 2 * limit)), ylim=(len(rows) - 0.5, -0.5))
+    every[0].set_yticks(rows, [short(str(name), 28) for name in names])
+    every[-1].set_xlabel("Absolute difference, in SD", loc="right")
+    labels = ["Before weighting", "After weighting"]
+    figure.legend(every[0].lines[1:], labels, loc="outside lower center", ncols=2)
+    return figure
+
+
+@as_svg
+def confounder(factors: dict[str, float], columns: pd.DataFrame) -> Figure:
+    """The strengths that reach each C_Y·C_D in ``factors``, and the measured ``columns`` by their names."""
+    figure = canvas(3.5)
+    axes = figure.subplots()
+    on_diagonal = float(equal_shares(max(factors.values())))
+    right, top = (
+        min(1.0, max(2.2 * on_diagonal, 1.2 * float(columns[share].max()) if len(columns) else 0.0))
+        for share in ("treatment", "outcome")
+    )
+    treatment = np.geomspace(right / 1e4, right, 200)
+    handles, names = [], []
+    for (name, factor), style in zip(factors.items(), ("-", "--"), strict=False):
+        outcome = np.minimum(factor**2 * (1 - treatment) / treatment, 2 * top)
+        handles += axes.plot(treatment, outcome, style, color=INK, linewidth=1.2)
+        axes.fill_between(treatment, outcome, 2 * top, color=ORANGE, alpha=0.1, linewidth=0)
+        names.append(name)
+    for (label, row), colour, marker in zip(columns.iterrows(), SERIES, MARKERS, strict=False):
+        handles += axes.plot(row["treatment"], row["outcome"], marker, color=colour, ms=6, clip_on=False)
+        names.append(short(str(label), 28))
+    axes.set(xlim=(0, right), ylim=(0, top), xlabel="Share of the treatment", ylabel="Share of the outcome")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    figure.legend(handles, names, loc="outside lower center", ncols=2)
     return figure
 
 

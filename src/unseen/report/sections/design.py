@@ -143,6 +143,11 @@ def _left_out(study: Study) -> dict[str, int]:
     }
 
 
+def baseline_columns(study: Study) -> list[str]:
+    first = study.log.initial_state
+    return [name for name in study.description.variable_names if name in first] or list(first.columns)
+
+
 def _baseline(study: Study) -> Table:
     first = study.log.initial_state
     rows = [
@@ -151,8 +156,7 @@ def _baseline(study: Study) -> Table:
             value,
             percent(first[column].isna().mean()),
         )
-        for column in [name for name in study.description.variable_names if name in first]
-        or list(first.columns)
+        for column in baseline_columns(study)
         for level, value in baseline(study.log, column)
     ]
     names, values, missing = zip(*rows, strict=True)

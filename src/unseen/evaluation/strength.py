@@ -1,0 +1,53 @@
+"""A hidden confounder's strength, and the bias that it allows (Chernozhukov et al., Long Story Short).
+
+The strength is two shares: of the residual's variance, and of the mean square of the weights that would
+adjust for it. The bias is at most the contrast's ``scale`` times `bias_factor`.
+"""
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats
+from unseen.errors import InputError
+
+
+def bias_factor(outcome: Floats | float, treatment: Floats | float) -> Floats:
+    """C_Y·C_D."""
+    return np.asarray(np.sqrt(outcome * treatment / (1 - treatment)))
+
+
+def equal_shares(factor: Floats | float) -> Floats:
+    """The r for which `bias_factor` of r and r is ``factor``."""
+    return np.asarray(2 * factor / (factor + np.sqrt(factor**2 + 4)))
+
+
+def factor_to_reach_zero(size: Floats, margin: Floats, scale: Floats, scale_margin: Floats) -> Floats:
+    """The least c with  size − c·scale = √(margin² + c²·scale_margin²);  0 if the margin reaches zero."""
+    spare = np.maximum(size**2 - margin**2, 0)
+    root = np.sqrt((margin * scale) ** 2 + spare * scale_margin**2)
+    return np.asarray(np.divide(spare, size * scale + root, out=np.zeros_like(spare), where=spare > 0))
+
+
+def quantile(level: float, n_subjects: int) -> float:
+    """As for every interval: Student's, on one degree of freedom fewer than there are subjects."""
+    from scipy.special import stdtrit  # a job that only reads results needs no SciPy
+
+    return float(stdtrit(n_subjects - 1, (1 + level) / 2))
+
+
+def bounds(
+    table: pd.DataFrame, outcome: float, treatment: float, correlation: float, t: float
+) -> pd.DataFrame:
+    """`Evaluation.confounding_bounds`, from `Evaluation.confounding`."""
+    if not (0 <= outcome <= 1 and 0 <= treatment < 1 and abs(correlation) <= 1):
+        raise InputError(
+            "A confounder's strength is two shares, such as 0.05: `outcome` from 0 to 1, and `treatment` "
+            "from 0 to below 1. `correlation` lies between -1 and 1."
+        )
+    factor = abs(correlation) * float(bias_factor(outcome, treatment))
+    bias, margin = factor * table["scale"], t * np.hypot(table["se"], factor * table["scale_se"])
+    least, most = table["difference"] - bias, table["difference"] + bias
+    found = table[["policy", "versus", "estimator", "difference"]]
+    return found.assign(
+        bias=bias, least=least, most=most, lower=least - margin, upper=most + margin, verdict=table["verdict"]
+    )
