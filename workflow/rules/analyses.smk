@@ -14,6 +14,7 @@ if "sensitivity" in analysis.settings["analyses"]:
             analysis.output("sensitivity", "models/sensitivity.safetensors"),
         log:
             analysis.log("sensitivity"),
+        priority: LONG
         conda:
             ENVIRONMENT
         threads: 1
@@ -40,6 +41,7 @@ if "rehearsal" in analysis.settings["analyses"]:
             analysis.output("rehearsal", "models/rehearsal.safetensors"),
         log:
             analysis.log("rehearsal"),
+        priority: LONG
         conda:
             ENVIRONMENT
         threads: 1

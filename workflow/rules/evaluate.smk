@@ -15,6 +15,7 @@ rule folds:
         analysis.output("folds", "folds.parquet"),
     log:
         analysis.log("folds"),
+    priority: AWAITED
     localrule: True
     conda:
         ENVIRONMENT
@@ -40,6 +41,7 @@ rule survey:
         analysis.output("survey", "types.parquet"),
     log:
         analysis.log("survey"),
+    priority: AWAITED
     conda:
         ENVIRONMENT
     threads: 1
@@ -66,6 +68,7 @@ if EM_FITS:
             analysis.output("em", "models/em-{fold}.safetensors"),
         log:
             analysis.log("em"),
+        priority: AWAITED
         conda:
             ENVIRONMENT
         threads: 1

@@ -13,6 +13,7 @@ rule factors:
         analysis.output("factors", "encoder_types.parquet"),
     log:
         analysis.log("factors"),
+    priority: AWAITED
     conda:
         ENVIRONMENT
     threads: 1

@@ -9,6 +9,7 @@ rule scan:
         analysis.output("scan", "data_check.json"),
     log:
         analysis.log("scan"),
+    priority: AWAITED
     conda:
         ENVIRONMENT
     threads: 8
@@ -30,6 +31,7 @@ rule extract:
         analysis.output("extract", "attrition.csv"),
     log:
         analysis.log("extract"),
+    priority: AWAITED
     conda:
         ENVIRONMENT
     threads: 8
@@ -49,6 +51,7 @@ rule surrogate:
         analysis.output("surrogate", "transitions.safetensors"),
     log:
         analysis.log("surrogate"),
+    priority: AWAITED
     conda:
         ENVIRONMENT
     threads: 1

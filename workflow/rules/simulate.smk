@@ -10,6 +10,7 @@ rule simulate:
         directory(analysis.output("simulate", "raw")),
     log:
         analysis.log("simulate"),
+    priority: AWAITED
     conda:
         ENVIRONMENT
     threads: 1

@@ -36,7 +36,7 @@ rule check:
         mem_mb=grows(1000, 4),
         runtime=grows(10),
     shell:
-        RUN_STAGE
+        RUN_STAGE.replace("{threads}", "1")
 
 
 rule describe_table:

@@ -14,6 +14,7 @@ from unseen.planning.as_typed import keep_names
 from unseen.planning.fingerprint import PACKAGE
 from unseen.planning.planner import plain_errors
 from unseen.planning.study import Study
+from unseen.planning.warm_start import WARM_VARIABLE, start_warm_process
 
 
 def installed_snakefile() -> str:
@@ -23,6 +24,7 @@ def installed_snakefile() -> str:
 
 
 def load_study(config: Mapping[str, Any], workflow: Any) -> Study:
+    os.environ.pop(WARM_VARIABLE, None)  # a cluster job inherits it, but must run in its own allocation
     if not workflow.is_main_process:
         return Study.thaw()
     # With -d, Snakemake has left the folder in which the user typed the path.
@@ -31,6 +33,7 @@ def load_study(config: Mapping[str, Any], workflow: Any) -> Study:
         config = keep_names(config, map(Path, workflow.configfiles), workflow.config_settings.config_args)
         study = Study.from_config(config, [*folders, Path(os.environ.get("PWD", "."))])
     _pass_resources_on(workflow, study)
+    _warm_up(workflow)  # it loads while the stages are planned
     return study
 
 
@@ -54,9 +57,19 @@ def _pass_resources_on(workflow: Any, study: Study) -> None:
         setattr(workflow.resource_settings, option, passed_on | given)
 
 
+def _warm_up(workflow: Any) -> None:
+    """Conda jobs have other libraries than Snakemake's, and only on Linux is forking after NumPy safe."""
+    if sys.platform == "linux" and not (_uses_conda(workflow) or workflow.output_settings.dryrun):
+        start_warm_process()
+
+
+def _uses_conda(workflow: Any) -> bool:
+    return any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
+
+
 def shell_prefix(workflow: Any) -> str:
     """Set ``$PYTHON`` to Snakemake's own interpreter, or to the conda environment's, lent this package."""
-    if any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method):
+    if _uses_conda(workflow):
         link = Path(".snakemake", "unseen", "path", PACKAGE.name)
         link.parent.mkdir(parents=True, exist_ok=True)
         if link.resolve() != PACKAGE.resolve():

@@ -10,7 +10,7 @@ from unseen.tracking.receipts import Receipt
 def provenance(settings: dict[str, Any], receipts: Sequence[Receipt]) -> Provenance:
     return Provenance(
         settings=settings,
-        versions={name: version for receipt in receipts for name, version in receipt.versions.items()},
+        versions=dict(sorted(used for receipt in receipts for used in receipt.versions.items())),
         inputs={
             name.removeprefix("source/"): sha
             for receipt in receipts

@@ -77,7 +77,8 @@ def _causes(first: ResultsFolder, one: Receipt, second: ResultsFolder, other: Re
         modules = _differing(_code(first, one), _code(second, other))
         known = _code(first, one) and _code(second, other)
         yield f"code: {_some(modules)}" if known else "code"
-    if changed := _changed(one.versions, other.versions):
+    # A receipt names the libraries that were loaded, which may be more than its job used.
+    if changed := _changed(other.versions | one.versions, one.versions | other.versions):
         yield f"library versions: {changed}"
 
 
