@@ -8,7 +8,15 @@ from pathlib import Path, PurePosixPath
 from unseen.errors import InputError
 from unseen.tracking.manifest import MANIFEST_FILE
 from unseen.tracking.plans import read_plan
-from unseen.tracking.receipts import OUTDATED, RECEIPT_FILE, Receipt, hash_contents, hash_file, outbox
+from unseen.tracking.receipts import (
+    OUTDATED,
+    RECEIPT_FILE,
+    Receipt,
+    hash_contents,
+    hash_file,
+    outbox,
+    read_checked,
+)
 from unseen.verification.folder import ResultsFolder
 
 BOOKKEEPING = ("receipts", "plans", "tracking", OUTDATED, MANIFEST_FILE)
@@ -33,7 +41,7 @@ def audit(folder: ResultsFolder) -> list[Problem]:
             problems += [Problem(name, f"is out of date: {outdated[job]}") for name in receipt.outputs]
         else:
             problems += _against_receipt(receipt, {name: folder.path / name for name in receipt.outputs})
-    return [*problems, *_unnamed(folder), *_plans(folder.path), *_tracking(folder)]
+    return [*problems, *_unnamed(folder), *_plans(folder.path), *_parcels(folder), *_tracking_records(folder)]
 
 
 def not_run(folder: ResultsFolder) -> list[str]:
@@ -99,7 +107,7 @@ def _plans(study_folder: Path) -> Iterator[Problem]:
             yield Problem(f"plans/{path.name}", "is damaged, and can be deleted")
 
 
-def _tracking(folder: ResultsFolder) -> Iterator[Problem]:
+def _parcels(folder: ResultsFolder) -> Iterator[Problem]:
     """The copies that wait for MLflow, of this run and of earlier ones."""
     for path in sorted(outbox(folder.path).glob(f"*/{RECEIPT_FILE}")):
         parcel = f"{path.parent.relative_to(folder.path).as_posix()}/"
@@ -110,8 +118,12 @@ def _tracking(folder: ResultsFolder) -> Iterator[Problem]:
             continue
         copies = {name: path.parent / PurePosixPath(name).name for name in receipt.outputs}
         yield from _against_receipt(receipt, {n: copy for n, copy in copies.items() if copy.exists()}, parcel)
-    for path in sorted(folder.path.glob("tracking/*.json")):
+
+
+def _tracking_records(folder: ResultsFolder) -> Iterator[Problem]:
+    """The first release wrote no manifest, and no checksums."""
+    for path in sorted([*folder.path.glob("tracking/*.json"), *folder.path.glob("tracking/history/*.json")]):
         try:
-            json.loads(path.read_bytes())
-        except ValueError:
-            yield Problem(f"tracking/{path.name}", "is damaged")
+            read_checked(path) if folder.manifest else json.loads(path.read_bytes())
+        except (InputError, ValueError):
+            yield Problem(path.relative_to(folder.path).as_posix(), "is damaged, and can be deleted")
