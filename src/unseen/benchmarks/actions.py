@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unseen.benchmarks.replications import batch_names, performance, seeds, truth
+from unseen.benchmarks.replications import HELD_BACK, batch_names, performance, seeds, truth
 from unseen.evaluation.api import evaluate
 from unseen.evaluation.settings import ESTIMATORS
 from unseen.storage import atomic, write_csv
@@ -28,7 +28,8 @@ AUTHORS_RMSE = {
 }
 """The stored results of Bian, Zhou and Cui, over 100 runs, for the positive τ."""
 
-BATCHES = batch_names({f"{name},{tau}": 400 if name in PAPER else 200 for name in WORLDS for tau in TAUS})
+RUNS = {f"{name},{tau}": 200 if name in PAPER else 100 for name in WORLDS for tau in TAUS}
+BATCHES = batch_names(RUNS, start=HELD_BACK)
 
 
 def run_batch(batch: str) -> pd.DataFrame:
@@ -44,7 +45,9 @@ def run_batch(batch: str) -> pd.DataFrame:
                 "initial_states": world.initial_states() if isinstance(world, Tabular | Continuous) else None,
             }
             rows = _run(world, table, ESTIMATORS, options)
-            if position < 3 and batch.endswith("0.2,first=0"):  # together they share work, so time each alone
+            if position < 3 and batch.endswith(
+                f"0.2,first={HELD_BACK}"
+            ):  # they share work, so time each alone
                 rows["seconds"] = [_run(world, table, [by], options)["seconds"][0] for by in ESTIMATORS]
             else:
                 rows["seconds"] = float("nan")

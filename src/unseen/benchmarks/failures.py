@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unseen.benchmarks.replications import batch_names, performance, seeds, truth
+from unseen.benchmarks.replications import HELD_BACK, as_headline, batch_names, performance, seeds, truth
 from unseen.evaluation.api import evaluate
 from unseen.storage import write_csv
 from unseen.worlds.failures import Flawed
@@ -39,7 +39,7 @@ WORLDS = {
     **{f"proxy_noise,{x}": replace(LARGE_EFFECT, proxy_noise=x) for x in PROXY_NOISES},
     **{f"{name},{x}": Flawed(**{name: x}) for name, strengths in FAILURES.items() for x in strengths},  # type: ignore[arg-type]
 }
-BATCHES = batch_names({cell: 100 if cell.startswith("sound") else 40 for cell in WORLDS})
+BATCHES = batch_names({cell: 100 if cell.startswith("sound") else 40 for cell in WORLDS}, start=HELD_BACK)
 
 
 def run_batch(batch: str) -> pd.DataFrame:
@@ -54,6 +54,8 @@ def run_batch(batch: str) -> pd.DataFrame:
                     world.log(table), policies, world.gamma, estimators, 2, seed, flip_rates(TAU)
                 ).estimates
             ]
+            without_rates = runs[0][runs[0]["estimator"] != "corrected"]
+            runs += [as_headline(without_rates, "headline"), as_headline(runs[0], "headline, known rates")]
             if world.proxy:
                 result = evaluate(world.log(table), policies, world.gamma, ["corrected"], 2, seed)
                 runs.append(result.estimates.assign(estimator="corrected, learned"))

@@ -1,4 +1,4 @@
-"""The simulated hospital over 20 seeds, through the real extraction, against its true values.
+"""The simulated hospital over 10 seeds, through the real extraction, against its true values.
 
 With one type it tests LURE. With two it tests the joint model, and rolls out the policies that are learned
 from each seed's log. The estimators are told the number of types, and nothing else about the simulator.
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from unseen.benchmarks.replications import HELD_BACK
 from unseen.evaluation.api import evaluate, learn_policy
 from unseen.evaluation.results import TYPE_KNOWN, USABLE
 from unseen.policy import PolicySpec, parse_policy
@@ -21,7 +22,7 @@ from unseen.worlds.hospital.truth import true_values
 
 POLICIES: dict[str, PolicySpec] = {"Always IV": 1, "No IV": 0, "SOFA-tailored": "sofa >= 3"}
 GAMMA = 0.9
-BATCHES = [f"types={n_types},seed={seed}" for n_types in (1, 2) for seed in range(20)]
+BATCHES = [f"types={n_types},seed={seed}" for n_types in (1, 2) for seed in range(HELD_BACK, HELD_BACK + 10)]
 
 
 def run_batch(batch: str) -> pd.DataFrame:

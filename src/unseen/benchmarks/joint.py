@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unseen.benchmarks.replications import batch_names, performance, seeds, truth
+from unseen.benchmarks.replications import HELD_BACK, batch_names, performance, seeds, truth
 from unseen.evaluation.api import evaluate
 from unseen.storage import write_csv
 from unseen.worlds.hidden_actions import Typed, flip_rates
@@ -20,7 +20,7 @@ WORLDS = {
 }
 CELLS = [f"{name},{tau}" for name in list(WORLDS)[:3] for tau in (0.0, 0.1, 0.3)]
 CELLS += [f"{name},0.2" for name in list(WORLDS)[3:]]
-BATCHES = batch_names(dict.fromkeys(CELLS, 100))
+BATCHES = batch_names(dict.fromkeys(CELLS, 60), start=HELD_BACK)
 
 
 def run_batch(batch: str) -> pd.DataFrame:

@@ -7,15 +7,18 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from unseen.report.comparisons import best_checked
 from unseen.worlds.hidden_actions import World
 
 BATCH_SIZE = 20
+HELD_BACK = 5000
+"""Replications from this one on give the published figures. Develop on earlier ones."""
 
 
-def batch_names(replications: dict[str, int], size: int = BATCH_SIZE) -> list[str]:
+def batch_names(replications: dict[str, int], size: int = BATCH_SIZE, start: int = 0) -> list[str]:
     """Each cell's replications in batches, ordered so that every cell fills at the same pace."""
     batches = [
-        (first / n, f"{cell},first={first}")
+        (first / n, f"{cell},first={start + first}")
         for cell, n in replications.items()
         for first in range(0, n, size)
     ]
@@ -33,6 +36,12 @@ def seeds(batch: str, size: int = BATCH_SIZE) -> Iterator[tuple[str, int]]:
 def truth(world: World, n_rollouts: int = 100_000) -> dict[str, float]:
     value, se = world.true_value(n_rollouts=n_rollouts)
     return {"truth": value, "truth_se": se}
+
+
+def as_headline(estimates: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The rows that would head the report of a study with one type and an uncertain record."""
+    leading = best_checked(estimates, has_types=False, is_exact=False)
+    return estimates[estimates["estimator"] == leading].assign(estimator=name)
 
 
 def performance(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

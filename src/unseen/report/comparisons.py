@@ -33,23 +33,27 @@ def favours_policy(study: Study, contrast: Row) -> bool:
 
 
 def leading_estimator(study: Study) -> str | None:
+    return best_checked(study.evaluation.estimates, study.evaluation.types.n_types > 1, study.exact)
+
+
+def best_checked(estimates: pd.DataFrame, has_types: bool, is_exact: bool) -> str | None:
     """The estimator with the best verdicts. Its values and their precision play no part in the choice.
 
     Ties go to the fewest assumptions, except that with several types one that knows them comes first.
     """
-    has_types = study.evaluation.types.n_types > 1
-    if study.exact:
+    estimators = set(estimates["estimator"])
+    if is_exact:
         order = ["corrected", "drl"] if has_types else ["drl", "corrected"]
-        if not set(order) & set(study.estimators):  # the rest are not doubly robust, so only a last resort
+        if not set(order) & estimators:  # the rest are not doubly robust, so only a last resort
             order = list(NAIVE)
     else:
         order = ["posterior", "corrected", "lure"] if has_types else ["corrected", "lure", "posterior"]
 
     def objections(estimator: str) -> tuple[int, int]:
-        rows = rows_of(study.evaluation.estimates, estimator)
-        return len(study.policies) - sum(map(believable, rows)), sum(row["verdict"] == "weak" for row in rows)
+        rows = rows_of(estimates, estimator)
+        return -sum(map(believable, rows)), sum(row["verdict"] == "weak" for row in rows)
 
-    return min((name for name in order if name in study.estimators), key=objections, default=None)
+    return min((name for name in order if name in estimators), key=objections, default=None)
 
 
 def described_estimator(study: Study) -> str:
