@@ -17,7 +17,8 @@ from unseen.factors import fit, shrinkage
 from unseen.factors.layout import Layout
 from unseen.factors.saving import load_types, save_types
 from unseen.factors.settings import TypeSettings
-from unseen.factors.tilts import Tables
+from unseen.factors.tilt_sums import SubjectSums
+from unseen.factors.tilts import Forecast, Tables
 from unseen.worlds.latent_types import TypeWorld
 from unseen.worlds.short_stays import ShortStays
 
@@ -76,8 +77,9 @@ def test_the_tilted_likelihood_is_that_of_a_plain_loop(model):
     log, tilts, decoder = WORLD.sample(4, seed=3).log, model.tilts, model.network.decoder
     steps, entries = model.layout.steps(log), Tables(model.layout).entries()
     with torch.no_grad():
-        residual, log_scale, log_chances = decoder.predict(steps, model.network.quantiser.codes[[0] * 4])
-        surprise, scale = (part.numpy() for part in decoder.standardise(residual, log_scale))
+        code = model.network.quantiser.codes[:1].T
+        residual, log_scale, log_chances = decoder.predict(decoder.context(steps), code)
+        surprise, scale = (part.numpy().T for part in decoder.standardise(residual, log_scale))
         df = decoder.degrees_of_freedom().numpy()
     n_continuous, expected = len(df), np.zeros((len(log), 2))
     action = model.layout.variables.values(log).action[:, 0]
@@ -92,9 +94,13 @@ def test_the_tilted_likelihood_is_that_of_a_plain_loop(model):
             n = model.layout.n_levels[j]
             key = [j, np.nan_to_num(before[n_continuous + j], nan=n), action[row]]
             weights = tilts.weights[(entries.to_numpy()[:, :3] == key).all(axis=1), k]
-            odds = np.exp(log_chances[row, :n, j].double().numpy()) ** tilts.trust[j] * weights
+            odds = np.exp(log_chances[:n, j, row].double().numpy()) ** tilts.trust[j] * weights
             expected[row, k] += np.log(odds[steps.level[row, j]] / odds.sum())
     assert model.classifier.row_likelihoods(steps).numpy() == pytest.approx(expected, abs=1e-3)
+    forecast = Forecast.of(Tables(model.layout), decoder, code[:, 0], steps).tempered(tilts.trust)
+    sums = SubjectSums.of(forecast, log.subject, 4)
+    by_subject = sums.likelihoods(tilts, sums.cells.chances @ tilts.weights)
+    assert by_subject == pytest.approx(np.eye(4)[log.subject].T @ expected, abs=1e-3)
 
 
 def test_the_tracker_the_steps_and_a_saved_model_agree(model, tmp_path):
@@ -112,9 +118,10 @@ def test_the_tracker_the_steps_and_a_saved_model_agree(model, tmp_path):
 
 
 def test_an_end_is_predicted_and_not_read_off_the_missing_state(stays, model):
-    steps, code = model.layout.steps(stays.log), model.network.quantiser.codes[[0] * stays.log.n_subjects]
+    steps, code = model.layout.steps(stays.log), model.network.quantiser.codes[:1].T
     blank = replace(steps, level=torch.full_like(steps.level, -1))
-    seen, unseen = (model.network.decoder.predict(each, code)[2][:, :2, -1] for each in (steps, blank))
+    decoder = model.network.decoder
+    seen, unseen = (decoder.predict(decoder.context(each), code)[2][:2, -1] for each in (steps, blank))
     torch.testing.assert_close(seen, unseen)
 
 

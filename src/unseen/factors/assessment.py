@@ -37,13 +37,20 @@ class Assessment:
     """The mean probability of an individual's likeliest type, given its training steps."""
 
     @classmethod
-    def of(cls, classifier: Classifier, split: Split, likelihoods: Tensor | None = None) -> Self:
-        """``likelihoods`` are those of each individual's training steps, if they are at hand."""
+    def of(
+        cls,
+        classifier: Classifier,
+        split: Split,
+        likelihoods: Tensor | None = None,
+        rows: Tensor | None = None,
+    ) -> Self:
+        """If at hand, ``likelihoods`` are of each individual's training steps, and ``rows`` of the rest."""
         train, held_out, layout = split.train, split.held_out, classifier.layout
         if likelihoods is None:
             likelihoods = train.total(classifier.row_likelihoods(train))
         joint = classifier.log_prior(split.everything) + likelihoods
-        rows = classifier.row_likelihoods(held_out)
+        if rows is None:
+            rows = classifier.row_likelihoods(held_out)
         known = (joint.log_softmax(1) + held_out.total(rows)).logsumexp(1)
         every = 1 + len(train) // MAX_REGRESSION_ROWS
         some = train.rows(torch.arange(0, len(train), every, device=rows.device))

@@ -51,7 +51,7 @@ class Classifier:
         if self.tilts is None:
             return self.network.row_likelihoods(steps, codes)
         tables, decoder = Tables(self.layout), self.network.decoder
-        forecasts = (Forecast.of(tables, decoder, codes[0], chunk) for _, chunk in steps.chunks())
+        forecasts = (Forecast.of(tables, decoder, codes[0], chunk) for chunk in steps.chunks)
         rows = [self.tilts.row_likelihoods(each.tempered(self.tilts.trust)) for each in forecasts]
         return torch.tensor(np.concatenate(rows), device=codes.device)
 

@@ -1,6 +1,10 @@
-"""The noise estimator and the conditional decoder: p(s′, r | s, a, code)."""
+"""The noise estimator and the conditional decoder: p(s′, r | s, a, code).
+
+Inside, tensors are (features, rows), so that a softmax over a few levels runs along contiguous rows.
+"""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +15,32 @@ from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import Steps
 
 N_INTERACTIONS = 16
+IMPOSSIBLE = -1e4
+"""The logit of a level that a column does not have."""
 
 
 def _zeroed(layer: nn.Linear) -> nn.Linear:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
+
+
+def _apply(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    return torch.addmm(layer.bias[:, None], layer.weight, inputs)
+
+
+class Context(NamedTuple):
+    """All that no code changes about some steps, so that many codes can share it."""
+
+    situation: Tensor
+    factor: Tensor
+    action: Tensor
+    target: Tensor
+    """The continuous outcomes, less the discrete ones' effects."""
+    observed: Tensor
+    logits: Tensor
+    chosen: Tensor
+    """Flags the level that each discrete outcome took."""
 
 
 class NoiseEstimator(nn.Module):
@@ -28,8 +52,7 @@ class NoiseEstimator(nn.Module):
         self.output = _zeroed(nn.Linear(16, max(1, size)))
 
     def forward(self, code: Tensor) -> Tensor:
-        log_scale: Tensor = self.output(self.hidden(code).tanh())
-        return log_scale
+        return _apply(self.output, _apply(self.hidden, code).tanh())
 
 
 class Decoder(nn.Module):
@@ -56,7 +79,7 @@ class Decoder(nn.Module):
         # An end comes first: it is why the other outcomes are missing, so they would give it away.
         turn = (column + layout.predicts_end) % max(1, len(n_levels))
         self.register_buffer("earlier_levels", turn[:, None] < turn)
-        self.sizes = [n, n, impossible.numel()]
+        self.sizes, self._first_layer = [n, n, impossible.numel()], [size, N_INTERACTIONS]
         self.from_condition = nn.Linear(n_inputs, size + N_INTERACTIONS)
         self.from_code = nn.Linear(settings.code_size, size + N_INTERACTIONS, bias=False)
         self.hidden = nn.Linear(size, size)
@@ -78,46 +101,61 @@ class Decoder(nn.Module):
         self.tails = nn.Parameter(torch.zeros(n))
 
     def forward(self, steps: Steps, code: Tensor) -> Tensor:
-        """Per row, the log-likelihood under its individual's code, or else minus half the squared error."""
-        residual, log_scale, log_chances = self.predict(steps, code)
-        if self.noise == "likelihood":
-            total = (self.student(residual, log_scale) * steps.observed).sum(1)
-        else:
-            total = -0.5 * residual.square().sum(1)
+        """Per row, `likelihood` under its individual's code."""
+        return self.likelihood(self.context(steps), steps.by_row(code))
+
+    def context(self, steps: Steps) -> Context:
+        condition = (steps.condition if self.conditional else torch.zeros_like(steps.condition)).T
+        situation, factor = _apply(self.from_condition, condition).split_with_sizes(self._first_layer)
+        action = functional.pad(condition[len(condition) - self.n_actions :], (0, 0, 1, 0), value=1.0)
+        levels = torch.arange(len(self.impossible), device=steps.level.device)
+        chosen = (steps.level.T.contiguous() == levels[:, None, None]).flatten(0, 1).float()
+        target, logits = steps.target.T.contiguous(), chosen
         if self.sizes[2]:
-            total = total + (log_chances * self._chosen(steps.level)).sum((1, 2))
+            target = torch.addmm(target, self.level_effects.T, chosen, alpha=-3)
+            logits = IMPOSSIBLE * self.impossible.reshape(-1, 1)
+            logits = torch.addmm(logits, self.persistence.T, condition, alpha=3)
+            logits = torch.addmm(logits, (self.shared_levels * self.earlier_levels).T, chosen, alpha=3)
+        return Context(situation, factor, action, target, steps.observed.T.contiguous(), logits, chosen)
+
+    def likelihood(self, context: Context, code: Tensor) -> Tensor:
+        """Per row, the log-likelihood, or else minus half the squared error."""
+        residual, log_scale, log_chances = self.predict(context, code)
+        if self.noise == "likelihood":
+            total = (self.student(residual, log_scale) * context.observed).sum(0)
+        else:
+            total = -0.5 * residual.square().sum(0)
+        if self.sizes[2]:
+            total = total + (log_chances.flatten(0, 1) * context.chosen).sum(0)
         return total
 
-    def predict(self, steps: Steps, code: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Continuous outcomes' residuals and log scales; discrete ones' log chances, by level and column."""
-        condition = steps.condition if self.conditional else torch.zeros_like(steps.condition)
-        parts = [self.hidden.in_features, N_INTERACTIONS]
-        log_noise = self.noise_estimator(code * (not self.simple)).index_select(0, steps.individual)
-        code = code.index_select(0, steps.individual)
-        action = functional.pad(condition[:, condition.shape[1] - self.n_actions :], (1, 0), value=1.0)
-        response = self.response((action[:, :, None] * code[:, None]).flatten(1))
-        situation, situation_factor = self.from_condition(condition).split(parts, dim=1)
+    def predict(self, context: Context, code: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Continuous outcomes' residuals and log scales; discrete ones' log chances, by level and column.
+
+        ``code`` has a column for each row, or one for all.
+        """
+        n, n_rows = self.sizes[0], context.action.shape[1]
+        log_noise = self.noise_estimator(code * (not self.simple))
+        response = self.response.weight @ (context.action[:, None] * code).flatten(0, 1)
         if self.simple:
-            first, interactions = situation, situation.new_zeros(situation_factor.shape)
+            first, interactions = context.situation, torch.zeros_like(context.factor)
         else:
-            person, person_factor = self.from_code(code).split(parts, dim=1)
-            first, interactions = situation + person, situation_factor * person_factor
+            person, person_factor = (self.from_code.weight @ code).split_with_sizes(self._first_layer)
+            first, interactions = context.situation + person, context.factor * person_factor
         if self.noise == "input":
-            first = first + self.from_noise(log_noise.exp() * torch.randn_like(log_noise))
-        hidden = functional.silu(self.hidden(functional.silu(first)))
-        output = self.output(torch.cat([hidden, interactions], dim=1))
-        mean, log_scale, logits = output.split(self.sizes, dim=1)
-        mean, logits = mean + response[:, : self.sizes[0]], logits + response[:, self.sizes[0] :]
-        log_chances = logits.reshape(len(steps), *self.impossible.shape)
+            draws = torch.randn(n_rows, len(log_noise), device=code.device).T
+            first = first + self.from_noise.weight @ (log_noise.exp() * draws)
+        hidden = functional.silu(_apply(self.hidden, functional.silu(first)))
+        mean, log_scale, logits = _apply(self.output, torch.cat([hidden, interactions])).split_with_sizes(
+            self.sizes
+        )
+        on_mean, on_logits = response.split_with_sizes([n, self.sizes[2]])
+        log_chances = (logits + on_logits + context.logits).view(*self.impossible.shape, n_rows)
         if self.sizes[2]:
-            chosen = self._chosen(steps.level).flatten(1)
-            mean = mean + 3 * chosen @ self.level_effects
-            logits = logits + 3 * condition @ self.persistence
-            logits = logits + 3 * chosen @ (self.shared_levels * self.earlier_levels)
-            log_chances = logits.view_as(log_chances).masked_fill(self.impossible, -1e4).log_softmax(1)
+            log_chances = log_chances.log_softmax(0)
         if self.noise == "likelihood":
-            log_scale = 0.5 * log_scale + log_noise
-        return (steps.target - mean) * steps.observed, log_scale, log_chances
+            log_scale = log_noise.add(log_scale, alpha=0.5)
+        return (context.target - mean - on_mean) * context.observed, log_scale, log_chances
 
     @torch.no_grad()
     def simplify(self) -> None:
@@ -131,15 +169,14 @@ class Decoder(nn.Module):
 
     def standardise(self, residual: Tensor, log_scale: Tensor) -> tuple[Tensor, Tensor]:
         """What is new in each residual, given the ones before it, in units of its scale; and that scale."""
-        scale = self.noise_floor + (1 - self.noise_floor) * log_scale.clamp(max=8).exp()
-        return (residual - residual @ self.shared_noise.triu(1)) / scale, scale
+        floor = self.noise_floor[:, None]
+        scale = torch.addcmul(floor, 1 - floor, log_scale.clamp(max=8).exp())
+        return torch.addmm(residual, self.shared_noise.triu(1).T, residual, alpha=-1) / scale, scale
 
     def student(self, residual: Tensor, log_scale: Tensor) -> Tensor:
         """The log-density of each residual, given the ones before it."""
         surprise, scale = self.standardise(residual, log_scale)
-        df = self.degrees_of_freedom()
-        constant = torch.lgamma((df + 1) / 2) - torch.lgamma(df / 2) - 0.5 * (df * math.pi).log()
-        return constant - scale.log() - (df + 1) / 2 * (1 + surprise.square() / df).log()
-
-    def _chosen(self, level: Tensor) -> Tensor:
-        return (level[:, None] == torch.arange(len(self.impossible), device=level.device)[:, None]).float()
+        df = self.degrees_of_freedom()[:, None]
+        power = (df + 1) / 2
+        constant = torch.lgamma(power) - torch.lgamma(df / 2) - 0.5 * (df * math.pi).log()
+        return constant - scale.log() - power * (1 + surprise * surprise / df).log()

@@ -1,6 +1,5 @@
 """The encoder, from a trajectory to z, and the quantiser, from z to the nearest code."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -9,17 +8,20 @@ from unseen.factors.steps import Steps
 
 
 class Convolution(nn.Module):
-    """Conv1D over three neighbouring steps. A row of zeros keeps each individual from the next."""
+    """Conv1D over three neighbouring steps of one individual, as a single product with all three taps."""
 
     def __init__(self, n_inputs: int, size: int) -> None:
         super().__init__()
-        self.conv = nn.Conv1d(n_inputs, size, kernel_size=3, padding=1)
+        self.conv = nn.Conv1d(n_inputs, size, kernel_size=3)
 
     def forward(self, steps: Steps) -> Tensor:
-        spaced = torch.arange(len(steps), device=steps.view.device) + steps.individual
-        length = 256 * (1 + (len(steps) + steps.n_individuals) // 256)  # each new length costs a new kernel
-        line = steps.view.new_zeros(length, steps.view.shape[1]).index_copy(0, spaced, steps.view)
-        return functional.silu(self.conv(line.T).T.index_select(0, spaced))
+        taps = self.conv.weight.permute(2, 0, 1)
+        earlier, own, later = (steps.view @ taps.flatten(0, 1).T).chunk(3, dim=1)
+        goes_on = (steps.individual.roll(1) == steps.individual).float()[:, None]
+        goes_on[:1] = 0
+        return functional.silu(
+            own + self.conv.bias + earlier.roll(1, 0) * goes_on + (later * goes_on).roll(-1, 0)
+        )
 
 
 class Recurrence(nn.Module):

@@ -27,16 +27,16 @@ class Network(nn.Module):
     @torch.no_grad()
     def encode(self, steps: Steps) -> tuple[Tensor, Tensor]:
         """Each individual's z and its variance."""
-        means, variances = zip(*(self.encoder(chunk) for _, chunk in steps.chunks()), strict=True)
+        means, variances = zip(*(self.encoder(chunk) for chunk in steps.chunks), strict=True)
         return torch.cat(means), torch.cat(variances)
 
     @torch.no_grad()
     def row_likelihoods(self, steps: Steps, codes: Tensor) -> Tensor:
         """log p(s′, r | s, a, code), for every row and every code."""
-        tables = [
-            torch.stack([self.decoder(chunk, code.expand(chunk.n_individuals, -1)) for code in codes], dim=1)
-            for _, chunk in steps.chunks()
-        ]
+        tables = []
+        for chunk in steps.chunks:
+            context = self.decoder.context(chunk)
+            tables.append(torch.stack([self.decoder.likelihood(context, code[:, None]) for code in codes], 1))
         return torch.cat(tables).double()
 
     def likelihoods(self, steps: Steps, codes: Tensor) -> Tensor:

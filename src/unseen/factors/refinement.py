@@ -1,10 +1,11 @@
 """EM on the decoder's likelihood (ours): p(trajectory) = Σₖ πₖ Πₜ p(s′ₜ, rₜ | sₜ, aₜ, eₖ)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from unseen.factors.decoder import Context
 from unseen.factors.network import Network
 from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import Steps
@@ -12,6 +13,10 @@ from unseen.factors.training import Split, descend, n_updates
 
 PSEUDO_COUNT = 0.1
 """Added to each type's expected count, so that no share is exactly zero."""
+LEAST_WEIGHT = 1e-3
+"""An individual with less of a type does not move its code."""
+WORTH_COPYING = 0.7
+"""Picking out a type's members pays only below this share of the individuals."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +57,7 @@ def fit_codes(network: Network, steps: Steps, codes: Tensor, rounds: int = 4) ->
     for _ in range(rounds):
         posterior, before = mixture.posterior, mixture.log_likelihood
         codes, likelihoods = mixture.codes.clone(), mixture.likelihoods.clone()
-        moves = torch.stack(
-            [
-                newton_step(network, steps, code, weight)
-                for code, weight in zip(codes, posterior.T, strict=True)
-            ]
-        )
+        moves = newton_steps(network, steps, codes, posterior)
         waiting = torch.arange(len(codes), device=codes.device)
         for size in (1.0, 0.3):
             proposal = codes[waiting] + size * moves[waiting]
@@ -72,24 +72,37 @@ def fit_codes(network: Network, steps: Steps, codes: Tensor, rounds: int = 4) ->
     return mixture
 
 
-def row_scores(network: Network, steps: Steps, codes: Tensor) -> Tensor:
-    """Per row, the gradient of its log-likelihood in its individual's code."""
-    per_row = codes.detach()[steps.individual].requires_grad_()
-    alone = replace(steps, n_individuals=len(steps), individual=torch.arange(len(steps), device=codes.device))
+def row_scores(network: Network, context: Context, codes: Tensor) -> Tensor:
+    """(code, rows): the gradient of each row's log-likelihood in its own column of ``codes``."""
+    codes = codes.detach().requires_grad_()
     with torch.enable_grad():
-        return torch.autograd.grad(network.decoder(alone, per_row).sum(), per_row)[0]
+        return torch.autograd.grad(network.decoder.likelihood(context, codes).sum(), codes)[0]
 
 
-def newton_step(network: Network, steps: Steps, code: Tensor, weight: Tensor) -> Tensor:
-    """Towards the code that best explains the weighted individuals, under a standard normal prior."""
-    gradient, curvature = -code, torch.eye(len(code), device=code.device)
-    members = (weight > 1e-3).nonzero()[:, 0]
-    for chosen, chunk in steps.of(members).chunks():
-        scores = row_scores(network, chunk, code.expand(chunk.n_individuals, -1))
-        weighted = scores * weight[members[chosen]].float()[chunk.individual, None]
-        gradient, curvature = gradient + weighted.sum(0), curvature + weighted.T @ scores
-    move: Tensor = torch.linalg.solve(curvature, gradient)
-    return move
+@torch.no_grad()
+def newton_steps(network: Network, steps: Steps, codes: Tensor, posterior: Tensor) -> Tensor:
+    """For each code, towards the one that best explains its members, under a standard normal prior."""
+    gradients, curvatures = -codes, torch.eye(codes.shape[1], device=codes.device).repeat(len(codes), 1, 1)
+    weights = posterior.T.float()
+    is_member = weights > LEAST_WEIGHT
+    is_common = is_member.float().mean(1) > WORTH_COPYING
+
+    def add(some: Steps, weights: Tensor, types: list[int]) -> None:
+        sizes = [chunk.n_individuals for chunk in some.chunks]
+        for chunk, part in zip(some.chunks, torch.split(weights, sizes, 1) if sizes else (), strict=True):
+            context = network.decoder.context(chunk)
+            for k in types:
+                scores = row_scores(network, context, codes[k, :, None].repeat(1, len(chunk)))
+                weighted = scores * part[k, chunk.individual]
+                gradients[k] += weighted.sum(1)
+                curvatures[k] += weighted @ scores.T
+
+    if is_common.any():
+        add(steps, weights * is_member, is_common.nonzero()[:, 0].tolist())
+    for k in (~is_common).nonzero()[:, 0].tolist():
+        add(steps.of(is_member[k].nonzero()[:, 0]), weights[:, is_member[k]], [k])
+    moves: Tensor = torch.linalg.solve(curvatures, gradients[..., None])[..., 0]
+    return moves
 
 
 def held_out_likelihood(network: Network, split: Split, mixture: Mixture) -> Tensor:
@@ -126,21 +139,26 @@ def refine(network: Network, split: Split, settings: TypeSettings) -> float:
     return descend(network, split.train, loss, expect, updates, settings.learning_rate / 2, 8)
 
 
+@torch.no_grad()
 def locate(network: Network, steps: Steps, rounds: int = 4) -> Tensor:
     """Each individual's most probable continuous z: damped Newton steps from the encoder's guess."""
     found = []
-    for _, chunk in steps.chunks():
-        z = network.encode(chunk)[0]
-        size = z.new_ones(len(z), 1)
+    for chunk in steps.chunks:
+        z, context = network.encode(chunk)[0], network.decoder.context(chunk)
+        size, current = z.new_ones(len(z), 1), _log_posterior(network, chunk, context, z)
         for _ in range(rounds):
-            scores = row_scores(network, chunk, z)
+            scores = row_scores(network, context, chunk.by_row(z)).T.contiguous()
             curvature = chunk.total(scores[:, :, None] * scores[:, None]) + torch.eye(
                 z.shape[1], device=z.device
             )
             proposal = z + size * torch.linalg.solve(curvature, chunk.total(scores) - z)
-            with torch.no_grad():
-                gain = chunk.total(network.decoder(chunk, proposal) - network.decoder(chunk, z))
-            better = (gain > 0.5 * (proposal.square() - z.square()).sum(1))[:, None]
+            reached = _log_posterior(network, chunk, context, proposal)
+            better, current = (reached > current)[:, None], torch.fmax(reached, current)
             z, size = torch.where(better, proposal, z), torch.where(better, size, size / 3)
         found.append(z)
     return torch.cat(found)
+
+
+def _log_posterior(network: Network, steps: Steps, context: Context, z: Tensor) -> Tensor:
+    rows = network.decoder.likelihood(context, steps.by_row(z))
+    return steps.total(rows.double()) - 0.5 * z.square().sum(1)

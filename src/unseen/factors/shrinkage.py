@@ -1,7 +1,7 @@
 """Empirical Bayes (ours): effects that the data do not clearly show are shrunk to nothing."""
 
 import numpy as np
-from scipy.special import gammaln, log_softmax, logsumexp, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 from unseen.arrays import Floats, Ints
 
@@ -26,7 +26,8 @@ def sparse_solve(information: Floats, score: Floats, *, intercept: bool = False)
     for _ in range(VARIANCE_ROUNDS):
         if intercept:
             variance[..., 0] = VARIANCE_RANGE[1]
-        covariance = np.linalg.inv(information + identity / variance[..., None])
+        system = information + identity / variance[..., None]
+        covariance = 1 / system if len(identity) == 1 else np.linalg.inv(system)
         estimate = np.einsum("...ij,...j->...i", covariance, score)
         determined = np.einsum("...ij,...ji->...i", covariance, information).clip(1e-12)
         variance = (estimate**2 / (EVIDENCE * determined)).clip(*VARIANCE_RANGE)
@@ -46,9 +47,17 @@ def shrunk_ratios(observed: Floats, expected: Floats, family: Ints) -> Floats:
     return np.asarray((weights * (observed + alpha) / (expected + alpha)).sum(axis=0))
 
 
+def log_total(logs: Floats) -> Floats:
+    """(rows, 1): log Σ exp over the types. NumPy reduces a short last axis slowly, so they go first."""
+    by_type = np.ascontiguousarray(logs.T)
+    top = by_type.max(axis=0)
+    return np.asarray(top + np.log(np.exp(by_type - top).sum(axis=0)))[:, None]
+
+
 def log_chances(design: Floats, coefficients: Floats) -> Floats:
     """Of each type, by a multinomial logistic regression."""
-    return np.asarray(log_softmax(design @ coefficients, axis=1))
+    logits = design @ coefficients
+    return logits - log_total(logits)
 
 
 def logistic_step(design: Floats, posterior: Floats, coefficients: Floats) -> Floats:
@@ -57,12 +66,19 @@ def logistic_step(design: Floats, posterior: Floats, coefficients: Floats) -> Fl
     The commonest type is the reference. No coefficient moves by more than one, so the step cannot run away.
     """
     reference = posterior.sum(axis=0).argmax()
-    coefficients = coefficients - coefficients[:, [reference]]
-    chances = np.exp(log_chances(design, coefficients))
-    information = np.stack([design.T @ (design * weight[:, None]) for weight in (chances * (1 - chances)).T])
-    score = (posterior - chances).T @ design + np.einsum("kij,jk->ki", information, coefficients)
-    move = sparse_solve(information, score, intercept=True).T - coefficients
-    move[:, reference] = 0
+    coefficients, others = (
+        coefficients - coefficients[:, [reference]],
+        np.arange(posterior.shape[1]) != reference,
+    )
+    if not others.any():
+        return coefficients
+    chances = np.exp(log_chances(design, coefficients)[:, others])
+    weighted = (design * root[:, None] for root in np.sqrt(chances * (1 - chances)).T)
+    information = np.stack([part.T @ part for part in weighted])
+    score = (posterior[:, others] - chances).T @ design
+    score += np.einsum("kij,jk->ki", information, coefficients[:, others])
+    move = np.zeros_like(coefficients)
+    move[:, others] = sparse_solve(information, score, intercept=True).T - coefficients[:, others]
     return np.asarray(coefficients + move / np.abs(move).max(axis=0).clip(1))
 
 

@@ -12,7 +12,9 @@ from unseen.arrays import Floats
 BATCH_ROWS = 768
 MIN_BATCH_INDIVIDUALS = 8
 MAX_BATCH_ROWS = 6144
-CHUNK_ROWS = 16_384
+CHUNK_ROWS = 3_000
+"""So that a layer's values stay in the processor's cache."""
+GPU_CHUNK_ROWS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Steps:
     """Each continuous and then each discrete outcome's value before the step; NaN where it has none."""
 
     def __len__(self) -> int:
-        return len(self.individual)
+        return self.individual.shape[0]
 
     @cached_property
     def lengths(self) -> Tensor:
@@ -75,14 +77,20 @@ class Steps:
             0, self.individual, per_row
         )
 
-    def chunks(self) -> Iterator[tuple[Tensor, "Steps"]]:
-        """Every individual once, in order, in pieces of bounded memory."""
-        everyone = torch.arange(self.n_individuals, device=self.individual.device)
-        if len(self) <= CHUNK_ROWS:
-            yield everyone, self
-            return
-        for chosen in torch.split(everyone, max(1, CHUNK_ROWS * self.n_individuals // len(self))):
-            yield chosen, self.of(chosen)
+    def by_row(self, per_individual: Tensor) -> Tensor:
+        """From (individuals, features) to (features, rows)."""
+        return per_individual.index_select(0, self.individual).T.contiguous()
+
+    @cached_property
+    def chunks(self) -> list["Steps"]:
+        """Every individual once, in order, in pieces of bounded size that share these rows' memory."""
+        most_rows = GPU_CHUNK_ROWS if self.individual.is_cuda else CHUNK_ROWS
+        size, pieces = max(1, most_rows * self.n_individuals // max(1, len(self))), []
+        starts = [*self.starts[::size].tolist(), len(self)]
+        for first, start, end in zip(range(0, self.n_individuals, size), starts, starts[1:], strict=False):
+            individual, *others = (getattr(self, name)[start:end] for name in _TENSORS)
+            pieces.append(Steps(min(size, self.n_individuals - first), individual - first, *others))
+        return pieces
 
     def batches(self) -> Iterator[tuple[Tensor, "Steps"]]:
         """Random batches of individuals, without end. Very long trajectories give a random stretch each."""

@@ -1,12 +1,20 @@
 """EM for the column mixture (ours). Every tilt is shrunk, so a column that no type changes adds no noise."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.factors.shrinkage import log_chances, logistic_step, shares_only, shrunk_ratios, sparse_solve
+from unseen.factors.shrinkage import (
+    log_chances,
+    log_total,
+    logistic_step,
+    shares_only,
+    shrunk_ratios,
+    sparse_solve,
+)
+from unseen.factors.tilt_sums import SubjectSums, to_residual
 from unseen.factors.tilts import Forecast, Tables, Tilts, add_up
 
 TERMS = (("move",), ("level",), ("move", "action"), ("before", "level"), ("before", "action", "level"))
@@ -56,8 +64,7 @@ class ColumnMixture:
 class Problem:
     """Steps to fit, of subjects numbered by the rows of ``first_states``."""
 
-    forecast: Forecast
-    subject: Ints
+    sums: SubjectSums
     first_states: Floats
     terms: list[Term]
     common: Tilts
@@ -72,11 +79,7 @@ class Problem:
         return len(self.common.scales) + len(self.common.trust)
 
     def of_subjects(self, chosen: Flags) -> "Problem":
-        rows = chosen[self.subject]
-        subject = (np.cumsum(chosen) - 1)[self.subject[rows]]
-        return Problem(
-            self.forecast.of_rows(rows), subject, self.first_states[chosen], self.terms, self.common
-        )
+        return replace(self, sums=self.sums.of_subjects(chosen), first_states=self.first_states[chosen])
 
     def of_outcome(self, position: int) -> "Problem":
         """The continuous outcomes are counted first."""
@@ -84,19 +87,22 @@ class Problem:
         common = replace(
             self.common, slopes=self.common.slopes[continuous], scales=self.common.scales[continuous]
         )
-        forecast = self.forecast.of_outcomes(continuous, discrete)
-        return replace(self, forecast=forecast, common=common, terms=self.terms if discrete.any() else [])
+        sums = self.sums.of_outcomes(continuous, discrete)
+        return replace(self, sums=sums, common=common, terms=self.terms if discrete.any() else [])
 
     def gain(self, mixture: ColumnMixture) -> float:
         """In log-likelihood, over ``common``."""
-        return mixture.log_likelihood - float(self.common.row_likelihoods(self.forecast).sum())
+        common = self.sums.likelihoods(self.common, self._normalisers(self.common))
+        return mixture.log_likelihood - float(common.sum())
 
-    def corrected(self, trust: Floats) -> "Problem":
+    @classmethod
+    def corrected(cls, sums: SubjectSums, first_states: Floats, terms: list[Term], trust: Floats) -> Self:
         """With the forecast tempered, and ``common`` fitted as one type."""
-        plain = replace(self, forecast=self.forecast.tempered(trust), common=Tilts.none(self.forecast, trust))
-        everybody = plain._start(np.ones((self.n_subjects, 1)))
+        none = Tilts.none(trust, sums.cells.chances.shape[1], sums.products.shape[1], sums.n_regressors)
+        plain = cls(sums.tempered(trust), first_states, terms, none)
+        everybody = plain._start(np.ones((plain.n_subjects, 1)))
         for _ in range(COMMON_ROUNDS):
-            everybody = plain._maximise(everybody, opening=False)
+            everybody = plain._maximise(everybody, plain._normalisers(everybody.tilts), opening=False)
         return replace(plain, common=everybody.tilts)
 
     def open(self, n_types: int, rng: np.random.Generator) -> ColumnMixture:
@@ -117,25 +123,30 @@ class Problem:
         return ColumnMixture(self.common.take(np.zeros(n_types, dtype=int)), factors, prior, posterior)
 
     def _iterate(self, mixture: ColumnMixture, rounds: int, *, opening: bool) -> ColumnMixture:
+        normalisers = self._normalisers(mixture.tilts)
         for _ in range(rounds):
-            before, mixture = mixture.posterior, self._expect(self._maximise(mixture, opening=opening))
+            before, mixture = mixture.posterior, self._maximise(mixture, normalisers, opening=opening)
+            normalisers = self._normalisers(mixture.tilts)
+            mixture = self._expect(mixture, normalisers)
             spread = np.abs(before - before.mean(axis=0)).mean()
             if np.abs(mixture.posterior - before).mean() <= TOLERANCE * spread or spread < TOLERANCE**2:
                 break
         return mixture
 
-    def _expect(self, mixture: ColumnMixture) -> ColumnMixture:
-        joint = add_up(mixture.tilts.row_likelihoods(self.forecast), self.subject, self.n_subjects)
-        joint += log_chances(self.first_states, mixture.prior)
-        return replace(
-            mixture, posterior=softmax(joint, axis=1), log_likelihood=logsumexp(joint, axis=1).sum()
-        )
+    def _normalisers(self, tilts: Tilts) -> Floats:
+        """(cells, types). They are the costly part, and an E-step shares them with the M-step after it."""
+        return np.asarray(self.sums.cells.chances @ tilts.weights)
 
-    def _maximise(self, mixture: ColumnMixture, *, opening: bool) -> ColumnMixture:
+    def _expect(self, mixture: ColumnMixture, normalisers: Floats) -> ColumnMixture:
+        joint = self.sums.likelihoods(mixture.tilts, normalisers)
+        joint += log_chances(self.first_states, mixture.prior)
+        totals = log_total(joint)
+        return replace(mixture, posterior=np.exp(joint - totals), log_likelihood=totals.sum())
+
+    def _maximise(self, mixture: ColumnMixture, normalisers: Floats, *, opening: bool) -> ColumnMixture:
         """The opening leaves out the first state, so that types begin from how subjects move."""
-        member = mixture.posterior.take(self.subject, axis=0)
-        weights, factors = self._tables(mixture, member, opening=opening)
-        tilts = Tilts(self.common.trust, weights, *self._regressions(mixture.tilts, member, opening=opening))
+        weights, factors = self._tables(mixture, normalisers, opening=opening)
+        tilts = Tilts(self.common.trust, weights, *self._regressions(mixture, opening=opening))
         if opening:
             prior = shares_only(self.first_states, np.log(mixture.posterior.sum(axis=0) + 1))
         else:
@@ -143,13 +154,13 @@ class Problem:
         return ColumnMixture(tilts, factors, prior, mixture.posterior)
 
     def _tables(
-        self, mixture: ColumnMixture, member: Floats, *, opening: bool
+        self, mixture: ColumnMixture, normalisers: Floats, *, opening: bool
     ) -> tuple[Floats, list[Floats]]:
         """Iterative scaling: each factor in turn becomes a shrunk ratio of observed to expected counts."""
-        cells, weights, factors = self.forecast.cells, mixture.tilts.weights, list(mixture.factors)
-        member = member.take(cells.row, axis=0)
-        observed = add_up(member, cells.entry, len(weights))
-        exposure = cells.chances.T @ (member / (cells.chances @ weights))
+        weights, factors = mixture.tilts.weights, list(mixture.factors)
+        if not self.terms:
+            return weights, factors
+        observed, exposure = self.sums.counts(mixture.posterior, normalisers)
         for t, term in enumerate(self.terms[:N_OPENING_TERMS] if opening else self.terms):
             seen = add_up(observed, term.group, len(term.outcome))
             expected = add_up(weights * exposure, term.group, len(term.outcome))
@@ -159,44 +170,45 @@ class Problem:
             if opening:
                 own = (seen + OPENING_COUNT) / (expected * common + OPENING_COUNT)
             else:
-                if member.shape[1] > 1:
+                if weights.shape[1] > 1:
                     own = shrunk_ratios(seen, expected * common, term.outcome)
                 totals = seen.sum(axis=1, keepdims=True), (expected * own).sum(axis=1, keepdims=True)
                 common = shrunk_ratios(*totals, term.outcome)
             factors[t], weights = np.hstack([common, own]), weights * (common * own / old)[term.group]
         return weights, factors
 
-    def _regressions(self, tilts: Tilts, member: Floats, *, opening: bool) -> tuple[Floats, Floats]:
+    def _regressions(self, mixture: ColumnMixture, *, opening: bool) -> tuple[Floats, Floats]:
         """Weighted least squares for each outcome and type; then the same shrinkage for its log scale."""
-        forecast, common, solve = self.forecast, self.common, _ridge if opening else sparse_solve
-        if not len(forecast.scores):
+        tilts, common, solve = mixture.tilts, self.common, _ridge if opening else sparse_solve
+        if not len(tilts.scales):
             return tilts.slopes, tilts.scales
-        design, across = forecast.design, forecast.design.transpose(0, 2, 1)
-        weight = forecast.observed[:, None] * member.T.copy()
-        grams = np.stack([(design * weight[:, [k]]) @ across for k in range(member.shape[1])], axis=1)
-        sums, variance = (weight * common.residuals(forecast)) @ across, tilts.scales[:, :, None] ** 2
-        slopes = common.slopes + solve(grams / variance[..., None], sums / variance)
-        count = weight.sum(axis=2)
-        squares = (weight * replace(tilts, slopes=slopes).residuals(forecast) ** 2).sum(axis=2)
+        grams, variance = self.sums.grams(mixture.posterior), tilts.scales[:, :, None] ** 2
+        sums = (grams[..., :-1, :] @ to_residual(common.slopes)[..., None])[..., 0]
+        slopes = common.slopes + solve(grams[..., :-1, :-1] / variance[..., None], sums / variance)
+        count, residual = grams[..., 0, 0], to_residual(slopes)
+        squares = np.einsum("jki,jkil,jkl->jk", residual, grams, residual)
         log_ratio = 0.5 * np.log((squares / common.scales**2 + 1) / (count + 1))
         # A log standard deviation has an information of two for each observation.
         shrunk = solve(2 * count[:, :, None, None], (2 * count * log_ratio)[:, :, None])[:, :, 0]
         return slopes, (common.scales * np.exp(shrunk)).clip(MIN_SCALE)
 
 
-def choose_trust(problem: Problem, held_out: Forecast) -> Floats:
+def choose_trust(
+    sums: SubjectSums, first_states: Floats, terms: list[Term], held_out: Forecast, n_outcomes: int
+) -> Floats:
     """Per discrete outcome, the least λ that predicts held-out steps within a standard error of the best.
 
     A network that has learned its training steps by heart leaves less of the types in them.
     """
-    n_outcomes, scores, outcome = len(problem.common.trust), [], held_out.cells.outcome
     if not n_outcomes:
-        return problem.common.trust
-    none, every = np.zeros(len(problem.common.scales), dtype=bool), np.ones(n_outcomes, dtype=bool)
-    tables_only = replace(problem, forecast=problem.forecast.of_outcomes(none, every))
+        return np.ones(0)
+    scores, outcome = [], held_out.cells.outcome
+    tables_only = sums.of_outcomes(
+        np.zeros(len(held_out.scores), dtype=bool), np.ones(n_outcomes, dtype=bool)
+    )
     for trust in np.outer(TRUSTS, np.ones(n_outcomes)):
-        weights, cells = tables_only.corrected(trust).common.weights, held_out.cells.tempered(trust)
-        scores.append(cells.log_likelihoods(weights))
+        weights = Problem.corrected(tables_only, first_states, terms, trust).common.weights
+        scores.append(held_out.cells.tempered(trust).log_likelihoods(weights))
     by_cell = np.hstack(scores)
     best = add_up(by_cell, outcome, n_outcomes).argmax(axis=1)
     loss = by_cell[np.arange(len(outcome)), best[outcome], None] - by_cell

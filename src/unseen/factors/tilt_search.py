@@ -13,10 +13,12 @@ from unseen.arrays import Floats
 from unseen.factors.assessment import Assessment, is_clear
 from unseen.factors.classifier import Classifier, first_states
 from unseen.factors.dictionary import Candidate
+from unseen.factors.layout import Layout
 from unseen.factors.refinement import PSEUDO_COUNT, sum_with_error
 from unseen.factors.steps import Steps, as_array
 from unseen.factors.tilt_fit import ColumnMixture, Problem, choose_trust, terms_of
-from unseen.factors.tilts import Forecast, Tables, Tilts
+from unseen.factors.tilt_sums import SubjectSums
+from unseen.factors.tilts import MAX_ACTION_FEATURES, Forecast, Tables
 from unseen.factors.training import WATCHED_ROWS, Split
 
 N_RANDOM_STARTS, N_LEADS = 2, 3
@@ -26,6 +28,8 @@ MINORITY = 0.2
 TRIAL_ROUNDS = 12
 """Of EM for every start, before the likeliest goes on."""
 N_FOLDS = 3
+MAX_SUMS = 30_000_000
+"""Keeps the subjects' sums within 240 MB. It binds only with many short trajectories, actions and columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +40,19 @@ class ColumnSearch:
     sample: Split
     problem: Problem
     """Of the sample's training steps."""
+    forecast: Forecast
+    """Of all its steps, tempered."""
     rng: np.random.Generator
 
     @classmethod
     def of(cls, pooled: Classifier, split: Split, rng: np.random.Generator) -> Self:
-        sample, layout = split.sample(WATCHED_ROWS), pooled.layout
-        train, subject = _forecast(pooled, sample.train), sample.train.individual.cpu().numpy()
+        layout = pooled.layout
+        sample = split.sample(_affordable_rows(layout, split.everything))
         firsts, terms = first_states(layout, sample.everything), terms_of(Tables(layout))
-        problem = Problem(train, subject, firsts, terms, Tilts.none(train, np.ones(len(layout.discrete))))
-        trust = choose_trust(problem, _forecast(pooled, sample.held_out))
-        return cls(pooled, sample, problem.corrected(trust), rng)
+        sums = _sums(_forecast(pooled, sample.train), sample.train)
+        trust = choose_trust(sums, firsts, terms, _forecast(pooled, sample.held_out), len(layout.discrete))
+        forecast = _forecast(pooled, sample.everything).tempered(trust)
+        return cls(pooled, sample, Problem.corrected(sums, firsts, terms, trust), forecast, rng)
 
     def search(self, n_types: int, guess: Classifier) -> ColumnMixture:
         """Start from random types, from single outcomes' minorities, and from a ``guess`` of that size."""
@@ -94,7 +101,10 @@ class ColumnSearch:
             split = Split(steps, steps.rows(torch.where(~is_out)[0]), steps.rows(torch.where(is_out)[0]))
             others = np.arange(steps.n_individuals) % N_FOLDS != fold
             refitted = self._whole.of_subjects(others).fit(_sure(mixture.posterior[others]), 2 * TRIAL_ROUNDS)
-            folds.append(Assessment.of(self.classifier(refitted), split))
+            classifier = self.classifier(refitted)
+            assert classifier.tilts is not None
+            rows = torch.tensor(classifier.tilts.row_likelihoods(self.forecast), device=is_out.device)
+            folds.append(Assessment.of(classifier, split, split.train.total(rows[~is_out]), rows[is_out]))
         return Assessment.joined(folds)
 
     def refit(self, mixture: ColumnMixture) -> Classifier:
@@ -108,9 +118,7 @@ class ColumnSearch:
 
     @cached_property
     def _whole(self) -> Problem:
-        steps = self.sample.everything
-        forecast = _forecast(self.pooled, steps).tempered(self.problem.common.trust)
-        return replace(self.problem, forecast=forecast, subject=steps.individual.cpu().numpy())
+        return replace(self.problem, sums=_sums(self.forecast, self.sample.everything))
 
     @cached_property
     def _minorities(self) -> list[Floats]:
@@ -133,6 +141,16 @@ class ColumnSearch:
 def _sure(posterior: Floats) -> Floats:
     """Shrinkage would take a start that hedges for no difference at all."""
     return np.asarray(np.eye(posterior.shape[1])[posterior.argmax(axis=1)])
+
+
+def _affordable_rows(layout: Layout, steps: Steps) -> int:
+    size = 3 + min(layout.variables.action.n_features, MAX_ACTION_FEATURES)
+    per_subject = max(1, len(layout.continuous)) * size * (size + 1) // 2
+    return min(WATCHED_ROWS, MAX_SUMS // per_subject * len(steps) // int((steps.lengths > 0).sum()))
+
+
+def _sums(forecast: Forecast, steps: Steps) -> SubjectSums:
+    return SubjectSums.of(forecast, steps.individual.cpu().numpy(), steps.n_individuals)
 
 
 def _forecast(pooled: Classifier, steps: Steps) -> Forecast:

@@ -88,12 +88,12 @@ class Cells:
         n_levels, was, taken = tables.layout.n_levels[outcome], before[row, outcome], level[row, outcome]
         was = np.where(np.isnan(was), n_levels, was).astype(np.int64)
         first = tables.starts[outcome] + (was * tables.n_actions + action[row]) * n_levels
-        cell, possible = np.nonzero(np.arange(log_chances.shape[1]) < n_levels[:, None])
+        cell, possible = np.nonzero(np.arange(len(log_chances)) < n_levels[:, None])
         chances = sparse.csr_array(
-            (np.exp(log_chances[row[cell], possible, outcome[cell]]), (cell, first[cell] + possible)),
+            (np.exp(log_chances[possible, outcome[cell], row[cell]]), (cell, first[cell] + possible)),
             shape=(len(row), tables.starts[-1]),
         )
-        return cls(row, outcome, first + taken, log_chances[row, taken, outcome], chances)
+        return cls(row, outcome, first + taken, log_chances[taken, outcome, row], chances)
 
     def tempered(self, trust: Floats) -> "Cells":
         power, chances = trust[self.outcome], self.chances.copy()
@@ -103,6 +103,9 @@ class Cells:
     def take(self, cells: Flags) -> "Cells":
         places = self.row[cells], self.outcome[cells], self.entry[cells]
         return Cells(*places, self.log_chance[cells], self.chances[np.flatnonzero(cells)])
+
+    def renumbered(self, numbers: Ints) -> "Cells":
+        return replace(self, row=numbers[self.row])
 
     def log_likelihoods(self, weights: Floats) -> Floats:
         """(cells, types)."""
@@ -126,34 +129,26 @@ class Forecast:
     @classmethod
     @torch.no_grad()
     def of(cls, tables: Tables, decoder: Decoder, code: Tensor, steps: Steps) -> Self:
-        residual, log_scale, log_chances = decoder.predict(steps, code.expand(steps.n_individuals, -1))
-        log_density = as_array((decoder.student(residual, log_scale) * steps.observed).sum(1))
+        context = decoder.context(steps)
+        residual, log_scale, log_chances = decoder.predict(context, code[:, None])
+        log_density = as_array((decoder.student(residual, log_scale) * context.observed).sum(0))
         surprise = as_array(decoder.standardise(residual, log_scale)[0])
-        scores = ndtri(stdtr(as_array(decoder.degrees_of_freedom()), surprise)).clip(-MAX_SCORE, MAX_SCORE)
+        df = as_array(decoder.degrees_of_freedom())[:, None]
+        scores = ndtri(stdtr(df, surprise)).clip(-MAX_SCORE, MAX_SCORE)
         condition, before = as_array(steps.condition), as_array(steps.before)
         action = condition[:, condition.shape[1] - decoder.n_actions :][:, :MAX_ACTION_FEATURES]
-        n_continuous = scores.shape[1]
+        n_continuous = len(scores)
         design = np.ones((n_continuous, 2 + action.shape[1], len(steps)))
         design[:, 1], design[:, 2:] = np.nan_to_num(before[:, :n_continuous]).T, action.T
         level = steps.level.cpu().numpy()
         cells = Cells.of(
             tables, as_array(log_chances), before[:, n_continuous:], tables.action(action), level
         )
-        return cls(cells, log_density, scores.T.copy(), as_array(steps.observed).T.copy(), design)
+        return cls(cells, log_density, scores, as_array(context.observed), design)
 
     def tempered(self, trust: Floats) -> "Forecast":
         """With each discrete outcome's chances raised to the power λ."""
         return replace(self, cells=self.cells.tempered(trust))
-
-    def of_outcomes(self, continuous: Flags, discrete: Flags) -> "Forecast":
-        """Its likelihoods then lack a constant."""
-        parts = self.scores[continuous], self.observed[continuous], self.design[continuous]
-        return Forecast(self.cells.take(discrete[self.cells.outcome]), self.log_density, *parts)
-
-    def of_rows(self, rows: Flags) -> "Forecast":
-        cells = self.cells.take(rows[self.cells.row])
-        parts = self.scores[:, rows], self.observed[:, rows], self.design[:, :, rows]
-        return Forecast(replace(cells, row=(np.cumsum(rows) - 1)[cells.row]), self.log_density[rows], *parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,10 +163,9 @@ class Tilts:
     """σ: (continuous outcomes, types)."""
 
     @classmethod
-    def none(cls, forecast: Forecast, trust: Floats) -> Self:
+    def none(cls, trust: Floats, n_entries: int, n_outcomes: int, n_regressors: int) -> Self:
         """One type, which is the tempered forecast."""
-        n_outcomes, n_regressors, _ = forecast.design.shape
-        weights = np.ones((forecast.cells.chances.shape[1], 1))
+        weights = np.ones((n_entries, 1))
         return cls(trust, weights, np.zeros((n_outcomes, 1, n_regressors)), np.ones((n_outcomes, 1)))
 
     def take(self, types: Ints) -> "Tilts":
@@ -182,13 +176,9 @@ class Tilts:
         cells, n_rows = forecast.cells, len(forecast.log_density)
         discrete = add_up(cells.log_likelihoods(self.weights), cells.row, n_rows)
         scores, scales = forecast.scores[:, None], self.scales[:, :, None]
-        ratios = 0.5 * (scores**2 - (self.residuals(forecast) / scales) ** 2) - np.log(scales)
+        ratios = 0.5 * (scores**2 - ((scores - self.slopes @ forecast.design) / scales) ** 2) - np.log(scales)
         continuous = np.einsum("jr,jkr->rk", forecast.observed, ratios)
         return np.asarray(forecast.log_density[:, None] + discrete + continuous)
-
-    def residuals(self, forecast: Forecast) -> Floats:
-        """(continuous outcomes, types, rows)."""
-        return forecast.scores[:, None] - self.slopes @ forecast.design
 
 
 def add_up(values: Floats, group: Ints, n_groups: int) -> Floats:

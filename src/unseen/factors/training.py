@@ -9,6 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from unseen.factors.adam import Adam
 from unseen.factors.network import Network
 from unseen.factors.settings import TypeSettings
 from unseen.factors.steps import BATCH_ROWS, Steps
@@ -20,7 +21,6 @@ HELD_OUT_SHARE = 0.12
 CHOICE_SHARE = 0.25
 """Choosing the number of types takes more held-out steps than choosing when to stop."""
 WATCHED_ROWS = 50_000
-WEIGHT_DECAY = 0.1
 
 Loss = Callable[[Tensor, Steps, float], Tensor]
 """From a batch's individuals, their steps and the share of training done, to the batch's total loss."""
@@ -68,19 +68,11 @@ def descend(
     checks: int,
 ) -> float:
     """Adam with a cosine schedule. Leaves ``module`` as it was at the best of its ``checks`` scores."""
-    parameters = list(module.parameters())
-    groups = [
-        {"params": [p for p in parameters if p.dim() > 1], "weight_decay": WEIGHT_DECAY},
-        {"params": [p for p in parameters if p.dim() <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=FUSED)
+    optimiser = Adam(module.parameters())
     best, kept = score(), deepcopy(module.state_dict())
     for update, (chosen, batch) in zip(range(1, updates + 1), steps.batches(), strict=False):
-        for group in optimiser.param_groups:
-            group["lr"] = rate * min(update / 10, 0.51 + 0.49 * math.cos(math.pi * update / updates))
-        optimiser.zero_grad()
-        torch.autograd.backward(loss(chosen, batch, update / updates) / len(batch))
-        optimiser.step()
+        share = min(update / 10, 0.51 + 0.49 * math.cos(math.pi * update / updates))
+        optimiser.step(loss(chosen, batch, update / updates) / len(batch), rate * share)
         if (updates - update) % max(1, updates // checks) == 0 and (current := score()) > best:
             best, kept = current, deepcopy(module.state_dict())
     module.load_state_dict(kept)
