@@ -91,9 +91,9 @@ def test_the_noise_is_students_t(case1_model):
     residual = torch.tensor([[0.3, -2.0, 5.0]])
     surprise = (residual - residual @ decoder.shared_noise.triu(1)).detach()
     expected = stats.t.logpdf(surprise, df=decoder.degrees_of_freedom().detach())
-    assert pytest.approx(
-        expected, abs=1e-3
-    ) == decoder.student(residual.T, torch.zeros(3, 1)).detach().numpy().T
+    assert (
+        pytest.approx(expected, abs=1e-3) == decoder.student(residual.T, torch.zeros(3, 1)).detach().numpy().T
+    )
 
 
 def test_each_part_of_the_loss_moves_its_own_side():

@@ -25,12 +25,21 @@ VANISHING = 1e-10
 """A weight below this share of the largest adds nothing to a sum."""
 WORTH_COPYING = 0.65
 """Picking out the rows that have weight costs a copy, which pays only below this share of the rows."""
+COPY_COST = 60
+"""Picking out a number costs about as much as multiplying it with this many features."""
 FEW_FEATURES = 12
 """Up to this many features, moving the data costs more than multiplying them."""
 FEW_ROWS = 500
 """Up to this many rows, looking for those without weight costs more than multiplying them all."""
 MOST_STORED_PRODUCTS = 3_000_000
 """Keeps a matrix's stored products of features within about 24 MB."""
+MOST_DOUBLE_PRECISION = 200_000
+"""Beyond this many numbers, features are multiplied in single precision, which halves the time. The sums
+over pieces stay double, and the rounding is some thousand times less than the sampling error."""
+MOST_ROUNDED = 20_000_000
+"""Keeps a matrix's copy in single precision within 80 MB."""
+NEARLY_COLLINEAR = 1e-4
+"""An eigenvalue of the features' correlations, below which rounding to single precision could show."""
 LARGEST_EXPONENT = 300
 """Its exponential, squared, is still a finite double."""
 LEAST_EIGENVALUE = 1e-8
@@ -41,14 +50,14 @@ def chunks(n_rows: int) -> Iterator[slice]:
     return (slice(start, start + CHUNK) for start in range(0, n_rows, CHUNK))
 
 
-def weighted_chunks(weights: Floats) -> Iterator[slice | Ints]:
+def weighted_chunks(weights: Floats, worth_copying: float = WORTH_COPYING) -> Iterator[slice | Ints]:
     """The rows in pieces that fit the cache. Where most weights vanish, only the other rows.
 
     With several types most rows belong to another, so this keeps the work from growing with their number.
     """
     sizes = np.abs(weights)
     kept = np.flatnonzero(~(sizes <= VANISHING * sizes.max(initial=0)))
-    if len(kept) < WORTH_COPYING * len(weights):
+    if len(kept) < worth_copying * len(weights):
         breaks = np.flatnonzero(np.diff(kept, prepend=-2) > 1)
         if len(kept) >= FEW_ROWS * len(breaks) > 0:  # long runs need no copy
             runs = zip(kept[breaks], kept[np.append(breaks[1:], 0) - 1] + 1, strict=True)
@@ -66,7 +75,10 @@ def cross_product(left: Floats, weights: Floats, right: Floats) -> Floats:
     """Σᵢ wᵢ leftᵢ rightᵢᵀ."""
     total, wide = np.zeros((len(left), len(right))), min(len(left), len(right)) > FEW_FEATURES
     symmetric = wide and left is right and weights.min(initial=0) >= 0
-    for rows in weighted_chunks(weights) if wide and len(weights) > FEW_ROWS else chunks(len(weights)):
+    worth_copying = len(right) / (len(right) + COPY_COST)
+    for rows in (
+        weighted_chunks(weights, worth_copying) if wide and len(weights) > FEW_ROWS else chunks(len(weights))
+    ):
         part, scale = pick(left, rows), weights[rows].astype(left.dtype, copy=False)
         if symmetric:  # BLAS then computes only one triangle
             part = part * np.sqrt(scale)
@@ -74,6 +86,23 @@ def cross_product(left: Floats, weights: Floats, right: Floats) -> Floats:
         else:
             total += (part * scale) @ (part if left is right else pick(right, rows)).T
     return total
+
+
+def sum_products(left: Floats, features: Floats) -> Floats:
+    """Σᵢ leftᵢ featuresᵢᵀ, without copying single-precision features to double precision."""
+    total = np.zeros((len(left), len(features)))
+    for rows in chunks(features.shape[1]):
+        total += combine(left[:, rows], features[:, rows].T)
+    return total
+
+
+def is_definite(matrices: Floats) -> bool:
+    """Whether all are positive definite. This costs a tenth of their eigenvalues."""
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def combine(coefficients: Floats, features: Floats) -> Floats:
@@ -161,8 +190,18 @@ class FeatureMatrix:
         """Σᵢ wᵢ xᵢ xᵢᵀ for each row of ``weights``."""
         size, n_rows = self.values.shape
         if size > FEW_FEATURES or size * size * n_rows > 2 * MOST_STORED_PRODUCTS:
-            return np.stack([cross_product(self.values, w, self.values) for w in weights])
+            return np.stack([cross_product(self._rounded, w, self._rounded) for w in weights])
         return np.asarray((weights @ self._products.T)[:, _triangle(size)])
+
+    @cached_property
+    def _rounded(self) -> Floats:
+        """In single precision, where that is both quicker and harmless."""
+        if not MOST_DOUBLE_PRECISION < self.values.size <= MOST_ROUNDED:
+            return self.values
+        single = self.values.astype(np.float32)
+        gram = cross_product(single, np.ones(single.shape[1]), single)
+        margin = np.diag(NEARLY_COLLINEAR * gram.diagonal() - NO_SPREAD)  # a column of zeros is exact
+        return single if np.isfinite(gram).all() and is_definite(gram - margin) else self.values
 
     @cached_property
     def _products(self) -> Floats:

@@ -1,8 +1,9 @@
 """The basis in which Q and the density ratio are fitted. It grows slowly with the number of rows."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.learners.ridge import CURVE, DESIGN, FREE
 from unseen.evaluation.logs import rewards
-from unseen.evaluation.numerics import NO_ROWS, chunks
+from unseen.evaluation.numerics import MOST_DOUBLE_PRECISION, NO_ROWS, VANISHING, chunks, pick
 from unseen.transitions import Transitions
 
 PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
@@ -45,8 +46,10 @@ SCALING_ROWS = 2_000
 """Enough random rows to place the bumps, and to scale the features within a few percent."""
 LEAST_SCALE = 0.05
 """A nearly constant feature is not blown up to unit variance."""
-MOST_DOUBLE_PRECISION = 1_000_000
-"""Beyond this many numbers a basis is held in single precision, which halves the time. Sums stay double."""
+MOST_KEPT_IN_HALVES = 2_000_000
+"""A basis of up to this many numbers keeps a copy of itself sorted by half, which every fit to it uses."""
+FEW_WITH_WEIGHT = 0.3
+"""Below this share, picking out the rows that have weight is quicker than multiplying them all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +72,41 @@ class BasisRows:
     def known_return(self) -> Floats:
         return self.reward + self.after_end
 
-    @property
+    @cached_property
     def extremes(self) -> Floats:
         """Each feature's largest square, and at least one."""
         largest: Floats = np.maximum(self.now.max(axis=1), -self.now.min(axis=1)).astype(float)
         return np.maximum(largest**2, 1)
 
     def take(self, rows: Ints) -> "BasisRows":
-        return BasisRows(*(values.take(rows, axis=-1) for values in vars(self).values()))
+        return BasisRows(*(getattr(self, field.name).take(rows, axis=-1) for field in fields(self)))
+
+    def products(self, with_now: Floats, with_next: Floats) -> tuple[Floats, Floats]:
+        """Σ w·φ(s)·φ(s)ᵀ for each row w of ``with_now``, and Σ w·φ(s)·φ(s′)ᵀ for each of ``with_next``.
+
+        Both are (halves, weights, features, features).
+        """
+        weights = np.vstack([with_now, with_next]).astype(self.now.dtype)
+        sizes = np.abs(weights)
+        counts = ~(sizes <= VANISHING * sizes.max(axis=1, keepdims=True, initial=0))
+        weights *= counts
+        sums = np.zeros((2, len(weights), len(self.now), len(self.now)))
+        is_sparse = counts.any(axis=0).sum() < FEW_WITH_WEIGHT * len(self.weight)
+        is_kept = self.now.size <= MOST_KEPT_IN_HALVES and not is_sparse
+        for half, rows, now, following in self._kept if is_kept else self._pieces(counts.any(axis=0)):
+            for i, own in enumerate(pick(weights, rows)):
+                sums[half, i] += (now * own) @ (now if i < len(with_now) else following).T
+        return sums[:, : len(with_now)], sums[:, len(with_now) :]
+
+    def _pieces(self, wanted: Flags | bool) -> Iterator[tuple[int, Ints, Floats, Floats]]:
+        for half, flags in enumerate(self.halves):
+            found = np.flatnonzero(flags & wanted)
+            for rows in (found[part] for part in chunks(len(found))):
+                yield half, rows, pick(self.now, rows), pick(self.following, rows)
+
+    @cached_property
+    def _kept(self) -> list[tuple[int, Ints, Floats, Floats]]:
+        return list(self._pieces(wanted=True))
 
     def next_values(self, q: Callable[[Floats], Floats]) -> Floats:
         """V(S′) under ``q``, and zero after a terminal step."""

@@ -44,7 +44,7 @@ class Gaussian:
         tails: float | None = None,
         previous: "Gaussian | None" = None,
     ) -> "Gaussian":
-        """An EM step from ``previous``, or several from scratch.
+        """An EM step from ``previous``, or several from scratch. Each row's ``weights`` sum to one.
 
         With heavy tails, rows count less the further they lie from the last fit. Where some targets are
         missing, that fit gives their expected values and spread.
@@ -53,9 +53,10 @@ class Gaussian:
         n_rounds, n_fillings = (1, 1) if previous else (COLD_TAIL_ROUNDS, 1) if tails else (1, COLD_FILLINGS)
         for _ in range(n_rounds):
             trust = weights / (tails + model.distances(vector)) if tails and model else None
-            whole = vector.stacked.grams(
-                vector.complete * (weights if trust is None else trust * (df + size))
-            )
+            if trust is None:
+                whole = vector.complete_grams(weights)
+            else:
+                whole = vector.stacked.grams(vector.complete * trust * (df + size))
             parts = [
                 stacked.grams(weights[:, rows] if trust is None else trust[:, rows] * (df + len(present)))
                 for (present, rows), stacked in zip(vector.patterns, vector.by_pattern, strict=True)

@@ -12,7 +12,14 @@ from unseen.evaluation.features.selection import LogFeatures
 from unseen.evaluation.features.views import END, ViewColumns, view_values
 from unseen.evaluation.learners.linear import NUMERICAL_RIDGE, solve_linear
 from unseen.evaluation.logs import recorded
-from unseen.evaluation.numerics import FeatureMatrix, centre_and_scale, chunks, cross_product, totals_by
+from unseen.evaluation.numerics import (
+    FEW_FEATURES,
+    FeatureMatrix,
+    centre_and_scale,
+    chunks,
+    cross_product,
+    totals_by,
+)
 from unseen.transitions import Transitions
 
 MOST_PATTERNS = 30
@@ -55,6 +62,18 @@ class ContinuousPart:
     @cached_property
     def design(self) -> FeatureMatrix:
         return FeatureMatrix(self.stacked.values[: self.size])
+
+    def complete_grams(self, shares: Floats) -> Floats:
+        """Of the complete rows, in classes whose ``shares`` of a row sum to one. The largest gets the rest."""
+        if len(self.stacked.values) <= FEW_FEATURES or len(shares) == 1:
+            return self.stacked.grams(self.complete * shares)
+        largest = int((shares @ self.complete).argmax())
+        others = self.stacked.grams(self.complete * np.delete(shares, largest, axis=0))
+        return np.insert(others, largest, self._whole_gram - others.sum(axis=0), axis=0)
+
+    @cached_property
+    def _whole_gram(self) -> Floats:
+        return cross_product(self.stacked.values, self.complete, self.stacked.values)
 
     @cached_property
     def by_pattern(self) -> list[FeatureMatrix]:

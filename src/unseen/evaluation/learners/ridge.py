@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.numerics import is_definite
 
 FREE, DESIGN, CURVE, TREE = range(4)
 """The kinds of feature, each with a penalty of its own. The intercept is free."""
@@ -30,11 +31,16 @@ class Penalty:
 
     def matrix(self, kinds: Ints, n_actions: int) -> Floats:
         """For the coefficients of each action in turn."""
-        size, at = len(kinds), np.arange(len(kinds))
-        blocks, same = np.zeros((n_actions, size, n_actions, size)), np.eye(n_actions)
-        tied = self.tie * (kinds != FREE)[:, None, None] * (same - 1 / n_actions)
-        blocks[:, at, :, at] = self.values(kinds)[:, None, None] * same + tied
-        return blocks.reshape(n_actions * size, -1)
+        return np.asarray(_matrices([self], kinds, n_actions)[0])
+
+
+def _matrices(penalties: list[Penalty], kinds: Ints, n_actions: int) -> Floats:
+    table = np.array([[SOLVABLE, own.design, own.curves, own.trees, own.tie] for own in penalties])
+    size, at, same = len(kinds), np.arange(len(kinds)), np.eye(n_actions)
+    own, ties = table.T[kinds, :, None, None], np.outer(kinds != FREE, table[:, -1])[..., None, None]
+    blocks = np.zeros((len(penalties), n_actions, size, n_actions, size))
+    blocks[:, :, at, :, at] = own * same + ties * (same - 1 / n_actions)
+    return blocks.reshape(len(penalties), n_actions * size, -1)
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class HalfSums:
 
     def curvature(self, is_signed: bool) -> Floats:
         """Of the loss. A Gram matrix with a negative direction would reward a wild fit."""
-        if not is_signed:
+        if not is_signed or is_definite(self.grams):
             return self.grams
         values, vectors = np.linalg.eigh(self.grams)
         return np.asarray((vectors * np.abs(values)[..., None, :]) @ vectors.swapaxes(-1, -2))
@@ -95,8 +101,8 @@ def choose_penalty(
 
     def best(start: Penalty, name: str, ladder: tuple[float, ...]) -> tuple[float, Penalty]:
         tried = [replace(start, **{name: value}) for value in ladder]
-        used = np.min([penalty.values(kinds) for penalty in tried], axis=0) < OFF
-        matrices = np.array([penalty.matrix(kinds[used], n_actions) for penalty in tried])
+        used = tried[0].values(kinds) < OFF  # ladders rise
+        matrices = _matrices(tried, kinds[used], n_actions)
         excess = sums.excess_losses(matrices, np.tile(used, n_actions), curvature)
         return (reference_loss + float(excess.min())) / n_rows, tried[int(excess.argmin())]
 

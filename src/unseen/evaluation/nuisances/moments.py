@@ -9,7 +9,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.features.sieve import BasisRows
 from unseen.evaluation.learners.linear import ridge_penalties
 from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
-from unseen.evaluation.numerics import cross_product, pick, weighted_chunks
+from unseen.evaluation.numerics import is_definite, pick, sum_products
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,23 +26,19 @@ class Moments:
     def of(cls, basis: BasisRows, weights: Floats, targets: Floats | None = None) -> "Moments":
         """By default the ``targets`` are the known return and the reward."""
         targets = np.array([basis.known_return, basis.reward]) if targets is None else targets
-        k, size = len(weights), len(basis.now)
+        k, (size, n_rows) = len(weights), basis.now.shape
         taken = [b for b in range(k) if basis.policy_next[b].any()]
-        end = (len(taken) + 1) * size
-        sums = np.zeros((2, k, size, end + len(targets)))
         weights = weights * basis.weight
-        for of_half, flags in zip(sums, basis.halves, strict=True):
-            for rows in weighted_chunks(np.abs(weights).sum(axis=0) * flags):
-                now, following = pick(basis.now, rows), pick(basis.following, rows)
-                right = np.empty((sums.shape[3], now.shape[1]), dtype=now.dtype)
-                right[:size], right[end:] = now, pick(targets, rows)
-                for place, b in zip(right[size:end].reshape(len(taken), *now.shape), taken, strict=True):
-                    np.multiply(following, basis.policy_next[b, rows].astype(now.dtype), out=place)
-                for a in range(k):
-                    of_half[a] += cross_product(now, weights[a, rows] * flags[rows], right)
-        full = np.zeros((2, k, size, k, size))
-        full[:, :, :, taken] = sums[..., size:end].reshape(2, k, size, len(taken), size)
-        return cls(sums[..., :size], full.reshape(2, k, size, k * size), sums[..., end:])
+        gram, onward = basis.products(
+            weights, (weights[:, None] * basis.policy_next[taken]).reshape(k * len(taken), n_rows)
+        )
+        transition = np.zeros((2, k, size, k, size))
+        transition[:, :, :, taken] = onward.reshape(2, k, len(taken), size, size).swapaxes(2, 3)
+        weighted = basis.halves[:, None, None] * weights[:, None] * targets
+        sums = sum_products(weighted.reshape(2 * k * len(targets), n_rows), basis.now).reshape(
+            *weighted.shape[:3], size
+        )
+        return cls(gram, transition.reshape(2, k, size, k * size), sums.swapaxes(2, 3))
 
     @classmethod
     def by_step(
@@ -70,6 +66,8 @@ class Moments:
 
     def definite(self) -> "Moments":
         """A negative eigenvalue shows how noisy signed weights have made a Gram matrix, and adds a ridge."""
+        if is_definite(self.gram):
+            return self
         noise = np.maximum(-np.linalg.eigvalsh(self.gram)[..., :1, None], 0)
         ridge = np.diag(ridge_penalties(self.gram.shape[-1], 1 / DEFINITE_WITH))
         return replace(self, gram=self.gram + noise * ridge)

@@ -16,7 +16,6 @@ from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import contracting_penalty, half_sums
 from unseen.evaluation.nuisances.moments import Moments
 from unseen.evaluation.nuisances.weights import ActionWeights
-from unseen.evaluation.numerics import cross_product
 
 AHEAD = Penalty(curves=RIDGES[2], trees=RIDGES[2])
 """Of the regression of the next state on the state. It is light, since only noise is at stake."""
@@ -41,9 +40,8 @@ class StateRatio:
         """
         rows, kinds = basis.rows.train, basis.kinds
         members = weights.signed.sum(axis=0) * rows.weight
-        grams = np.array([cross_product(rows.now, members * own, rows.now) for own in rows.halves])
         ahead = moments.next_features(AHEAD.matrix(kinds, 1))
-        arrivals = arrival_sums(rows, ahead, steady_action_ratio(basis, weights), members)
+        grams, arrivals = ratio_sums(rows, ahead, steady_action_ratio(basis, weights), members)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
         sums = half_sums(grams, arrivals, starts, basis, estimand)
         rough = sums.references
@@ -66,13 +64,13 @@ def steady_action_ratio(basis: PolicyBasis, weights: ActionWeights) -> Floats:
     return np.asarray(basis.rows.train.policy_now * weights.signed * basis.rows.train.weight / chances)
 
 
-def arrival_sums(rows: BasisRows, ahead: Floats, taken: Floats, members: Floats) -> Floats:
-    """Per half, Σ E[φ(S′) | S, the policy]·φ(S)ᵀ: the regression ``ahead``, plus ``taken`` × residual."""
-    arrivals = np.array(
-        [cross_product(rows.following, taken.sum(axis=0) * own, rows.now) for own in rows.halves]
-    )
-    for a in np.flatnonzero(rows.policy_now.any(axis=1)):
-        left = rows.policy_now[a] * members - taken[a]
-        for own, half, regressions in zip(arrivals, rows.halves, ahead, strict=True):
-            own += regressions[a].T @ cross_product(rows.now, left * half, rows.now)
-    return arrivals
+def ratio_sums(rows: BasisRows, ahead: Floats, taken: Floats, members: Floats) -> tuple[Floats, Floats]:
+    """Per half, the Gram matrix of the ``members``, and Σ E[φ(S′) | S, the policy]·φ(S)ᵀ.
+
+    That expectation is the regression ``ahead``, plus ``taken`` × its residual.
+    """
+    actions = np.flatnonzero(rows.policy_now.any(axis=1))
+    left = rows.policy_now[actions] * members - taken[actions]
+    grams, onward = rows.products(np.vstack([members, left]), taken.sum(axis=0)[None])
+    arrivals = onward[:, 0] + (grams[:, 1:] @ ahead[:, actions]).sum(axis=1)
+    return grams[:, 0], arrivals.swapaxes(1, 2)

@@ -15,7 +15,7 @@ from unseen.evaluation.learners.ridge import OFF, RIDGES, SOLVABLE, Choice, Pena
 from unseen.evaluation.nuisances.basis import PolicyBasis
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.nuisances.ratio import AHEAD, arrival_sums, steady_action_ratio
+from unseen.evaluation.nuisances.ratio import AHEAD, ratio_sums, steady_action_ratio
 from unseen.evaluation.nuisances.step_q import StepQ, StepRows, borrowing
 from unseen.evaluation.nuisances.weights import ActionWeights
 from unseen.evaluation.numerics import cross_product
@@ -50,9 +50,11 @@ class StepRatio:
         ahead = onward.mixed(borrowing(n, q.fading)[:-1]).next_features(AHEAD.matrix(kinds, 1))
         grams, arrivals = np.zeros((2, 2, n, len(kinds), len(kinds)))
         for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
-            grams[:, step] = [cross_product(own.now, members[at] * half, own.now) for half in own.halves]
             if step < n - 1:
-                arrivals[:, step + 1] = gamma * arrival_sums(own, ahead[:, step], taken[:, at], members[at])
+                grams[:, step], arriving = ratio_sums(own, ahead[:, step], taken[:, at], members[at])
+                arrivals[:, step + 1] = gamma * arriving
+            else:
+                grams[:, step] = [cross_product(own.now, members[at] * half, own.now) for half in own.halves]
 
         extremes = train.extremes
         halves = _chain(grams, arrivals, train.halves.mean(axis=1)[:, None, None] * starts, extremes)
