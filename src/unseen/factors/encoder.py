@@ -15,6 +15,7 @@ class Convolution(nn.Module):
         self.conv = nn.Conv1d(n_inputs, size, kernel_size=3)
 
     def forward(self, steps: Steps) -> Tensor:
+        assert self.conv.bias is not None
         taps = self.conv.weight.permute(2, 0, 1)
         earlier, own, later = (steps.view @ taps.flatten(0, 1).T).chunk(3, dim=1)
         goes_on = (steps.individual.roll(1) == steps.individual).float()[:, None]

@@ -64,7 +64,7 @@ class ContinuousPart:
         return FeatureMatrix(self.stacked.values[: self.size])
 
     def complete_grams(self, shares: Floats) -> Floats:
-        """Of the complete rows, in classes whose ``shares`` of a row sum to one. The largest gets the rest."""
+        """Of the complete rows, by classes whose ``shares`` sum to one. The largest class gets the rest."""
         if len(self.stacked.values) <= FEW_FEATURES or len(shares) == 1:
             return self.stacked.grams(self.complete * shares)
         largest = int((shares @ self.complete).argmax())
