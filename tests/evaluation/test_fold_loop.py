@@ -186,13 +186,13 @@ def test_a_new_estimator_is_one_file(tmp_path):
     program = """
 import unseen
 from unseen.config import read_config
-from unseen.planning.fingerprint import code_fingerprints
+from unseen.planning.fingerprint import Code
 from unseen.worlds.hidden_actions import Continuous, flip_rates
 
 read_config({"estimators": ["mine"]})
 path = "evaluation/estimators/error_rates/mine.py"
 for stage, reruns in (("values", True), ("em", False)):
-    assert reruns == (path in code_fingerprints(f"unseen.stages.{stage}"))
+    assert reruns == (path in Code().fingerprints(f"unseen.stages.{stage}"))
 log = Continuous().log(Continuous().simulate(0.2, 0))
 rows = unseen.evaluate(log, {"p": 1}, 0.7, ["corrected", "mine"], 2, 0, flip_rates(0.2)).estimates
 assert len(rows) == 2 and len(rows.drop(columns="estimator").drop_duplicates()) == 1

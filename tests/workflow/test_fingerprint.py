@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from unseen.planning.fingerprint import code_fingerprints
+from unseen.planning.fingerprint import Code
 from unseen.tracking import plans
 from unseen.tracking.plans import data_fingerprint
 
@@ -30,23 +30,23 @@ def package(tmp_path):
 
 def test_a_stage_depends_on_its_imports_and_their_data_files(package):
     unused = {"heavy.py", "source/second.py", "source/sql/second.sql"}
-    assert set(code_fingerprints("toy.stage", package)) == set(FILES) - unused
+    assert set(Code(package).fingerprints("toy.stage")) == set(FILES) - unused
 
 
 def test_a_name_completed_at_run_time_stands_for_every_module_that_it_could_name(package):
     (package / "registry.py").write_text('FOUND = import_module(f"toy.source.{name}")\n')
-    found = set(code_fingerprints("toy.registry", package))
+    found = set(Code(package).fingerprints("toy.registry"))
     assert {"source/first.py", "source/second.py"} <= found and "heavy.py" not in found
 
 
 def test_code_counts_and_prose_does_not(package):
-    before = code_fingerprints("toy.stage", package)
+    before = Code(package).fingerprints("toy.stage")
     (package / "stage.py").write_text(
         '"""Other words."""\n\nimport json  # why\nfrom toy.source import (first)\n'
     )
-    assert code_fingerprints("toy.stage", package) == before
+    assert Code(package).fingerprints("toy.stage") == before
     (package / "lazy.py").write_text("from . import stage\nVALUE = 2\n")
-    after = code_fingerprints("toy.stage", package)
+    after = Code(package).fingerprints("toy.stage")
     assert [name for name in before if before[name] != after[name]] == ["lazy.py"]
 
 

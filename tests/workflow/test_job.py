@@ -31,7 +31,7 @@ def run_stage(tmp_path, monkeypatch):
     def run(*body: str) -> subprocess.CompletedProcess:
         source = "\n    ".join(["def run(job):", "job.output('rows.csv').write_text('private')", *body])
         command = [sys.executable, "-c", LAUNCH, source, "--input", f"probe.{key}.json", "data.csv"]
-        command += ["--rule", "probe", "--log", "probe.log"]
+        command += ["--log", "probe.log"]
         command += [
             "--output",
             "study/receipts/probe.json",

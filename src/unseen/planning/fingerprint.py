@@ -4,12 +4,22 @@ import ast
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from unseen.tracking.receipts import hash_file
 
 PACKAGE = Path(__file__).parents[1]
+NOTABLE = {
+    ast.Import,
+    ast.ImportFrom,
+    ast.Call,
+    ast.Constant,
+    ast.If,
+    ast.Module,
+    ast.ClassDef,
+    ast.FunctionDef,
+}
 
 
 @dataclass(frozen=True)
@@ -19,23 +29,41 @@ class _Module:
     strings: frozenset[str]
 
 
-def code_fingerprints(module: str, package: Path = PACKAGE) -> dict[str, str]:
-    """A digest for each file of ``package`` that ``module`` depends on, by its path in the package.
+class Code:
+    """A package's files, each read once however many stages ask."""
 
-    These are the modules that it imports, directly or not, and their data files (SQL, item lists, templates).
-    Modules are compared as syntax trees without docstrings, so comments and layout do not count.
-    """
-    files = _module_files(package)
-    modules: dict[Path, _Module] = {}
-    waiting = [module]
-    while waiting:
-        for path in _files_run_by_import(waiting.pop(), files):
-            if path not in modules:
-                modules[path] = _read_module(path, package)
-                waiting.extend(modules[path].imports)
-    digests = {path: read.digest for path, read in modules.items()}
-    digests |= {path: hash_file(path) for path in _data_files(modules, package)}
-    return {path.relative_to(package).as_posix(): digests[path] for path in sorted(digests)}
+    def __init__(self, package: Path = PACKAGE) -> None:
+        self._package = package
+        self._files = _module_files(package)
+        self._read = cache(partial(_read_module, package=package))
+        self._hash = cache(hash_file)
+
+    def fingerprints(self, module: str) -> dict[str, str]:
+        """A digest for each file that ``module`` depends on, by its path in the package.
+
+        These are the modules that it imports, directly or not, and their data files (SQL, item lists,
+        templates). Modules are compared as syntax trees without docstrings, so comments do not count.
+        """
+        modules: dict[Path, _Module] = {}
+        waiting = [module]
+        while waiting:
+            for path in _files_run_by_import(waiting.pop(), self._files):
+                if path not in modules:
+                    modules[path] = self._read(path)
+                    waiting.extend(modules[path].imports)
+        digests = {path: read.digest for path, read in modules.items()}
+        digests |= {path: self._hash(path) for path in self._data_files(modules)}
+        return {path.relative_to(self._package).as_posix(): digests[path] for path in sorted(digests)}
+
+    def _data_files(self, modules: dict[Path, _Module]) -> Iterator[Path]:
+        """A data file belongs to the modules that name it. One that none names belongs to its package."""
+        named = {text for read in modules.values() for text in read.strings}
+        for folder in {path.parent for path in modules} - {self._package}:
+            for path in _files_outside_subpackages(folder):
+                if path.name in named or not any(
+                    path.name in self._read(other).strings for other in folder.glob("*.py")
+                ):
+                    yield path
 
 
 def _module_files(package: Path) -> dict[str, Path]:
@@ -53,17 +81,6 @@ def _files_run_by_import(name: str, files: dict[str, Path]) -> Iterator[Path]:
         name = name.rpartition(".")[0]
 
 
-def _data_files(modules: dict[Path, _Module], package: Path) -> Iterator[Path]:
-    """A data file belongs to the modules that name it. One that none names belongs to its whole package."""
-    named = {text for read in modules.values() for text in read.strings}
-    for folder in {path.parent for path in modules} - {package}:
-        for path in _files_outside_subpackages(folder):
-            if path.name in named or not any(
-                path.name in _read_module(other, package).strings for other in folder.glob("*.py")
-            ):
-                yield path
-
-
 def _files_outside_subpackages(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.name.startswith((".", "__pycache__")) or path.name.endswith((".py", "~")):
@@ -75,35 +92,43 @@ def _files_outside_subpackages(folder: Path) -> Iterator[Path]:
 
 
 def _read_module(path: Path, package: Path) -> _Module:
-    return _parse(path.read_bytes(), (package.name, *path.parent.relative_to(package).parts), str(path))
-
-
-@cache
-def _parse(source: bytes, parent: tuple[str, ...], filename: str) -> _Module:
-    tree = ast.parse(source, filename)
+    """One pass over the tree, as ``ast.dump`` and ``ast.walk`` would add half a second to every start."""
+    parent = (package.name, *path.parent.relative_to(package).parts)
     imports: set[str] = set()
     strings: set[str] = set()
-    waiting: list[ast.AST] = [tree]
+    words: list[object] = []
+    waiting: list[object] = [ast.parse(path.read_bytes(), str(path))]
     while waiting:
         node = waiting.pop()
-        match node:
-            case ast.Import(names):
-                imports.update(alias.name for alias in names)
-            case ast.ImportFrom(module, names, level):
-                base = [*parent[: len(parent) - level + 1]] if level else []
-                imports.update(".".join(filter(None, [*base, module, alias.name])) for alias in names)
-            case ast.Call(ast.Name("import_module"), [ast.JoinedStr([ast.Constant(str(prefix)), *_])]):
-                imports.add(f"{prefix}*")
-            case ast.Constant(str(text)):
-                strings.add(text.rpartition("/")[2])
-            case ast.If(test=ast.Name("TYPE_CHECKING")):
-                node.body = []
-            case ast.Module() | ast.ClassDef() | ast.FunctionDef():
-                node.body = [line for line in node.body if not _is_docstring(line)]
-        waiting.extend(ast.iter_child_nodes(node))
-    return _Module(
-        hashlib.sha256(ast.dump(tree).encode()).hexdigest(), frozenset(imports), frozenset(strings)
-    )
+        if isinstance(node, ast.AST):
+            if type(node) in NOTABLE:
+                _note(node, parent, imports, strings)
+            words.append(type(node))
+            waiting += [getattr(node, field, None) for field in node._fields]
+        elif isinstance(node, list):
+            words.append([len(node)])
+            waiting += node
+        else:
+            words.append(node)
+    return _Module(hashlib.sha256(ascii(words).encode()).hexdigest(), frozenset(imports), frozenset(strings))
+
+
+def _note(node: ast.AST, parent: tuple[str, ...], imports: set[str], strings: set[str]) -> None:
+    """Collect what the node imports or names, and cut out what does not run."""
+    match node:
+        case ast.Import(names):
+            imports.update(alias.name for alias in names)
+        case ast.ImportFrom(module, names, level):
+            base = [*parent[: len(parent) - level + 1]] if level else []
+            imports.update(".".join(filter(None, [*base, module, alias.name])) for alias in names)
+        case ast.Call(ast.Name("import_module"), [ast.JoinedStr([ast.Constant(str(prefix)), *_])]):
+            imports.add(f"{prefix}*")
+        case ast.Constant(str(text)):
+            strings.add(text.rpartition("/")[2])
+        case ast.If(test=ast.Name("TYPE_CHECKING")):
+            node.body = []
+        case ast.Module() | ast.ClassDef() | ast.FunctionDef():
+            node.body = [line for line in node.body if not _is_docstring(line)]
 
 
 def _is_docstring(line: ast.stmt) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from unseen.errors import InputError
-from unseen.planning.fingerprint import code_fingerprints
+from unseen.planning.fingerprint import Code
 from unseen.planning.stage import Stage
 from unseen.tracking.plans import data_fingerprint, plan_key
 from unseen.tracking.receipts import hash_value
@@ -41,7 +41,7 @@ class Planner:
         self.keys = keys or {}
         self.stages: dict[str, Stage] = {}
         """By identity. Each comes after its makers."""
-        self._code = cache(code_fingerprints)
+        self._code = cache(Code().fingerprints)
         self._data = cache(data_fingerprint)
 
     def stage(

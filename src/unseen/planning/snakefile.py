@@ -16,6 +16,8 @@ from unseen.planning.planner import plain_errors
 from unseen.planning.study import Study
 from unseen.planning.warm_start import WARM_VARIABLE, start_warm_process
 
+UNREACHED_JOBS_PER_SECOND = 100
+
 
 def installed_snakefile() -> str:
     """The workflow that came with the package, for a study's own Snakefile to include."""
@@ -41,6 +43,17 @@ def runs_the_study(workflow: Any) -> bool:
     """False if only benchmarks were asked for, which leave the study's folder alone."""
     targets = workflow.dag_settings.targets
     return not targets or not all(str(target).startswith("benchmark_") for target in targets)
+
+
+def calm_the_scheduler(workflow: Any) -> None:
+    """Drop Snakemake's default limit on starting jobs, which no study reaches.
+
+    With any limit, each finished job adds a timer that wakes the scheduler every second from then on. After
+    a hundred jobs, that takes most of a core.
+    """
+    limiter = workflow.scheduler.job_rate_limiter
+    if limiter and limiter.max_jobs / limiter.timespan >= UNREACHED_JOBS_PER_SECOND:
+        workflow.scheduler.job_rate_limiter = None
 
 
 def rule_prefix(number: int, specification: Analysis) -> str:

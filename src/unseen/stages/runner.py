@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import resource
 import shutil
 import signal
@@ -141,7 +142,8 @@ def _explain(error: Exception, trace: str, folder: Path, arguments: argparse.Nam
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError) or "Out of Memory" in str(error):
-        return f"It ran out of memory. Give it more, with --set-resources {arguments.rule}:mem_mb=N."
+        stage = re.split("[-@]", arguments.output[0].stem)[0]
+        return f"It ran out of memory. Give it more, with --set-resources {stage}:mem_mb=N."
     return f"Unexpected {type(error).__name__}: {error} (the details are in {arguments.log})"
 
 
@@ -149,7 +151,6 @@ def main(command: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m unseen.stages", description=__doc__)
     parser.add_argument("--input", type=Path, nargs="+", required=True, help="the plan, then the files read")
     parser.add_argument("--output", type=Path, nargs="+", required=True, help="the receipt, then the results")
-    parser.add_argument("--rule", required=True)
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--memory", type=int, required=True, help="in MB")
