@@ -53,13 +53,19 @@ def test_the_first_screen_counts_and_the_section_shows_every_analysis(specify, r
     weak = {"verdicts": {"lure": "weak"}, "se": 0.3}
     page = render(specify({}, same={}, weak=weak, wide={"se": 1.5}, **{"<i>failed": FAILS}))
     assert (
-        "This conclusion holds in 3 of 5 analyses, the main one included; 1 of those rests on weak evidence. "
-        "In 1, the lead is not clear. In 1, the data give no answer. In 1, the changes left every contrast"
+        "This conclusion holds in 3 of 5 analyses, the main one included, on weak evidence in 1 of those. "
+        "In 1, the lead is not clear. In 1, the data give no answer. 1 of the specifications left every"
     ) in page.text("answer")
     assert "4. <i>failed" in page.text("specifications") and "<i>failed" not in page.html
     curve = pd.read_csv(page.assets / "tables" / "specification_curve.csv").query("versus == 'rule'")
     assert list(curve["verdict"]) == ["supported", "supported", "weak", "supported", "violated"]
     assert list(curve["difference"]) == pytest.approx([-2 * (1 - 0.9)] * 5)  # per step
+
+
+def test_a_contrast_that_failed_is_not_shown_under_its_pages_verdict(specify, render):
+    page = render(specify({}, partly={"verdicts": {"lure": ["supported", "supported", "violated"]}}))
+    table = pd.read_csv(page.assets / "tables" / "specifications.csv")
+    assert list(table["Its verdict"]) == ["supported", "violated"]
 
 
 def test_without_a_main_answer_the_others_do_not_supply_one(specify):

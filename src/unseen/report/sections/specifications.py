@@ -38,12 +38,12 @@ def in_how_many(study: Study) -> str:
     held = [found for found, stands in zip(conclusions, standings, strict=True) if stands is Standing.HOLDS]
     weak = sum(found.verdict == "weak" for found in held)
     text = f"This conclusion holds in {len(held)} of {total} analyses, the main one included"
-    text += f"; {weak} of those {'rests' if weak == 1 else 'rest'} on weak evidence." if weak else "."
+    text += f", on weak evidence in {'all' if weak == len(held) else weak} of those." if weak else "."
     rest = [
         f" In {tally[kind]}, {kind.value}." for kind in Standing if tally[kind] and kind is not Standing.HOLDS
     ]
     if idle := sum(other.contrasts == main.contrasts for other in conclusions[1:]):
-        rest.append(f" In {idle}, the changes left every contrast exactly as it was.")
+        rest.append(f" {idle} of the specifications left every contrast exactly as it was.")
     return text + "".join(rest)
 
 
@@ -106,7 +106,8 @@ def _curve(study: Study, analyses: list[Specified], pairs: list[tuple[str, str]]
     if left_out := len(analyses) - len(order):
         caption += f" Only the table has the {left_out} whose outcome is on another scale."
     if supposing := [_number(n) for n in sorted(order) if analyses[n].conclusion.is_conditional]:
-        caption += f" The record is supposed to be exact in {listed(supposing, 12)}."
+        which = "all of them" if len(supposing) == len(order) else listed(supposing, MOST_CHOICES)
+        caption += f" The record is supposed to be exact in {which}."
     svg = specification_curve(groups, choices, main.scale, main.yardstick)
     return Figure("specification_curve", caption, svg, _behind_the_curve(analyses, pairs))
 
@@ -157,7 +158,9 @@ def _table(study: Study, analyses: list[Specified], pair: tuple[str, str]) -> Ta
         words("Analysis", _numbered(analyses)),
         numbers(study.subjects.capitalize(), (f"{found.subjects:,}" for found in conclusions)),
         numbers(_minus(pair), map(contrast, conclusions)),
-        verdicts("Verdict", (found.verdict for found in conclusions)),
+        verdicts(
+            "Its verdict", (row.verdict if (row := found.contrast(*pair)) else "" for found in conclusions)
+        ),
         words("The main conclusion", standings),
     ]
     return Table("specifications", f"All analyses, in the order given. {main.scale}.", columns)
