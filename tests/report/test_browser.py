@@ -22,6 +22,7 @@ addEventListener("load", () => {
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
       verdict_bottom: box(page.getElementById("verdict")).bottom,
       figure_bottom: box(page.querySelector("svg")).bottom,
+      confounder_bottom: box(page.getElementById("confounder")).bottom,
       scripts: page.scripts.length,
       requests: frame.contentWindow.performance.getEntriesByType("resource").length,
       smallest_figure: Math.min(...all("svg").map((svg) => box(svg).height)),
@@ -63,8 +64,8 @@ def test_the_verdict_is_on_the_first_screen(layout, screen):
     assert 0 < layout[screen]["verdict_bottom"] < SCREENS[screen][1]
 
 
-def test_the_first_figure_is_on_a_desktops_first_screen(layout):
-    assert layout["desktop"]["figure_bottom"] < SCREENS["desktop"][1]
+def test_the_first_figure_and_the_confounder_are_on_a_desktops_first_screen(layout):
+    assert layout["desktop"]["figure_bottom"] < layout["desktop"]["confounder_bottom"] < SCREENS["desktop"][1]
 
 
 @pytest.mark.parametrize("screen", SCREENS)

@@ -136,12 +136,12 @@ def baseline_by_group(log: Transitions, column: str, groups: Ints) -> Iterator[t
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes, names = _named_levels(values, subjects)
         members |= {name: codes == code for code, name in enumerate(names)}
-    elif values.dropna().isin([0, 1]).all():
+    elif values.nunique() == 2 and values.dropna().isin([0, 1]).all():
         members[""] = values.to_numpy() == 1
 
     def cell(level: str, rows: Flags) -> str:
         if level not in members:
-            return _quartiles(values[rows])
+            return _quartiles(values[rows]) if values.nunique() > 1 else f"{figure(values.max())} in all"
         return f"{members[level][rows].sum():,} ({percent(members[level][rows].mean())})"
 
     for level, shown in shown_cells(values, groups, subjects, n_groups).items():

@@ -62,9 +62,10 @@ def sentence(study: Study) -> str:
     if (row := most_fragile(study)) is None:
         return ""
     gap = f"{'lead over' if favours_policy(study, row) else 'shortfall against'} {named(row['versus'])}"
+    start = "If the record is exact, a" if row["verdict"] == "naive" else "A"
     text = (
-        f"A hidden confounder could erase the {gap} if it explained {percent(row['robustness_value'])} of "
-        "the unexplained variation in both treatment and outcome, and make it unclear at "
+        f"{start} hidden confounder could erase the {gap} if it explained {percent(row['robustness_value'])} "
+        "of the unexplained variation in both treatment and outcome, and make it unclear at "
         f"{percent(row['robustness_value_interval'])}"
     )
     if not row["benchmark"]:

@@ -14,7 +14,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation import strength
 from unseen.evaluation.analyses.held_out import Contrast, HeldOut, SplitRows
 from unseen.evaluation.inference.rows import PolicyRows
-from unseen.evaluation.logs import follows_on, knows_propensity, recorded
+from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.numerics import TINY, earlier_sums, total_by
 from unseen.evaluation.results import ALL_COLUMNS, CONFOUNDING_COLUMNS, RANDOMISED
 from unseen.transitions import Transitions
@@ -40,8 +40,8 @@ class BiasScale:
 def exposed_rows(log: Transitions) -> Flags:
     """Those at or after a choice that was not randomised. An arm that is drawn once leaves no choice."""
     chosen = ~knows_propensity(log)
-    repeats = follows_on(log) & (recorded(log) == np.roll(recorded(log), 1))
-    if repeats[chosen].all():
+    switches = np.append(False, (np.diff(log.episode) == 0) & (np.diff(recorded(log)) != 0))
+    if log.propensity is not None and not (chosen & (switches | (log.step == 0))).any():
         return np.zeros(len(log), dtype=bool)
     return np.asarray(chosen | (earlier_sums(chosen[None] * 1.0, log.episode)[0] > 0))
 
@@ -117,7 +117,9 @@ def _squares(rows: SplitRows, policy: str, versus: str | None) -> Iterator[tuple
         return (rows.reading.posterior * weight).sum(axis=(0, 1)), of_residual.sum(axis=(0, 1))
 
     if versus is None:
-        yield squares((first.weights - rows.usual_care) ** 2 + coin_variance(first), first.residual**2)
+        departs = not np.allclose(first.action_ratio, first.left)  # else the two differ by fitting alone
+        gap = departs * (first.weights - rows.usual_care)
+        yield squares(gap**2 + coin_variance(first), first.residual**2)
         return
     second = rows.policies[versus]
     gap = first.weights - second.weights
@@ -144,7 +146,7 @@ def _at_stake(rows: PolicyRows, usual_care: Floats) -> Floats:
 
 def _scale(log: Transitions, groups: Ints, squares: Floats) -> BiasScale:
     """Σ √(E α²·E ε²) over the parts and the groups of steps. ``squares`` is (parts, 2, rows)."""
-    by_row, weight, size = np.zeros(len(log)), 0.0, groups.max() + 1
+    by_row, size = np.zeros(len(log)), groups.max() + 1
     for part, (of_weight, of_residual) in enumerate(squares / len(log)):
         weights, residuals = total_by(groups, of_weight, size), total_by(groups, of_residual, size)
         if part == 0 and residuals.sum() < 0:
@@ -153,8 +155,7 @@ def _scale(log: Transitions, groups: Ints, squares: Floats) -> BiasScale:
         ratio = np.sqrt(np.where(is_open, residuals, 1) / np.where(is_open, weights, 1))
         # The rows' terms sum to the root of the product, and are its derivatives too.
         by_row += is_open[groups] * (ratio[groups] * of_weight + of_residual / (ratio[groups] + TINY)) / 2
-        weight += float(weights.sum())
-    if weight <= NO_WEIGHT**2:
+    if not by_row.any() and squares[0, 0].mean() <= NO_WEIGHT**2:
         return BiasScale(0.0, 0.0, ALIKE)
     units = log.subject if log.horizon is None else log.initial_subject
     influence = total_by(log.subject, by_row, log.n_subjects)

@@ -92,7 +92,7 @@ def balance(panels: dict[str, pd.DataFrame], limit: float) -> Figure:
         axes.plot(table["before"], rows, "o", color=ORANGE, mfc="white", ms=5, clip_on=False)
         axes.plot(table["after"], rows, "o", color=BLUE, ms=4.5, clip_on=False)
         axes.set_title(title)
-        axes.xaxis.set_major_locator(MaxNLocator(4 if len(panels) > 1 else 6))
+        axes.xaxis.set_major_locator(MaxNLocator(4 if len(panels) > 1 else 6, steps=[1, 2, 5, 10]))
     reach = max(float(table[["before", "after"]].fillna(0).to_numpy().max()) for table in panels.values())
     every[0].set(xlim=(0, 1.08 * max(reach, 2 * limit)), ylim=(len(rows) - 0.5, -0.5))
     every[0].set_yticks(rows, [short(str(name), 28) for name in names])
@@ -112,7 +112,7 @@ def confounder(factors: dict[str, float], columns: pd.DataFrame) -> Figure:
         min(1.0, max(2.2 * on_diagonal, 1.2 * float(columns[share].max()) if len(columns) else 0.0))
         for share in ("treatment", "outcome")
     )
-    treatment = np.geomspace(right / 1e4, right, 200)
+    treatment = np.geomspace(right / 1e6, right, 200)
     handles, names = [], []
     for (name, factor), style in zip(factors.items(), ("-", "--"), strict=False):
         outcome = np.minimum(factor**2 * (1 - treatment) / treatment, 2 * top)
@@ -122,9 +122,13 @@ def confounder(factors: dict[str, float], columns: pd.DataFrame) -> Figure:
     for (label, row), colour, marker in zip(columns.iterrows(), SERIES, MARKERS, strict=False):
         handles += axes.plot(row["treatment"], row["outcome"], marker, color=colour, ms=6, clip_on=False)
         names.append(short(str(label), 28))
+    root = (lambda share: np.sqrt(np.maximum(share, 0)), np.square)
+    axes.set_xscale("function", functions=root)
+    axes.set_yscale("function", functions=root)
+    for axis, end in ((axes.xaxis, right), (axes.yaxis, top)):
+        ticks = [float(f"{end * (i / 4.6) ** 2:.1g}") for i in range(5)]
+        axis.set_ticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
     axes.set(xlim=(0, right), ylim=(0, top), xlabel="Share of the treatment", ylabel="Share of the outcome")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
     figure.legend(handles, names, loc="outside lower center", ncols=2)
     return figure
 

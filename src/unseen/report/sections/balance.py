@@ -54,7 +54,7 @@ def _name(study: Study, column: str, level: str) -> str:
 
 def _baseline(study: Study) -> tuple[list[Block], bool]:
     """Also whether anything is withheld."""
-    log, episode = study.log, study.description.episode_noun
+    log, episode = study.log, study.terms.episode
     groups, has_joined = aggregates.first_actions(log)
     sizes = np.bincount(groups)
     shown = aggregates.shown_members(groups, log.initial_subject, len(sizes))
@@ -176,7 +176,9 @@ def _finding(study: Study, table: pd.DataFrame) -> str:
         ::-1
     ]
     if left.empty:
-        beyond = " and clear of chance" * bool((size > NOTABLE).any())
+        beyond = f", but for some within {BEYOND_CHANCE} standard errors of zero" * bool(
+            (size > NOTABLE).any()
+        )
         return (
             f"After weighting, no difference shown is above {NOTABLE}{beyond}. That says nothing of what was "
             "not measured."
@@ -204,7 +206,6 @@ def _by_policy(study: Study, table: pd.DataFrame) -> list[Block]:
     ]
     caption = (
         f"Under each policy's own weights: the {study.terms.step}s that did as it would, against all that it "
-        "reaches. A policy that never takes an action needs no balance for it, and one that follows usual "
-        "care needs less than the figure shows."
+        "reaches. This is the balance that its estimate needs."
     )
     return [Table("policy_balance", caption, columns, table)]

@@ -118,7 +118,7 @@ def _figure(study: Study, contrast: Row) -> Figure:
     columns.index = pd.Index([column_name(study, name) for name in columns["column"]])
     caption = (
         f"A hidden confounder in the shaded part could undo {title(contrast)}. The marks are measured "
-        "columns, each as if it had been hidden."
+        "columns, each as if it had been hidden. Both axes are on a square-root scale."
     )
     return Figure("confounding_strength", caption, charts.confounder(factors, columns))
 
