@@ -105,6 +105,14 @@ def is_definite(matrices: Floats) -> bool:
     return True
 
 
+def absolute(matrices: Floats) -> Floats:
+    """Symmetric matrices with every eigenvalue made positive."""
+    if is_definite(matrices):
+        return matrices
+    values, vectors = np.linalg.eigh(matrices)
+    return np.asarray((vectors * np.abs(values)[..., None, :]) @ vectors.swapaxes(-1, -2))
+
+
 def combine(coefficients: Floats, features: Floats) -> Floats:
     """A product that never copies a large single-precision basis to double precision."""
     return np.asarray(coefficients.astype(features.dtype, copy=False) @ features, dtype=float)
@@ -135,9 +143,10 @@ def normalise(log_weights: Floats, axis: int) -> tuple[Floats, Floats]:
     if log_weights.shape[axis] == 1:
         return np.ones_like(log_weights), np.squeeze(log_weights, axis=axis)
     if log_weights.shape[axis] == 2 and log_weights.ndim > 1:  # EM's hottest line; one exponential will do
-        first, second = np.rollaxis(log_weights, axis)
+        order = (axis, *(other for other in range(log_weights.ndim) if other != axis))
+        first, second = log_weights.transpose(order)
         weights = np.empty_like(log_weights)
-        low, high = np.rollaxis(weights, axis)
+        low, high = weights.transpose(order)
         gap = second - first
         extreme = gap.size and not -LARGEST_EXPONENT < gap.min() <= gap.max() < LARGEST_EXPONENT
         odds = np.exp(gap.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT) if extreme else gap)

@@ -4,7 +4,7 @@ The bridge starts as the paper's H. Further views take noise out of it, and a ch
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,11 @@ class RecordReader:
 
     def own_bridge(self, log: Transitions) -> Floats:
         """The paper's H_a(ã): entry [ã, a] of the inverse of the error matrix."""
-        return record_bridge(self.error_rates[:, :, None], recorded(log))
+        return self._bridge_by_record.take(recorded(log), axis=1)
+
+    @cached_property
+    def _bridge_by_record(self) -> Floats:
+        return record_bridge(self.error_rates[:, :, None], np.arange(len(self.error_rates)))
 
     def _checked(self, log: Transitions, bridge: Floats) -> Floats:
         if self.trust is None:
@@ -60,7 +64,7 @@ class RecordReader:
         return bridge + self.trust * (one_hot(log.validated_action, log.n_actions) - bridge)
 
     def likelihood(self, log: Transitions) -> Floats:
-        of_record = self.error_rates[:, recorded(log)]
+        of_record = self.error_rates.take(recorded(log), axis=1)
         if self.trust is None:
             return of_record
         return np.where(log.validated_action >= 0, one_hot(log.validated_action, log.n_actions), of_record)

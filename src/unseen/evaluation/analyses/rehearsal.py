@@ -10,12 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats
+from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
+from unseen.evaluation.actions.pilot import run_pilot
 from unseen.evaluation.analyses.sensitivity import rate_matrix
-from unseen.evaluation.analyses.values import estimate_values
+from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.checks.fitted_views import whiten
 from unseen.evaluation.checks.identification import association
+from unseen.evaluation.conclusions import conclude
+from unseen.evaluation.crossfit import cross_fit
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.features.encoding import StateEncoder
 from unseen.evaluation.features.selection import choose_features
@@ -25,6 +28,7 @@ from unseen.evaluation.logs import recorded, rewards, uses_proxies
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot
 from unseen.evaluation.results import Rehearsal
 from unseen.evaluation.settings import ModelSettings, Question, RehearsalSettings, checked
+from unseen.evaluation.task import EvaluationTask
 from unseen.folds import assign_folds
 from unseen.transitions import Transitions
 
@@ -145,9 +149,7 @@ def rehearse(
             rng = np.random.default_rng([settings.seed, replication, scenario == "null"])
             simulated = ground.plant(planted, rates, rng)
             folds = assign_folds(simulated, n_folds, 1, replication)
-            runs.append(
-                estimate_values(simulated, question, ModelSettings(seed=replication), folds).contrasts
-            )
+            runs.append(_contrasts(simulated, question, ModelSettings(seed=replication), folds))
         for estimator, results in pd.concat(runs).groupby("estimator", sort=False):
             figures = _summarise(results, estimand.total(planted), estimand.total(effect))
             rows.append({"scenario": scenario, "estimator": estimator, **figures})
@@ -162,6 +164,15 @@ def rehearse(
         "and no episode ends, so success here is necessary for trust and not sufficient."
     )
     return Rehearsal(pd.DataFrame(rows), description)
+
+
+def _contrasts(log: Transitions, question: Question, settings: ModelSettings, folds: Ints) -> pd.DataFrame:
+    """Those of `evaluate`, with their verdicts, and none of its other tables."""
+    pilot = run_pilot(log, settings, estimators=question.estimators)
+    task = replace(EvaluationTask.make(log, question, settings, pilot), with_usual_care=False)
+    found = conclude(log, task, pilot, cross_fit(log, task, pilot, folds))
+    tables = ResultTables(found.verdicts, question, task.is_risk)
+    return tables.contrasts(tables.asked_for(found.estimates))
 
 
 def _summarise(results: pd.DataFrame, truth: float, effect: float) -> dict[str, object]:

@@ -28,7 +28,7 @@ def record_bridge(errors: Floats, record: Ints) -> Floats:
     is extrapolated to near chance gets the average one, and the other view's bridge covers the difference.
     """
     if errors.shape[2] == 1:
-        return np.ascontiguousarray(np.linalg.pinv(errors[:, :, 0], rcond=SINGULAR)[record].T)
+        return np.linalg.pinv(errors[:, :, 0], rcond=SINGULAR).T.take(record, axis=1)
     matrices = errors.transpose(2, 0, 1).copy()
     average = matrices.mean(axis=0)
     matrices[np.linalg.det(matrices) < FAR_FROM_AVERAGE ** (len(errors) - 1) * np.linalg.det(average)] = (

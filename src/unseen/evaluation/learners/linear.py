@@ -26,7 +26,9 @@ def tied_positions(n_groups: int, size: int, varying: tuple[int, ...] | None) ->
 
 
 def ridge_penalties(size: int, ridge: float) -> Floats:
-    return np.array([INTERCEPT_SHARE * ridge] + [ridge] * (size - 1))
+    penalties = np.full(size, float(ridge))
+    penalties[0] *= INTERCEPT_SHARE
+    return penalties
 
 
 def solve_linear(

@@ -1,11 +1,11 @@
 """Ridge penalties for a linear nuisance, chosen by the loss on one half of a fit to the other half."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.numerics import is_definite
+from unseen.evaluation.numerics import absolute
 
 FREE, DESIGN, CURVE, TREE = range(4)
 """The kinds of feature, each with a penalty of its own. The intercept is free."""
@@ -31,15 +31,17 @@ class Penalty:
 
     def matrix(self, kinds: Ints, n_actions: int) -> Floats:
         """For the coefficients of each action in turn."""
+        if not self.tie:
+            return np.diag(np.concatenate([self.values(kinds)] * n_actions))
         return np.asarray(_matrices([self], kinds, n_actions)[0])
 
 
 def _matrices(penalties: list[Penalty], kinds: Ints, n_actions: int) -> Floats:
     table = np.array([[SOLVABLE, own.design, own.curves, own.trees, own.tie] for own in penalties])
-    size, at, same = len(kinds), np.arange(len(kinds)), np.eye(n_actions)
-    own, ties = table.T[kinds, :, None, None], np.outer(kinds != FREE, table[:, -1])[..., None, None]
+    size, same = len(kinds), np.eye(n_actions)[..., None]
+    ties = table[:, -1, None, None, None] * (kinds != FREE) * (same - 1 / n_actions)
     blocks = np.zeros((len(penalties), n_actions, size, n_actions, size))
-    blocks[:, :, at, :, at] = own * same + ties * (same - 1 / n_actions)
+    np.einsum("paibi->pabi", blocks)[...] = table[:, None, None, kinds] * same + ties
     return blocks.reshape(len(penalties), n_actions * size, -1)
 
 
@@ -72,7 +74,7 @@ class HalfSums:
     def fits(self, penalties: Floats, used: Flags) -> Floats:
         """For each penalty matrix on the ``used`` coefficients, each half's solution."""
         fits = np.zeros((len(penalties), *self.known.shape, 1))
-        systems = (self.grams - self.carried)[:, used][:, :, used]
+        systems = (self.grams - self.carried).compress(used, axis=1).compress(used, axis=2)
         fits[:, :, used] = np.linalg.solve(systems + penalties[:, None], self.known[None, :, used, None])
         return fits[..., 0]
 
@@ -87,10 +89,7 @@ class HalfSums:
 
     def curvature(self, is_signed: bool) -> Floats:
         """Of the loss. A Gram matrix with a negative direction would reward a wild fit."""
-        if not is_signed or is_definite(self.grams):
-            return self.grams
-        values, vectors = np.linalg.eigh(self.grams)
-        return np.asarray((vectors * np.abs(values)[..., None, :]) @ vectors.swapaxes(-1, -2))
+        return absolute(self.grams) if is_signed else self.grams
 
 
 def choose_penalty(
@@ -100,7 +99,7 @@ def choose_penalty(
     n_actions = sums.known.shape[-1] // len(kinds)
 
     def best(start: Penalty, name: str, ladder: tuple[float, ...]) -> tuple[float, Penalty]:
-        tried = [replace(start, **{name: value}) for value in ladder]
+        tried = [Penalty(**vars(start) | {name: value}) for value in ladder]
         used = tried[0].values(kinds) < OFF  # ladders rise
         matrices = _matrices(tried, kinds[used], n_actions)
         excess = sums.excess_losses(matrices, np.tile(used, n_actions), curvature)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -140,12 +141,12 @@ class PolicyBasis:
         )
         return replace(self, starts=Sides(*starts))
 
-    @property
+    @cached_property
     def kinds(self) -> Ints:
         """Per feature, which penalty falls on it."""
         return np.concatenate([self.sieve.kinds, *(extra.kinds for extra in self.extras)])
 
-    @property
+    @cached_property
     def new_start_share(self) -> float:
         """Of the given or the held-out starting states, those that lie outside the training states."""
         return float(_is_new((self.given or self.starts.test).features, self.seen_range).mean())

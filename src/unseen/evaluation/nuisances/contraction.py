@@ -24,8 +24,8 @@ ADDED = 4.0 ** np.arange(16)
 usual cause, and so the features that have none are hardly shrunk."""
 DEFINITE_WITH = 1 / 3
 """The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
-MOST_SQUARINGS = 10
-"""They cost a fraction of the eigenvalues, and settle all but the borderline cases."""
+MOST_ROUNDS = 5
+"""Of two squarings each. They cost a fraction of the eigenvalues, and settle all but the borderline cases."""
 
 
 def half_sums(
@@ -74,9 +74,10 @@ def _candidates(penalty: Penalty, basis: PolicyBasis, n_actions: int) -> Iterato
 
 def _shrinks(matrix: Floats) -> bool:
     """Whether the spectral radius is below one, as it must be if any power's norm is."""
-    power = matrix
+    power = matrix @ matrix
     with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(MOST_SQUARINGS):
+        for _ in range(MOST_ROUNDS):
+            power = power @ power
             power = power @ power
             if np.vdot(power, power) < 1:
                 return True

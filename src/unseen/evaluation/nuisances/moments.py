@@ -9,7 +9,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.features.sieve import BasisRows
 from unseen.evaluation.learners.linear import ridge_penalties
 from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
-from unseen.evaluation.numerics import is_definite, pick, sum_products
+from unseen.evaluation.numerics import absolute, is_definite, pick, sum_products
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,10 @@ class Moments:
         noise = np.maximum(-np.linalg.eigvalsh(self.gram)[..., :1, None], 0)
         ridge = np.diag(ridge_penalties(self.gram.shape[-1], 1 / DEFINITE_WITH))
         return replace(self, gram=self.gram + noise * ridge)
+
+    def curvature(self) -> Floats:
+        """`HalfSums.curvature` of the stacked Gram matrix, found for each action's block alone."""
+        return replace(self, gram=absolute(self.gram)).stacked()[0]
 
     def stacked(self) -> tuple[Floats, Floats, Floats]:
         """For all actions' coefficients in one vector: the Gram and transition matrices, and the targets."""

@@ -61,7 +61,8 @@ class LinearQ:
             errors += flags * (rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now))
         each = weights.by_precision * rows.weight
         loss, total = float(np.vdot(each, errors**2)), float(each.sum()) + NO_ROWS
-        penalty, choice = choose_penalty(sums, basis.kinds, sums.curvature(weights.noise > 0), loss, total)
+        curvature = moments.curvature() if weights.noise > 0 else grams
+        penalty, choice = choose_penalty(sums, basis.kinds, curvature, loss, total)
         return cls.fit(moments, penalty, basis, estimand), choice
 
     def __call__(self, features: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class ActionWeights:
     def of_true_action(cls, chances: Floats, behaviour: Sides[Floats]) -> "ActionWeights":
         return cls(chances, 0.0, chances, lambda means, design: means, behaviour)
 
-    @property
+    @cached_property
     def by_precision(self) -> Floats:
         """``signed``, times b / (b + noise).
 
