@@ -29,11 +29,12 @@ from .made_up import EXTRACT, ODD_NAME, ROWS, MadeUpStudy, local_uri, stored_run
 
 TRIAL, OTHER = MadeUpStudy("trial"), MadeUpStudy("other")
 SHARED = "/Users/ada/../shared"
-MAIN, SHORT = "trial: main (weak)", "trial: short (weak)"
+MAIN, SHORT = "main (weak)", "short (weak)"
 DAY_1 = [
     (SHORT, ["aggregate@short", "report@short"]),
     (MAIN, ["extract", "aggregate", "report"]),
 ]
+RENAMED = [(f"trial: {name}", jobs) for name, jobs in DAY_1]
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,13 @@ def test_a_parent_has_the_answer_under_names_that_do_not_depend_on_the_specifica
     assert "![a](b) is <b>better" in html.unescape(answer) and not set("![]<>") & set(answer)
     assert tags["job.extract"] == runs["extract"].info.run_id and tags["job.extract"] in pointers
     assert artifacts(short) == {"estimates.csv": b"value\n5.0\n", "report.html": b"<p>0.5"}
+
+
+def test_naive_estimates_that_head_no_report_keep_their_names(client):
+    TRIAL.post(replace(TRIAL.receipt("report@short"), labels={"headline/verdict": "naive"}))
+    send("new")
+    metrics = named("new")["trial: short (naive)"].data.metrics
+    assert metrics == {"drl/treat/value": 5, "usual care/value": 0.5}
 
 
 def test_only_an_analysis_that_changed_gets_a_new_parent(client):
@@ -175,7 +183,7 @@ def test_a_parent_keeps_the_name_that_the_user_gave_it_until_its_verdict_changes
     TRIAL.post(
         replace(report, labels=report.labels | {"headline/verdict": "violated"}), {"report.html": "new"}
     )
-    assert send().sent == 2 and "trial: main (violated)" in named()
+    assert send().sent == 2 and "main (violated)" in named()
 
 
 def test_another_store_in_the_place_of_a_deleted_one_is_due(client):
@@ -190,7 +198,7 @@ def test_two_studies_share_an_experiment_with_a_strangers_run(client):
         client.create_run(named(SHARED)["report"].info.experiment_id, run_name="x").info.run_id
     )
     assert send(SHARED).sent == 7
-    assert sorted(tree(SHARED)) == sorted([*DAY_1, ("other: main (weak)", DAY_1[1][1]), ("x", [])])
+    assert sorted(tree(SHARED)) == sorted([*RENAMED, ("other: main (weak)", DAY_1[1][1]), ("x", [])])
     assert tree() == DAY_1
 
 
@@ -206,7 +214,7 @@ def test_a_moved_folder_keeps_its_artifacts_and_the_key_names_the_experiment(fil
     monkeypatch.chdir(shutil.copytree(filled, tmp_path / "moved"))
     TRIAL.run(2, experiment="new", main=0.9, short=0.5)
     assert TRIAL.start_writer(MLFLOW_EXPERIMENT_NAME="not this").communicate()[1] == ""
-    assert tree("new") == DAY_1 and is_up_to_date(TRIAL.folder, "new")
+    assert tree("new") == RENAMED and is_up_to_date(TRIAL.folder, "new")
     runs = [*stored_runs(), *stored_runs(SHARED)]
     assert all(run.info.artifact_uri.startswith(Path.cwd().as_uri()) for run in runs)
 
@@ -276,7 +284,7 @@ def test_what_is_stray_or_damaged_is_named_and_not_sent_and_stops_nothing(client
 
     TRIAL.post(TRIAL.receipt("report"), {"report.html": "<p>0.9", "report/figure.svg": "<svg/>"})
     assert send("new").sent == 2
-    assert artifacts(named("new")[MAIN])["report.html"] == b"<p>0.9"
+    assert artifacts(named("new")[f"trial: {MAIN}"])["report.html"] == b"<p>0.9"
 
 
 def test_a_store_that_the_first_release_wrote_takes_new_runs_and_keeps_its_own(client, tmp_path):
@@ -306,7 +314,7 @@ __main__.main()
     study.run(2, main=0.9)
     record(study.folder)
     assert Writer(local_uri()).send(study.folder, "old").sent == 4
-    assert tree("old") == [("em-0", []), ("old: main (weak)", ["extract", "aggregate", "report"])]
+    assert tree("old") == [("em-0", []), (MAIN, ["extract", "aggregate", "report"])]
     assert stored_runs("old")[0].to_dictionary() == before.to_dictionary()
 
 

@@ -49,8 +49,11 @@ class RunContent:
     """A parent's jobs that nest under another, with the ids of their receipts."""
 
 
-def study_content(study: str, parcels: list[Parcel], history: list[StudyRun]) -> list[RunContent]:
+def study_content(
+    study: str, experiment: str, parcels: list[Parcel], history: list[StudyRun]
+) -> list[RunContent]:
     """Every run of a study: the parents and then the jobs, each in the order in which they began."""
+    prefix = "" if experiment == study else f"{study}: "  # the UI's list shows about 20 characters of a name
     by_id = {parcel.receipt.id: parcel for parcel in parcels}
     parents: dict[str, RunContent] = {}
     first_needed: dict[str, str] = {}
@@ -62,7 +65,7 @@ def study_content(study: str, parcels: list[Parcel], history: list[StudyRun]) ->
                 started = run.started - place / 1000
                 shared = {job: receipt for job, receipt in analysis.jobs.items() if receipt in first_needed}
                 parent = _parent(study, analysis, jobs, started, run.tags)
-                parents[analysis.id] = replace(parent, shared_jobs=shared)
+                parents[analysis.id] = replace(parent, name=prefix + parent.name, shared_jobs=shared)
                 first_needed = dict.fromkeys(analysis.jobs.values(), analysis.id) | first_needed
     contents = list(parents.values())
     makers: dict[tuple[str, str], str] = {}
@@ -112,9 +115,11 @@ def _parent(
         metrics |= _headline(receipt.metrics, estimator) if is_pooled else receipt.metrics
         labels |= _headline(receipt.labels, estimator) if is_pooled else receipt.labels
     changes = ", ".join(f"{name} = {value}" for name, value in _flatten(analysis.changes))
+    # The main analysis's list of the others would fill a comparison, and hide the setting that differs.
+    settings = {name: value for name, value in analysis.settings.items() if name != "specifications"}
     verdict = labels.get(VERDICT)
     sentences = [
-        "Simulated data." if analysis.settings.get("source") == "simulated" else None,
+        "Simulated data." if settings.get("source") == "simulated" else None,
         labels.get(ANSWER),
         f"Verdict: {verdict}, for the estimator {estimator}." if verdict and estimator else None,
         f"Differs from the main analysis in {changes}." if changes else None,
@@ -123,11 +128,11 @@ def _parent(
         id_tag=PARENT_TAG,
         id=analysis.id,
         # The UI's list and comparison show names beside the estimates, and tags only on request.
-        name=f"{study}: {analysis.name}" + (f" ({verdict})" if verdict else ""),
+        name=analysis.name + (f" ({verdict})" if verdict else ""),
         started=started,
         ended=max([started, *(job.receipt.started + job.receipt.seconds for job in jobs)]),
         origin=origin,
-        params=dict(_flatten(analysis.settings)) | {"specification": analysis.name},
+        params=dict(_flatten(settings)) | {"specification": analysis.name},
         metrics=_finite(metrics),
         tags={"study": study, "specification": analysis.name, "changes": changes or "none"} | labels,
         files={
@@ -144,8 +149,11 @@ def _parent(
 def _headline(figures: Mapping[str, T], estimator: str | None) -> dict[str, T]:
     """One estimator's figures, under names without it: specifications may be headed by different ones.
 
-    The others stay with their job. The UI sorts by name, and would put the naive `drl` first.
+    The others stay with their job. The UI sorts by name, and would put the naive `drl` first. Where no
+    estimator heads the report, all are naive, and keep their names.
     """
+    if estimator is None:
+        return {name: value for name, value in figures.items() if not name.startswith("check/")}
     return {
         f"headline/{name.partition('/')[2]}": value
         for name, value in figures.items()

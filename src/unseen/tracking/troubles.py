@@ -15,7 +15,7 @@ RENAME = "Name another in the key `experiment`, or in MLFLOW_EXPERIMENT_NAME."
 REBUILD = "Move the file aside, and the next run rebuilds it."
 # MLflow gives most failures one class and one code, so they are known by their words. The first match counts.
 LASTING = (
-    (r"filesystem tracking backend", "MLflow has retired its file store", ADDRESSES),
+    (r"filesystem tracking backend", "it names a folder, and MLflow has retired its file store", ADDRESSES),
     (r"unsupported URI|Invalid database engine", "MLflow knows no such kind of address", ADDRESSES),
     (r"Could not parse|Invalid url|Failed to parse|No host supplied", "the address is malformed", ADDRESSES),
     (r"Can't load plugin", "SQLAlchemy knows no such driver", ADDRESSES),

@@ -33,8 +33,6 @@ LATEST_TAG = "latest"
 NESTING_TAG = "mlflow.parentRunId"
 NAME_TAG = "mlflow.runName"
 DESCRIPTION_TAG = "mlflow.note.content"
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-"""Without it, the UI opens an experiment on a page for language models, which shows no runs."""
 REFUSED_NAME = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 """The last two are for a path in a folder that does not exist."""
 NO_SUCH_EXPERIMENT = (*REFUSED_NAME, "PERMISSION_DENIED", "BAD_REQUEST")
@@ -63,7 +61,7 @@ class Writer:
         A run is found by its id and marked finished last, so an interrupted call is safe to repeat.
         """
         history, ledger = read_history(study_folder), Ledger.read(study_folder)
-        contents = study_content(study_folder.name, read_parcels(study_folder), history)
+        contents = study_content(study_folder.name, experiment_name, read_parcels(study_folder), history)
         experiment = self._experiment(experiment_name, study_folder.name)
         place = f"{experiment.experiment_id} made at {experiment.creation_time}"
         had = set(ledger.runs.get(place, []))
@@ -113,9 +111,7 @@ class Writer:
             if experiment is None:
                 # With no server to keep them, MLflow would put the artifacts in ./mlruns.
                 place = (ARTIFACTS / study).absolute().as_uri() if scheme(self._uri) in DATABASES else None
-                return self._client.get_experiment(
-                    self._client.create_experiment(name, place, EXPERIMENT_TAGS)
-                )
+                return self._client.get_experiment(self._client.create_experiment(name, place))
         except MlflowException as error:
             if error.error_code not in REFUSED_NAME:
                 raise
