@@ -124,3 +124,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    sys.stdout.flush()
+    os._exit(0)  # all is written, and unloading MLflow would take a tenth of the job's time

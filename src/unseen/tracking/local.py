@@ -1,11 +1,14 @@
 """The store in `results/`: making it, and keeping it usable in a folder that has moved."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing, suppress
+from pathlib import Path
 
 from mlflow import MlflowClient
+from sqlalchemy import Engine, event
 
 from unseen.tracking.ledger import Ledger, ledger_file
 from unseen.tracking.manifest import MANIFEST_FILE
@@ -19,8 +22,24 @@ def prepare_local_store() -> None:
     """The caller holds the writer's lock."""
     if not LOCAL_STORE.exists():
         _note_first_release_studies()
+        event.listen(Engine, "connect", _without_waiting_for_the_disk)
         _create()
     _follow_folder()
+
+
+def flush(store: Path = LOCAL_STORE) -> None:
+    """Wait until the store has reached the disk. No transaction may be open."""
+    with store.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _without_waiting_for_the_disk(connection: sqlite3.Connection, _: object) -> None:
+    """Making and filling a store takes hundreds of commits, which wait for seconds on a busy disk.
+
+    A killed process still leaves it whole. A power cut may not, so this is only for the process that makes
+    the store, while it holds nothing that cannot be rebuilt.
+    """
+    connection.execute("PRAGMA synchronous = OFF")
 
 
 def _create() -> None:
@@ -35,6 +54,7 @@ def _create() -> None:
         "-shm",
     ):  # SQLite would play a deleted store's journal into the new one
         LOCAL_STORE.with_name(LOCAL_STORE.name + suffix).unlink(missing_ok=True)
+    flush(draft / LOCAL_STORE.name)
     (draft / LOCAL_STORE.name).replace(LOCAL_STORE)
     shutil.rmtree(draft)
 

@@ -22,7 +22,7 @@ from unseen.tracking.content import (
 )
 from unseen.tracking.history import read_history
 from unseen.tracking.ledger import Ledger, ledger_file
-from unseen.tracking.local import ARTIFACTS, prepare_local_store
+from unseen.tracking.local import ARTIFACTS, flush, prepare_local_store
 from unseen.tracking.parcels import read_parcels
 from unseen.tracking.store import DATABASES, DEFAULT_EXPERIMENT, LOCAL_URI, RESULTS, scheme, store_id
 from unseen.tracking.troubles import RENAME, UnusableStoreError, cause
@@ -81,6 +81,8 @@ class Writer:
                     sent += 1
             ledger.experiments[self._store], ledger.created[self._store] = experiment_name, self._created
         finally:
+            if self._uri == LOCAL_URI:
+                flush()  # the ledger must never know of a run that the store may yet lose
             ledger.runs[place] = sorted(had | {content.id for content in contents if content.id in runs})
             ledger.write(study_folder)
         return Delivery(sent, len(contents) - len(kept))
