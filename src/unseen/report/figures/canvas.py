@@ -9,12 +9,15 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 P = ParamSpec("P")
 
 WIDTH = 5.6
 """Inches: narrow enough to stay legible on a phone, and to fit a journal's page."""
+POINTS_PER_INCH = 72
+"""An SVG's own unit."""
 INK, MUTED, FAINT, WASH = "#1c2430", "#5b6675", "#c9cfd8", "#f3f5f8"
 BLUE, ORANGE = "#0b62a4", "#c8570f"
 SERIES = (BLUE, ORANGE, "#00845f", "#a8508a", "#8a6d00", "#3c9bd0", INK, MUTED)
@@ -60,7 +63,10 @@ def as_svg(draw: Callable[P, Figure]) -> Callable[P, str]:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's own fonts draw the text
             text = io.StringIO()
             metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-            draw(*args, **kwargs).savefig(text, format="svg", metadata=metadata)
+            figure = draw(*args, **kwargs)
+            figure.set_dpi(POINTS_PER_INCH)
+            # `savefig` would draw the figure once more, only to lay it out.
+            FigureCanvasSVG(figure).print_svg(text, metadata=metadata)  # type: ignore[no-untyped-call]
         svg = text.getvalue().replace("'DejaVu Sans'", "Helvetica, Arial, 'Liberation Sans', sans-serif")
         return _NOT_XML.sub("\ufffd", svg[svg.index("<svg") :])
 

@@ -148,7 +148,7 @@ def _coverage(study: Study, estimator: str) -> list[str]:
         lines.append(
             "Those drawn anew at each step, and those that last, up to that strength at every step. One that "
             "lasts also changes who reaches each state, which adds to its share of the treatment. So the "
-            "same pull on each decision makes it stronger, and it does more harm."
+            "same pull on each decision can make it stronger."
         )
     if evaluation.following_usual_care:
         lines.append(
