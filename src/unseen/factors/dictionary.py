@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -69,7 +70,7 @@ class _Search:
     def mixture(self, n_types: int) -> Mixture:
         starts = [self.codes(cluster, n_types) for cluster in (_k_means, _merged)]
         mixtures = [Mixture.of(codes, self.network.likelihoods(self.steps, codes)) for codes in starts]
-        return fit_codes(self.network, self.steps, max(mixtures, key=_likelihood).codes)
+        return fit_codes(self.network, self.steps, max(mixtures, key=_likelihood))
 
     def without_one(self, mixture: Mixture) -> Mixture:
         """Drop the code that is missed least: its individuals merge into the types most like theirs."""
@@ -77,7 +78,7 @@ class _Search:
         smaller = max(
             (Mixture.of(mixture.codes[keep], mixture.likelihoods[:, keep]) for keep in keeps), key=_likelihood
         )
-        return fit_codes(self.network, self.steps, smaller.codes)
+        return fit_codes(self.network, self.steps, smaller)
 
 
 def _likelihood(mixture: Mixture) -> float:
@@ -97,8 +98,10 @@ def _choose(network: Network, split: Split, settings: TypeSettings) -> tuple[Ten
     price = 0.5 * (directions_in_use + 1) * math.log(max(2, split.train.n_individuals))
     mixtures = [search.mixture(1)]
 
+    predict = cache(partial(held_out_likelihood, network, split))
+
     def judge() -> tuple[int, tuple[Candidate, ...]]:
-        held_out = [held_out_likelihood(network, split, mixture) for mixture in mixtures]
+        held_out = [predict(mixture) for mixture in mixtures]
         best, candidates = 0, []
         for k in range(1, len(mixtures)):
             gain = mixtures[k].log_likelihood - mixtures[best].log_likelihood - (k - best) * price

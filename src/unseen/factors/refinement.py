@@ -47,13 +47,14 @@ class Mixture:
         return float((self.likelihoods + self.log_shares).logsumexp(1).sum())
 
 
-def fit_codes(network: Network, steps: Steps, codes: Tensor, rounds: int = 4) -> Mixture:
+def fit_codes(network: Network, steps: Steps, start: Tensor | Mixture, rounds: int = 4) -> Mixture:
     """EM for the codes and shares alone, with the decoder held fixed.
 
     The M-step is one Newton step. Its curvature is the outer product of the steps' scores, and it is
-    halved until the code's part of the expected log-likelihood rises.
+    halved until the code's part of the expected log-likelihood rises. The ``start`` is codes, or their
+    mixture on these steps.
     """
-    mixture = Mixture.of(codes, network.likelihoods(steps, codes))
+    mixture = start if isinstance(start, Mixture) else Mixture.of(start, network.likelihoods(steps, start))
     for _ in range(rounds):
         posterior, before = mixture.posterior, mixture.log_likelihood
         codes, likelihoods = mixture.codes.clone(), mixture.likelihoods.clone()

@@ -1,5 +1,7 @@
 """Fit the trajectory encoder."""
 
+import warnings
+
 import pandas as pd
 
 from unseen.errors import InputError
@@ -13,16 +15,16 @@ from unseen.storage import save, write_table
 
 
 def run(job: Job) -> None:
-    """A log that the encoder cannot read, such as one of single decisions, is one group and has no model."""
+    """Under `auto`, a log that the encoder cannot read is one group, with a note and no model."""
     log, settings = read_log(job), TypeSettings(**job.settings["factors"])
     choose_device(settings.device)  # a missing GPU is a mistake to report, whatever the log
     try:
         model = fit_types(log, settings=settings, progress=True)
     except InputError as error:
-        if settings.n_types not in (1, "auto"):
+        if settings.n_types != "auto":
             raise
-        if settings.n_types == "auto":
-            job.labels["note"] = f"The trajectory encoder proposed no types. {error}"
+        job.labels["note"] = f"The trajectory encoder proposed no types. {error}"
+        warnings.warn(job.labels["note"], stacklevel=1)
         save([], job.output("encoder.safetensors"))
         one_group = pd.DataFrame({"subject": log.subject_ids, "type": 0, "type_0": 1.0})
         write_table(one_group, job.output("encoder_types.parquet"))
