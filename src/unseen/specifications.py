@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -68,7 +69,10 @@ class SpecificationConfig(BaseModel):
 
 def expand(entries: Sequence[SpecificationConfig]) -> list[Specification]:
     """Every specification that the entries stand for, in their order."""
-    found = [specification for entry in entries for specification in entry.expanded()]
+    found: list[Specification] = []
+    for specification in itertools.chain.from_iterable(entry.expanded() for entry in entries):
+        if not (specification.is_grid_point and specification in found):  # grids may overlap
+            found.append(specification)
     taken = {MAIN}
     for specification in found:
         if (name := specification.name).casefold() in taken:
@@ -121,4 +125,6 @@ def _nested(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 def _in_a_name(number: int, value: Any) -> str:
     text = in_words(value).replace('"', "")
+    if re.fullmatch(r"([A-Za-z_]\w*\.){2,}\w+", text):  # a learner's import path
+        text = text.rpartition(".")[2]
     return text if len(text) <= LONGEST_VALUE else f"#{number}"

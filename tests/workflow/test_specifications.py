@@ -44,6 +44,13 @@ def test_a_grid_may_have_a_name_fixed_changes_and_lists_as_values():
     assert all(a.settings["cohort"]["min_age"] == 40 for a in found.values())
 
 
+def test_grids_may_overlap_and_a_learner_is_named_by_its_class():
+    found = specifications({"grid": {"gamma": [0.8, 0.7]}}, {"grid": {"gamma": [0.8, 0.5]}})
+    assert list(found) == ["gamma=0.8", "gamma=0.7", "gamma=0.5"]
+    found = specifications({"grid": {"q_learner": ["sklearn.ensemble.ExtraTreesRegressor"]}})
+    assert list(found) == ["q_learner=ExtraTreesRegressor"]
+
+
 def test_they_can_be_switched_off():
     assert specifications({"name": "short", "gamma": 0.8}, run_specifications=False) == {}
 
@@ -89,8 +96,10 @@ def test_a_specification_runs_only_its_own_stages_and_gives_its_own_numbers(stud
     own = {f"spec1_a_{stage}" for stage in ("values", "aggregate", "report")}
     assert more.due() == own | {"specifications", "report", "track"}
 
+    # Its page is no longer current, but nothing is deleted until there is a new report.
     study.with_settings(gamma=0.5).run("aggregate")
-    assert not (study.results / "specifications").exists()
+    assert [path.name for path in (study.results / "specifications").iterdir()] == ["_stages"]
+    assert len(list(study.results.glob("outdated/specifications/*/report.html"))) == 1
     for specification, alone in (("main", finished), (f"'{name}", study)):
         rows = table[table["specification"] == specification].drop(columns="specification")
         expected = pd.read_csv(alone.results / "contrasts.csv")

@@ -10,6 +10,7 @@ import pytest
 from unseen.cli.__main__ import main
 from unseen.errors import InputError
 from unseen.stages.inputs import check_inputs
+from unseen.tracking.manifest import Manifest
 from unseen.tracking.receipts import Receipt, hash_file
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
@@ -100,7 +101,7 @@ def rewrite(folder, job, **changes):
     ("changes", "cause"),
     [
         ({"inputs": {"source/visits.csv": "0"}}, "data: visits.csv"),
-        ({"settings": {"seed": 7}}, "settings: "),
+        ({"settings": {"question": {"gamma": 0.5}}}, "settings: question.gamma (0.9 against 0.5)"),
         ({"code": "0"}, "code"),
         ({"versions": {"numpy": "1.0"}}, "numpy ("),
         ({}, "none on record"),
@@ -125,6 +126,14 @@ def test_receipts_of_the_first_release_verify(study, verify):
     assert verify(study.results)[0]
     (study.results / "report" / "figures" / "values.svg").write_text("other")
     assert "report is not what report wrote" in verify(study.results)[1]
+
+
+def test_a_kept_encoder_is_pointed_out(study, verify):
+    manifest = Manifest.read(study.results)
+    del manifest.analyses["main"].jobs["factors"]
+    manifest.write(study.results)
+    is_verified, printed = verify(study.results)
+    assert is_verified and "no part of the study as it now is: factors" in printed
 
 
 def test_the_folder_of_all_studies_is_not_one(study, verify):

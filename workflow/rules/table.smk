@@ -27,7 +27,7 @@ rule check:
         analysis.receipt("check"),
     log:
         analysis.log("check"),
-    priority: 10
+    priority: 11 if analysis.is_main else 10
     localrule: True
     conda:
         ENVIRONMENT

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unseen.tracking.receipts import OUTDATED
-from unseen.verification.audit import audit, not_run
+from unseen.verification.audit import audit, kept, not_run
 from unseen.verification.compare import differences
 from unseen.verification.folder import ResultsFolder
 
@@ -26,13 +26,18 @@ def _report_on(folder: ResultsFolder) -> bool:
         print(f"{folder.path / problem.file} {problem.text}.")
     if missing := not_run(folder):
         print(f"{folder.path}: the study is not finished. These jobs have no receipt: {', '.join(missing)}.")
+    if spare := dict.fromkeys(folder.receipts[job].stage for job in kept(folder)):
+        print(
+            f"{folder.path}: some files are kept from earlier runs, perhaps on other data, and are "
+            f"no part of the study as it now is: {', '.join(spare)}."
+        )
     if (folder.path / OUTDATED).exists():
         print(f"{folder.path / OUTDATED} holds the results of an earlier run, which no longer hold.")
     if not problems:
         print(f"{folder.path}: verified. All files of {len(folder.receipts)} jobs match their receipts.")
         return True
     remake = [f"receipts/{job}.json" for job in dict.fromkeys(p.job for p in problems if p.job)]
-    advice = f"Delete {', '.join(remake)} there, and run" if remake else "Move aside any stray file, and run"
+    advice = f"Delete {', '.join(remake)} there, and run" if remake else "Run"
     print(f"{folder.path}: NOT verified. {advice} snakemake again to remake what is wrong.")
     return False
 

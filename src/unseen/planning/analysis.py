@@ -107,6 +107,7 @@ class Analysis:
 
     def output(self, stage: str, name: str) -> str:
         maker = self.makers[name] = self._stage(stage)
+        maker.outputs.add(maker.place / name)
         return str(maker.place / name)
 
     def receipt(self, stage: str) -> str:

@@ -36,6 +36,8 @@ class Planner:
 
     def __init__(self, study: str, keys: dict[str, str] | None = None) -> None:
         self.folder = Path("results", study)
+        self.further_stages = self.folder / "specifications" / "_stages"
+        """Holds a folder for each stage that only specifications have."""
         self.logs = Path("logs", study)
         self.is_frozen = keys is not None
         self.keys = keys or {}
@@ -62,7 +64,7 @@ class Planner:
         content = None if self.is_frozen else self._content(name, settings, reads, sources)
         key = self.keys[identity] = self.keys[identity] if content is None else plan_key(content)
         tag = "" if place == self.folder else f"@{identity[:TAG_LENGTH]}"
-        place = place or self.folder / "specifications" / "_stages" / f"{name}{tag}"
+        place = place or self.further_stages / f"{name}{tag}"
         stage = self.stages[identity] = Stage(name, self.folder, place, tag, folds, identity, key, makers)
         if content is not None:
             stage.write_plans(content)

@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class Stage:
     key: str
     makers: tuple["Stage", ...]
     """The stages that write its inputs."""
+    outputs: set[Path] = field(default_factory=set)
+    """Filled as its rule names them."""
 
     def job(self, fold: int | str | None = ANY_FOLD) -> str:
         return f"{self.name}{self.tag}" if self.folds is None else f"{self.name}-{fold}{self.tag}"

@@ -30,9 +30,15 @@ class Study:
     """``analyses`` holds the name, settings, changes and sources of each, the main one first."""
 
     def __init__(
-        self, analyses: list[dict[str, Any]], experiment: str | None, keys: dict[str, str] | None = None
+        self,
+        analyses: list[dict[str, Any]],
+        experiment: str | None,
+        keys: dict[str, str] | None = None,
+        *,
+        has_idle_specifications: bool = False,
     ) -> None:
         self._given = {"analyses": analyses, "experiment": experiment}
+        self._has_idle_specifications = has_idle_specifications
         self.experiment = experiment
         self.planner = Planner(analyses[0]["settings"]["study"], keys)
         self.folder, self.logs = self.planner.folder, self.planner.logs
@@ -50,7 +56,7 @@ class Study:
         further = list(_specifications(given, config, data_folders)) if config.run_specifications else []
         if further:
             main["settings"]["specifications"] = [[other["name"], other["changes"]] for other in further]
-        return cls([main, *further], config.experiment)
+        return cls([main, *further], config.experiment, has_idle_specifications=not config.run_specifications)
 
     @classmethod
     def thaw(cls) -> Self:
@@ -82,14 +88,14 @@ class Study:
         history.record(self.folder)
         for path in self.logs.glob("*.error"):
             path.unlink()
-        leftovers.remove_dropped_jobs(self.planner, [path for a in self.analyses for path in a.sources])
+        leftovers.clear_dropped_jobs(self.planner, [path for a in self.analyses for path in a.sources])
         leftovers.set_outdated_aside(self.planner)
         analyses = {a.name: manifest.Analysis(a.settings, a.changes, a.jobs) for a in self.analyses}
         manifest.Manifest(analyses, time.time(), self.experiment, origin()).write(self.folder)
 
     def succeed(self) -> None:
         leftovers.set_outdated_aside(self.planner)
-        leftovers.remove_replaced(self.folder)
+        leftovers.remove_replaced(self.planner, keep_specifications=self._has_idle_specifications)
 
     def fail(self) -> None:
         """Repeat the failed jobs' messages below Snakemake's own, also when they ran on another machine."""
@@ -110,7 +116,8 @@ class Study:
         names = [a.name for a in self.analyses if job in a.jobs]
         if not names or MAIN in names:
             return ""
-        return f" That job is for the specification {' and '.join(map(repr, names))}: mend or remove it."
+        whose = " and ".join(map(repr, names))
+        return f" That job is for the specification {whose}. Mend its settings, or those that it inherits."
 
 
 def _specifications(

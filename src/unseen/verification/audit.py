@@ -49,6 +49,11 @@ def not_run(folder: ResultsFolder) -> list[str]:
     return [job for job in (folder.manifest.jobs if folder.manifest else ()) if job not in folder.receipts]
 
 
+def kept(folder: ResultsFolder) -> list[str]:
+    """Jobs that the study does not need: an encoder on request, or specifications that are switched off."""
+    return [job for job in folder.receipts if folder.manifest and job not in folder.manifest.jobs]
+
+
 def _outdated(folder: ResultsFolder) -> dict[str, str]:
     """Jobs whose files may be whole but are no longer the study's, and why.
 
@@ -96,7 +101,7 @@ def _unnamed(folder: ResultsFolder) -> Iterator[Problem]:
         name = PurePosixPath(path.relative_to(folder.path))
         is_hidden = any(part.startswith(".") for part in name.parts)
         if path.is_file() and not is_hidden and known.isdisjoint(map(str, (name, *name.parents))):
-            yield Problem(str(name), "is named by no receipt")
+            yield Problem(str(name), "is named by no receipt. If it is your own, move it elsewhere")
 
 
 def _plans(study_folder: Path) -> Iterator[Problem]:

@@ -14,7 +14,10 @@ from unseen.verification.folder import ResultsFolder
 
 PLACES = ("study", "data")
 """Settings that say where things are, and nothing of what is computed."""
-PRINT_SETTINGS = ("report.html", "report/tables/settings.csv")
+SHOW_PLACES = {
+    "report.html",
+    *(f"report/tables/{name}.csv" for name in ("settings", "inputs", "specification_changes")),
+}
 """The outputs that show those."""
 MOST_NAMED = 5
 NO_CAUSE = (
@@ -34,6 +37,7 @@ class Difference:
 def differences(first: ResultsFolder, second: ResultsFolder) -> list[Difference]:
     """The jobs whose outputs differ, in the pipeline's order. So the first one's inputs are the same."""
     ours, theirs = first.by_role(), second.by_role()
+    has_moved = _places(ours) != _places(theirs)
     found = []
     for role in _in_order(list(ours), list(theirs)):
         if role not in ours or role not in theirs:
@@ -41,10 +45,15 @@ def differences(first: ResultsFolder, second: ResultsFolder) -> list[Difference]
             continue
         one, other = ours[role], theirs[role]
         files, causes = _differing(_files(one), _files(other)), list(_causes(first, one, second, other))
-        has_moved = any(one.settings.get(key) != other.settings.get(key) for key in PLACES)
-        if files and not (has_moved and not causes and set(files) <= set(PRINT_SETTINGS)):
+        if files and not (has_moved and not causes and set(files) <= SHOW_PLACES):
             found.append(Difference(role, tuple(files), tuple(causes or [NO_CAUSE])))
     return found
+
+
+def _places(receipts: Mapping[str, Receipt]) -> set[tuple[str, str, Any]]:
+    return {
+        (role, key, r.settings[key]) for role, r in receipts.items() for key in PLACES if key in r.settings
+    }
 
 
 def _in_order(ours: list[str], theirs: list[str]) -> list[str]:
@@ -77,8 +86,7 @@ def _causes(first: ResultsFolder, one: Receipt, second: ResultsFolder, other: Re
         modules = _differing(_code(first, one), _code(second, other))
         known = _code(first, one) and _code(second, other)
         yield f"code: {_some(modules)}" if known else "code"
-    # A receipt names the libraries that were loaded, which may be more than its job used.
-    if changed := _changed(other.versions | one.versions, one.versions | other.versions):
+    if changed := _changed(one.versions, other.versions):
         yield f"library versions: {changed}"
 
 
@@ -103,7 +111,8 @@ def _sources(receipt: Receipt) -> dict[str, str]:
 
 
 def _settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flattened(settings) if key not in PLACES}
+    """Specifications are compared by their own jobs."""
+    return {key: value for key, value in flattened(settings) if key not in (*PLACES, "specifications")}
 
 
 def _code(folder: ResultsFolder, receipt: Receipt) -> dict[str, str]:
@@ -118,7 +127,8 @@ def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
 
 
 def _changed(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
-    keys = _differing(one, other)
+    """A setting that one release lacks, or a library that one job did not load, is no difference."""
+    keys = [key for key in _differing(one, other) if key in one and key in other]
     return _some([f"{key} ({in_words(one.get(key))} against {in_words(other.get(key))})" for key in keys])
 
 

@@ -21,7 +21,7 @@ class ResultsFolder:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if not (path / "receipts").is_dir():
+        if not any(path.glob("receipts/*.json")):
             studies = sorted(str(found.parent) for found in path.glob("*/receipts"))
             studies += sorted(str(found.parent) for found in path.glob("results/*/receipts"))
             advice = f"Name one study: {', '.join(studies)}." if studies else "Name a folder results/STUDY."
