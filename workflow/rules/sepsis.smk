@@ -84,28 +84,3 @@ rule describe:
         runtime=grows(10, 0.1),
     shell:
         RUN_STAGE
-
-
-if analysis.is_main and analysis.settings["surrogate"]["mode"] != "final":
-
-    rule reference:
-        """Evaluate the same stays on the finished chart, for comparison."""
-        input:
-            analysis.plan(
-                "reference",
-                settings=["surrogate", "question", "model", "n_folds", "n_repeats", "seed"],
-                reads=["steps.parquet", "models/survey.safetensors"],
-            ),
-        output:
-            analysis.receipt("reference"),
-            analysis.output("reference", "models/reference.safetensors"),
-        log:
-            analysis.log("reference"),
-        conda:
-            ENVIRONMENT
-        threads: 1
-        resources:
-            mem_mb=grows(2000, 150),
-            runtime=grows(20, 2),
-        shell:
-            RUN_STAGE

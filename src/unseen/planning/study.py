@@ -79,7 +79,7 @@ class Study:
         if not path.exists():
             write_json(frozen, path)
         os.environ[FROZEN_VARIABLE] = str(path)
-        if not (self._is_on_record() and is_up_to_date(self.folder, self.experiment)):
+        if not (self._has_manifest() and is_up_to_date(self.folder, self.experiment)):
             status_file(self.folder).unlink(missing_ok=True)
 
     @plain_errors()
@@ -105,11 +105,10 @@ class Study:
         if (outdated := self.folder / OUTDATED).exists():
             print(f"The earlier results no longer hold, and are now in {outdated}.", file=sys.stderr)
 
-    def _is_on_record(self) -> bool:
-        """Whether the folder's manifest is whole, and lists this invocation's jobs."""
+    def _has_manifest(self) -> bool:
+        """A missing or damaged one is written again only if some job is due."""
         with suppress(InputError):
-            if stored := manifest.Manifest.read(self.folder):
-                return [a.jobs for a in stored.analyses.values()] == [a.jobs for a in self.analyses]
+            return manifest.Manifest.read(self.folder) is not None
         return False
 
     def _whose(self, job: str) -> str:
