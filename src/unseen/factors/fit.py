@@ -1,6 +1,7 @@
 """Find latent types: warm start, dictionary, quantised training, EM, then a rival column mixture."""
 
 import warnings
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from itertools import combinations
@@ -52,6 +53,13 @@ def fit_types(
     require_log(log)
     named = {name: value for name, value in (("n_types", n_types), ("seed", seed)) if value is not None}
     settings = _changed(settings or TypeSettings(), changes | named)
+    return best_start(log, fit_starts(log, settings, range(settings.n_starts), progress=progress))
+
+
+def fit_starts(
+    log: Transitions, settings: TypeSettings, starts: Sequence[int], *, progress: bool = False
+) -> list[TypeModel]:
+    """A model for each of these starts, numbered from 0. None depends on which others are fitted with it."""
     n_present = len(np.unique(log.subject))
     if settings.n_types != "auto" and settings.n_types > n_present:
         raise InputError(
@@ -61,14 +69,19 @@ def fit_types(
     split_seed, *seeds = np.random.SeedSequence(settings.seed).generate_state(settings.n_starts + 1).tolist()
     with threadpool_limits(1), one_thread(), torch.enable_grad():
         layout = Layout.learn(log, settings)
-        steps = layout.steps(log)
         with seeded(split_seed):
-            split = warm_split = Split.draw(steps.to(device), HELD_OUT_SHARE)
+            split = warm_split = Split.draw(layout.steps(log).to(device), HELD_OUT_SHARE)
         if settings.n_types == "auto":
             with seeded(split_seed):
                 warm_split = Split.draw(split.everything, CHOICE_SHARE)
-        starts = tqdm(seeds, desc="Latent types", unit="start", disable=not progress)
-        fits = [_fit_once(layout, warm_split, split, settings, start) for start in starts]
+        shown = tqdm(starts, desc="Latent types", unit="start", disable=not progress)
+        return [_fit_once(layout, warm_split, split, settings, seeds[start]) for start in shown]
+
+
+def best_start(log: Transitions, fits: Sequence[TypeModel]) -> TypeModel:
+    """The fit that predicts held-out steps best, with the agreement of all and any reasons for doubt."""
+    with threadpool_limits(1), one_thread():
+        steps = fits[0].layout.steps(log)
         posteriors = [fit.classifier.probabilities(steps)[steps.lengths > 0].numpy() for fit in fits]
     best = int(np.argmax([fit.held_out_log_likelihood for fit in fits]))
     agreement = [adjusted_rand_score(a.argmax(1), b.argmax(1)) for a, b in combinations(posteriors, 2)]

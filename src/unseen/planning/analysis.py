@@ -67,6 +67,7 @@ class Analysis:
         *,
         sources: Iterable[str] = (),
         per_fold: bool = False,
+        n_parts: int | None = None,
         is_last: bool = False,
         on_request: bool = False,
     ) -> list[str]:
@@ -74,6 +75,7 @@ class Analysis:
 
         It sees these ``settings`` and no others: sections, top-level keys, ``section.key``, or ``*`` for all.
         A file is named as its maker's `output`, or is a pair of another analysis and such a name.
+        A stage of ``n_parts`` has so many jobs, which the wildcard ``fold`` numbers though they are no folds.
         The stage that ``is_last`` waits for all the others, and gets their receipts.
         """
         wanted = [file if isinstance(file, tuple) else (self, file) for file in reads]
@@ -84,13 +86,14 @@ class Analysis:
             for maker, name in made
             for fold in _folds_read(maker, per_fold)
         ]
+        n_jobs = self.settings["n_folds"] if per_fold else n_parts
         planned = self.planner.stage(
             stage,
             self._slice(settings),
             files,
             tuple(dict.fromkeys(makers)),
             list(sources),
-            folds=range(self.settings["n_folds"]) if per_fold else None,
+            folds=range(n_jobs) if n_jobs else None,
             place=self._folder if self.is_main or is_last else None,
         )
         (self.on_request if on_request else self.stages)[stage] = planned

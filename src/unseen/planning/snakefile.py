@@ -1,5 +1,6 @@
 """The Snakefile's entry points."""
 
+import gc
 import os
 import re
 import shlex
@@ -26,6 +27,7 @@ def installed_snakefile() -> str:
 
 
 def load_study(config: Mapping[str, Any], workflow: Any) -> Study:
+    gc.freeze()  # or planning would search all of Snakemake's objects for garbage, again and again
     os.environ.pop(WARM_VARIABLE, None)  # a cluster job inherits it, but must run in its own allocation
     if not workflow.is_main_process:
         return Study.thaw()
@@ -62,10 +64,15 @@ def rule_prefix(number: int, specification: Analysis) -> str:
 
 
 def _pass_resources_on(workflow: Any, study: Study) -> None:
-    """What ``--set-resources`` and ``--set-threads`` give a stage also holds for it in the specifications."""
+    """What ``--set-resources`` and ``--set-threads`` give a stage also holds for it in the specifications.
+
+    What they give `factors` holds for the jobs that fit its starts.
+    """
     prefixes = [rule_prefix(*numbered) for numbered in enumerate(study.main.specifications, start=1)]
     for option in ("overwrite_resources", "overwrite_threads"):
         given = dict(getattr(workflow.resource_settings, option))
+        if "factors" in given:
+            given.setdefault("encoder", given["factors"])
         passed_on = {prefix + rule: value for prefix in prefixes for rule, value in given.items()}
         setattr(workflow.resource_settings, option, passed_on | given)
 

@@ -1,25 +1,28 @@
-"""Fit the trajectory encoder."""
+"""Keep the trajectory encoder's best start, and give each subject its type."""
 
 import warnings
 
 import pandas as pd
 
 from unseen.errors import InputError
-from unseen.factors.fit import fit_types
+from unseen.factors.fit import best_start, fit_types
+from unseen.factors.model import TypeModel
 from unseen.factors.network import choose_device
-from unseen.factors.saving import save_types
+from unseen.factors.saving import load_types, save_types
 from unseen.factors.settings import TypeSettings
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
 from unseen.storage import save, write_table
+from unseen.transitions import Transitions
 
 
 def run(job: Job) -> None:
     """Under `auto`, a log that the encoder cannot read is one group, with a note and no model."""
     log, settings = read_log(job), TypeSettings(**job.settings["factors"])
-    choose_device(settings.device)  # a missing GPU is a mistake to report, whatever the log
+    if settings.n_starts == 1:
+        choose_device(settings.device)  # a missing GPU is a mistake to report, whatever the log
     try:
-        model = fit_types(log, settings=settings, progress=True)
+        model = fit_types(log, settings=settings) if settings.n_starts == 1 else _best_stored(job, log)
     except InputError as error:
         if settings.n_types != "auto":
             raise
@@ -33,3 +36,10 @@ def run(job: Job) -> None:
     write_table(model.table(log), job.output("encoder_types.parquet"))
     job.metrics.update(model.metrics)
     job.labels.update({f"caution/{number}": note for number, note in enumerate(model.notes, start=1)})
+
+
+def _best_stored(job: Job, log: Transitions) -> TypeModel:
+    for receipt in job.receipts:
+        if "refusal" in receipt.labels:
+            raise InputError(receipt.labels["refusal"])
+    return best_start(log, [load_types(path) for path in job.inputs if path.name.startswith("encoder-")])
