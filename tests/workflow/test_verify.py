@@ -12,6 +12,8 @@ from unseen.errors import InputError
 from unseen.stages.inputs import check_inputs
 from unseen.tracking.manifest import Manifest
 from unseen.tracking.receipts import Receipt, hash_file
+from unseen.verification.compare import differences
+from unseen.verification.folder import ResultsFolder
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
@@ -115,6 +117,13 @@ def test_two_folders_name_the_first_job_that_differs_and_why(study, finished, ve
     assert not is_same and "The first job that differs is rehearsal." in printed
     causes = [line for line in printed.splitlines() if "Cause:" in line]
     assert len(causes) == 1 and cause in causes[0]
+
+
+def test_a_scan_on_one_core_agrees_with_one_on_two_whatever_its_rows_order(workspace, finished, tmp_path):
+    (other := workspace(tmp_path)).run("extract", cores=1)
+    found = differences(ResultsFolder.read(finished.results), ResultsFolder.read(other.results))
+    assert not {"scan", "extract"} & {difference.job for difference in found}
+    assert "surrogate" in {difference.job for difference in found}  # which only one has run
 
 
 def test_receipts_of_the_first_release_verify(study, verify):

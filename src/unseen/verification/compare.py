@@ -19,6 +19,8 @@ SHOW_PLACES = {
     *(f"report/tables/{name}.csv" for name in ("settings", "inputs", "specification_changes")),
 }
 """The outputs that show those."""
+UNORDERED = "scanned/"
+"""Threads write these rows in any order, and sorting them would be slow. `extract` shows what they hold."""
 MOST_NAMED = 5
 NO_CAUSE = (
     "none on record: the data, settings, code and library versions are the same. Another processor or "
@@ -45,6 +47,8 @@ def differences(first: ResultsFolder, second: ResultsFolder) -> list[Difference]
             continue
         one, other = ours[role], theirs[role]
         files, causes = _differing(_files(one), _files(other)), list(_causes(first, one, second, other))
+        if not causes:
+            files = [file for file in files if not file.startswith(UNORDERED)]
         if files and not (has_moved and not causes and set(files) <= SHOW_PLACES):
             found.append(Difference(role, tuple(files), tuple(causes or [NO_CAUSE])))
     return found
