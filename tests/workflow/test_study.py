@@ -3,7 +3,11 @@
 import pandas as pd
 import pytest
 
+from unseen.benchmarks.workspace import SMALL_STUDY
+
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
+
+FEW_REFITS = {section: SMALL_STUDY[section] for section in ("rehearsal", "sensitivity")}
 
 
 def assert_complete(study, estimators=("lure", "posterior", "drl")):
@@ -42,7 +46,7 @@ def test_an_imperfect_record_is_compared_with_the_finished_chart(study):
 
 @pytest.mark.xdist_group("demo")
 def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):
-    study = workspace(tmp_path, {"study": "mimic3"})
+    study = workspace(tmp_path, {"study": "mimic3"} | FEW_REFITS)
     study.run("--config", "source=mimic3", f"data={shared / 'mimic-iii-demo'}")
     assert_complete(study)
     assert "cannot support latent types" in (study.results / "report.html").read_text()
@@ -52,7 +56,7 @@ def test_the_real_demo_runs_every_stage(workspace, shared, tmp_path):
 def test_the_mimic4_demo_runs_every_stage(workspace, shared, tmp_path):
     if not (demo := shared / "mimic-iv-demo").is_dir():
         pytest.skip(f"needs {demo}")
-    study = workspace(tmp_path, {"study": "mimic4"})
+    study = workspace(tmp_path, {"study": "mimic4"} | FEW_REFITS)
     study.run("--config", "source=mimic4", f"data={demo}")
     assert_complete(study, ["lure", "corrected", "drl"])
     page = (study.results / "report.html").read_text()
