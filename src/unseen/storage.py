@@ -117,12 +117,14 @@ def save(value: Any, path: StrPath) -> None:
     Fields may hold arrays, frames, dataclasses, lists, tuples, text-keyed dicts, and scalars: those of JSON,
     intervals, periods, and the kinds in `_spellings`.
     """
+    import numpy as np
     from safetensors.numpy import save as serialise
 
-    arrays: dict[str, Any] = {}
+    arrays: dict[int, Any] = {}
     layout = json.dumps({VERSION_KEY: FORMAT_VERSION, "value": _flatten(value, arrays)})
     with atomic(path) as scratch:
-        scratch.write_bytes(serialise(arrays, metadata={"unseen": layout}))
+        tensors = {key: np.asarray(array, order="C") for key, array in arrays.values()}
+        scratch.write_bytes(serialise(tensors, metadata={"unseen": layout}))
 
 
 def load(kind: type[T], path: StrPath) -> T:
@@ -132,7 +134,7 @@ def load(kind: type[T], path: StrPath) -> T:
     with _readable(path, SafetensorError), safe_open(path, framework="np") as file:
         layout = json.loads((file.metadata() or {}).get("unseen", "{}"))
         check_version(layout.get(VERSION_KEY), path)
-        return typing.cast(T, _rebuild(layout["value"], file, _dataclasses_in(kind, {})))
+        return typing.cast(T, _rebuild(layout["value"], cache(file.get_tensor), _dataclasses_in(kind, {})))
 
 
 def write_transitions(log: "Transitions", path: StrPath) -> None:
@@ -156,7 +158,7 @@ def _dataclasses_in(kind: Any, found: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
+def _flatten(value: Any, arrays: dict[int, Any]) -> Any:
     import numpy as np
     import pandas as pd
 
@@ -168,8 +170,8 @@ def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind not in "biuf":
         return {"objects": _flatten(value.astype(object).ravel().tolist(), arrays), "shape": value.shape}
     if isinstance(value, np.ndarray):
-        arrays[key := f"{len(arrays):06}"] = np.asarray(value, order="C")
-        return {"array": key}
+        # An array that many fields share is stored once.
+        return {"array": arrays.setdefault(id(value), (f"{len(arrays):06}", value))[0]}
     if dataclasses.is_dataclass(value):
         fields = {f.name: _flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
         return {"class": type(value).__name__, "fields": fields}
@@ -210,7 +212,7 @@ def _spellings() -> dict[str, tuple[type, Callable[[Any], str], Callable[[str], 
     }
 
 
-def _flatten_column(column: "pd.Series[Any]", arrays: dict[str, Any]) -> Any:
+def _flatten_column(column: "pd.Series[Any]", arrays: dict[int, Any]) -> Any:
     import numpy as np
     import pandas as pd
 
@@ -223,15 +225,15 @@ def _flatten_column(column: "pd.Series[Any]", arrays: dict[str, Any]) -> Any:
     return _flatten(column.astype(object).where(column.notna(), None).tolist(), arrays)
 
 
-def _rebuild(node: Any, file: Any, classes: dict[str, Any]) -> Any:
+def _rebuild(node: Any, read_array: Callable[[str], Any], classes: dict[str, Any]) -> Any:
     import pandas as pd
 
     def part(child: Any) -> Any:
-        return _rebuild(child, file, classes)
+        return _rebuild(child, read_array, classes)
 
     match node:
         case {"array": key}:
-            return file.get_tensor(key)
+            return read_array(key)
         case {"index": frame, "name": name}:
             return pd.Index(part(frame)["values"]).rename(name)
         case {"frame": columns, "rows": rows}:

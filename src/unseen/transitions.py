@@ -105,6 +105,10 @@ class Transitions:
     """For a log with an outcome or with one decision each, the decisions of its longest episode."""
     notes: tuple[str, ...] = ()
     """What was decided in making the steps. They hold no subject's data."""
+    weight: Floats | None = None
+    """Per episode, its weight in the population. A negative one counts in the estimate, and in no fit."""
+    cluster: Ints | None = None
+    """Per subject, its cluster, numbered from 0. Intervals take clusters, or else subjects, as independent."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -150,6 +154,8 @@ class Transitions:
             initial_state=self.initial_state[episodes].reset_index(drop=True),
             initial_subject=subject_position[self.initial_subject[episodes]],
             outcome=None if self.outcome is None else self.outcome[episodes],
+            weight=None if self.weight is None else self.weight[episodes],
+            cluster=None if self.cluster is None else self.cluster[keep],
         )
 
     @classmethod

@@ -1,11 +1,8 @@
 import pytest
 
-from unseen.evaluation.actions.classes import FoldClasses
-from unseen.evaluation.actions.fold_em import fit_fold_em
-from unseen.evaluation.actions.pilot import run_pilot
 from unseen.evaluation.learners.user import UserLearners
+from unseen.evaluation.mixture.in_fold import FoldClasses, fit_fold_em
 from unseen.evaluation.settings import ModelSettings
-from unseen.evaluation.split import FoldSplit
 from unseen.folds import assign_folds
 
 

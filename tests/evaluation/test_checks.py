@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import unseen
-from unseen.evaluation.checks.thresholds import FAMILIES, THRESHOLDS
-from unseen.evaluation.checks.verdict import Verdicts, judge
+from unseen.evaluation.diagnostics.thresholds import FAMILIES, THRESHOLDS
+from unseen.evaluation.diagnostics.verdict import Verdicts, judge
 from unseen.worlds.failures import Flawed
 from unseen.worlds.hidden_actions import flip_rates
 

@@ -10,7 +10,6 @@ from unseen import InputError, Shift, Transitions, evaluate
 from unseen.benchmarks import confounding as benchmark
 from unseen.benchmarks.real_studies import run_study
 from unseen.evaluation.analyses import confounding
-from unseen.evaluation.inference import rows
 from unseen.evaluation.results import ALL_COLUMNS, RANDOMISED, USUAL_CARE, Evaluation
 from unseen.storage import load
 from unseen.worlds.confounded import ConfoundedWorld

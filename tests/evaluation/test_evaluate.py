@@ -15,12 +15,11 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import unseen
 from unseen import storage
-from unseen.evaluation.actions.fold_em import fit_fold_em
-from unseen.evaluation.actions.pilot import run_pilot
-from unseen.evaluation.latent.em import run_em
-from unseen.evaluation.latent.model import Posterior
-from unseen.evaluation.latent.sample import SampleScaling
-from unseen.evaluation.latent.starts import relabel
+from unseen.evaluation.mixture.em import run_em
+from unseen.evaluation.mixture.in_fold import fit_fold_em
+from unseen.evaluation.mixture.model import Posterior
+from unseen.evaluation.mixture.sample import SampleScaling
+from unseen.evaluation.mixture.starts import relabel
 from unseen.evaluation.results import Evaluation
 from unseen.evaluation.settings import ESTIMATORS, ModelSettings
 from unseen.worlds.hidden_actions import (

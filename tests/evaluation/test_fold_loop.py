@@ -152,7 +152,7 @@ def test_trusting_the_record_runs_no_em_until_its_findings_are_read(log, monkeyp
         return unseen.evaluate(log, POLICIES, 0.9, estimators, 2, n_repeats=1)
 
     with monkeypatch.context() as patch:
-        patch.delattr("unseen.evaluation.latent.em.maximise")
+        patch.delattr("unseen.evaluation.mixture.em.maximise")
         results = [run(NAIVE) for _ in range(3)]
         assert "drl" in repr(results[0]) and results[0].ranking("drl") == ["always", "never"]
         with pytest.raises(NameError):

@@ -7,24 +7,20 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import unseen
-from unseen.evaluation.actions.behaviour import BehaviourSource
-from unseen.evaluation.actions.hidden import HiddenActions
-from unseen.evaluation.actions.protocol import FoldInputs
-from unseen.evaluation.estimators.hidden_action.lure import lure_correction, proxy_correction
-from unseen.evaluation.latent.bridges import record_bridge
+from unseen.evaluation.fold import TEST
 from unseen.evaluation.learners.logistic import fit_softmax, logistic_ridge
-from unseen.evaluation.nuisances.basis import PolicyBasis
-from unseen.evaluation.nuisances.fit import Nuisances
+from unseen.evaluation.mixture.bridges import record_bridge
+from unseen.evaluation.nuisances.policy_basis import PolicyBasis
+from unseen.evaluation.nuisances.propensity import PropensitySource
 from unseen.evaluation.numerics import FeatureMatrix, one_hot
-from unseen.evaluation.policy_fit import FoldContext
+from unseen.evaluation.predictions import Nuisances
 from unseen.evaluation.settings import ModelSettings, Question
-from unseen.evaluation.split import TEST
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.task import Task
 from unseen.worlds.hidden_actions import Continuous, Tabular, ThreeActions, flip_rates
 
 
 def hidden_evidence(split, classes):
-    behaviour = BehaviourSource(split, classes.designs, None, None)
+    behaviour = PropensitySource(split, classes.designs, None, None)
     return HiddenActions().fit(FoldInputs(split, classes.designs, classes.types, classes, behaviour))
 
 
@@ -33,7 +29,7 @@ def test_lure_equals_a_plain_loop_over_the_papers_formula(em_folds):
     log, gamma = world.log(world.simulate(0.2, seed=1)), world.gamma
     policies = {"rule": world.target}
     starts, corrections = {}, {}
-    task = EvaluationTask.make(log, Question(policies=policies, gamma=gamma), ModelSettings())
+    task = Task.make(log, Question(policies=policies, gamma=gamma), ModelSettings())
     for split, classes in em_folds(log):
         basis = PolicyBasis.make(split, task.rules["rule"][0], task.estimand)
         fit = FoldContext(split, task.estimand, None).fit_type(basis, hidden_evidence(split, classes), 0)

@@ -141,8 +141,8 @@ def test_no_number_has_moved(name):
     moved = [
         key
         for key, values in frozen.items()
-        if found[key]
-        != pytest.approx(values, rel=1e-5 if key.startswith("overlap") else 1e-8, abs=1e-8, nan_ok=True)
+        if found[key] != values and (isinstance(values[0], str) or found[key]
+        != pytest.approx(values, rel=1e-5 if key.startswith("overlap") else 1e-8, abs=1e-8, nan_ok=True))
     ]
     assert not moved, [(key, found[key][:4], frozen[key][:4]) for key in moved]
 

@@ -10,7 +10,6 @@ from sklearn.linear_model import LinearRegression
 import unseen
 from unseen import InputError, Shift, Transitions
 from unseen.evaluation import crossfit
-from unseen.evaluation.nuisances.step_fit import StepModels
 from unseen.storage import load, save
 from unseen.worlds.fading import HORIZON, RECORD_RATES, FadingWorld
 from unseen.worlds.graded import graded_ward

@@ -8,9 +8,8 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.tree import DecisionTreeClassifier
 
 import unseen
-from unseen.evaluation.actions.pilot import run_pilot
-from unseen.evaluation.latent.gaussian import Gaussian
-from unseen.evaluation.latent.sample import ContinuousPart
+from unseen.evaluation.mixture.gaussian import Gaussian
+from unseen.evaluation.mixture.sample import ContinuousPart
 from unseen.evaluation.numerics import FeatureMatrix, cross_product
 from unseen.evaluation.settings import ModelSettings
 from unseen.worlds.hidden_actions import Continuous, Typed

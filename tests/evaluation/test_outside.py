@@ -8,11 +8,10 @@ from scipy.special import expit
 from sklearn.dummy import DummyClassifier
 
 import unseen
-from unseen.evaluation.actions.further_views import FurtherViews
-from unseen.evaluation.actions.pilot import run_pilot
-from unseen.evaluation.analyses.correlated import rates_if_correlated
-from unseen.evaluation.latent.rate_table import ViewTable, fit_table
+from unseen.evaluation.analyses.sensitivity import rates_if_correlated
 from unseen.evaluation.learners.ridge import DESIGN, FREE, HalfSums, Penalty
+from unseen.evaluation.measurement.further_views import FurtherViews
+from unseen.evaluation.measurement.rate_table import ViewTable, fit_table
 from unseen.evaluation.numerics import one_hot
 from unseen.evaluation.settings import ModelSettings
 from unseen.storage import load, save
@@ -81,7 +80,7 @@ def frame():
     ids=["second", "some subjects", "by outcome", "proxy", "follows the state", "skewed", "named"],
 )
 def test_a_second_view_gives_the_rates_and_the_value_without_em(frame, role, values, monkeypatch):
-    monkeypatch.setattr("unseen.evaluation.actions.pilot.select_model", None)
+    monkeypatch.setattr("unseen.evaluation.measurement.survey.select_model", None)
     result = run(log_of(frame.assign(view=values(frame)), **{role: "view"}), ["lure", "corrected"])
     assert_right(result)
     rates = result.rate_intervals
@@ -261,7 +260,7 @@ def test_with_every_row_validated_the_answer_is_that_of_the_clean_record(frame):
 
 
 def test_an_exact_record_runs_drl_alone_with_a_verdict_and_no_em(frame, monkeypatch):
-    monkeypatch.setattr("unseen.evaluation.actions.pilot.select_model", None)
+    monkeypatch.setattr("unseen.evaluation.measurement.survey.select_model", None)
     log = log_of(frame, "true")
     result = run(log, record="exact", n_types="auto")
     assert_right(result)

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from unseen.evaluation.features import sieve
-from unseen.evaluation.latent.sample import ContinuousPart
+from unseen.evaluation.mixture.sample import ContinuousPart
 from unseen.evaluation.nuisances.contraction import _shrinks
 from unseen.evaluation.numerics import FeatureMatrix
 

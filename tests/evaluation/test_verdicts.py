@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import unseen
-from unseen.evaluation.actions.validation import Validation
-from unseen.evaluation.checks.thresholds import FAMILIES
+from unseen.evaluation.diagnostics.thresholds import FAMILIES
+from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.settings import RehearsalSettings
 from unseen.evaluation.tipping import TippingPoint
 from unseen.worlds.failures import Flawed

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from unseen import evaluate
-from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
-from unseen.evaluation.features.selection import LogFeatures, choose_features
+from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.mixture.structure import LogFeatures, choose_features
 from unseen.storage import load, save
 from unseen.worlds.wide import ALWAYS, WideState
 

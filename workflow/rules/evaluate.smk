@@ -80,7 +80,7 @@ if EM_FITS:
 
 
 rule values:
-    """Fit Q and the density ratio for each policy, and score the held-out fold."""
+    """Fit Q and the density ratio for each policy, and predict for the held-out fold."""
     input:
         analysis.plan(
             "values",
@@ -111,6 +111,7 @@ rule aggregate:
             settings=["question", "model"],
             reads=[
                 "transitions.safetensors",
+                "folds.parquet",
                 "models/survey.safetensors",
                 "models/values-{fold}.safetensors",
             ],

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from unseen.cli.record_summary import summarise_record
-from unseen.evaluation.followed import FollowedLog, closes, follow, follow_up_table
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.analyses.notes import question_notes
+from unseen.evaluation.followed import FollowedLog, follow, follow_up_table
+from unseen.evaluation.task import Task
 from unseen.folds import assign_folds
-from unseen.policy import parse_policy
 from unseen.sources.table.read import read_log
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.stages.question import read_model, read_question
-from unseen.transitions import Transitions
 
 
 def check_table(path: Path, settings: dict[str, Any]) -> str:
@@ -32,8 +31,8 @@ def check_table(path: Path, settings: dict[str, Any]) -> str:
     measure = f"risk of {columns.measure}" if columns.counts_events else columns.measure
     lines = [
         *table.notes,
-        f"Recorded actions: {', '.join(actions)} steps. {closes(log).sum():,} steps end an episode.",
-        *(_follow_up(log) if isinstance(log, FollowedLog) else ()),
+        f"Recorded actions: {', '.join(actions)} steps. {log.closes.sum():,} steps end an episode.",
+        *(_follow_up(log) if log.horizon is not None else ()),
         f"A {'higher' if question.higher_is_better else 'lower'} {measure} is better.",
         *(f"Left out: {count:,} rows, {reason}." for reason, count in log.left_out.items()),
         *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
@@ -41,8 +40,9 @@ def check_table(path: Path, settings: dict[str, Any]) -> str:
     ]
     print(f"{path}: {len(log):,} steps of {log.n_subjects:,} subjects.", *lines, sep="\n  ")
     assign_folds(table.log, settings["n_folds"])
-    task = EvaluationTask.make(table.log, question, model)
-    for line in (*_policies(log, task), *task.notes):
+    task = Task.from_log(log, question, model)
+    n_types = 2 if model.n_types == "auto" else model.n_types
+    for line in (*_policies(task, n_types), *question_notes(task, n_types)):
         print(f"  {line}")
     for warning in (*table.warned, *table.doubts, *table.cautions):
         print(f"Warning: {warning}")
@@ -68,10 +68,11 @@ def _follow_up(log: FollowedLog) -> Iterator[str]:
     )
 
 
-def _policies(log: Transitions, task: EvaluationTask) -> Iterator[str]:
+def _policies(task: Task, n_types: int) -> Iterator[str]:
+    log = task.log
     recorded = log.action.astype(int), np.arange(len(log))
-    for name, rules in task.rules.items():
-        policy = parse_policy(name, task.question.policies[name])
+    for name, rules in task.rules(n_types).items():
+        policy = task.policies[name]
         meaning = policy.in_words(log.action_labels, ordered=log.actions_ordered)
         chances = np.mean([rule(log.state) for rule in rules], axis=0)
         own = chances.sum(axis=0)  # zero where usual care decides

@@ -8,22 +8,24 @@ import numpy as np
 import pandas as pd
 
 from unseen.errors import InputError, suggest
-from unseen.evaluation.actions.pilot import run_pilot
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
-from unseen.evaluation.analyses.options import unused_model_options, unused_options, unused_type_start
+from unseen.evaluation.analyses.notes import unused_model_options, unused_options, unused_type_start
 from unseen.evaluation.analyses.sensitivity import map_task, sensitivity
-from unseen.evaluation.analyses.values import estimate_values
-from unseen.evaluation.followed import follow
+from unseen.evaluation.analyses.values import EXTRAS, summarise
+from unseen.evaluation.crossfit import cross_fit
+from unseen.evaluation.measurement.models import measure
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.results import Evaluation, Sensitivity
 from unseen.evaluation.settings import (
     ESTIMATORS,
+    NAIVE,
     ModelSettings,
     Question,
     SensitivitySettings,
     checked,
     default_estimators,
 )
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.task import Task
 from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
@@ -56,6 +58,7 @@ def evaluate(
     type_start: pd.DataFrame | None = None,
     record: str = "uncertain",
     horizon: int | None = None,
+    predictions: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Evaluation:
     """Estimate each policy's value E Σ γᵗ Rₜ, with an interval and a verdict on whether to believe it.
@@ -74,6 +77,7 @@ def evaluate(
         record: "exact" trusts the recorded action: no EM runs for it, and drl gets a real verdict.
         horizon: Follow each policy for this many steps, and add the log's outcome if it has one. A log with
             an outcome or with no time has a horizon by itself.
+        predictions: By policy, your own out-of-fold propensity and Q, as a table like `Evaluation.predictions`.
         options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
     """
     if estimators is None:
@@ -90,7 +94,16 @@ def evaluate(
         n_types=n_types,
         **options,
     )
-    return estimate_values(log, question, settings, assign_folds(log, n_folds, n_repeats, seed), type_start)
+    task, splits = (
+        Task.from_log(log, question, settings, predictions),
+        assign_folds(log, n_folds, n_repeats, seed),
+    )
+    # Where every estimator trusts a record that may be wrong, `lure`'s fit still gives the error rates.
+    trusts_record = not task.is_exact and set(question.estimators) <= set(NAIVE)
+    survey = Survey.of(task.log, settings, ["lure"] if trusts_record else question.estimators, type_start)
+    measurement = measure(task, survey)
+    fits = cross_fit(task, measurement, splits, EXTRAS)
+    return summarise(task, measurement, fits, unused_type_start(type_start, survey.n_types))
 
 
 def learn_policy(
@@ -105,14 +118,11 @@ def learn_policy(
     """Learn the personalised policy from the whole log. `evaluate` gives its value, on held-out subjects."""
     _refuse(options, _NOT_FOR_LEARNING, "learn_policy, which learns a policy and values none")
     settings, question = _settings(policies={"": 0}, gamma=gamma, n_types=n_types, seed=seed, **options)
-    log = follow(log, question.horizon)
-    task = EvaluationTask.make(
-        log, question.model_copy(update={"policies": {}, "estimators": ("drl",)}), settings
-    )
-    pilot = run_pilot(log, settings, type_start)
-    assert pilot.mixture is not None
-    _warn(*unused_model_options(settings, has_fold_em=False), *unused_type_start(type_start, pilot.n_types))
-    return PersonalisedPolicy.from_pilot(log, pilot.mixture, task)
+    task = Task.from_log(log, question.model_copy(update={"policies": {}, "estimators": ("drl",)}), settings)
+    survey = Survey.of(task.log, settings, type_start=type_start)
+    assert survey.mixture is not None
+    _warn(*unused_model_options(settings, has_fold_em=False), *unused_type_start(type_start, survey.n_types))
+    return PersonalisedPolicy.from_pilot(task, survey.mixture)
 
 
 def sensitivity_analysis(
@@ -134,14 +144,13 @@ def sensitivity_analysis(
     grid = checked(SensitivitySettings, options)
     options = {name: value for name, value in options.items() if name not in SensitivitySettings.model_fields}
     settings, question = _settings(policies=policies, gamma=gamma, seed=seed, n_types=n_types, **options)
-    assignments, log = assign_folds(log, n_folds, n_repeats, seed), follow(log, question.horizon)
-    task = map_task(log, question, settings)
-    pilot = run_pilot(log, settings, type_start, task.question.estimators)
-    task = task.after(log, pilot)
-    if left_out := [name for name in policies if name not in task.rules or task.reads_type(name)]:
+    task, splits = map_task(log, question, settings), assign_folds(log, n_folds, n_repeats, seed)
+    survey = Survey.of(task.log, settings, task.question.estimators, type_start)
+    blind = [name for name, rules in task.rules(survey.n_types).items() if len(rules) == 1]
+    if left_out := [name for name in policies if name not in blind]:
         _warn(f"The map leaves out the policies that read the type: {left_out}.")
-    _warn(*unused_options(task), *unused_type_start(type_start, pilot.n_types))
-    return sensitivity(log, task, pilot, assignments, grid)
+    _warn(*unused_options(task, measure(task, survey)), *unused_type_start(type_start, survey.n_types))
+    return sensitivity(task, survey, splits, grid)
 
 
 def _warn(*sentences: str) -> None:

@@ -1,210 +1,241 @@
-"""The only fold loop. `evaluate`, the workflow, the sensitivity map and the rehearsal all run through it."""
+"""The only cross-fitting. `evaluate`, the workflow, the sensitivity map and the rehearsal all run through it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from unseen.arrays import Flags, Ints
-from unseen.evaluation.actions.classes import SubjectTypes
-from unseen.evaluation.actions.fold_em import FoldEM, fit_fold_em
-from unseen.evaluation.actions.hidden import HiddenActions
-from unseen.evaluation.actions.pilot import Pilot
-from unseen.evaluation.actions.protocol import ActionEvidence, FoldInputs
-from unseen.evaluation.actions.record import RecordEvidence
-from unseen.evaluation.actions.usual_care import UsualCareEvidence, only_action
-from unseen.evaluation.estimators.doubly_robust import bridged, doubly_robust
-from unseen.evaluation.estimators.held_out import policy_rows, reading_rows, usual_care_weights
-from unseen.evaluation.estimators.registry import REGISTRY
-from unseen.evaluation.features.history import History
-from unseen.evaluation.inference.rows import kept_subjects
-from unseen.evaluation.inference.scores import (
-    BehaviourSummary,
-    EMSummary,
-    FoldRows,
-    FoldScores,
-    LearnedScores,
-    PolicyScores,
-    Score,
-)
-from unseen.evaluation.learners.ridge import FREE
+from unseen.arrays import Floats, Ints
+from unseen.evaluation.baselines import with_baseline
+from unseen.evaluation.fold import Fold
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.ridge import FREE, Choice
 from unseen.evaluation.logs import knows_propensity, recorded
-from unseen.evaluation.nuisances.basis import ExtraColumns
-from unseen.evaluation.nuisances.behaviour import calibration_sums
+from unseen.evaluation.measurement.models import Measurement
+from unseen.evaluation.measurement.protocol import ActionFit, UsualCareFit, only_action
+from unseen.evaluation.measurement.record import RecordFit, RecordModel
+from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.mixture.in_fold import FoldClasses, FoldEM, SubjectTypes, fit_fold_em
+from unseen.evaluation.mixture.starts import agreement
 from unseen.evaluation.nuisances.censoring import Censoring
-from unseen.evaluation.nuisances.end_risk import EndRisk
+from unseen.evaluation.nuisances.policy_basis import ExtraColumns
+from unseen.evaluation.nuisances.propensity import PropensitySource, calibration_sums
+from unseen.evaluation.nuisances.rare_events import RareEvents
 from unseen.evaluation.nuisances.tree_columns import tree_columns
-from unseen.evaluation.policy_fit import FoldContext, PolicyFit
-from unseen.evaluation.split import FoldSplit
-from unseen.evaluation.task import EvaluationTask
-from unseen.transitions import Transitions
+from unseen.evaluation.policy_fit import PolicyFit, SharedNuisances
+from unseen.evaluation.predictions import PER_EPISODE, PER_FOLD, PER_SUBJECT, Predictions, join
+from unseen.evaluation.results import USUAL_CARE
+from unseen.evaluation.scores import score
+from unseen.evaluation.settings import SINGLE_MODEL
+from unseen.evaluation.task import Task
 
-StoredEM = Mapping[int, Sequence[FoldEM]]
+
+@dataclass(frozen=True, eq=False)
+class FoldSummary:
+    """How one fold's fits went."""
+
+    em: dict[str, float] | None
+    em_path: Floats | None
+    """The log-likelihood per transition after each step."""
+    propensity: Choice | None
+    """None if it is known, or the learner is a user's."""
+    calibration: Floats | None
+    """(records, bands, 3): the held-out rows, and the sums of the record's chance and of its occurrence."""
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """The out-of-fold predictions of one split into folds, or of one of its folds."""
+
+    fold: Ints = field(metadata=PER_SUBJECT)
+    type_probability: Floats = field(metadata=PER_EPISODE)
+    """(types, episodes)."""
+    policies: tuple[Predictions, ...]
+    usual_care: Predictions | None
+    learned: tuple[Predictions, ...]
+    """Of the policies that were learned on each training side."""
+    with_history: tuple[Predictions, ...]
+    """For a diagnostic: the policies again, with the subject's past in the basis, if that predicts anything."""
+    summaries: tuple[FoldSummary, ...] = field(metadata=PER_FOLD)
+
+    def of_model(self, model: int) -> "CrossFit":
+        """For measurement models that are alternatives, as the sensitivity map's are."""
+        policies, with_history = (
+            tuple(own for own in part if own.model == model) for part in (self.policies, self.with_history)
+        )
+        return replace(self, policies=policies, with_history=with_history)
+
+
+StoredEM: TypeAlias = Mapping[int, Sequence[FoldEM]]
 """By fold, then by repeat: fits that the workflow made in jobs of their own."""
-LearnPolicies = Callable[[FoldContext, Sequence[ActionEvidence], EvaluationTask], LearnedScores | None]
-"""Learns policies on a fold's training side, and scores them on its held-out side."""
+LearnPolicies: TypeAlias = Callable[[Task, SharedNuisances, Sequence[ActionFit]], tuple[Predictions, ...]]
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is fitted beside the policies."""
+
+    usual_care: bool = False
+    type_influence: bool = True
+    """Whether intervals allow for the estimation of the types, which costs a run of EM for every score."""
+    learn: LearnPolicies | None = None
 
 
 def cross_fit(
-    log: Transitions,
-    task: EvaluationTask,
-    pilot: Pilot,
-    assignments: Ints,
-    *,
-    only_fold: int | None = None,
-    stored_em: StoredEM | None = None,
-    learn: LearnPolicies | None = None,
-    keep_rows: bool = False,
-) -> list[list[FoldScores]]:
-    """The scores by repeat, then by fold. ``assignments`` has each subject's fold in each repeat.
-
-    With ``keep_rows``, they also hold what balance and the bound on confounding need.
-    """
-    kept = kept_subjects(log) if keep_rows else None
-    folds = range(assignments.max() + 1) if only_fold is None else [only_fold]
-    scores: list[list[FoldScores]] = [[] for _ in assignments]
-    for repeat, assignment in enumerate(assignments):
-        for fold in folds:
-            held_out, em = assignment == fold, None
-            if task.needs_fold_em:
-                assert pilot.mixture is not None
-                em = (
-                    stored_em[fold][repeat]
-                    if stored_em
-                    else fit_fold_em(log, pilot.mixture, held_out, task.settings)
-                )
-            scores[repeat].append(score_fold(log, task, pilot, held_out, em, learn, kept))
-    return scores
+    task: Task, measurement: Measurement, splits: Ints, extras: Extras, stored_em: StoredEM | None = None
+) -> list[CrossFit]:
+    """One for each repeat. ``splits`` has each subject's fold in each."""
+    fits, stored = [], stored_em if measurement.uses_em else None
+    for repeat, split in enumerate(splits):
+        folds = [
+            fit_fold(task, measurement, split, number, extras, stored[number][repeat] if stored else None)
+            for number in range(split.max() + 1)
+        ]
+        fits.append(join_folds(task.log, split, folds))
+    return fits
 
 
-def score_fold(
-    log: Transitions,
-    task: EvaluationTask,
-    pilot: Pilot,
-    held_out: Flags,
-    em: FoldEM | None,
-    learn: LearnPolicies | None = None,
-    kept: Flags | None = None,
-) -> FoldScores:
-    """Fit on the training subjects, and give the held-out subjects' sums for every policy and estimator.
+def join_folds(log: FollowedLog, split: Ints, folds: Sequence[CrossFit]) -> CrossFit:
+    return join(folds, {"row": split[log.subject], "episode": split[log.initial_subject], "subject": split})
 
-    The subjects that are flagged as ``kept`` give their rows too.
-    """
-    weights = pilot.losses.weights if pilot.losses else None
-    split = FoldSplit.make(log, held_out, task.features(pilot).state, weights)
 
-    # What each row says of its true action, under each reading of the record.
-    reads_record = not all(isinstance(reading.model, HiddenActions) for reading in task.readings)
-    inputs = FoldInputs.make(
-        split, em, task.learners, task.types_given, pilot.curvature.of_record, reads_record
+def fit_fold(
+    task: Task, measurement: Measurement, split: Ints, number: int, extras: Extras, em: FoldEM | None = None
+) -> CrossFit:
+    """Fit everything on the other folds' subjects, and predict for those of this one."""
+    survey, log, held_out = measurement.survey, task.log, split == number
+    features = (
+        survey.mixture.structure
+        if survey.mixture and (measurement.uses_em or survey.seeks_types)
+        else survey.features
     )
-    readings = dict(enumerate(reading.model.fit(inputs) for reading in task.readings))
+    fold = Fold.make(
+        log, held_out, features.state, survey.missingness.weights if survey.missingness else None
+    )
 
-    # The nuisances, then the scores. One policy at a time, since its basis is the largest thing in memory.
-    of_record = inputs.behaviour.ours.trees if inputs.behaviour.ours else None
-    trees = tree_columns(split, inputs.designs, task.estimand, of_record, pilot.curvature.of_outcome)
-    risk = EndRisk.fit(split, inputs.designs, task.estimand)
-    censoring = None if task.estimand.horizon is None else Censoring.fit(split, inputs.designs)
-    fold = FoldContext(split, task.estimand, risk, () if trees is None else (trees,), censoring)
-    rows = None if kept is None else kept[held_out][split.logs.test.subject]
-    policies = tuple(own for name in task.rules for own in _score_policy(fold, readings, task, name, rows))
-    usual = _fit_usual_care(fold, inputs.types) if task.with_usual_care else None
-    return FoldScores(
-        held_out,
-        policies=policies,
-        usual_care=_score_usual_care(usual, task) if usual else (),
-        rows=_fold_rows(usual, readings, rows) if usual and rows is not None else None,
-        learned=learn(fold, list(readings.values()), task) if learn else None,
-        with_history=_score_with_history(fold, readings, task, pilot.history) if pilot.history else (),
-        behaviour=_behaviour_summary(inputs, readings[len(readings) - 1]),
-        shares=fold.type_shares(inputs.types),
-        em=_em_summary(inputs, em, pilot),
+    # The types, the propensity, and what each measurement model says of the true action.
+    types, classes, em = SubjectTypes.single(fold.logs), None, em if measurement.uses_em else None
+    if measurement.uses_em:
+        assert survey.mixture is not None
+        em = em or fit_fold_em(log, survey.mixture, held_out, task.settings)
+        classes = FoldClasses.rebuild(fold, em, task.learners)
+        if classes.types.count > 1:
+            types = classes.types if extras.type_influence else replace(classes.types, through_em=None)
+    reads_record = any(isinstance(model, RecordModel) for model in measurement.models)
+    propensity = PropensitySource.make(
+        fold, task.learners.behaviour, survey.curvature.of_record, reads_record
+    )
+    actions: list[ActionFit] = []
+    for model in measurement.models:
+        if isinstance(model, RecordModel):
+            actions.append(model.fit(propensity, types))
+        else:
+            assert classes is not None
+            actions.append(model.fit(propensity, classes))
+
+    # Q and the state ratio of each policy.
+    of_record = propensity.ours.trees if propensity.ours else None
+    trees = tree_columns(fold, task.estimand, of_record, survey.curvature.of_outcome)
+    censoring = None if log.horizon is None else Censoring.fit(fold)
+    events = RareEvents.fit(fold, task.estimand)
+    shared = SharedNuisances(fold, task.estimand, events, () if trees is None else (trees,), censoring)
+    policies = tuple(
+        replace(_with_curve(task, fit, policy, name, position), fits=(summary,))
+        for policy, position, fit in _fit_policies(task, measurement, shared, dict(enumerate(actions)))
+        for summary in [fit.summary()]
+        for name in measurement.models[position].estimators
+    )
+    return CrossFit(
+        split[held_out],
+        types.start_terms(1.0, task.estimand.initial_states, 1.0),
+        policies,
+        _usual_care(task, shared, types) if extras.usual_care else None,
+        extras.learn(task, shared, actions) if extras.learn else (),
+        tuple(_with_history(task, measurement, shared, actions)),
+        (_summary(survey, propensity, actions[-1], em, classes),),
     )
 
 
-def _score_policy(
-    fold: FoldContext,
-    readings: Mapping[int, ActionEvidence],
-    task: EvaluationTask,
-    policy: str,
-    kept_rows: Flags | None = None,
-) -> Iterator[PolicyScores]:
-    bases = [fold.basis(rule) for rule in task.rules[policy]]
-    basis_of_type = bases if task.reads_type(policy) else bases * task.n_types
-    shift = task.shifts.get(policy)
-    for number, evidence in readings.items():
-        if task.reads_type(policy) and evidence.types.count == 1:
-            continue  # a reading that knows no types cannot value this policy
-        own = (fold.following(basis_of_type[i], shift, evidence, i) for i in range(evidence.types.count))
-        parts = tuple(fold.fit_type(basis, evidence, i, task.learners.q) for i, basis in enumerate(own))
-        fit, names = PolicyFit(fold, evidence, parts), task.readings[number].estimators
-        reported = [name for name in names if name in task.question.estimators]  # the rest only check these
-        yield PolicyScores(
-            policy,
-            number,
-            {name: REGISTRY[name].score(replace(fit, by_type=name in reported)) for name in names},
-            fit.overlap(),
-            tuple(part.models.choices for part in parts),
-            tuple(
-                {name: REGISTRY[name].score(shorter) for name in reported}
-                for shorter in map(fit.up_to, task.earlier_horizons)
-            ),
-            None if kept_rows is None else policy_rows(fit, kept_rows),
-        )
+def _fit_policies(
+    task: Task, measurement: Measurement, shared: SharedNuisances, actions: Mapping[int, ActionFit]
+) -> Iterator[tuple[str, int, PolicyFit]]:
+    """One policy at a time, since its basis is the largest thing in memory."""
+    for policy, rules in task.rules(measurement.n_types).items() if actions else ():
+        bases, shift = [shared.basis(rule) for rule in rules], task.shifts.get(policy)
+        for position, own in actions.items():
+            if (
+                len(rules) > own.types.count
+            ):  # a model that knows no types cannot value a rule that reads them
+                continue
+            parts = []
+            for i in range(own.types.count):
+                basis = bases[i if len(rules) > 1 else 0]
+                if shift is not None:
+                    basis = basis.following(shift, partial(own.propensity_at, i), shared.fold, task.estimand)
+                parts.append(shared.fit(basis, own, i, task.learners.q))
+            yield policy, position, PolicyFit(shared, own, tuple(parts), task.supplied.get(policy))
 
 
-def _score_with_history(
-    fold: FoldContext, readings: Mapping[int, ActionEvidence], task: EvaluationTask, history: History
-) -> tuple[PolicyScores, ...]:
+def _predict(fit: PolicyFit, policy: str, estimator: str, model: int, by_type: bool = False) -> Predictions:
+    found = fit.predictions(policy, estimator, model, by_type)
+    return with_baseline(fit, found) if estimator in SINGLE_MODEL else found
+
+
+def _with_curve(task: Task, fit: PolicyFit, policy: str, estimator: str, model: int) -> Predictions:
+    is_asked = estimator in task.question.estimators  # otherwise it runs only to check another
+    shorter = map(fit.up_to, task.earlier_horizons if is_asked else ())
+    earlier = tuple(score(_predict(own, policy, estimator, model)) for own in shorter)
+    return replace(_predict(fit, policy, estimator, model, by_type=is_asked), earlier=earlier)
+
+
+def _usual_care(task: Task, shared: SharedNuisances, types: SubjectTypes) -> Predictions:
+    actions, basis = UsualCareFit(types), shared.basis(only_action, bumps=False)
+    fit = PolicyFit(shared, actions, tuple(shared.fit(basis, actions, i) for i in range(types.count)))
+    earlier = tuple(
+        score(fit.up_to(horizon).predictions(USUAL_CARE, "drl")) for horizon in task.earlier_horizons
+    )
+    return replace(fit.predictions(USUAL_CARE, "drl"), earlier=earlier)
+
+
+def _with_history(
+    task: Task, measurement: Measurement, shared: SharedNuisances, actions: Sequence[ActionFit]
+) -> Iterator[Predictions]:
     """For the estimators that get a verdict and know no types. EM's own check speaks for those that do."""
+    if (history := measurement.survey.history) is None:
+        return
     tested = {
-        number: evidence
-        for number, evidence in readings.items()
-        if evidence.types.count == 1 and task.is_judged(task.readings[number].estimators[0])
+        position: own
+        for position, own in enumerate(actions)
+        if own.types.count == 1 and task.is_judged(measurement.models[position].estimators[0])
     }
-    count, sides = len(history.now), fold.split.sides
+    count, sides = len(history.now), shared.fold.sides
     columns = ExtraColumns(
         np.full(count, FREE),
         sides(history.now),
         sides(history.following),
-        lambda states: np.zeros((count, len(states))),
+        lambda at: np.zeros((count, len(at))),
     )
-    longer, task = replace(fold, extras=(*fold.extras, columns)), replace(task, earlier_horizons=())
-    return tuple(
-        scores for name in task.rules if tested for scores in _score_policy(longer, tested, task, name)
-    )
+    longer = replace(shared, extras=(*shared.extras, columns))
+    for policy, position, fit in _fit_policies(task, measurement, longer, tested):
+        fit = replace(fit, supplied=fit.supplied and fit.supplied.without_q())
+        yield from (_predict(fit, policy, name, position) for name in measurement.models[position].estimators)
 
 
-def _behaviour_summary(inputs: FoldInputs, evidence: ActionEvidence) -> BehaviourSummary | None:
-    if not isinstance(evidence, RecordEvidence):
-        return None
-    ours, log = inputs.behaviour.ours, inputs.split.logs.test
-    choice = ours.choice if ours is not None and not knows_propensity(log).all() else None
-    return BehaviourSummary(choice, calibration_sums(evidence.record_chances(), recorded(log)))
-
-
-def _fit_usual_care(fold: FoldContext, types: SubjectTypes) -> PolicyFit[UsualCareEvidence]:
-    evidence = UsualCareEvidence(fold.split.logs, types)
-    basis = fold.basis(only_action, bumps=False)
-    parts = tuple(fold.fit_type(basis, evidence, i) for i in range(types.count))
-    return PolicyFit(fold, evidence, parts)
-
-
-def _score_usual_care(fit: PolicyFit[UsualCareEvidence], task: EvaluationTask) -> tuple[Score, ...]:
-    return tuple(doubly_robust(own, bridged) for own in chain(map(fit.up_to, task.earlier_horizons), [fit]))
-
-
-def _fold_rows(
-    usual: PolicyFit[UsualCareEvidence], readings: Mapping[int, ActionEvidence], kept_rows: Flags
-) -> FoldRows:
-    own = tuple(reading_rows(usual.fold.split, evidence, kept_rows) for evidence in readings.values())
-    return FoldRows(own, usual_care_weights(usual, kept_rows))
-
-
-def _em_summary(inputs: FoldInputs, em: FoldEM | None, pilot: Pilot) -> EMSummary | None:
-    if em is None or inputs.classes is None or pilot.mixture is None:
-        return None
-    rows = inputs.split.held_out[inputs.split.whole.subject]
-    agreement = inputs.classes.agreement_with(pilot.mixture.posterior.weights[:, :, rows])
-    return EMSummary(em.figures | {"fold_agreement": agreement}, em.path)
+def _summary(
+    survey: Survey,
+    propensity: PropensitySource,
+    actions: ActionFit,
+    em: FoldEM | None,
+    classes: FoldClasses | None,
+) -> FoldSummary:
+    fold, figures, choice, calibration = propensity.fold, None, None, None
+    if em is not None and classes is not None and survey.mixture is not None:
+        pilot = fold.sides(survey.mixture.posterior.weights).test
+        figures = em.figures | {"fold_agreement": agreement(classes.posterior.test, pilot)}
+    if isinstance(actions, RecordFit):
+        calibration = calibration_sums(actions.record_chances(), recorded(fold.logs.test))
+        if propensity.ours is not None and not knows_propensity(fold.logs.test).all():
+            choice = propensity.ours.choice
+    return FoldSummary(figures, em.path if em else None, choice, calibration)

@@ -12,11 +12,10 @@ import pandas as pd
 
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
-from unseen.evaluation.discount import discounted_steps
-from unseen.evaluation.followed import FollowedLog, closes, cut_short, has_reward
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.logs import rewards
+from unseen.evaluation.numerics import discounted_steps
 from unseen.evaluation.settings import ENDLESS_GAMMA
-from unseen.transitions import Transitions
 
 Amount = TypeVar("Amount", float, Floats)
 
@@ -32,8 +31,7 @@ class Estimand:
     horizon: int | None = None
 
     @classmethod
-    def of(cls, log: Transitions, gamma: float | None, initial_states: pd.DataFrame | None) -> "Estimand":
-        """For a log that has been through `follow`."""
+    def of(cls, log: FollowedLog, gamma: float | None, initial_states: pd.DataFrame | None) -> "Estimand":
         if log.outcome is not None and gamma not in (None, 1):
             raise InputError(f"gamma is {gamma}, but an outcome is not discounted. Leave gamma out.")
         if log.horizon is None and gamma == 1:
@@ -55,33 +53,41 @@ class Estimand:
         """γᵗ."""
         return np.asarray(self.gamma**steps, dtype=float)
 
-    def after_end(self, terminal_reward: Floats | float, step: Ints) -> Floats:
-        """γ·V(S′) after a terminal step. The terminal reward is zero on other steps, and so is this."""
+    def value_of_end(self, terminal_reward: Floats | float, step: Ints) -> Floats:
+        """V(S′) after a terminal step. The terminal reward is zero on other steps, and so is this."""
         left = None if self.horizon is None else np.maximum(self.horizon - 1 - step, 0)
-        return self.gamma * terminal_reward * np.broadcast_to(discounted_steps(self.gamma, left), step.shape)
+        return terminal_reward * np.broadcast_to(discounted_steps(self.gamma, left), step.shape)
 
-    def known_return(self, log: Transitions) -> Floats:
+    def after_end(self, terminal_reward: Floats | float, step: Ints) -> Floats:
+        """γ·V(S′) after a terminal step."""
+        return self.gamma * self.value_of_end(terminal_reward, step)
+
+    def mean_weight(self, log: FollowedLog) -> float:
+        """The discounted steps of an endless episode, per row of the log. Weights average about this."""
+        return self.total(log.n_episodes / len(log))
+
+    def known_return(self, log: FollowedLog) -> Floats:
         """Per row, the part of R + γV(S′) that needs no model: the reward, and all that follows an end."""
         return rewards(log) + self.after_end(log.terminal_reward, log.step)
 
-    def beyond_baseline(self, log: Transitions, reference: Transitions) -> tuple[float, Floats]:
+    def beyond_baseline(self, log: FollowedLog, reference: FollowedLog) -> tuple[float, Floats]:
         """The value of always earning the ``reference`` log's means, and each known return beyond it."""
-        seen, is_outcome = has_reward(reference), closes(reference) & (log.outcome is not None)
+        seen, is_outcome = reference.has_reward, reference.closes & (log.outcome is not None)
         usual, final = (rewards(reference)[seen & rows] for rows in (~is_outcome, is_outcome))
         each = float(usual.mean()) if len(usual) else 0.0
         last = float(final.mean()) - each if len(final) else 0.0
-        after = self.after_end((log.terminal & ~cut_short(log)) * (log.terminal_reward - each), log.step)
-        return self.total(each) + last, rewards(log) - each - last * closes(log) + after
+        after = self.after_end((log.terminal & ~log.cut_short) * (log.terminal_reward - each), log.step)
+        return self.total(each) + last, rewards(log) - each - last * log.closes + after
 
-    def value_range(self, log: Transitions) -> tuple[float, float]:
+    def value_range(self, log: FollowedLog) -> tuple[float, float]:
         """No value lies beyond that of the lowest or highest step's reward, throughout or until an end."""
-        if not isinstance(log, FollowedLog):
+        if self.horizon is None:
             earned = np.where(log.terminal, self.known_return(log), self.total(rewards(log)))
             return float(earned.min()), float(earned.max())
         if log.is_risk and self.gamma == 1:
             return 0.0, 1.0
         steps, bounds = np.arange(log.n_steps), []
-        going_on, ending = (log.has_reward & rows for rows in (~closes(log), closes(log)))
+        going_on, ending = (log.has_reward & rows for rows in (~log.closes, log.closes))
         for extreme in (np.min, np.max):
             each = float(extreme(rewards(log)[going_on])) if going_on.any() else 0.0
             values = [self.total(each)] * (log.outcome is None and bool(going_on.any()))

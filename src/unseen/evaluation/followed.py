@@ -1,7 +1,7 @@
-"""A log as a question with a horizon sees it: the decisions before the horizon, each with how it stopped.
+"""A log as the question sees it, with what each row observed of its step.
 
-Rows that lack their reward or their next state stay in it, since they still show what usual care did.
-`nuisances/censoring.py` weights the others to stand in for them.
+Under a horizon it holds the decisions before the horizon. Rows that lack their reward or their next state
+stay in it, since they still show what usual care did, and `nuisances/censoring.py` weights the others.
 """
 
 from collections.abc import Iterator
@@ -13,10 +13,12 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
-from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, Stops
 from unseen.expression import STEP_VARIABLE
-from unseen.transitions import GAP, NO_ACTION, REASONS, IncompleteRows, Transitions
+from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
 
+GOES_ON, ENDS, AT_HORIZON, CENSORED, NOT_SEEN_OUT = range(5)
+"""A step `ENDS` if it is terminal, or if its episode stops there with the outcome known. It is `CENSORED` if
+it was survived and the next state is unseen, and `NOT_SEEN_OUT` if not even that is known."""
 OWN_STEP = "steps taken"
 """The name of our column, if the state has a ``step`` already."""
 LEAST_UNFLAGGED_EVENTS = 10
@@ -25,21 +27,21 @@ LEAST_UNFLAGGED_EVENTS = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FollowedLog(Transitions):
-    """The step is a state column. ``terminal`` flags every row whose next state is not used, and ``reward``
-    holds the outcome on the row that closes an episode."""
+    """``terminal`` flags every row whose next state is not used. Under a horizon the step is a state column,
+    and ``reward`` holds the outcome on the row that closes an episode."""
 
     stop: Ints = field(kw_only=True)
     has_next: Flags = field(kw_only=True)
     """Whether the next state is seen. At the horizon only EM reads it."""
     has_reward: Flags = field(kw_only=True)
     """Where it has none, ``reward`` is the mean of like rows. No estimate rests on that."""
-    is_risk: bool = field(kw_only=True)
+    is_risk: bool = field(kw_only=True, default=False)
     """Whether every episode's total is 0 or 1."""
-    n_steps: int = field(kw_only=True)
-    """The horizon, unless every episode has ended before it."""
-    step_column: str | None = field(kw_only=True)
-    """None with one decision per subject."""
-    unclear_stops: float = field(kw_only=True)
+    n_steps: int = field(kw_only=True, default=0)
+    """The horizon, unless every episode has ended before it. Zero without one."""
+    step_column: str | None = field(kw_only=True, default=None)
+    """None without a horizon, or with one decision per subject."""
+    unclear_stops: float = field(kw_only=True, default=0.0)
     """The lesser of two shares of episodes that stop early, unflagged: with their outcome, and without."""
     to_the_end: "FollowedLog | None" = field(kw_only=True, default=None)
     """The whole log up to its last rows, if outcomes are lost after the horizon."""
@@ -57,6 +59,31 @@ class FollowedLog(Transitions):
         )
 
     @property
+    def n_episodes(self) -> int:
+        return len(self.initial_subject)
+
+    @property
+    def closes(self) -> Flags:
+        """The rows after which nothing is left to chance: true ends, and those that bring the outcome."""
+        return _closes(self.stop, self)
+
+    @property
+    def cut_short(self) -> Flags:
+        """The rows that are ``terminal`` only because nothing more is seen or asked."""
+        return self.stop > ENDS
+
+    @property
+    def episode_weights(self) -> Floats:
+        """``weight``, with mean one."""
+        return np.ones(self.n_episodes) if self.weight is None else self.weight / self.weight.mean()
+
+    @property
+    def fitting_weights(self) -> Floats:
+        """The same for fitting the nuisances, which take no negative weights."""
+        positive = np.maximum(self.episode_weights, 0)
+        return np.asarray(positive / positive.mean())
+
+    @property
     def leads_on(self) -> Flags:
         """The rows that show all of a step before the last: its reward, and its next state or its end."""
         return self.has_reward & (self.stop <= ENDS) & (self.step < self.n_steps - 1)
@@ -66,31 +93,19 @@ class FollowedLog(Transitions):
         return np.split(order, np.searchsorted(self.step[order], np.arange(1, self.n_steps)))
 
 
-def closes(log: Transitions) -> Flags:
-    """The rows after which nothing is left to chance: true ends, and those that bring the outcome."""
-    return _closes(log.stop, log) if isinstance(log, FollowedLog) else log.terminal
-
-
-def cut_short(log: Transitions) -> Flags:
-    """The rows that are ``terminal`` only because nothing more is seen or asked."""
-    return log.stop > ENDS if isinstance(log, FollowedLog) else np.zeros(len(log), dtype=bool)
-
-
-def has_reward(log: Transitions) -> Flags:
-    return log.has_reward if isinstance(log, FollowedLog) else np.ones(len(log), dtype=bool)
-
-
 def _closes(stop: Ints, log: Transitions) -> Flags:
     return np.asarray((stop == ENDS) | ((stop == AT_HORIZON) & (log.outcome is not None)))
 
 
-def follow(log: Transitions, horizon: int | None) -> Transitions:
-    """The log itself if neither it nor the question has a horizon."""
-    horizon = horizon or log.horizon
-    if horizon is None or isinstance(log, FollowedLog):
+def follow(log: Transitions, horizon: int | None) -> FollowedLog:
+    """Up to the question's ``horizon``, or else the log's own, or else for ever."""
+    if isinstance(log, FollowedLog):
         return log
-    if not log.action_labels or (log.reward is None and log.outcome is None):
-        return log  # `check_log` refuses it
+    horizon = horizon or log.horizon
+    can_be_valued = log.action_labels and (log.reward is not None or log.outcome is not None)
+    if horizon is None or not can_be_valued:  # `check_log` refuses the second
+        stop, everywhere = np.where(log.terminal, ENDS, GOES_ON), np.ones(len(log), dtype=bool)
+        return FollowedLog(**vars(log), stop=stop, has_next=~log.terminal, has_reward=everywhere)
     if log.incomplete is None and log.left_out and log.terminal.any():
         raise InputError(
             "This log was stored without its incomplete rows, so its survivors' last steps are gone while "
@@ -129,7 +144,7 @@ def up_to(log: Transitions, horizon: int) -> FollowedLog:
     rows["next_state"] = rows["next_state"].assign(**dict.fromkeys(names, step + 1.0))
     rows["next_state"].loc[~stops.has_next] = np.nan
 
-    # For `Losses`, a row that lacks its action lacks its next state too wherever the survivors' rows do.
+    # For `Missingness`, a row that lacks its action lacks its next state too wherever the survivors' rows do.
     lost = ~decided & (step < n_steps) & (stop != NOT_SEEN_OUT)
     is_open = (stop == CENSORED) | ((step == n_steps - 1) & (log.outcome is None))
     reason = np.where(is_open, REASONS.index(GAP), REASONS.index(NO_ACTION))
@@ -239,10 +254,54 @@ def follow_up_notes(log: FollowedLog) -> Iterator[str]:
     assert log.reward is not None
     if (~log.has_reward | (log.stop == CENSORED)).any():
         yield (
-            "Some steps are censored, or lack their reward or outcome. The others are weighted to stand in "
-            "for them, which is right if the loss is at random given the state and the action."
+            "Some steps are censored, or lack their reward or outcome. The others get inverse probability "
+            "of censoring weights, which is right if the loss is at random given the state and the action."
         )
     if (log.stop == NOT_SEEN_OUT).any():
         yield "A last row with an action and no reward is taken for a step that was not seen out."
-    if log.outcome is not None and log.reward[~closes(log)].any():
+    if log.outcome is not None and log.reward[~log.closes].any():
         yield "An episode that stops before the horizon with its outcome known earns no further reward."
+
+
+@dataclass(frozen=True, eq=False)
+class Stops:
+    """Per row, of the transitions and the incomplete rows together."""
+
+    kind: Ints
+    has_next: Flags
+    is_last: Flags
+    """Of its episode."""
+
+    @classmethod
+    def find(cls, log: Transitions, rows: dict[str, Any], n_steps: int, is_last_asked: bool) -> "Stops":
+        """``is_last_asked`` says that nothing after the ``n_steps`` is needed, beyond the outcome."""
+        step, ends = rows["step"], rows["terminal"]
+        is_last = np.append(np.diff(rows["episode"]) != 0, True)
+        measured = rows["next_state"].drop(columns=list(log.record_derived))
+        no_next = ends | np.isin(rows["reason"], [REASONS.index(NO_NEXT_ROW), REASONS.index(GAP)])
+        no_next |= is_last & measured.isna().all(axis=1).to_numpy() & bool(measured.shape[1])
+        has_no_reward = np.ones(len(step), dtype=bool) if log.reward is None else np.isnan(rows["reward"])
+
+        # A last row with nothing of its step but the state only carries that state.
+        is_step = (rows["action"] >= 0) | ends
+        if log.outcome is None:
+            is_step |= ~has_no_reward
+        else:
+            stops_known = is_last & ~ends & ~np.isnan(log.outcome[rows["episode"]])
+            is_step |= stops_known & _most_at_its_step(stops_known & is_step, stops_known, step)
+        counts = np.cumsum(is_step)
+        is_final = counts[is_last][np.cumsum(is_last) - is_last] == counts
+        not_seen_out = is_final & ~is_step
+        if log.reward is not None:
+            not_seen_out |= is_last & no_next & ~ends & has_no_reward
+        if log.outcome is not None:
+            ends = ends | (is_final & ~np.isnan(log.outcome[rows["episode"]]) & (step < n_steps - 1))
+
+        at_horizon = (step == n_steps - 1) & is_last_asked
+        kinds = [NOT_SEEN_OUT, ENDS, AT_HORIZON, CENSORED]
+        return cls(np.select([not_seen_out, ends, at_horizon, no_next], kinds, GOES_ON), ~no_next, is_last)
+
+
+def _most_at_its_step(flags: Flags, among: Flags, step: Ints) -> Flags:
+    """Where most episodes that stop at a step have a decision there, one that has none has lost it."""
+    return np.asarray((2 * np.bincount(step, flags) > np.bincount(step, among))[step])

@@ -4,6 +4,7 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
+from unseen.evaluation.followed import FollowedLog
 from unseen.transitions import Transitions
 
 WORTH_SUBSAMPLING = 1.5
@@ -71,6 +72,13 @@ def validated_counts(log: Transitions) -> Ints:
     return np.bincount(keys, minlength=k * k).reshape(k, k)
 
 
+def unchecked_action(log: Transitions) -> object | None:
+    """An action that the validated rows lack, as a recorded or as a true one."""
+    counts = validated_counts(log)
+    least = counts.sum(axis=0) * counts.sum(axis=1)
+    return None if least.all() else log.action_labels[int(least.argmin())]
+
+
 def some_subjects(log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0) -> Flags:
     """Random subjects with about ``n_rows`` transitions. All, if the log has not many more.
 
@@ -87,8 +95,8 @@ def some_subjects(log: Transitions, n_rows: int, seed: int = 0, least_subjects: 
 
 
 def subsample(
-    log: Transitions, n_rows: int, seed: int = 0, least_subjects: int = 0
-) -> tuple[Transitions, Flags]:
+    log: FollowedLog, n_rows: int, seed: int = 0, least_subjects: int = 0
+) -> tuple[FollowedLog, Flags]:
     """The log of `some_subjects`, and which they are."""
     keep = some_subjects(log, n_rows, seed, least_subjects)
     return log if keep.all() else log.select_subjects(keep), keep

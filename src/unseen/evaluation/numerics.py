@@ -228,3 +228,10 @@ def _triangle(size: int) -> Ints:
     position = np.empty((size, size), dtype=np.intp)
     position[first, second] = position[second, first] = np.arange(len(first))
     return position
+
+
+def discounted_steps(gamma: float, count: "int | Ints | None") -> Floats:
+    """1 + γ + γ² + …, over ``count`` steps, or for ever if that is None."""
+    if gamma == 1:
+        return np.asarray(count, dtype=float)
+    return np.asarray((1 if count is None else 1 - np.float64(gamma) ** count) / (1 - gamma))

@@ -1,146 +1,158 @@
-"""One policy on one fold, under one reading of the record: its nuisances, and the weights that they imply."""
+"""One policy on one fold: its nuisances are fitted on the training side, and predicted on the held-out one."""
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, reduce
 from operator import add
-from typing import Generic, TypeVar
+from typing import cast
 
 import numpy as np
 
 from unseen.arrays import Floats
-from unseen.evaluation.actions.classes import SubjectTypes
-from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.sieve import PolicyRule
-from unseen.evaluation.inference.overlap import FoldOverlap
+from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
+from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.learners.protocol import Learner
-from unseen.evaluation.nuisances.basis import ExtraColumns, PolicyBasis
+from unseen.evaluation.measurement.em_influence import em_influence
+from unseen.evaluation.measurement.protocol import ActionFit
 from unseen.evaluation.nuisances.censoring import Censoring
-from unseen.evaluation.nuisances.end_risk import EndRisk
-from unseen.evaluation.nuisances.fit import NuisanceModels, Nuisances
-from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.nuisances.step_fit import StepModels
+from unseen.evaluation.nuisances.finite_q import own_reward
+from unseen.evaluation.nuisances.policy_basis import ExtraColumns, PolicyBasis
+from unseen.evaluation.nuisances.rare_events import RareEvents
 from unseen.evaluation.nuisances.support import support
-from unseen.evaluation.numerics import total_by, totals_by
-from unseen.evaluation.split import TEST, FoldSplit
-from unseen.policy import Shift
-
-E = TypeVar("E", bound=ActionEvidence)
+from unseen.evaluation.nuisances.values import DiscountedModels, FiniteModels, ValueModels, ValuePredictions
+from unseen.evaluation.predictions import FitSummary, Nuisances, Predictions
+from unseen.evaluation.supplied import SuppliedPredictions
 
 
 @dataclass(frozen=True, eq=False)
-class TypeFit:
-    latent_type: int
-    models: NuisanceModels | StepModels
-    held_out: Nuisances
-
-
-@dataclass(frozen=True, eq=False)
-class FoldContext:
+class SharedNuisances:
     """What all policies share on one fold."""
 
-    split: FoldSplit
+    fold: Fold
     estimand: Estimand
-    end_risk: EndRisk | None
+    rare_events: RareEvents | None
     extras: tuple[ExtraColumns, ...] = ()
     censoring: Censoring | None = None
     """Under a horizon."""
 
     def basis(self, rule: PolicyRule, bumps: bool = True) -> PolicyBasis:
-        return PolicyBasis.make(self.split, rule, self.estimand, bumps, self.extras)
+        return PolicyBasis.make(self.fold, rule, self.estimand, bumps, self.extras)
 
-    def following(
-        self, basis: PolicyBasis, shift: Shift | None, evidence: ActionEvidence, latent_type: int
-    ) -> PolicyBasis:
-        """With what the rule leaves to usual care filled in, as this reading of the record finds it."""
-        if shift is None:
-            return basis
-        return basis.following(shift, partial(evidence.usual_care, latent_type), self.split, self.estimand)
-
-    def fit_type(
-        self,
-        basis: PolicyBasis,
-        evidence: ActionEvidence,
-        latent_type: int,
-        q_learner: Learner | None = None,
-        moments: Moments | None = None,
-    ) -> TypeFit:
-        """``moments`` are those of the evidence's weights, if the caller has them already."""
-        weights, types, given = evidence.weights(latent_type), evidence.types, self.estimand.initial_states
+    def fit(
+        self, basis: PolicyBasis, actions: ActionFit, latent_type: int, q_learner: Learner | None = None
+    ) -> tuple[int, ValueModels]:
+        weights, types, given = actions.weights(latent_type), actions.types, self.estimand.initial_states
         shares = (
-            types.posterior.train[:, self.split.logs.train.initial_subject]
+            types.posterior.train[:, types.logs.train.initial_subject]
             if given is None
             else types.prior(given)
         )
-        models: NuisanceModels | StepModels
+        inputs = (self.fold, basis, self.estimand, weights, shares[latent_type], q_learner)
         if self.censoring is None:
-            moments = moments or Moments.of(basis.rows.train, weights.by_precision)
-            models = NuisanceModels.fit(
-                basis, self.estimand, weights, moments, shares[latent_type], q_learner
-            )
-        else:
-            seen = self.censoring.weights(weights.behaviour, evidence.likelihood())
-            models = StepModels.fit(
-                basis, self.split, self.estimand, weights, seen, shares[latent_type], q_learner
-            )
-        return TypeFit(latent_type, models, models.predict(TEST))
-
-    def by_subject(self, values: Floats) -> Floats:
-        """Held-out rows' values, summed for each subject."""
-        return total_by(self.split.logs.test.subject, values, self.split.logs.test.n_subjects)
-
-    def start_sums(self, types: SubjectTypes, held_out: Floats | float, given: Floats | float) -> Floats:
-        """(types, held-out subjects): the type's probability times the start's value, summed over episodes.
-
-        The values are those of the held-out episodes' first states, and of the given states if there are any.
-        With given states g, an episode's term is mean P(l | g)·V(g) + (P(l | trajectory) − P(l | s₀))·V(s₀):
-        the second part has mean zero, and carries the doubt about the types.
-        """
-        log, states = self.split.logs.test, self.estimand.initial_states
-        terms = types.posterior.test[:, log.initial_subject] * held_out
-        if states is not None:
-            terms += (types.prior(states) * given).mean(axis=1, keepdims=True)
-            terms -= types.prior(log.initial_state) * held_out
-        return totals_by(log.initial_subject, terms, log.n_subjects)
-
-    def type_shares(self, types: SubjectTypes) -> Floats:
-        """Each held-out subject's part in the types' shares, which are the values of a constant one."""
-        return self.start_sums(types, held_out=1.0, given=1.0)
+            return latent_type, DiscountedModels.fit(*inputs)
+        return latent_type, FiniteModels.fit(
+            *inputs, self.censoring.weights(weights.propensity, actions.likelihood())
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class PolicyFit(Generic[E]):
-    """All that an estimator is given. The policy's value is the sum of the parts' values."""
+class PolicyFit:
+    shared: SharedNuisances
+    actions: ActionFit
+    parts: tuple[tuple[int, ValueModels], ...]
+    """Each with its type. The policy's value is the sum of the parts' values."""
+    supplied: SuppliedPredictions | None = None
 
-    fold: FoldContext
-    evidence: E
-    parts: tuple[TypeFit, ...]
-    by_type: bool = False
-    """Whether each type's own value is wanted too. The parts are then one for each type, in order."""
-
-    def up_to(self, horizon: int) -> "PolicyFit[E]":
+    def up_to(self, horizon: int) -> "PolicyFit":
         """The same policy, followed for fewer steps."""
-        estimand, parts = replace(self.fold.estimand, horizon=horizon), []
-        for part in self.parts:
-            assert isinstance(part.models, StepModels)
-            models = part.models.up_to(estimand)
-            parts.append(TypeFit(part.latent_type, models, models.predict(TEST)))
-        return PolicyFit(replace(self.fold, estimand=estimand), self.evidence, tuple(parts))
+        parts = tuple((i, cast(FiniteModels, models).up_to(horizon)) for i, models in self.parts)
+        return replace(self, parts=parts, supplied=self.supplied and self.supplied.without_q())
 
-    def overlap(self) -> FoldOverlap:
-        posterior = self.evidence.posterior
-        by_type = np.zeros_like(posterior[:, 0])
-        for part in self.parts:
-            by_type[part.latent_type] += (posterior[part.latent_type] * part.held_out.density_ratio).sum(
-                axis=0
-            )
-        supports = [
-            support(self.fold.split, part.models, part.held_out, posterior[part.latent_type])
-            for part in self.parts
-        ]
-        return FoldOverlap(
-            np.asarray(by_type.sum(axis=0), dtype=np.float32),
-            support=reduce(add, supports),
-            added_penalty=max(part.models.added_penalty for part in self.parts),
-            by_type=np.column_stack([(by_type**2).sum(axis=1), posterior.sum(axis=(1, 2))]),
+    def predictions(self, policy: str, estimator: str, model: int = 0, by_type: bool = False) -> Predictions:
+        """With ``by_type``, each type's own value gets its influence through EM too."""
+        types = range(self.actions.types.count)
+        indicators = tuple(self.actions.indicators(estimator, TEST, i) for i in types)
+        found = Predictions(policy, estimator, model, self.actions.held_out, indicators, self.held_out)
+        if self.actions.types.through_em is None:
+            return found
+        influence = em_influence(found, self.actions, self._on_training_rows, by_type)
+        return replace(found, em_influence=influence)
+
+    @cached_property
+    def held_out(self) -> tuple[Nuisances, ...]:
+        return tuple(self.nuisances(i, models, TEST) for i, models in self.parts)
+
+    def _on_training_rows(self, part: int) -> Nuisances:
+        return self.nuisances(*self.parts[part], TRAIN)
+
+    def summary(self) -> FitSummary:
+        posterior = self.actions.held_out.posterior
+        supports = (
+            support(self._with_own_propensity(models), at, posterior[i])
+            for (i, models), at in zip(self.parts, self.held_out, strict=True)
         )
+        added_penalty = max(models.added_penalty for _, models in self.parts)
+        return FitSummary(
+            reduce(add, supports), added_penalty, tuple(models.choices for _, models in self.parts)
+        )
+
+    def nuisances(self, latent_type: int, models: ValueModels, side: int) -> Nuisances:
+        fold, basis, estimand = self.shared.fold, models.basis, models.estimand
+        log, rows, values = fold.logs[side], basis.rows[side], models.predict(side)
+        start = models.start_values(basis.starts[side])
+        if side == TEST:
+            given = 0.0 if basis.given is None else models.start_values(basis.given)
+            start = self.actions.types.start_terms(start, estimand.initial_states, given)[latent_type]
+            if self.supplied is not None:
+                models = self._with_own_propensity(models)
+                values, start = self._with_own_values(values, start, rows.policy_now)
+
+        propensity = np.maximum(models.weights.propensity[side], models.weights.propensity_floor)
+        own_policy, reward = basis.own_policy(side), own_reward(log)
+        action_ratio, shift_term = own_policy / propensity, np.zeros((1, len(log)))
+        if basis.usual is not None:
+            action_ratio = action_ratio + basis.usual[side].ratio
+            shift_term = values.state_ratio * rows.weight * basis.usual[side].term(values.q)
+        jumps = None
+        if side == TEST and self.shared.rare_events is not None:
+            value = (rows.policy_now * values.q).sum(axis=0)
+            jumps = self.shared.rare_events.spread(value, estimand.after_end(1.0, log.step))
+        return Nuisances(
+            latent_type=latent_type,
+            gamma=estimand.gamma,
+            policy=rows.policy_now,
+            own_policy=own_policy,
+            propensity=propensity,
+            action_ratio=action_ratio,
+            state_ratio=values.state_ratio,
+            censoring_weight=values.censoring_weight,
+            missing_weight=rows.weight,
+            q=values.q,
+            mean_reward=values.mean_reward,
+            reward=reward,
+            outcome=rows.reward - reward,
+            next_value=values.next_value + estimand.value_of_end(log.terminal_reward, log.step),
+            shift_term=shift_term,
+            start_value=start,
+            event_jumps=jumps,
+        )
+
+    def _with_own_propensity(self, models: ValueModels) -> ValueModels:
+        """The user's predictions replace ours on the held-out rows alone, so no fit sees them."""
+        if self.supplied is None or self.supplied.propensity is None:
+            return models
+        sides = Sides(models.weights.propensity.train, self.shared.fold.sides(self.supplied.propensity).test)
+        return replace(models, weights=replace(models.weights, propensity=sides))
+
+    def _with_own_values(
+        self, values: ValuePredictions, start: Floats, policy: Floats
+    ) -> tuple[ValuePredictions, Floats]:
+        fold, own = self.shared.fold, self.supplied
+        assert own is not None
+        given = {name: getattr(own, name) for name in ("q", "next_value", "state_ratio")}
+        values = values._replace(**{name: fold.sides(v).test for name, v in given.items() if v is not None})
+        if own.start_value is not None:
+            start = own.start_value[fold.held_out[fold.whole.initial_subject]]
+        elif own.q is not None:
+            start = (policy * values.q).sum(axis=0)[fold.logs.test.step == 0]
+        return values, start

@@ -1,18 +1,17 @@
-"""What an evaluation returns. `Evaluation` and its parts hold aggregates only, except ``types.posterior``."""
+"""What an evaluation returns. Only ``types.posterior``, ``influence`` and the predictions are patient-level."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, cast
 
 import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
 from unseen.evaluation import strength
-from unseen.evaluation.discount import discounted_steps
+from unseen.evaluation.numerics import discounted_steps
+from unseen.evaluation.out_of_fold import OutOfFold
 from unseen.evaluation.upgrade import add_check_ids, lacks_subjects
-
-T = TypeVar("T")
 
 USUAL_CARE = "usual care"
 TYPE_KNOWN = "personalised, type known (upper bound)"
@@ -56,6 +55,8 @@ CONFOUNDING_COLUMNS = (
 BENCHMARK_COLUMNS = ("policy", "versus", "estimator", "column", "outcome", "treatment", "strength")
 BALANCE_COLUMNS = ("estimator", "steps", "action", "versus", "column", "level", "before", "after", "se")
 POLICY_BALANCE_COLUMNS = ("estimator", "policy", *BALANCE_COLUMNS[4:])
+VARIANCE_PARTS = ("scores", "error_rates", "em", "rare_events", "splits")
+VARIANCE_COLUMNS = ("policy", "versus", "estimator", *VARIANCE_PARTS)
 ALL_COLUMNS = "(all columns)"
 """The benchmark that hides them together."""
 MISSING_LEVEL = "(missing)"
@@ -63,14 +64,27 @@ RANDOMISED = "Every action was assigned with a known chance, so nothing hidden c
 """The ``note`` of a trial's contrasts."""
 
 
-@dataclass(frozen=True)
-class _Deferred:
-    compute: Callable[[], Any]
+class _Table:
+    """A field of `Evaluation` that few will read. It may be given as a function, which runs on first use."""
 
+    def __init__(self, columns: tuple[str, ...]) -> None:
+        self._columns = columns
 
-def on_first_read(compute: Callable[[], T]) -> T:
-    """For a field of `Evaluation` that is costly, and that few will read."""
-    return cast(T, _Deferred(compute))
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, result: object, owner: type | None = None) -> pd.DataFrame:
+        if result is None:  # the field's default
+            return cast(pd.DataFrame, self._empty)
+        if callable(table := vars(result)[self._name]):
+            table = vars(result)[self._name] = table()
+        return cast(pd.DataFrame, table)
+
+    def __set__(self, result: object, table: pd.DataFrame | Callable[[], pd.DataFrame]) -> None:
+        vars(result)[self._name] = table
+
+    def _empty(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=self._columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +136,7 @@ class Evaluation:
     """``policy, versus, estimator, difference, se, lower, upper, verdict, reason, check_id``: policy minus
     versus. For a risk, also ``ratio, ratio_lower, ratio_upper``: policy over versus."""
     error_rates: pd.DataFrame
-    """The learned P(recorded | true): one row per true action, one column per recorded action."""
+    """P(recorded | true), from ``rates_source``: one row per true action, one column per recorded action."""
     diagnostics: pd.DataFrame
     """`DIAGNOSTIC_COLUMNS`. ``status`` is one of `VERDICTS`; ``estimators`` lists those that the row binds;
     ``policy`` is empty if it binds all. ``threshold`` equals ``weak_limit``, and ``violated_limit`` is
@@ -164,7 +178,7 @@ class Evaluation:
     learners: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``nuisance, policy, learner, loss, chosen``: each candidate's held-out loss, averaged over the training
     folds that tried it, and the share of folds that chose it. ``nuisance`` is ``behaviour``, ``Q`` or
-    ``density ratio``; ``policy`` is empty for the first. Losses compare only within a nuisance and policy."""
+    ``density ratio``; ``policy`` is empty for the first. Missingness compare only within a nuisance and policy."""
     calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``action, band, rows, predicted, observed``: on held-out rows, the behaviour model's chance that the
     action is recorded, and how often it was, in bands of that chance."""
@@ -185,35 +199,29 @@ class Evaluation:
     those that are censored there or lack their outcome. Empty with no horizon."""
     following_usual_care: tuple[str, ...] = ()
     """The policies that are shifts of usual care, or that leave some choices to it."""
-    confounding: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CONFOUNDING_COLUMNS))
+    confounding: _Table = _Table(CONFOUNDING_COLUMNS)
     """`CONFOUNDING_COLUMNS`, for ``contrasts`` and ``versus_usual_care``. A hidden confounder that explains
     less than ``robustness_value`` of both the outcome's residual and the weights cannot bring the difference
     to zero, and one below ``robustness_value_interval`` cannot bring its interval there. ``benchmark`` is
     the strongest measured column. ``note`` says why a figure is missing, or what to beware of."""
-    confounding_benchmarks: pd.DataFrame = field(
-        default_factory=lambda: pd.DataFrame(columns=BENCHMARK_COLUMNS)
-    )
+    confounding_benchmarks: _Table = _Table(BENCHMARK_COLUMNS)
     """`BENCHMARK_COLUMNS`, strongest first: the two shares of each column and of `ALL_COLUMNS`, had it been
     hidden, and the ``strength`` at which two equal shares allow as much bias."""
-    balance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=BALANCE_COLUMNS))
+    balance: _Table = _Table(BALANCE_COLUMNS)
     """`BALANCE_COLUMNS`: standardised differences between two true actions, at the ``first`` step and over
     ``all``, before and after weighting by 1/b. ``se`` is that of ``after``. Rare levels are not withheld."""
-    policy_balance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=POLICY_BALANCE_COLUMNS))
+    policy_balance: _Table = _Table(POLICY_BALANCE_COLUMNS)
     """`POLICY_BALANCE_COLUMNS`: the same between the steps that did as a policy would, and all that it
     reaches; after weighting, by the policy's own weights."""
+    variance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=VARIANCE_COLUMNS))
+    """`VARIANCE_COLUMNS`: the parts that add up to the square of each ``se``. ``versus`` is empty for a value."""
+    out_of_fold: OutOfFold | None = None
+    """Patient-level. Read it through `predictions`."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
             for name, upgraded in add_check_ids(vars(self), NO_CHECK).items():
                 object.__setattr__(self, name, upgraded)
-
-    if not TYPE_CHECKING:  # a type checker would take every name for an attribute
-
-        def __getattribute__(self, name: str) -> Any:
-            value = super().__getattribute__(name)
-            if isinstance(value, _Deferred):
-                object.__setattr__(self, name, value := value.compute())
-            return value
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle holds the values, and never the log from which one would be computed."""
@@ -226,6 +234,19 @@ class Evaluation:
     def total_weight(self) -> float:
         """Σ γᵗ over the steps that count. A sum of rewards over it is their weighted mean per step."""
         return float(discounted_steps(self.gamma, self.horizon))
+
+    def predictions(
+        self, policy: str, estimator: str, repeat: int = 0, per: str = "transition"
+    ) -> pd.DataFrame:
+        """The out-of-fold predictions behind an estimate. They are patient-level; `docs/api.md` lists them.
+
+        Args:
+            repeat: Which split into folds, of ``counts["repeats"]``. The estimate is the mean over them.
+            per: "transition", or "episode" for the value of each starting state.
+        """
+        if self.out_of_fold is None:
+            raise InputError("This result was saved before predictions were kept. Run evaluate again.")
+        return self.out_of_fold.table(policy, estimator, repeat, per, self.action_labels)
 
     def confounding_bounds(
         self, outcome: float, treatment: float | None = None, correlation: float = 1.0
@@ -243,7 +264,7 @@ class Evaluation:
         """
         if self.confounding.empty:
             raise InputError("This result was saved before confounding was bounded. Run evaluate again.")
-        t = strength.quantile(self.level, self.counts["subjects"])
+        t = strength.quantile(self.level, self.counts.get("clusters", self.counts["subjects"]))
         return strength.bounds(
             self.confounding, outcome, outcome if treatment is None else treatment, correlation, t
         )

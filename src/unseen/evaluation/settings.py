@@ -1,7 +1,6 @@
 """What a user chooses. EM sees `ModelSettings` only, so a new question never repeats it."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -10,16 +9,13 @@ from unseen.errors import InputError
 
 S = TypeVar("S", bound=BaseModel)
 
-ESTIMATOR_FOLDERS = {
-    folder: tuple(sorted(file.stem for file in Path(__file__).parent.glob(f"estimators/{folder}/[a-z]*.py")))
-    for folder in ("hidden_action", "error_rates", "naive")
-}
-"""An estimator is a file. Only their names are read here, since planning must load no numerical library."""
-HIDDEN_ACTION = ESTIMATOR_FOLDERS["hidden_action"]
+HIDDEN_ACTION = ("lure", "posterior")
 """The estimators that rest on EM's hidden classes."""
-WITH_ERROR_RATES = ESTIMATOR_FOLDERS["error_rates"]
-"""The estimators that rest on known or validated error rates."""
-NAIVE = ESTIMATOR_FOLDERS["naive"]
+WITH_ERROR_RATES = ("corrected",)
+"""The estimators that rest on a misclassification matrix."""
+SINGLE_MODEL = ("fqe", "lstd", "mis", "sis")
+"""The estimators that are not doubly robust."""
+NAIVE = ("drl", *SINGLE_MODEL)
 """The estimators that trust the record."""
 CORRECTING = (*HIDDEN_ACTION, *WITH_ERROR_RATES)
 ESTIMATORS = (*CORRECTING, *NAIVE)
@@ -105,7 +101,9 @@ class Question(_WithLearners):
     error_rates: tuple[tuple[float, ...], ...] | None = Field(
         default=None, description="Known matrix[true][recorded], for corrected."
     )
-    q_learner: Any = Field(default=None, description="Regressor for Q; the default is a ridge sieve.")
+    q_learner: Any = Field(
+        default=None, description="Regressor for Q; the default is a ridge regression on a basis."
+    )
     personalise: bool = Field(default=True, description="With several types, learn a policy for each.")
     warm_up: int = Field(default=2, ge=0, description="Steps of usual care from which the type is inferred.")
     min_support: float = Field(

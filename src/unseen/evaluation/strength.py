@@ -28,11 +28,11 @@ def factor_to_reach_zero(size: Floats, margin: Floats, scale: Floats, scale_marg
     return np.asarray(np.divide(spare, size * scale + root, out=np.zeros_like(spare), where=spare > 0))
 
 
-def quantile(level: float, n_subjects: int) -> float:
-    """As for every interval: Student's, on one degree of freedom fewer than there are subjects."""
+def quantile(level: float, n_clusters: int) -> float:
+    """As for every interval: Student's, on one degree of freedom fewer than there are clusters."""
     from scipy.special import stdtrit  # a job that only reads results needs no SciPy
 
-    return float(stdtrit(n_subjects - 1, (1 + level) / 2))
+    return float(stdtrit(n_clusters - 1, (1 + level) / 2))
 
 
 def bounds(

@@ -1,8 +1,9 @@
-"""A `Question` checked against a log, before anything is fitted."""
+"""The question, checked against the log before anything is fitted. It is built once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,21 +11,14 @@ import pandas as pd
 from unseen.arrays import Floats
 from unseen.columns import is_discrete, require
 from unseen.errors import InputError
-from unseen.evaluation.actions.pilot import Pilot
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.losses import unfinished_steps_note
-from unseen.evaluation.features.selection import LogFeatures
-from unseen.evaluation.features.sieve import PolicyRule
-from unseen.evaluation.followed import OWN_STEP, FollowedLog, follow, follow_up_notes
+from unseen.evaluation.followed import OWN_STEP, FollowedLog, follow
+from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.learners.user import UserLearners
-from unseen.evaluation.logs import check_log
-from unseen.evaluation.readings import Reading, check_estimators, readings
-from unseen.evaluation.settings import (
-    NAIVE,
-    ModelSettings,
-    Question,
-    needs_em,
-)
+from unseen.evaluation.logs import check_log, unchecked_action
+from unseen.evaluation.mixture.views import view_columns
+from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, ModelSettings, Question
+from unseen.evaluation.supplied import SuppliedPredictions, read_supplied
 from unseen.expression import STEP_VARIABLE
 from unseen.policy import Policy, Shift, parse_policy
 from unseen.previous_action import PREVIOUS_ACTION
@@ -32,105 +26,74 @@ from unseen.transitions import Transitions
 
 MOST_CURVE_STEPS, MOST_CURVE_NUMBERS = 120, 12_000_000
 """Each point of a curve keeps a few numbers per row for every estimate. These bound the time and memory."""
+NEAR_CHANCE = 0.02
+"""The matrix's smallest singular value. Below it, the correction would multiply every error by over 50."""
+ROUNDING = 1e-6
+"""By which a row of probabilities may miss 1."""
 
 
 @dataclass(frozen=True, eq=False)
-class EvaluationTask:
+class Task:
+    log: FollowedLog
     question: Question
     settings: ModelSettings
-    n_types: int
     estimand: Estimand
-    rules: dict[str, list[PolicyRule]]
-    """Per policy: one rule, or one for each type if it reads the type."""
+    policies: dict[str, Policy]
     shifts: dict[str, Shift]
     """For the policies that follow usual care."""
-    earlier_horizons: tuple[int, ...]
-    """At which the curve gives the value too."""
-    readings: tuple[Reading, ...]
     learners: UserLearners
-    notes: tuple[str, ...]
-    is_risk: bool = False
-    """Whether a value is the chance of an event."""
-    with_usual_care: bool = True
-    types_given: bool = False
-    """Whether intervals leave out the types' uncertainty, which costs a run of EM for every score."""
-
-    has_two_views: bool = False
-    """Whether `lure` does without a model of the outcome."""
-    seeks_types: bool = False
-    """Whether the pilot fit has searched for their number."""
+    supplied: dict[str, SuppliedPredictions]
+    """By policy, the user's own predictions."""
 
     @classmethod
-    def make(
-        cls, log: Transitions, question: Question, settings: ModelSettings, pilot: Pilot | None = None
-    ) -> "EvaluationTask":
-        """Without the ``pilot`` fit this only checks the question: it has no readings yet, and takes `auto`
-        for two types, so that a rule may name one."""
+    def from_log(
+        cls,
+        log: Transitions,
+        question: Question,
+        settings: ModelSettings,
+        predictions: Mapping[str, Any] | None = None,
+    ) -> "Task":
         log = follow(log, question.horizon)
         check_log(log)
-        check_estimators(log, question, settings)
-        n_types = pilot.n_types if pilot else 2 if settings.n_types == "auto" else settings.n_types
+        _check_estimators(log, question, settings)
         given = None if question.initial_states is None else _given_states(log, question.initial_states)
         estimand = Estimand.of(log, question.gamma, given)
-        policies = [parse_policy(name, spec) for name, spec in question.policies.items()]
-        rules = {policy.name: _rules(policy, log, n_types) for policy in policies}
-        notes = [
-            note for policy in policies for note in _policy_notes(policy, log, len(rules[policy.name]) > 1)
-        ]
-        shifts = {policy.name: policy.shift(log.action_labels, log.state.columns) for policy in policies}
-        if isinstance(log, FollowedLog):
-            notes += follow_up_notes(log)
-        return cls(
-            question,
-            settings,
-            n_types,
-            estimand,
-            rules,
-            {name: shift for name, shift in shifts.items() if shift is not None},
-            _earlier_horizons(log) if question.curve else (),
-            tuple(readings(log, question, settings, pilot)) if pilot else (),
-            UserLearners.make(settings, question),
-            (*notes, *unfinished_steps_note(log)),
-            is_risk=isinstance(log, FollowedLog)
-            and log.is_risk
-            and (estimand.gamma == 1 or log.horizon == 1),
-            has_two_views=pilot is not None and pilot.has_two_views(settings),
-            seeks_types=pilot is not None and pilot.narrowed(settings).n_types == "auto",
-        )
+        policies = {name: parse_policy(name, spec) for name, spec in question.policies.items()}
+        for policy in policies.values():  # `auto` may find several types, so a rule may name one
+            _rules(policy, log, 2 if settings.n_types == "auto" else settings.n_types)
+        every_shift = {
+            name: own.shift(log.action_labels, log.state.columns) for name, own in policies.items()
+        }
+        shifts = {name: shift for name, shift in every_shift.items() if shift is not None}
+        supplied = read_supplied(predictions or {}, log, question, settings, shifts)
+        learners = UserLearners.make(settings, question)
+        return cls(log, question, settings, estimand, policies, shifts, learners, supplied)
 
-    def after(self, log: Transitions, pilot: Pilot) -> "EvaluationTask":
-        return self.make(log, self.question, self.settings, pilot)
+    def rules(self, n_types: int) -> dict[str, list[PolicyRule]]:
+        """Per policy: one rule, or one for each type if it reads the type."""
+        return {name: _rules(policy, self.log, n_types) for name, policy in self.policies.items()}
 
     @property
     def is_exact(self) -> bool:
         return self.settings.record == "exact"
 
     @property
-    def needs_pilot_em(self) -> bool:
-        """Whether anything that is estimated depends on any EM, if only for the choice of terms."""
-        return needs_em(self.question.estimators, self.n_types, self.has_two_views) or self.seeks_types
+    def is_risk(self) -> bool:
+        """Whether a value is the chance of an event."""
+        return self.log.is_risk and (self.estimand.gamma == 1 or self.log.horizon == 1)
 
     @property
-    def needs_fold_em(self) -> bool:
-        return needs_em(self.question.estimators, self.n_types, self.has_two_views)
+    def earlier_horizons(self) -> tuple[int, ...]:
+        """Of the curve: every step, unless they are too many. An outcome has no value before the last."""
+        log = self.log
+        if not self.question.curve or log.horizon is None or log.outcome is not None:
+            return ()
+        stride = math.ceil(log.horizon / max(min(MOST_CURVE_NUMBERS // len(log), MOST_CURVE_STEPS), 1))
+        return tuple(range(stride, log.horizon, stride))
 
     def is_judged(self, estimator: str) -> bool:
         """Whether it gets a verdict of its own, and not `naive`."""
         return self.is_exact or estimator not in NAIVE
-
-    def reads_type(self, policy: str) -> bool:
-        return len(self.rules[policy]) > 1
-
-    def features(self, pilot: Pilot) -> LogFeatures:
-        return pilot.mixture.structure if self.needs_pilot_em and pilot.mixture else pilot.features
-
-
-def _earlier_horizons(log: Transitions) -> tuple[int, ...]:
-    """Every step, unless they are too many. An outcome has no value before the last."""
-    if log.horizon is None or log.outcome is not None:
-        return ()
-    stride = math.ceil(log.horizon / max(min(MOST_CURVE_NUMBERS // len(log), MOST_CURVE_STEPS), 1))
-    return tuple(range(stride, log.horizon, stride))
 
 
 def _rules(policy: Policy, log: Transitions, n_types: int) -> list[PolicyRule]:
@@ -148,13 +111,59 @@ def _rules(policy: Policy, log: Transitions, n_types: int) -> list[PolicyRule]:
     return rules[:1] if all(np.array_equal(rule(log.state), first) for rule in rules[1:]) else rules
 
 
-def _policy_notes(policy: Policy, log: Transitions, reads_type: bool) -> Iterator[str]:
-    if reads_type:
-        yield f"Policy '{policy.name}' is told each subject's type, which no one knows at the start."
-    expression = policy.expression(log.action_labels)
-    read = [column for column in (expression.columns if expression else ()) if column in log.state]
-    if read and (missing := int(log.state[read].isna().any(axis=1).sum())):
-        yield f"Policy '{policy.name}' meets a missing value in {missing:,} states; comparing it is false."
+def _check_estimators(log: FollowedLog, question: Question, settings: ModelSettings) -> None:
+    """Refuse an estimator that has nothing to work with."""
+    asked, rates = set(question.estimators), question.error_rates
+    if log.horizon is not None and "lstd" in asked:
+        raise InputError(
+            "`lstd` solves for a sum that goes on for ever, so it has no meaning under a horizon. "
+            "Use fqe or drl."
+        )
+    if settings.record == "exact":
+        if hidden := sorted(asked & set(HIDDEN_ACTION)):
+            raise InputError(
+                f"`{hidden[0]}` looks for the true action, and record: exact says that it is the "
+                "recorded one. Use drl, or `corrected` if there are types, or leave record out."
+            )
+        if rates is not None and not np.array_equal(rates, np.eye(log.n_actions)):
+            raise InputError(
+                "error_rates give the record errors, and record: exact gives it none. Leave one out."
+            )
+        if wrong := int(((log.validated_action >= 0) & (log.validated_action != log.action)).sum()):
+            raise InputError(
+                f"record is exact, but {wrong:,} validated row(s) differ from it. Leave record out and use "
+                "`corrected`, or mend those rows."
+            )
+    elif "corrected" in asked and rates is not None:
+        _check_rates(rates, log.n_actions)
+    elif "corrected" in asked and not len(view_columns(log)):
+        if not (log.validated_action >= 0).any():
+            raise InputError(
+                "`corrected` needs error_rates, or a validated_action column with some rows checked, or a "
+                "second_record, or proxies."
+            )
+        if (absent := unchecked_action(log)) is not None:
+            raise InputError(
+                f"The validated sample lacks action {absent!r} as a recorded or as a true action. "
+                "Validate more rows, or give error_rates."
+            )
+
+
+def _check_rates(rows: Sequence[Sequence[float]], k: int) -> None:
+    if len(rows) != k or any(len(row) != k for row in rows):
+        raise InputError(f"error_rates must be a {k} by {k} matrix[true][recorded], one row for each action.")
+    matrix = np.array(rows, dtype=float)
+    if not ((matrix >= 0).all() and np.allclose(matrix.sum(axis=1), 1, atol=ROUNDING)):
+        raise InputError("Each row of error_rates is P(recorded | one true action), so it must sum to 1.")
+    require_better_than_chance(matrix)
+
+
+def require_better_than_chance(matrix: Floats) -> None:
+    if np.linalg.svd(matrix, compute_uv=False).min() < NEAR_CHANCE:
+        raise InputError(
+            f"The error rates {matrix.round(3).tolist()} make the record no better than chance, so "
+            "nothing can be corrected. Check that the matrix is [true][recorded], or validate more rows."
+        )
 
 
 def _given_states(log: Transitions, frame: object) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from unseen.arrays import Floats
-from unseen.evaluation.checks.thresholds import THRESHOLDS
+from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.report.comparisons import Row
 from unseen.report.study import Study
 

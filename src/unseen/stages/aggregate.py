@@ -1,22 +1,22 @@
-"""Pool the folds into estimates, contrasts and verdicts."""
+"""Score the folds' predictions into estimates, contrasts and verdicts."""
 
 import pandas as pd
 
 from unseen.evaluation.analyses.values import summarise
-from unseen.evaluation.inference.scores import FoldScores
-from unseen.evaluation.task import EvaluationTask
-from unseen.stages.fits import read_pilot
+from unseen.evaluation.crossfit import CrossFit, join_folds
+from unseen.evaluation.measurement.models import measure
+from unseen.stages.files import read_folds
+from unseen.stages.fits import read_survey
 from unseen.stages.job import Job
-from unseen.stages.question import read_followed_log, read_model, read_question
+from unseen.stages.task import read_task
 from unseen.storage import load, save, write_csv
 
 
 def run(job: Job) -> None:
-    log, pilot = read_followed_log(job), read_pilot(job)
-    task = EvaluationTask.make(log, read_question(job.settings), read_model(job.settings), pilot)
-    by_fold = [load(list[FoldScores], path) for path in job.inputs if path.name.startswith("values-")]
-    by_repeat = [list(scores) for scores in zip(*by_fold, strict=True)]
-    result = summarise(log, task, pilot, by_repeat)
+    task, paths = read_task(job), [path for path in job.inputs if path.name.startswith("values-")]
+    by_repeat = zip(read_folds(job), *(load(list[CrossFit], path) for path in paths), strict=True)
+    fits = [join_folds(task.log, split, folds) for split, *folds in by_repeat]
+    result = summarise(task, measure(task, read_survey(job)), fits)
     save(result, job.output("evaluation.safetensors"))
     error_rates = result.error_rates.set_axis([f"recorded {label}" for label in result.action_labels], axis=1)
     error_rates.insert(0, "true action", list(result.action_labels))

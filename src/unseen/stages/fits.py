@@ -1,13 +1,13 @@
 """Reading the fits that earlier stages of the evaluation stored."""
 
-from unseen.evaluation.actions.fold_em import FoldEM
-from unseen.evaluation.actions.pilot import Pilot
+from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.mixture.in_fold import FoldEM
 from unseen.stages.job import Job
 from unseen.storage import load
 
 
-def read_pilot(job: Job) -> Pilot:
-    return load(Pilot, job.input("survey.safetensors"))
+def read_survey(job: Job) -> Survey:
+    return load(Survey, job.input("survey.safetensors"))
 
 
 def read_em(job: Job) -> dict[int, list[FoldEM]]:

@@ -4,11 +4,10 @@ import pandas as pd
 
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.analyses.personalise import is_wanted
-from unseen.evaluation.task import EvaluationTask
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
-from unseen.stages.fits import read_pilot
+from unseen.stages.fits import read_survey
 from unseen.stages.job import Job
-from unseen.stages.question import read_followed_log, read_model, read_question
+from unseen.stages.task import read_task
 from unseen.storage import write_table
 from unseen.worlds.hospital.learned import learned_values
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
@@ -16,13 +15,12 @@ from unseen.worlds.hospital.truth import COLUMNS
 
 
 def run(job: Job) -> None:
-    settings, log, pilot = job.settings, read_followed_log(job), read_pilot(job)
-    task = EvaluationTask.make(log, read_question(settings), read_model(settings), pilot)
+    settings, task, survey = job.settings, read_task(job), read_survey(job)
     truth = pd.DataFrame(columns=COLUMNS)
-    if is_wanted(task) and pilot.mixture is not None:
+    if is_wanted(task, survey.n_types) and survey.mixture is not None:
         truth = learned_values(
             HospitalSettings(**settings["hospital"]),
-            PersonalisedPolicy.from_pilot(log, pilot.mixture, task),
+            PersonalisedPolicy.from_pilot(task, survey.mixture),
             task.estimand.gamma,
             cohort=CohortSettings(**settings["cohort"]),
             surrogate=SurrogateSettings(**settings["surrogate"]),

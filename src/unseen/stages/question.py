@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from unseen.evaluation.followed import follow
+from unseen.evaluation.followed import FollowedLog, follow
 from unseen.evaluation.settings import ModelSettings, Question
 from unseen.stages.files import read_log
 from unseen.stages.job import Job
-from unseen.transitions import Transitions
 
 
 def read_question(settings: dict[str, Any]) -> Question:
@@ -18,6 +17,6 @@ def read_model(settings: dict[str, Any]) -> ModelSettings:
     return ModelSettings(**settings["model"])
 
 
-def read_followed_log(job: Job) -> Transitions:
+def read_followed_log(job: Job) -> FollowedLog:
     """The log as the study's question sees it."""
     return follow(read_log(job), job.settings["question"]["horizon"])

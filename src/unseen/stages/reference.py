@@ -3,7 +3,7 @@
 from unseen.evaluation.api import evaluate
 from unseen.sources.sepsis.settings import SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions
-from unseen.stages.fits import read_pilot
+from unseen.stages.fits import read_survey
 from unseen.stages.job import Job
 from unseen.stages.question import read_question
 from unseen.storage import read_table, save
@@ -14,7 +14,7 @@ def run(job: Job) -> None:
     log = build_transitions(steps, SurrogateSettings(**job.settings["surrogate"]), finished=True)
     options = job.settings["model"] | dict(read_question(job.settings))
     options |= {key: job.settings[key] for key in ("n_folds", "n_repeats", "seed")}
-    n_types = read_pilot(job).n_types
+    n_types = read_survey(job).n_types
     options |= {"estimators": ["drl"], "error_rates": None, "personalise": False, "n_types": n_types}
     result = evaluate(log, **options)
     save(result, job.output("reference.safetensors"))

@@ -1,1 +1,1 @@
-"""What is built on the fold loop: values, the sensitivity map, the rehearsal and personalised policies."""
+"""What is built on the core: the result's tables, the sensitivity map, the rehearsal, learned policies."""

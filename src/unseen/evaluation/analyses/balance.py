@@ -13,10 +13,10 @@ import pandas as pd
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.analyses.held_out import HeldOut, SplitRows
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, totals_by
 from unseen.evaluation.results import BALANCE_COLUMNS, MISSING_LEVEL, POLICY_BALANCE_COLUMNS
 from unseen.previous_action import PREVIOUS_ACTION
-from unseen.transitions import Transitions
 
 MOST_LEVELS = 20
 """Of one column, the commonest. Beyond them each is too rare for its share to say much."""
@@ -38,8 +38,8 @@ def balance_table(held_out: HeldOut) -> pd.DataFrame:
     labels = list(map(str, log.action_labels))
 
     def comparisons(split: SplitRows) -> Iterator[_Comparison]:
-        reading = split.reading
-        weights = np.array([reading.bridge, reading.bridge / reading.behaviour]).sum(axis=1)
+        actions = split.actions
+        weights = np.array([actions.bridge, actions.bridge / actions.propensity]).sum(axis=1)
         for versus, action in combinations(range(log.n_actions), 2):
             yield _Comparison((labels[action], labels[versus]), weights[:, [action, versus]])
 
@@ -48,7 +48,7 @@ def balance_table(held_out: HeldOut) -> pd.DataFrame:
         del scopes["all"]
     found = [
         (name, steps, *line)
-        for names, splits in held_out.readings.items()
+        for names, splits in held_out.models.items()
         for steps, rows in scopes.items()
         for line in _differences(log, rows, columns, [list(comparisons(split)) for split in splits])
         for name in names
@@ -61,16 +61,16 @@ def policy_balance_table(held_out: HeldOut) -> pd.DataFrame:
 
     def comparisons(split: SplitRows) -> Iterator[_Comparison]:
         for policy, rows in split.policies.items():
-            reached = split.reading.bridge * rows.state_ratio
+            reached = split.actions.bridge * rows.state_ratio
             followed = reached * rows.action_ratio
-            weights = [[followed * split.reading.behaviour, reached], [followed, reached]]
+            weights = [[followed * split.actions.propensity, reached], [followed, reached]]
             yield _Comparison((policy,), np.array(weights).sum(axis=(2, 3)))
 
     log = held_out.log
     rows, columns = np.arange(len(log)), list(log.state.columns)
     found = [
         (name, *line)
-        for names, splits in held_out.readings.items()
+        for names, splits in held_out.models.items()
         for line in _differences(log, rows, columns, [list(comparisons(split)) for split in splits])
         for name in names
     ]
@@ -93,7 +93,7 @@ def _indicators(column: "pd.Series[float]") -> Iterator[tuple[str, Floats]]:
 
 
 def _differences(
-    log: Transitions, rows: Ints, columns: list[str], by_split: list[list[_Comparison]]
+    log: FollowedLog, rows: Ints, columns: list[str], by_split: list[list[_Comparison]]
 ) -> Iterator[tuple[object, ...]]:
     """The names, column and level, the differences before and after, and the latter's standard error."""
     if not by_split[0] or not len(rows):

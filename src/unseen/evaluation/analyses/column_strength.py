@@ -13,15 +13,13 @@ import pandas as pd
 from unseen.arrays import Floats, Ints
 from unseen.evaluation import strength
 from unseen.evaluation.analyses.confounding import coin_variance, exposed_rows
-from unseen.evaluation.analyses.held_out import Contrast, HeldOut, SplitRows
-from unseen.evaluation.features.encoding import StateEncoder, StateFeatures
-from unseen.evaluation.features.sieve import SATURATION
+from unseen.evaluation.analyses.held_out import Contrast, HeldOut, PolicyRows, SplitRows
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.inference.rows import PolicyRows
+from unseen.evaluation.learners.basis import SATURATION
+from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.numerics import NO_ROWS, TINY, cross_product
 from unseen.evaluation.results import ALL_COLUMNS, BENCHMARK_COLUMNS, USUAL_CARE
 from unseen.previous_action import PREVIOUS_ACTION
-from unseen.transitions import Transitions
 
 MOST_ROWS = 10_000
 """On so many random rows, a column that does nothing has a strength of about 0.01%."""
@@ -48,7 +46,7 @@ class _Design:
     """Each benchmark's features. The step and the previous action are never hidden."""
 
     @classmethod
-    def make(cls, log: Transitions, features: StateFeatures, rows: Ints) -> "_Design":
+    def make(cls, log: FollowedLog, features: StateFeatures, rows: Ints) -> "_Design":
         encoder = StateEncoder.fit(replace(features, cells=(), terms=()), log.state)
 
         def design(states: pd.DataFrame) -> Floats:
@@ -66,7 +64,7 @@ class _Design:
                 *numbers,
             ]
         )
-        ours = (PREVIOUS_ACTION, log.step_column if isinstance(log, FollowedLog) else None)
+        ours = (PREVIOUS_ACTION, log.step_column)
         names = [name for name in dict.fromkeys(owners[1:]) if name not in ours]
         columns: dict[str, Ints] = {name: np.flatnonzero(owners == name) for name in names}
         if columns:
@@ -125,7 +123,7 @@ def benchmark_table(held_out: HeldOut, features: StateFeatures, keys: Mapping[in
     rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(exposed_rows(log)))[:MOST_ROWS])
     if len(rows) and keys and (design := _Design.make(log, features, rows)).columns:
         periods = _periods(log, rows, ROWS_PER_FEATURE * len(design.now))
-        for names, (split, *_) in held_out.readings.items():
+        for names, (split, *_) in held_out.models.items():
             if own := {number: key for number, key in keys.items() if key.estimator in names}:
                 found += _strengths(design, split, rows, periods, own)
     table = pd.DataFrame(found, columns=["contrast", *BENCHMARK_COLUMNS])
@@ -133,10 +131,10 @@ def benchmark_table(held_out: HeldOut, features: StateFeatures, keys: Mapping[in
     return table.sort_values(["contrast", "strength"], ascending=[True, False]).set_index("contrast")
 
 
-def _periods(log: Transitions, rows: Ints, least: int) -> list[Ints]:
+def _periods(log: FollowedLog, rows: Ints, least: int) -> list[Ints]:
     """Positions in ``rows``. The first step has no past, and the last may bring an outcome."""
     period = np.zeros(len(rows), dtype=np.intp)
-    if isinstance(log, FollowedLog):
+    if log.horizon is not None:
         for number, step in enumerate((log.n_steps - 1, 0), start=1):
             if (flags := log.step[rows] == step).sum() >= least:
                 period[flags] = number
@@ -148,8 +146,10 @@ def _strengths(
 ) -> Iterator[tuple[object, ...]]:
     first, *others = (sums for at in periods for sums in _by_class(design, at, split, rows[at]))
     sums, names, policies = sum(others, first), [*split.policies, None], split.policies.values()
-    residual = [(split.reading.bridge * own.seen * own.residual**2)[..., rows].sum() for own in policies]
-    coins = [(split.reading.posterior * coin_variance(own))[..., rows].sum() for own in policies]
+    residual = [
+        (split.actions.bridge * own.censoring_weight * own.residual**2)[..., rows].sum() for own in policies
+    ]
+    coins = [(split.actions.posterior * coin_variance(own))[..., rows].sum() for own in policies]
     for number, (policy, versus, estimator) in keys.items():
         sign = np.array([(name == policy) - (name == versus) for name in names])
         both = np.abs(sign[:-1])
@@ -164,10 +164,10 @@ def _strengths(
 def _by_class(design: _Design, at: Ints, split: SplitRows, rows: Ints) -> Iterator[_Sums]:
     """For each type and action, on the ``rows``, which stand ``at`` these positions of the design."""
     now, following = design.now[:, at], design.following[:, at]
-    posterior, bridge, behaviour = (values[..., rows] for values in vars(split.reading).values())
+    posterior, bridge, behaviour = (values[..., rows] for values in vars(split.actions).values())
     stacked = zip(*(vars(own).values() for own in split.policies.values()), strict=True)
     every = PolicyRows(*(np.array([own[..., rows] for own in arrays]) for arrays in stacked))
-    unexplained = bridge * every.seen * every.residual
+    unexplained = bridge * every.censoring_weight * every.residual
     for kind, members in enumerate(posterior.sum(axis=1)):
         state_ratio, left = every.state_ratio[:, kind, 0], every.left[:, kind, 0]
         # Without the column, V(S′) loses its part too. What is left of its part in Q is that of one step.

@@ -12,12 +12,11 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation import strength
-from unseen.evaluation.analyses.held_out import Contrast, HeldOut, SplitRows
-from unseen.evaluation.inference.rows import PolicyRows
+from unseen.evaluation.analyses.held_out import Contrast, HeldOut, PolicyRows, SplitRows
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.numerics import TINY, earlier_sums, total_by
 from unseen.evaluation.results import ALL_COLUMNS, CONFOUNDING_COLUMNS, RANDOMISED
-from unseen.transitions import Transitions
 
 LEAST_STEP_ROWS = 200
 """The root of a mean over fewer rows is too small on average, so such steps are taken together."""
@@ -37,7 +36,7 @@ class BiasScale:
     note: str = ""
 
 
-def exposed_rows(log: Transitions) -> Flags:
+def exposed_rows(log: FollowedLog) -> Flags:
     """Those at or after a choice that was not randomised. An arm that is drawn once leaves no choice."""
     chosen = ~knows_propensity(log)
     switches = np.append(False, (np.diff(log.episode) == 0) & (np.diff(recorded(log)) != 0))
@@ -46,7 +45,7 @@ def exposed_rows(log: Transitions) -> Flags:
     return np.asarray(chosen | (earlier_sums(chosen[None] * 1.0, log.episode)[0] > 0))
 
 
-def step_groups(log: Transitions) -> Ints:
+def step_groups(log: FollowedLog) -> Ints:
     """Per row, its run of steps. An endless sum has one model for all steps, and so one group."""
     if log.horizon is None:
         return np.zeros(len(log), dtype=np.intp)
@@ -96,7 +95,7 @@ def _scales(held_out: HeldOut, keys: Sequence[Contrast]) -> list[BiasScale]:
     if not exposed.any():
         return [BiasScale(0.0, 0.0, RANDOMISED)] * len(keys)
     found: dict[Contrast, BiasScale] = {}
-    for names, splits in held_out.readings.items():
+    for names, splits in held_out.models.items():
         for pair in {(policy, versus) for policy, versus, name in keys if name in names}:
             by_split = [list(_squares(split, *pair)) for split in splits]
             scale = _scale(held_out.log, groups, np.mean(by_split, axis=0) * exposed)
@@ -113,8 +112,8 @@ def _squares(rows: SplitRows, policy: str, versus: str | None) -> Iterator[tuple
 
     def squares(weight: Floats, residual: Floats) -> tuple[Floats, Floats]:
         """The weight depends on the state and the action alone, so the posterior serves for it."""
-        of_residual = rows.reading.bridge * first.seen * residual
-        return (rows.reading.posterior * weight).sum(axis=(0, 1)), of_residual.sum(axis=(0, 1))
+        of_residual = rows.actions.bridge * first.censoring_weight * residual
+        return (rows.actions.posterior * weight).sum(axis=(0, 1)), of_residual.sum(axis=(0, 1))
 
     if versus is None:
         departs = not np.allclose(first.action_ratio, first.left)  # else the two differ by fitting alone
@@ -144,7 +143,7 @@ def _at_stake(rows: PolicyRows, usual_care: Floats) -> Floats:
     return np.where(rows.left > 0, np.minimum(weights, np.abs(weights - usual_care)), weights)
 
 
-def _scale(log: Transitions, groups: Ints, squares: Floats) -> BiasScale:
+def _scale(log: FollowedLog, groups: Ints, squares: Floats) -> BiasScale:
     """Σ √(E α²·E ε²) over the parts and the groups of steps. ``squares`` is (parts, 2, rows)."""
     by_row, size = np.zeros(len(log)), groups.max() + 1
     for part, (of_weight, of_residual) in enumerate(squares / len(log)):

@@ -10,25 +10,24 @@ from scipy.special import expit
 from unseen.arrays import Floats, Ints
 from unseen.columns import as_names, require
 from unseen.errors import InputError
-from unseen.evaluation.actions.pilot import PilotMixture
-from unseen.evaluation.actions.usual_care import only_action
-from unseen.evaluation.features.presence import presence_log_odds
-from unseen.evaluation.features.sieve import BasisRows, PolicyRule, Sieve
-from unseen.evaluation.followed import FollowedLog, closes, up_to
-from unseen.evaluation.latent.model import (
+from unseen.evaluation.followed import AT_HORIZON, FollowedLog, follow, up_to
+from unseen.evaluation.learners.basis import Basis, BasisRows, PolicyRule
+from unseen.evaluation.learners.ridge import Penalty
+from unseen.evaluation.logs import recorded
+from unseen.evaluation.measurement.protocol import only_action
+from unseen.evaluation.mixture.model import (
     ClassMixture,
     maximise,
     maximise_with_learners,
     refine_with_learners,
 )
-from unseen.evaluation.latent.sample import EMSample, SampleScaling
-from unseen.evaluation.latent.summary import early_posterior
-from unseen.evaluation.learners.ridge import Penalty
-from unseen.evaluation.logs import recorded
-from unseen.evaluation.nuisances.behaviour import least_behaviour
+from unseen.evaluation.mixture.pilot import PilotMixture
+from unseen.evaluation.mixture.sample import EMSample, SampleScaling
+from unseen.evaluation.mixture.summary import early_posterior
+from unseen.evaluation.nuisances.presence import presence_log_odds
+from unseen.evaluation.nuisances.propensity import propensity_floor
 from unseen.evaluation.numerics import combine, cross_product, one_hot
-from unseen.evaluation.stops import AT_HORIZON
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.task import Task
 from unseen.transitions import Transitions
 
 RIDGE = Penalty(design=1.0, curves=3.0)
@@ -46,7 +45,7 @@ class PersonalisedPolicy:
     scaling: SampleScaling
     model: ClassMixture
     state_errors: bool
-    sieve: Sieve
+    functions: Basis
     coefficients: Floats
     """Of Q, with rewards signed so that more is better: one (actions, features) table per type, then one
     that is blind to the type."""
@@ -59,9 +58,9 @@ class PersonalisedPolicy:
     """Under a horizon, the states that it is given need this column."""
 
     @classmethod
-    def from_pilot(cls, log: Transitions, pilot: PilotMixture, task: EvaluationTask) -> "PersonalisedPolicy":
+    def from_pilot(cls, task: Task, pilot: PilotMixture) -> "PersonalisedPolicy":
         """Learned from the whole log."""
-        structure, posterior = pilot.structure, pilot.posterior
+        log, structure, posterior = task.log, pilot.structure, pilot.posterior
         scaling = SampleScaling.fit(structure, log)
         sample = scaling.sample(log, structure.state_errors)
         model = maximise(sample, structure, posterior)
@@ -73,32 +72,32 @@ class PersonalisedPolicy:
     @classmethod
     def learn(
         cls,
-        log: Transitions,
+        log: FollowedLog,
         scaling: SampleScaling,
         sample: EMSample,
         model: ClassMixture,
         weights: Floats,
-        task: EvaluationTask,
+        task: Task,
     ) -> "PersonalisedPolicy":
-        sieve = Sieve.fit(scaling.encoder, log.state, only_action)
+        functions = Basis.fit(scaling.encoder, log.state, only_action)
         untrained = cls(
             scaling,
             model,
             sample.error_covariates is not None,
-            sieve,
+            functions,
             np.empty(0),
             weights.sum(axis=(1, 2)) / len(log),
             task.question.min_support,
             task.question.warm_up,
             log.action_labels,
             log.horizon,
-            log.step_column if isinstance(log, FollowedLog) else None,
+            log.step_column,
         )
-        rows = sieve.rows(log, only_action, task.estimand)
+        rows = functions.rows(log, only_action, task.estimand)
         allowed = untrained._allowed(log.next_state, rows.following)
         seen = _seen_weights(log, sample.design)
         tables = [
-            _fitted_q_iteration(log, rows, of_class * seen, its_actions, RIDGE.values(sieve.kinds), task)
+            _fitted_q_iteration(log, rows, of_class * seen, its_actions, RIDGE.values(functions.kinds), task)
             for of_class, its_actions in zip([*weights, weights.sum(axis=0)], allowed, strict=True)
         ]
         return replace(untrained, coefficients=np.stack(tables))
@@ -111,7 +110,7 @@ class PersonalisedPolicy:
         return np.asarray(behaviour >= np.minimum(self.min_support, behaviour.max(axis=1, keepdims=True)))
 
     def _choices(self, states: pd.DataFrame) -> Ints:
-        features = self.sieve.features(states, only_action(states))
+        features = self.functions.features(states, only_action(states))
         q = np.stack([combine(table, features) for table in self.coefficients])
         return np.asarray(np.where(self._allowed(states, features), q, -np.inf).argmax(axis=1))
 
@@ -124,13 +123,12 @@ class PersonalisedPolicy:
             raise InputError(
                 f"Build the log with actions={list(self.action_labels)}, as the policy was learned."
             )
-        if self.horizon is not None:
-            if log.reward is None and log.outcome is None:  # it has not come yet
-                log = replace(log, outcome=np.full(len(log.initial_state), np.nan))
-            log = up_to(log, self.horizon)
-        return self.early_types(log, self.scaling.sample(log, self.state_errors))
+        if self.horizon is not None and log.reward is None and log.outcome is None:  # it has not come yet
+            log = replace(log, outcome=np.full(len(log.initial_state), np.nan))
+        steps = follow(log, None) if self.horizon is None else up_to(log, self.horizon)
+        return self.early_types(steps, self.scaling.sample(steps, self.state_errors))
 
-    def early_types(self, log: Transitions, sample: EMSample) -> Ints:
+    def early_types(self, log: FollowedLog, sample: EMSample) -> Ints:
         return np.asarray(early_posterior(self.model, log, sample, self.warm_up).argmax(axis=0))
 
     def probabilities(self, states: pd.DataFrame, types: Ints | int) -> Floats:
@@ -140,21 +138,21 @@ class PersonalisedPolicy:
         return one_hot(chosen, len(self.action_labels)).T
 
 
-def _seen_weights(log: Transitions, design: Floats) -> Floats:
+def _seen_weights(log: FollowedLog, design: Floats) -> Floats:
     """Under a horizon, the steps that were seen whole stand in for the rest. An end needs no next state."""
     weights = np.ones(len(log))
-    if isinstance(log, FollowedLog):
+    if log.horizon is not None:
         whole, record = log.has_reward & (log.stop <= AT_HORIZON), one_hot(recorded(log), log.n_actions)[1:]
         further = np.vstack([record, log.stop == AT_HORIZON])
-        for rows in (closes(log), ~closes(log)):
+        for rows in (log.closes, ~log.closes):
             if not whole[rows].all():
                 log_odds = presence_log_odds(whole[rows], design[:, rows], further[:, rows])[0]
-                weights[rows] = whole[rows] / np.maximum(expit(log_odds), least_behaviour(len(log)))
+                weights[rows] = whole[rows] / np.maximum(expit(log_odds), propensity_floor(len(log)))
     return weights
 
 
 def _fitted_q_iteration(
-    log: Transitions, rows: BasisRows, weights: Floats, allowed: Floats, penalty: Floats, task: EvaluationTask
+    log: FollowedLog, rows: BasisRows, weights: Floats, allowed: Floats, penalty: Floats, task: Task
 ) -> Floats:
     """Q for the greedy policy among the allowed actions.
 

@@ -1,56 +1,70 @@
 """Sentences on what an evaluation left out or assumed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
+from pydantic import BaseModel
 
-from unseen.evaluation.actions.pilot import Pilot
-from unseen.evaluation.analyses.options import unused_options
-from unseen.evaluation.nuisances.behaviour import LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO
-from unseen.evaluation.settings import NAIVE
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.analyses.personalise import is_wanted
+from unseen.evaluation.crossfit import CrossFit
+from unseen.evaluation.followed import follow_up_notes
+from unseen.evaluation.logs import knows_propensity
+from unseen.evaluation.measurement.models import Measurement
+from unseen.evaluation.nuisances.missingness import unfinished_steps_note
+from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO
+from unseen.evaluation.settings import NAIVE, WITH_ERROR_RATES, ModelSettings
+from unseen.evaluation.task import Task
 
 
-def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator[str]:
-    question, mixture, has_given = task.question, pilot.mixture, task.estimand.initial_states is not None
-    yield from task.notes
-    for name in pilot.features.record_copies:
+def notes(
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], overlap: pd.DataFrame
+) -> Iterator[str]:
+    question, survey, has_given = task.question, measurement.survey, task.estimand.initial_states is not None
+    mixture, n_types = survey.mixture, measurement.n_types
+    yield from question_notes(task, n_types)
+    for name in survey.features.record_copies:
         yield f"State column '{name}' gives the record away, so it is no evidence of the action."
-    if pilot.features.set_aside is not None:
-        yield pilot.features.set_aside.sentence
-    if mixture is not None and task.needs_fold_em and not mixture.em_subjects.all():
+    if survey.features.set_aside is not None:
+        yield survey.features.set_aside.sentence
+    if mixture is not None and measurement.uses_em and not mixture.em_subjects.all():
         yield (
             f"EM was fitted on {mixture.em_subjects.sum():,} random subjects of "
             f"{len(mixture.em_subjects):,}, which the intervals allow for. Q and the estimates use all. "
             "Raise max_rows to give EM more."
         )
-    if mixture is not None and task.needs_fold_em and mixture.structure.state_errors:
+    if mixture is not None and measurement.uses_em and mixture.structure.state_errors:
         yield "The error rates depend on the state; the matrix shown is their average."
-    if pilot.losses is not None and pilot.losses.n_unmatched:
+    if survey.missingness is not None and survey.missingness.n_unmatched:
         yield (
-            f"{pilot.losses.n_unmatched:,} end(s) at the last step of follow-up weigh nothing, since no "
+            f"{survey.missingness.n_unmatched:,} end(s) at the last step of follow-up weigh nothing, since no "
             "survivor's step there is complete. Name next_state to use them."
         )
-    if pilot.propensity_check is not None and task.learners.behaviour is not None and not task.needs_fold_em:
+    if knows_propensity(task.log).any() and task.learners.behaviour is not None and not measurement.uses_em:
         yield "behaviour_learner had no effect on the weights where the propensity is given."
-    if task.is_exact and task.n_types > 1 and set(question.estimators) <= set(NAIVE):
+    if task.is_exact and n_types > 1 and set(question.estimators) <= set(NAIVE):
         yield "drl knows no types. Add `corrected` to the estimators for each type's values."
-    if pilot.losses is not None and pilot.losses.n_rows:
+    if survey.missingness is not None and survey.missingness.n_rows:
         yield (
-            f"{pilot.losses.n_rows:,} incomplete step(s) turned out differently from the complete "
-            f"ones, which are weighted to stand in for them, by up to {pilot.losses.weights.max():.3g}."
+            f"{survey.missingness.n_rows:,} incomplete step(s) turned out differently from the complete "
+            f"ones, which are weighted to stand in for them, by up to {survey.missingness.weights.max():.3g}."
         )
-    if pilot.view_rates is not None and "lure" in question.estimators and not task.has_two_views:
-        yield f"lure also needed a model of the outcome, beside the {pilot.view_rates.source}."
+    if (
+        survey.view_rates is not None
+        and "lure" in question.estimators
+        and not survey.gives_lure_two_views(task.settings)
+    ):
+        yield f"lure also needed a model of the outcome, beside the {survey.view_rates.source}."
     if len(task.earlier_horizons) and task.earlier_horizons[0] > 1:
         yield f"The horizon is long, so the curve has a point every {task.earlier_horizons[0]} steps."
     if task.earlier_horizons and question.q_learner is not None:
         yield "Before its last step, the curve uses the linear Q and not q_learner."
     if has_given and "sis" in question.estimators:
         yield "sis follows the logged episodes, so it starts from their initial states, not the given ones."
-    if has_given and task.n_types > 1 and question.personalise:
+    if has_given and n_types > 1 and question.personalise:
         yield "No personalised policy is valued from given initial states: its warm-up needs logged steps."
-    if any(map(task.reads_type, task.rules)) and set(question.estimators) & set(NAIVE):
+    if any(len(rules) > 1 for rules in task.rules(n_types).values()) and set(question.estimators) & set(
+        NAIVE
+    ):
         yield "The estimators that trust the record know no types, so they skip policies that read the type."
     for policy, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
         if round(rows):
@@ -59,4 +73,53 @@ def notes(task: EvaluationTask, pilot: Pilot, overlap: pd.DataFrame) -> Iterator
                 f"estimate, so their weights use the smallest one that can be: {ROWS_TO_TELL_FROM_ZERO} "
                 f"rows' worth, more for a noisy record, and at most {LEAST_SUPPORT}."
             )
-    yield from unused_options(task)
+    yield from unused_options(task, measurement)
+
+
+def question_notes(task: Task, n_types: int) -> Iterator[str]:
+    """Those that need no fit."""
+    log = task.log
+    for name, rules in task.rules(n_types).items():
+        if len(rules) > 1:
+            yield f"Policy '{name}' is told each subject's type, which no one knows at the start."
+        expression = task.policies[name].expression(log.action_labels)
+        read = [column for column in (expression.columns if expression else ()) if column in log.state]
+        if read and (missing := int(log.state[read].isna().any(axis=1).sum())):
+            yield f"Policy '{name}' meets a missing value in {missing:,} states; comparing it is false."
+    if log.horizon is not None:
+        yield from follow_up_notes(log)
+    yield from unfinished_steps_note(log)
+
+
+def unused_options(task: Task, measurement: Measurement) -> Iterator[str]:
+    question, asked = task.question, set(task.question.estimators)
+    if question.error_rates is not None and not asked & set(WITH_ERROR_RATES):
+        yield "error_rates had no effect: only `corrected` uses them. Add it to the estimators."
+    if question.q_learner is not None and asked <= {"mis", "sis", "lstd"}:
+        yield "q_learner changed no value: mis, sis and lstd do not use it."
+    if task.settings.outcome_learner is not None and not measurement.uses_em:
+        yield "outcome_learner had no effect: it enters only lure, posterior and the fitting of types."
+    for name in ("warm_up", "min_support"):
+        if _is_set(question, name) and not is_wanted(task, measurement.n_types):
+            yield f"{name} had no effect: no personalised policy was valued."
+    for name in ("error_model", "max_iterations", "max_rows"):
+        if _is_set(task.settings, name) and not (measurement.uses_em or measurement.survey.seeks_types):
+            yield f"{name} changed no value: no estimate rests on EM."
+    yield from unused_model_options(task.settings, measurement.uses_em)
+
+
+def unused_model_options(settings: ModelSettings, has_fold_em: bool) -> Iterator[str]:
+    if _is_set(settings, "max_types") and settings.n_types != "auto":
+        yield "max_types had no effect: it limits only n_types auto."
+    if _is_set(settings, "n_starts") and settings.n_types == 1 and not has_fold_em:
+        yield "n_starts had no effect: with one type, only the folds of lure and posterior try several."
+
+
+def unused_type_start(type_start: pd.DataFrame | None, n_types: int) -> Iterator[str]:
+    if type_start is not None and (n_types == 1 or type_start.shape[1] != n_types):
+        yield "type_start had no effect on the fit: it needs two or more types, as many as are fitted."
+
+
+def _is_set(settings: BaseModel, name: str) -> bool:
+    """The workflow passes every option, so only a value other than the default tells."""
+    return bool(getattr(settings, name) != type(settings).model_fields[name].default)

@@ -7,84 +7,88 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats, Ints
-from unseen.evaluation.actions.hidden import HiddenEvidence
-from unseen.evaluation.actions.protocol import ActionEvidence
 from unseen.evaluation.analyses.learned_policy import PersonalisedPolicy
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.estimators.registry import REGISTRY
+from unseen.evaluation.fold import Sides
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.inference.scores import LearnedScores, PolicyScores
-from unseen.evaluation.nuisances.censoring import SeenWeights
-from unseen.evaluation.nuisances.moments import Moments
-from unseen.evaluation.numerics import total_by
-from unseen.evaluation.policy_fit import FoldContext, PolicyFit, TypeFit
+from unseen.evaluation.measurement.hidden import HiddenFit
+from unseen.evaluation.measurement.protocol import ActionFit
+from unseen.evaluation.nuisances.censoring import CensoringWeights
+from unseen.evaluation.numerics import NO_SPREAD, total_by
+from unseen.evaluation.policy_fit import PolicyFit, SharedNuisances
+from unseen.evaluation.predictions import Predictions
 from unseen.evaluation.results import LEARNED_SINGLE, TYPE_KNOWN, USABLE
-from unseen.evaluation.split import Sides
-from unseen.evaluation.task import EvaluationTask
-from unseen.transitions import Transitions
+from unseen.evaluation.task import Task
 
 
-def is_wanted(task: EvaluationTask) -> bool:
-    question = task.question
-    has_logged_starts = task.estimand.initial_states is None
-    return (
-        task.n_types > 1 and question.personalise and "posterior" in question.estimators and has_logged_starts
-    )
+def is_wanted(task: Task, n_types: int) -> bool:
+    question, has_logged_starts = task.question, task.estimand.initial_states is None
+    return n_types > 1 and question.personalise and "posterior" in question.estimators and has_logged_starts
 
 
-def score_personalised(
-    fold: FoldContext, evidence: Sequence[ActionEvidence], task: EvaluationTask
-) -> LearnedScores | None:
+def predict_personalised(
+    task: Task, shared: SharedNuisances, actions: Sequence[ActionFit]
+) -> tuple[Predictions, ...]:
     """With the type known, with it inferred after the warm-up, and with it ignored."""
-    if not is_wanted(task):
-        return None
-    reading, hidden = next((i, one) for i, one in enumerate(evidence) if isinstance(one, HiddenEvidence))
-    classes, logs, types = hidden.classes, fold.split.logs, range(task.n_types)
+    hidden = actions[0]
+    if not isinstance(hidden, HiddenFit) or not is_wanted(task, hidden.types.count):
+        return ()
+    classes, logs, types = hidden.classes, shared.fold.logs, range(hidden.types.count)
     policy = PersonalisedPolicy.learn(
         logs.train, classes.scaling, classes.samples.train, classes.model, classes.posterior.train, task
     )
     inferred = list(map(policy.early_types, logs, classes.samples))
-    seen = fold.censoring.under_usual_care() if fold.censoring else (None, None)
+    censoring = shared.censoring.under_usual_care() if shared.censoring else (None, None)
     states, steps, discounts, earned = zip(
-        *(_hand_over(log, policy.warm_up, fold.estimand, own) for log, own in zip(logs, seen, strict=True)),
+        *(
+            _hand_over(log, policy.warm_up, task.estimand, own)
+            for log, own in zip(logs, censoring, strict=True)
+        ),
         strict=True,
     )
 
-    blind = fold.basis(policy.rule(-1))
-    parts: dict[str, list[TypeFit]] = {TYPE_KNOWN: [], USABLE: []}
-    parts[LEARNED_SINGLE] = [fold.fit_type(blind, hidden, i) for i in types]
-    taken = []
+    blind = shared.basis(policy.rule(-1))
+    parts = {TYPE_KNOWN: [], USABLE: [], LEARNED_SINGLE: [shared.fit(blind, hidden, i) for i in types]}
     for assigned in types:
-        basis = fold.basis(policy.rule(assigned))
-        is_endless = fold.estimand.horizon is None
-        moments = [
-            Moments.of(basis.rows.train, hidden.weights(i).by_precision) if is_endless else None
-            for i in types
-        ]
-        parts[TYPE_KNOWN].append(fold.fit_type(basis, hidden, assigned, moments=moments[assigned]))
-        taken.append(basis.rows.test.policy_now @ hidden.posterior[assigned].sum(axis=0))
+        basis = shared.basis(policy.rule(assigned))
+        parts[TYPE_KNOWN].append(shared.fit(basis, hidden, assigned))
         # Those who are given this rule after the warm-up may truly be of any type.
         weights = (
             discount * (labels == assigned) for discount, labels in zip(discounts, inferred, strict=True)
         )
         later = basis.starting_at(Sides(*states), Sides(*weights), Sides(*steps))
-        parts[USABLE] += [fold.fit_type(later, hidden, i, moments=moments[i]) for i in types]
+        parts[USABLE] += [shared.fit(later, hidden, i) for i in types]
 
-    in_warm_up = (
-        total_by(logs.test.initial_subject, earned[1], logs.test.n_subjects) * hidden.types.posterior.test
+    fits = {name: PolicyFit(shared, hidden, tuple(own)) for name, own in parts.items()}
+    found = {
+        name: replace(fit.predictions(name, "posterior"), fits=(fit.summary(),)) for name, fit in fits.items()
+    }
+    in_warm_up, usable = hidden.types.start_terms(earned[1], None, 0.0), list(found[USABLE].nuisances)
+    for i in types:  # the first parts are one for each type
+        usable[i] = replace(usable[i], start_value=usable[i].start_value + in_warm_up[i])
+    found[USABLE] = replace(found[USABLE], nuisances=tuple(usable))
+    return tuple(found.values())
+
+
+def learned_actions(log: FollowedLog, type_known: Sequence[Predictions]) -> pd.DataFrame:
+    """`TypeResults.learned_actions`, from each split's predictions for the policy that knows the type."""
+    taken = np.sum(
+        [
+            [at.policy @ own.actions.type_probability[at.latent_type] for at in own.nuisances]
+            for own in type_known
+        ],
+        axis=0,
     )
-    policies = []
-    for name, own in parts.items():
-        fit = PolicyFit(fold, hidden, tuple(own))
-        score = REGISTRY["posterior"].score(fit)
-        if name == USABLE:
-            score = replace(score, start=score.start + in_warm_up)
-        policies.append(PolicyScores(name, reading, {"posterior": score}, fit.overlap()))
-    return LearnedScores(tuple(policies), np.array(taken))
+    rows = [
+        (i, str(label), count / max(row.sum(), NO_SPREAD))
+        for i, row in enumerate(taken)
+        for label, count in zip(log.action_labels, row, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["type", "action", "share"])
 
 
 def _hand_over(
-    log: Transitions, warm_up: int, estimand: Estimand, seen: SeenWeights | None
+    log: FollowedLog, warm_up: int, estimand: Estimand, seen: CensoringWeights | None
 ) -> tuple[pd.DataFrame, Ints, Floats, Floats]:
     """Per episode: the state after the warm-up, its step, its weight (zero after an end), and the return.
 
@@ -93,7 +97,7 @@ def _hand_over(
     """
     rows, count = np.flatnonzero((log.step < warm_up) & log.unbroken), len(log.initial_state)
     each = np.ones(len(log))
-    if seen is not None and isinstance(log, FollowedLog):
+    if seen is not None:
         each = np.where(log.step < log.n_steps - 1, seen.onward[0], seen.last[0])
     weights, earned, returns = np.ones(count), np.zeros(count), estimand.known_return(log)
     for step in np.unique(log.step[rows]):

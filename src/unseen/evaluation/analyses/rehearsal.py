@@ -12,23 +12,25 @@ import pandas as pd
 
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
-from unseen.evaluation.actions.pilot import run_pilot
 from unseen.evaluation.analyses.sensitivity import rate_matrix
 from unseen.evaluation.analyses.tables import ResultTables
-from unseen.evaluation.checks.fitted_views import whiten
-from unseen.evaluation.checks.identification import association
-from unseen.evaluation.conclusions import conclude
-from unseen.evaluation.crossfit import cross_fit
+from unseen.evaluation.crossfit import Extras, cross_fit
+from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log
+from unseen.evaluation.diagnostics.identification import association, whiten
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.encoding import StateEncoder
-from unseen.evaluation.features.selection import choose_features
+from unseen.evaluation.followed import FollowedLog, follow
+from unseen.evaluation.inference import estimate_each
+from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.logistic import Logistic
 from unseen.evaluation.logs import recorded, rewards, uses_proxies
+from unseen.evaluation.measurement.models import measure
+from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.mixture.structure import choose_features
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot
 from unseen.evaluation.results import Rehearsal
 from unseen.evaluation.settings import ModelSettings, Question, RehearsalSettings, checked
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.task import Task
 from unseen.folds import assign_folds
 from unseen.transitions import Transitions
 
@@ -56,7 +58,7 @@ CHANCE_SES, HARMLESS_BIAS = 3, 0.1
 class PlantingGround:
     """What is taken from the user's log."""
 
-    log: Transitions
+    log: FollowedLog
     chance: Floats
     mean_reward: Floats
     noise: Floats
@@ -64,7 +66,7 @@ class PlantingGround:
     """How far the action moves the outcome and the proxy, in standard deviations."""
 
     @classmethod
-    def build(cls, log: Transitions, settings: RehearsalSettings) -> "PlantingGround":
+    def build(cls, log: FollowedLog, settings: RehearsalSettings) -> "PlantingGround":
         features = choose_features(log)
         design = StateEncoder.fit(features.state, log.state).design(log.state)
         marks = []
@@ -89,7 +91,7 @@ class PlantingGround:
             noise = np.random.default_rng(settings.seed).normal(0, rewards(live).std() or 1.0, len(live))
         return cls(live, chance, mean_reward, noise, (float(marks[0]), float(marks[1])))
 
-    def plant(self, effect: float, rates: Floats, rng: np.random.Generator) -> Transitions:
+    def plant(self, effect: float, rates: Floats, rng: np.random.Generator) -> FollowedLog:
         log, n_rows = self.log, len(self.log)
         action = (rng.random(n_rows) < self.chance) * 1
         proxies = log.proxies
@@ -131,7 +133,7 @@ def rehearse(
         )
     settings = settings or RehearsalSettings()
     ground, rates = (
-        PlantingGround.build(log, settings),
+        PlantingGround.build(follow(log, None), settings),
         rate_matrix(2, settings.miss_rate, settings.false_rate),
     )
     count = settings.replications
@@ -166,13 +168,15 @@ def rehearse(
     return Rehearsal(pd.DataFrame(rows), description)
 
 
-def _contrasts(log: Transitions, question: Question, settings: ModelSettings, folds: Ints) -> pd.DataFrame:
+def _contrasts(log: FollowedLog, question: Question, settings: ModelSettings, folds: Ints) -> pd.DataFrame:
     """Those of `evaluate`, with their verdicts, and none of its other tables."""
-    pilot = run_pilot(log, settings, estimators=question.estimators)
-    task = replace(EvaluationTask.make(log, question, settings, pilot), with_usual_care=False)
-    found = conclude(log, task, pilot, cross_fit(log, task, pilot, folds))
-    tables = ResultTables(found.verdicts, question, task.is_risk)
-    return tables.contrasts(tables.asked_for(found.estimates))
+    task = Task.from_log(log, question, settings)
+    measurement = measure(task, Survey.of(log, settings))
+    fits = cross_fit(task, measurement, folds, Extras())
+    estimates = estimate_each(task, measurement, [fit.policies for fit in fits])
+    verdicts = diagnose(task, measurement, fits, estimates, diagnose_log(task, measurement, fits))[0]
+    tables = ResultTables(verdicts, question)
+    return tables.contrasts(tables.asked_for(estimates))
 
 
 def _summarise(results: pd.DataFrame, truth: float, effect: float) -> dict[str, object]:

@@ -1,29 +1,35 @@
 """How wrong would the record have to be to change a conclusion? (Ours.)"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats, Ints
-from unseen.evaluation.actions.pilot import Pilot
-from unseen.evaluation.analyses.correlated import correlated_rates, fits_every_stratum
 from unseen.evaluation.analyses.tables import ResultTables
-from unseen.evaluation.checks.rates import implied_shares
-from unseen.evaluation.checks.thresholds import THRESHOLDS
-from unseen.evaluation.conclusions import conclude
-from unseen.evaluation.crossfit import StoredEM, cross_fit
-from unseen.evaluation.readings import at_rates
+from unseen.evaluation.crossfit import Extras, StoredEM, cross_fit
+from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log
+from unseen.evaluation.diagnostics.misclassification import implied_shares
+from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
+from unseen.evaluation.diagnostics.verdict import Verdicts
+from unseen.evaluation.followed import FollowedLog, follow
+from unseen.evaluation.inference import Estimates, estimate_each
+from unseen.evaluation.measurement.models import Measurement, at_stated_rates
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.results import RATIO_COLUMNS, Sensitivity
 from unseen.evaluation.settings import ModelSettings, Question, SensitivitySettings
-from unseen.evaluation.task import EvaluationTask
+from unseen.evaluation.task import Task
 from unseen.evaluation.tipping import TippingPoint
 from unseen.policy import parse_policy
 from unseen.transitions import Transitions
 
 EXACT = (0.0, 0.0)
 AGAINST_THE_RATES, AGAINST_THE_VIEWS = "record.validated_fit", "record.against_views"
+MOST_PREDICTED_ROWS = 4_000_000
+"""Over all policies and points of one cross-fitting. Their predictions take about 1 GiB."""
 MOST_TOTAL_ERROR = 0.9
 """At a sum of 1 the record is pure chance, and near it the correction magnifies every error."""
 
@@ -42,8 +48,9 @@ def rate_matrix(n_actions: int, miss_rate: float, false_rate: float) -> Floats:
     return matrix
 
 
-def map_task(log: Transitions, question: Question, settings: ModelSettings) -> EvaluationTask:
+def map_task(log: Transitions, question: Question, settings: ModelSettings) -> Task:
     """`corrected` for the policies that are not rules that name the type."""
+    log = follow(log, question.horizon)
     policies = {
         name: spec
         for name, spec in question.policies.items()
@@ -56,29 +63,27 @@ def map_task(log: Transitions, question: Question, settings: ModelSettings) -> E
         "error_rates": np.eye(log.n_actions).tolist(),
     }
     uncertain = settings.model_copy(update={"record": "uncertain"})
-    return EvaluationTask.make(log, question.model_copy(update=update), uncertain)
+    return Task.from_log(log, question.model_copy(update=update), uncertain)
+
+
+class _Point(NamedTuple):
+    estimates: Estimates
+    verdicts: Verdicts
 
 
 def sensitivity(
-    log: Transitions,
-    task: EvaluationTask,
-    pilot: Pilot,
-    assignments: Ints,
-    settings: SensitivitySettings,
-    stored_em: StoredEM | None = None,
+    task: Task, survey: Survey, splits: Ints, settings: SensitivitySettings, stored_em: StoredEM | None = None
 ) -> Sensitivity:
-    """Each point is one reading of the record, and goes through the same folds and checks as `evaluate`'s."""
-    rules = {name: own for name, own in task.rules.items() if not task.reads_type(name)}
+    """Each point is one measurement model, and goes through the same folds and checks as `evaluate`'s."""
+    log, rules = task.log, [name for name, own in task.rules(survey.n_types).items() if len(own) == 1]
     if not rules:
         return Sensitivity(pd.DataFrame(columns=_GRID), pd.DataFrame(columns=_TIPPING))
     points = list(product(sorted({0.0, *settings.miss_rates}), sorted({0.0, *settings.false_rates})))
     feasible = [point for point in points if point == EXACT or (len(rules) > 1 and _is_feasible(log, *point))]
-    correlated = correlated_rates(pilot) if len(rules) > 1 else {}
+    correlated = correlated_rates(survey) if len(rules) > 1 else {}
     feasible += [point for point in correlated.values() if point and _is_feasible(log, *point)]
-    readings = (at_rates(rate_matrix(log.n_actions, *point), pilot) for point in feasible)
-    task = replace(task, rules=rules, readings=tuple(readings), with_usual_care=False, types_given=True)
-    scores = cross_fit(log, task, pilot, assignments, stored_em=stored_em)
-    found = {point: conclude(log, task, pilot, scores, only_reading=i) for i, point in enumerate(feasible)}
+    task = replace(task, policies={name: task.policies[name] for name in rules})
+    found = dict(zip(feasible, _at_each(task, survey, splits, feasible, stored_em), strict=True))
 
     tables = ResultTables(found[EXACT].verdicts, task.question, task.is_risk)
     grids, tipping, shared = [], [], []
@@ -116,7 +121,7 @@ def sensitivity(
                 pair = (found[rates].estimates[name, "corrected"] for name in (a, b))
                 row |= dict(zip(_RATES, rates, strict=True)) | tables.difference(*pair)
                 verdict = found[rates].verdicts.of("corrected", a, b).verdict
-                row["verdict"] = verdict if fits_every_stratum(log, pilot, *rates) else "violated"
+                row["verdict"] = verdict if fits_every_stratum(log, survey, *rates) else "violated"
             shared.append(row)
     return Sensitivity(
         pd.DataFrame(grids, columns=[*_GRID, *RATIO_COLUMNS * task.is_risk]),
@@ -126,9 +131,64 @@ def sensitivity(
     )
 
 
-def _is_feasible(log: Transitions, miss_rate: float, false_rate: float) -> bool:
+def _at_each(
+    task: Task, survey: Survey, splits: Ints, points: list[tuple[float, float]], stored_em: StoredEM | None
+) -> Iterator[_Point]:
+    """As many points as memory allows share one cross-fitting."""
+    log, of_log = task.log, None
+    together = max(MOST_PREDICTED_ROWS // (len(log) * len(task.policies) * survey.n_types * len(splits)), 1)
+    for first in range(0, len(points), together):
+        matrices = (rate_matrix(log.n_actions, *point) for point in points[first : first + together])
+        measurement = Measurement(survey, tuple(at_stated_rates(matrix, survey) for matrix in matrices))
+        fits = cross_fit(task, measurement, splits, Extras(type_influence=False), stored_em)
+        of_log = diagnose_log(task, measurement, fits) if of_log is None else of_log
+        for model in range(len(measurement.models)):
+            own = [fit.of_model(model) for fit in fits]
+            estimates = estimate_each(task, measurement, [fit.policies for fit in own])
+            yield _Point(estimates, diagnose(task, measurement, own, estimates, of_log)[0])
+
+
+def _is_feasible(log: FollowedLog, miss_rate: float, false_rate: float) -> bool:
     """Whether the record could have come from these rates, with every action truly taken now and then."""
     if miss_rate + false_rate >= MOST_TOTAL_ERROR:
         return False
     shares = implied_shares(log, rate_matrix(log.n_actions, miss_rate, false_rate))
     return bool(shares.min() > THRESHOLDS["record.implied_shares"].weak)
+
+
+CORRELATIONS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
+MIXTURES = 10_001
+"""Places the rates to four decimals."""
+STRATUM_SES = 3
+"""By which a stratum's share of recorded doses may lie outside what the rates allow."""
+
+
+def correlated_rates(survey: Survey) -> dict[float, tuple[float, float] | None]:
+    """By the correlation, the miss and false rates, if there can be such. Empty without two such records."""
+    views = survey.view_rates
+    if views is None or views.second.shape != (2, 2) or not views.are_identified:
+        return {}
+    return {rho: rates_if_correlated(views.rates.matrix, views.second, rho) for rho in CORRELATIONS}
+
+
+def fits_every_stratum(log: FollowedLog, survey: Survey, miss_rate: float, false_rate: float) -> bool:
+    """No group of states can record doses less often than they are invented, or more than they are caught."""
+    assert survey.view_rates is not None
+    rows = np.bincount(strata := survey.view_rates.strata)
+    shares = np.bincount(strata, log.action) / rows
+    allowed = shares.clip(false_rate, 1 - miss_rate)
+    return bool((np.abs(shares - allowed) <= STRATUM_SES * np.sqrt(allowed * (1 - allowed) / rows)).all())
+
+
+def rates_if_correlated(first: Floats, second: Floats, correlation: float) -> tuple[float, float] | None:
+    """The first record's miss and false rates, if the two records are so correlated given the true action.
+
+    Every state's table of the two records is a mixture of the two classes in which they are independent,
+    whose matrices are ``first`` and ``second``. The true actions are then mixtures too: those nearest to
+    each end that have this correlation.
+    """
+    shares = np.linspace(0, 1, MIXTURES)
+    one, two = (matrix[0, 1] + shares * (matrix[1, 1] - matrix[0, 1]) for matrix in (first, second))
+    covariance = shares * (1 - shares) * (one[-1] - one[0]) * (two[-1] - two[0])
+    enough = np.flatnonzero(covariance >= correlation * np.sqrt(one * (1 - one) * two * (1 - two)))
+    return (float(1 - one[enough[-1]]), float(one[enough[0]])) if len(enough) else None

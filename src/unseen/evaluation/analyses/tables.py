@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TypeAlias
 
 import pandas as pd
 
-from unseen.evaluation.checks.verdict import Verdict, Verdicts
-from unseen.evaluation.conclusions import Estimates
-from unseen.evaluation.inference.estimate import Estimate
-from unseen.evaluation.results import RATIO_COLUMNS
+from unseen.evaluation.diagnostics.verdict import Verdict, Verdicts
+from unseen.evaluation.inference import Estimate, Estimates
+from unseen.evaluation.results import RATIO_COLUMNS, USUAL_CARE, VARIANCE_COLUMNS
 from unseen.evaluation.settings import Question
 
+Pair: TypeAlias = tuple[str, str, str, Estimate, Estimate]
+"""Two policies, an estimator, and their estimates."""
 _JUDGED = ["se", "lower", "upper", *Verdict._fields]
 
 
@@ -41,19 +43,32 @@ class ResultTables:
         ]
         return pd.DataFrame(rows, columns=["policy", "estimator", "value", *_JUDGED])
 
-    def differences(self, pairs: Iterable[tuple[str, str, str, Estimate, Estimate]]) -> pd.DataFrame:
-        """Each pair is two policies, an estimator, and their estimates."""
+    def differences(self, pairs: Iterable[Pair]) -> pd.DataFrame:
         rows = [self._row(self.difference(*both), name, a, b) | {"versus": b} for a, b, name, *both in pairs]
         ratios = RATIO_COLUMNS * self.is_risk
         return pd.DataFrame(rows, columns=["policy", "versus", "estimator", "difference", *_JUDGED, *ratios])
 
     def contrasts(self, estimates: Estimates) -> pd.DataFrame:
-        return self.differences(
+        return self.differences(self._pairs(estimates))
+
+    def variances(self, estimates: Estimates, usual_care: Estimate) -> pd.DataFrame:
+        """`Evaluation.variance`."""
+        found = [
+            *((policy, "", name, own) for (policy, name), own in estimates.items()),
+            *((a, b, name, first - second) for a, b, name, first, second in self._pairs(estimates)),
+            *((policy, USUAL_CARE, name, own - usual_care) for (policy, name), own in estimates.items()),
+        ]
+        return pd.DataFrame(
+            [(a, b, name, *own.variance.values()) for a, b, name, own in found], columns=VARIANCE_COLUMNS
+        )
+
+    def _pairs(self, estimates: Estimates) -> list[Pair]:
+        return [
             (a, b, name, estimates[a, name], estimates[b, name])
             for a, b in combinations(self.question.policies, 2)
             for name in dict.fromkeys(self.question.estimators)
             if (a, name) in estimates and (b, name) in estimates
-        )
+        ]
 
     def _row(self, numbers: dict[str, float], estimator: str, *policies: str) -> dict[str, object]:
         verdict = self.verdicts.of(estimator, *policies)

@@ -1,150 +1,164 @@
 """The main analysis: each policy's value, the contrasts, and the evidence on whether to believe them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Ints
-from unseen.evaluation import strength
-from unseen.evaluation.actions.pilot import Pilot, PilotMixture, fit_pilot_mixture, run_pilot
 from unseen.evaluation.analyses.balance import balance_table, policy_balance_table
 from unseen.evaluation.analyses.column_strength import benchmark_table
 from unseen.evaluation.analyses.confounding import confounding_table
-from unseen.evaluation.analyses.curves import describe_horizon
+from unseen.evaluation.analyses.fit_tables import (
+    calibration_table,
+    describe_record,
+    em_tables,
+    learner_table,
+    out_of_fold,
+)
 from unseen.evaluation.analyses.held_out import Contrast, HeldOut
-from unseen.evaluation.analyses.learners import calibration_table, learner_table
 from unseen.evaluation.analyses.notes import notes
-from unseen.evaluation.analyses.options import unused_type_start
-from unseen.evaluation.analyses.personalise import score_personalised
-from unseen.evaluation.analyses.record import describe_record
+from unseen.evaluation.analyses.personalise import learned_actions, predict_personalised
 from unseen.evaluation.analyses.tables import ResultTables
-from unseen.evaluation.checks.verdict import Verdicts, diagnostics_table
-from unseen.evaluation.conclusions import Conclusions, Estimates, conclude, pool_estimates
-from unseen.evaluation.crossfit import cross_fit
-from unseen.evaluation.followed import cut_short, follow
-from unseen.evaluation.inference.estimate import Estimate
-from unseen.evaluation.inference.pooling import Pool
-from unseen.evaluation.inference.scores import FoldScores
+from unseen.evaluation.crossfit import CrossFit, Extras
+from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log, mixture_checks
+from unseen.evaluation.diagnostics.verdict import Verdicts, diagnostics_table
+from unseen.evaluation.followed import FollowedLog, follow_up_table
+from unseen.evaluation.inference import Estimate, Estimates, estimate_each
 from unseen.evaluation.logs import uses_proxies
-from unseen.evaluation.numerics import NO_SPREAD
+from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.results import (
+    CURVE_COLUMNS,
     LEARNED_SINGLE,
     TYPE_KNOWN,
     USABLE,
     USUAL_CARE,
     Evaluation,
     TypeResults,
-    on_first_read,
 )
-from unseen.evaluation.settings import ModelSettings, Question
-from unseen.evaluation.task import EvaluationTask
-from unseen.transitions import Transitions
+from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE
+from unseen.evaluation.strength import quantile
+from unseen.evaluation.task import Task
 
-_EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "fold_agreement", "error_rate"]
-
-score_folds = partial(cross_fit, learn=score_personalised, keep_rows=True)
-"""The fold loop, with all that `summarise` reports."""
-
-
-def estimate_values(
-    log: Transitions,
-    question: Question,
-    settings: ModelSettings,
-    assignments: Ints,
-    type_start: pd.DataFrame | None = None,
-) -> Evaluation:
-    """The workflow's stages from `survey` to `aggregate`, in one process."""
-    log = follow(log, question.horizon)
-    task = EvaluationTask.make(log, question, settings)  # refuses a bad question before anything is fitted
-    pilot = run_pilot(log, settings, type_start, question.estimators)
-    task = task.after(log, pilot)
-    task = replace(task, notes=(*task.notes, *unused_type_start(type_start, task.n_types)))
-    return summarise(log, task, pilot, score_folds(log, task, pilot, assignments))
+EXTRAS = Extras(usual_care=True, learn=predict_personalised)
+"""All that `summarise` reports beside the policies."""
 
 
 def summarise(
-    log: Transitions, task: EvaluationTask, pilot: Pilot, scores: Sequence[Sequence[FoldScores]]
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], more_notes: Iterable[str] = ()
 ) -> Evaluation:
-    found, question = conclude(log, task, pilot, scores), task.question
-    tables = ResultTables(found.verdicts, question, task.is_risk)
-    estimates = tables.asked_for(found.estimates)
-    pool, n_horizons = Pool(log, scores), len(task.earlier_horizons) + 1
-    usual_care = [
-        pool.estimate([[f.usual_care[i] for f in folds] for folds in scores]) for i in range(n_horizons)
-    ]
-    shown = [row for row in found.overlap if row["estimator"] in question.estimators]
-    overlap = pd.DataFrame(shown, columns=None if shown else ["policy", "estimator", "bounded_rows"])
-    em_folds, convergence = _em_tables(scores)
-    mixture = cache(lambda: pilot.mixture or fit_pilot_mixture(log, pilot.features, task.settings))
-    record = describe_record(log, task, pilot, lambda: mixture().error_rates)
-    if task.needs_pilot_em:
-        diagnostics = _diagnostics(
-            found.verdicts, question, mixture() if record["rates_source"] == "EM" else None
-        )
-        types = _type_results(log, task, pilot.types(log, task.settings), scores, found)
-    elif record["rates_source"] == "EM":
-        # No estimate needed EM, so it runs only for one who reads what it finds.
-        own = _diagnostics(found.verdicts, question, None)
-        diagnostics = own if len(own) else on_first_read(lambda: diagnostics_table(mixture().checks))
-        types = on_first_read(lambda: mixture().types)
-    else:
-        diagnostics, types = _diagnostics(found.verdicts, question, None), pilot.types(log, task.settings)
+    """Score the predictions, diagnose the estimates, and lay both out as tables."""
+    log, question, survey = task.log, task.question, measurement.survey
+    found = estimate_each(task, measurement, [fit.policies for fit in fits])
+    verdicts, weights = diagnose(task, measurement, fits, found, diagnose_log(task, measurement, fits))
+
+    tables = ResultTables(verdicts, question, task.is_risk)
+    estimates, usual_care = tables.asked_for(found), _usual_care(task, measurement, fits)
     contrasts = tables.contrasts(estimates)
     versus_usual_care = tables.differences(
-        (policy, USUAL_CARE, name, estimate, usual_care[-1]) for (policy, name), estimate in estimates.items()
+        (policy, USUAL_CARE, name, own, usual_care) for (policy, name), own in estimates.items()
     )
+    shown = [row for row in weights if row["estimator"] in question.estimators]
+    overlap = pd.DataFrame(shown, columns=None if shown else ["policy", "estimator", "bounded_rows"])
+    record, variance = describe_record(task, measurement), tables.variances(estimates, usual_care)
+    counts = _counts(log, fits)
+    t = quantile(question.level, counts.get("clusters", log.n_subjects))
     return Evaluation(
         estimates=tables.values(estimates),
         contrasts=contrasts,
-        **_from_rows(log, task, pilot, scores, contrasts, versus_usual_care),
-        **record,
-        **describe_horizon(log, task, scores, tables, estimates, usual_care),
-        following_usual_care=tuple(task.shifts),
-        learners=learner_table(scores),
-        calibration=calibration_table(log, scores),
-        diagnostics=diagnostics,
-        usual_care=pd.DataFrame([tables.numbers(usual_care[-1])]),
+        usual_care=pd.DataFrame([tables.numbers(usual_care)]),
         versus_usual_care=versus_usual_care,
+        variance=variance,
+        **_curves(task, measurement, fits, tables, estimates, usual_care),
+        **_confounding(task, measurement, fits, contrasts, versus_usual_care, t),
+        **record,
+        **em_tables(fits),
+        diagnostics=_diagnostics(task, measurement, verdicts, record["rates_source"]),
         overlap=overlap,
-        convergence=convergence,
-        folds=em_folds,
-        types=types,
+        learners=learner_table(fits),
+        calibration=calibration_table(log, fits[0]),
+        out_of_fold=out_of_fold(task, fits),
+        types=_type_results(task, measurement, fits, tables, found),
+        following_usual_care=tuple(task.shifts),
         gamma=task.estimand.gamma,
         level=question.level,
         higher_is_better=question.higher_is_better,
-        route="proxy" if uses_proxies(log) or task.has_two_views else "next state",
+        route="proxy" if uses_proxies(log) or survey.gives_lure_two_views(task.settings) else "next state",
         action_labels=tuple(map(str, log.action_labels)),
-        counts={
-            "subjects": log.n_subjects,
-            "episodes": len(log.initial_state),
-            "transitions": len(log),
-            "terminal": int((log.terminal & ~cut_short(log)).sum()),
-            "validated": int((log.validated_action >= 0).sum()),
-            "folds": len(scores[0]),
-            "repeats": len(scores),
-        },
-        notes=tuple(notes(task, pilot, overlap)),
+        counts=counts,
+        notes=(*notes(task, measurement, fits, overlap), *more_notes),
         influence={
-            name: np.array([estimate.influence for (_, by), estimate in estimates.items() if by == name])
+            name: np.array([own.influence for (_, by), own in estimates.items() if by == name])
             for name in question.estimators
         },
     )
 
 
-def _from_rows(
-    log: Transitions,
-    task: EvaluationTask,
-    pilot: Pilot,
-    scores: Sequence[Sequence[FoldScores]],
+def _counts(log: FollowedLog, fits: Sequence[CrossFit]) -> dict[str, int]:
+    counts = {
+        "subjects": log.n_subjects,
+        "episodes": log.n_episodes,
+        "transitions": len(log),
+        "terminal": int((log.terminal & ~log.cut_short).sum()),
+        "validated": int((log.validated_action >= 0).sum()),
+        "folds": len(fits[0].summaries),
+        "repeats": len(fits),
+    }
+    return counts if log.cluster is None else counts | {"clusters": len(np.unique(log.cluster))}
+
+
+def _usual_care(
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], point: int | None = None
+) -> Estimate:
+    splits = [[fit.usual_care] for fit in fits if fit.usual_care]
+    return estimate_each(task, measurement, splits, curve_point=point)[USUAL_CARE, "drl"]
+
+
+def _curves(
+    task: Task,
+    measurement: Measurement,
+    fits: Sequence[CrossFit],
+    tables: ResultTables,
+    estimates: Estimates,
+    usual_care: Estimate,
+) -> dict[str, Any]:
+    """The fields of `Evaluation` under a horizon."""
+    log, points = task.log, range(len(task.earlier_horizons))
+    if log.horizon is None:
+        return {}
+    steps = [horizon - 1 for horizon in (*task.earlier_horizons, log.horizon)]
+    asked = [[own for own in fit.policies if (own.policy, own.estimator) in estimates] for fit in fits]
+    by_step = [*(estimate_each(task, measurement, asked, curve_point=i) for i in points), estimates]
+    usual = [*(_usual_care(task, measurement, fits, i) for i in points), usual_care]
+    curve = [
+        {"policy": policy, "estimator": name, "step": step, **tables.numbers(own[policy, name])}
+        for policy, name in estimates
+        for step, own in zip(steps, by_step, strict=True)
+    ]
+    return {
+        "horizon": log.horizon,
+        "has_outcome": log.outcome is not None,
+        "is_risk": task.is_risk,
+        "curve": pd.DataFrame(curve, columns=CURVE_COLUMNS),
+        "usual_care_curve": pd.DataFrame(
+            [{"step": step, **tables.numbers(own)} for step, own in zip(steps, usual, strict=True)]
+        ),
+        "follow_up": follow_up_table(log),
+    }
+
+
+def _confounding(
+    task: Task,
+    measurement: Measurement,
+    fits: Sequence[CrossFit],
     contrasts: pd.DataFrame,
     versus_usual_care: pd.DataFrame,
+    t: float,
 ) -> dict[str, Any]:
     """The fields of `Evaluation` on confounding and balance, each worked out when it is first read."""
-    held_out, features = HeldOut.gather(log, task, scores), task.features(pilot).state
+    held_out, features = HeldOut.gather(task, measurement, fits), measurement.survey.features.state
     table = pd.concat([contrasts, versus_usual_care][contrasts.empty :], ignore_index=True)
     keys = [
         Contrast(row["policy"], row["versus"] if i < len(contrasts) else None, row["estimator"])
@@ -152,45 +166,39 @@ def _from_rows(
     ]
     standing = {i: key for i, key in enumerate(keys) if table["verdict"][i] != "violated"}
     benchmarks = cache(lambda: benchmark_table(held_out, features, standing))
-    t = strength.quantile(task.question.level, log.n_subjects)
     return {
-        "confounding": on_first_read(lambda: confounding_table(held_out, keys, table, benchmarks(), t)),
-        "confounding_benchmarks": on_first_read(lambda: benchmarks().reset_index(drop=True)),
-        "balance": on_first_read(lambda: balance_table(held_out)),
-        "policy_balance": on_first_read(lambda: policy_balance_table(held_out)),
+        "confounding": lambda: confounding_table(held_out, keys, table, benchmarks(), t),
+        "confounding_benchmarks": lambda: benchmarks().reset_index(drop=True),
+        "balance": lambda: balance_table(held_out),
+        "policy_balance": lambda: policy_balance_table(held_out),
     }
 
 
-def _em_tables(scores: Sequence[Sequence[FoldScores]]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """How EM went in each fold, and its paths."""
-    fits = [(r, i, fold.em) for r, folds in enumerate(scores) for i, fold in enumerate(folds) if fold.em]
-    rows = [{"repeat": r, "fold": i, **em.figures} for r, i, em in fits]
-    paths = [(r, i, step, value) for r, i, em in fits for step, value in enumerate(em.path, start=1)]
-    return (
-        pd.DataFrame(rows, columns=_EM_COLUMNS).astype({"converged": bool, "iterations": int}),
-        pd.DataFrame(paths, columns=["repeat", "fold", "iteration", "log_likelihood"]),
+def _diagnostics(task: Task, measurement: Measurement, verdicts: Verdicts, rates_source: str) -> pd.DataFrame:
+    """The checks that bind an estimator that was asked for, and those of EM if its error rates are shown."""
+    asked, pilot = set(task.question.estimators), measurement.survey.mixture
+    if rates_source == "EM" and pilot is not None and not measurement.uses_em:
+        return diagnostics_table(mixture_checks(task.log, pilot))
+    asked |= set(HIDDEN_ACTION if rates_source == "EM" else ())
+    return diagnostics_table(
+        c
+        for c in verdicts.checks
+        if set(c.estimators) & (set(task.question.estimators) if c.policy else asked)
     )
 
 
-def _diagnostics(verdicts: Verdicts, question: Question, mixture: PilotMixture | None) -> pd.DataFrame:
-    """The checks that bind an estimator that was asked for, and those of EM if its error rates are shown."""
-    asked, of_pilot = set(question.estimators), {check.id for check in mixture.checks} if mixture else set()
-    return diagnostics_table(c for c in verdicts.checks if asked & set(c.estimators) or c.id in of_pilot)
-
-
 def _type_results(
-    log: Transitions,
-    task: EvaluationTask,
-    described: TypeResults,
-    scores: Sequence[Sequence[FoldScores]],
-    found: Conclusions,
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], tables: ResultTables, found: Estimates
 ) -> TypeResults:
-    if task.n_types == 1:
+    described = measurement.survey.types(task.log, task.settings)
+    if measurement.n_types == 1:
         return described
-    tables = ResultTables(found.verdicts, task.question, task.is_risk)
+    with_types = [[own for own in fit.policies if own.estimator not in NAIVE] for fit in fits]
     by_type = [
-        tables.asked_for(pool_estimates(log, task, scores, lambda fold: fold.policies, i))
-        for i in range(task.n_types)
+        tables.asked_for(
+            estimate_each(task, measurement, with_types, [(i, fit.type_probability[i]) for fit in fits])
+        )
+        for i in range(measurement.n_types)
     ]
 
     def stacked(table: Callable[[Estimates], pd.DataFrame]) -> pd.DataFrame:
@@ -198,35 +206,24 @@ def _type_results(
         return whole[["type", *whole.columns[:-1]]]
 
     results = replace(described, estimates=stacked(tables.values), contrasts=stacked(tables.contrasts))
-    if not found.learned:
+    if not fits[0].learned:
         return results
     # Learned policies have no lure beside them, so they inherit every doubt about EM's model.
-    tables = replace(tables, verdicts=found.verdicts.inheriting("stability.against_lure"))
-    best, single = _best_single_policy(task, found, tables.verdicts)
+    tables = replace(tables, verdicts=tables.verdicts.inheriting("stability.against_lure"))
+    learned = estimate_each(task, measurement, [fit.learned for fit in fits])
+    rivals = {
+        name: found[name, "posterior"]
+        for name, rules in task.rules(measurement.n_types).items()
+        if len(rules) == 1 and tables.verdicts.of("posterior", name).verdict != "violated"
+    }
+    rivals[LEARNED_SINGLE] = learned[LEARNED_SINGLE, "posterior"]
+    best = max(rivals, key=lambda name: rivals[name].value * (1 if task.question.higher_is_better else -1))
     gains = (
-        (name, best, "posterior", found.learned[name, "posterior"], single) for name in (TYPE_KNOWN, USABLE)
+        (name, best, "posterior", learned[name, "posterior"], rivals[best]) for name in (TYPE_KNOWN, USABLE)
     )
-    taken = np.sum([fold.learned.actions for folds in scores for fold in folds if fold.learned], axis=0)
-    actions = [
-        (i, str(label), count / max(row.sum(), NO_SPREAD))
-        for i, row in enumerate(taken)
-        for label, count in zip(log.action_labels, row, strict=True)
-    ]
     return replace(
         results,
-        personalised=tables.values(found.learned),
+        personalised=tables.values(learned),
         gains=tables.differences(gains),
-        learned_actions=pd.DataFrame(actions, columns=["type", "action", "share"]),
+        learned_actions=learned_actions(task.log, [fit.learned[0] for fit in fits]),
     )
-
-
-def _best_single_policy(task: EvaluationTask, found: Conclusions, verdicts: Verdicts) -> tuple[str, Estimate]:
-    """Among the user's policies that are blind to the type and not violated, and the one learned so."""
-    rivals = {
-        name: found.estimates[name, "posterior"]
-        for name in task.rules
-        if not task.reads_type(name) and verdicts.of("posterior", name).verdict != "violated"
-    }
-    rivals[LEARNED_SINGLE] = found.learned[LEARNED_SINGLE, "posterior"]
-    sign = 1 if task.question.higher_is_better else -1
-    return max(rivals.items(), key=lambda rival: sign * rival[1].value)

@@ -1,1 +1,1 @@
-"""Regressions and classifiers: ours, and users' scikit-learn estimators."""
+"""The default learners, with their own scaling and screening, and users' scikit-learn estimators."""

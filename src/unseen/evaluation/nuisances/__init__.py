@@ -1,1 +1,1 @@
-"""The behaviour policy, Q, the density ratio and the risk of an end, fitted on a fold's training side."""
+"""The propensity, Q, the state ratio and the chance of being observed, fitted on a fold's training side."""

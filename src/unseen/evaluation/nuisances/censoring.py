@@ -1,4 +1,4 @@
-"""Weights by which the rows that were seen stand in for those that were not, under a horizon (ours).
+"""Inverse probability of censoring weights, under a horizon (ours).
 
 A step can be lost in three ways, in turn: it is not seen out, its reward or outcome is missing, or it is
 survived and its next state is not seen. Each has a model of its own among the rows still at risk of it, given
@@ -13,16 +13,15 @@ import numpy as np
 from scipy.special import expit
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.features.curvature import calls_for_trees
-from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.fold import Fold, Sides
+from unseen.evaluation.followed import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, FollowedLog
+from unseen.evaluation.learners.curvature import calls_for_trees
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.learners.logistic import fit_softmax
 from unseen.evaluation.learners.ridge import SOLVABLE
 from unseen.evaluation.logs import recorded, rewards
-from unseen.evaluation.nuisances.behaviour import BehaviourLearner, least_behaviour
+from unseen.evaluation.nuisances.propensity import PropensityLearner, propensity_floor
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, pick
-from unseen.evaluation.split import FoldSplit, Sides
-from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT
 
 LEAST_TO_MODEL = 10
 """Rows lost, and rows kept, in each half of the training subjects. Fewer say nothing about the state."""
@@ -31,7 +30,7 @@ SLOPE_RIDGE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class SeenWeights:
+class CensoringWeights:
     """On one side, as (true actions, rows). They have mean one given the state and the action."""
 
     last: Floats
@@ -43,7 +42,7 @@ class SeenWeights:
 
 
 @dataclass(frozen=True, eq=False)
-class _Loss:
+class _Hazard:
     """One way of being lost, on the rows of both sides."""
 
     at_risk: Sides[Flags]
@@ -54,13 +53,12 @@ class _Loss:
     @classmethod
     def fit(
         cls,
-        split: FoldSplit,
-        designs: Sides[FeatureMatrix],
+        fold: Fold,
         exposed: Flags,
         lost: Flags,
         cell: Ints,
         known: Floats,
-    ) -> "_Loss | None":
+    ) -> "_Hazard | None":
         """The arrays are on the whole log. A ``cell`` in which nothing is lost is at no risk."""
         n_lost, n_kept = (np.bincount(cell, exposed & flags) for flags in (lost, ~lost))
         at_risk = exposed & (n_lost > 0)[cell]
@@ -69,11 +67,11 @@ class _Loss:
         by_cell = np.log((n_lost + 0.5) / (n_kept + 0.5))[cell]
         centred = np.vstack([by_cell, known / (known[:, at_risk].std(axis=1, keepdims=True) + NO_SPREAD)])
         centred -= centred[:, at_risk].mean(axis=1, keepdims=True)
-        risk, flags = (Sides(*(side > 0 for side in split.sides(rows * 1.0))) for rows in (at_risk, lost))
-        by_state = _log_odds_by_state(split, designs, risk.train, flags.train)
+        risk, flags = (Sides(*(side > 0 for side in fold.sides(rows * 1.0))) for rows in (at_risk, lost))
+        by_state = _log_odds_by_state(fold, risk.train, flags.train)
         features = (
             np.vstack([design.values[:1], own, state])
-            for design, own, state in zip(designs, split.sides(centred), by_state, strict=True)
+            for design, own, state in zip(fold.designs, fold.sides(centred), by_state, strict=True)
         )
         return cls(risk, flags, Sides(*features))
 
@@ -99,20 +97,18 @@ class _Loss:
         )
 
 
-def _log_odds_by_state(
-    split: FoldSplit, designs: Sides[FeatureMatrix], at_risk: Flags, lost: Flags
-) -> Sides[Floats]:
+def _log_odds_by_state(fold: Fold, at_risk: Flags, lost: Flags) -> Sides[Floats]:
     """From the learner that predicts a loss best. A training row's come from the other half's fit."""
-    rows = np.flatnonzero(at_risk)
-    is_lost, half = lost[rows] * 1, split.half[rows]
+    rows, designs = np.flatnonzero(at_risk), fold.designs
+    is_lost, half = lost[rows] * 1, fold.half[rows]
     train, test = (np.zeros(design.values.shape[1]) for design in designs)
     if np.bincount(2 * is_lost + half, minlength=4).min() < LEAST_TO_MODEL:
         return Sides(train, test)
     design = FeatureMatrix(pick(designs.train.values, rows))
     (try_trees,) = calls_for_trees(
-        split.encoder.features, design.values, residuals(design.values, 1.0 * is_lost[None])
+        fold.encoder.features, design.values, residuals(design.values, 1.0 * is_lost[None])
     )
-    learner = BehaviourLearner.choose(design, is_lost, 2, half, try_trees)
+    learner = PropensityLearner.choose(design, is_lost, 2, half, try_trees)
     held_out, fitted = (
         learner.held_out(is_lost, half),
         learner.fit_shares(one_hot(is_lost, 2)).predict(designs.test),
@@ -126,76 +122,71 @@ def _log_odds_by_state(
 class Censoring:
     """What one fold learns of the losses before it reads the record."""
 
-    split: FoldSplit
-    designs: Sides[FeatureMatrix]
-    of_reward: tuple[_Loss, ...]
-    of_next_state: tuple[_Loss, ...]
+    fold: Fold
+    of_reward: tuple[_Hazard, ...]
+    of_next_state: tuple[_Hazard, ...]
     after_horizon: Sides[Floats]
     """Per row, the weight for its outcome being lost at a later step than the horizon's last."""
 
     @classmethod
-    def fit(cls, split: FoldSplit, designs: Sides[FeatureMatrix]) -> "Censoring":
-        log = split.whole
-        assert isinstance(log, FollowedLog)
+    def fit(cls, fold: Fold) -> "Censoring":
+        log = fold.whole
         everything, seen_out = np.ones(len(log), dtype=bool), log.stop != NOT_SEEN_OUT
         survived = log.has_reward & np.isin(log.stop, (GOES_ON, CENSORED))
         by_end = 2 * log.step + (log.stop == ENDS)
-        later, is_lost_later = _after_horizon(split, log)
+        later, is_lost_later = _after_horizon(fold, log)
         of_reward = (
-            _Loss.fit(split, designs, everything, ~seen_out, log.step, np.empty((0, len(log)))),
-            _Loss.fit(
-                split, designs, seen_out, ~log.has_reward & ~is_lost_later, by_end, log.terminal_reward[None]
-            ),
+            _Hazard.fit(fold, everything, ~seen_out, log.step, np.empty((0, len(log)))),
+            _Hazard.fit(fold, seen_out, ~log.has_reward & ~is_lost_later, by_end, log.terminal_reward[None]),
         )
-        of_next = _Loss.fit(split, designs, survived, log.stop == CENSORED, log.step, rewards(log)[None])
-        return cls(
-            split, designs, tuple(filter(None, of_reward)), tuple(filter(None, [of_next])), split.sides(later)
-        )
+        of_next = _Hazard.fit(fold, survived, log.stop == CENSORED, log.step, rewards(log)[None])
+        return cls(fold, tuple(filter(None, of_reward)), tuple(filter(None, [of_next])), fold.sides(later))
 
-    def weights(self, behaviour: Sides[Floats], likelihood: Floats) -> Sides[SeenWeights]:
+    def weights(self, propensity: Sides[Floats], likelihood: Floats) -> Sides[CensoringWeights]:
         """``likelihood`` is that of each training row's record under each true action."""
         if (k := len(likelihood)) == 1:
             return self.under_usual_care()
-        likely = behaviour.train * likelihood
+        likely = propensity.train * likelihood
         supposed: Floats = np.eye(k)[:, 1:, None]
-        usual = Sides(*(side[1:] for side in behaviour))
+        usual = Sides(*(side[1:] for side in propensity))
         return self._weights(usual, (likely / likely.sum(axis=0))[1:], Sides(supposed, supposed))
 
-    def under_usual_care(self) -> Sides[SeenWeights]:
+    def under_usual_care(self) -> Sides[CensoringWeights]:
         """For one action that is always taken. The record stands in for the true one."""
-        records = Sides(*(one_hot(recorded(log), log.n_actions)[1:] for log in self.split.logs))
-        design = self.designs.train.values
+        records = Sides(*(one_hot(recorded(log), log.n_actions)[1:] for log in self.fold.logs))
+        design = self.fold.designs.train.values
         slopes = regress(design, records.train, design[:1])[0]
-        usual = Sides(*(slopes @ side.values for side in self.designs))
+        usual = Sides(*(slopes @ side.values for side in self.fold.designs))
         return self._weights(usual, records.train, Sides(*(side[None] for side in records)))
 
-    def _weights(self, usual: Sides[Floats], likely: Floats, supposed: Sides[Floats]) -> Sides[SeenWeights]:
+    def _weights(
+        self, usual: Sides[Floats], likely: Floats, supposed: Sides[Floats]
+    ) -> Sides[CensoringWeights]:
         of_reward, of_next = (
             [loss.chances(usual, likely, supposed) for loss in losses]
             for losses in (self.of_reward, self.of_next_state)
         )
-        least, sides = least_behaviour(len(self.split.logs.train)), []
-        for side, log in enumerate(self.split.logs):
-            assert isinstance(log, FollowedLog)
+        least, sides = propensity_floor(len(self.fold.logs.train)), []
+        for side, log in enumerate(self.fold.logs):
             certain = np.ones((len(supposed[side]), len(log)))
             rewarded = math.prod((chances[side] for chances in of_reward), start=certain)
             whole = math.prod((chances[side] for chances in of_next), start=rewarded)
             last = log.has_reward * self.after_horizon[side] / np.maximum(rewarded, least)
-            sides.append(SeenWeights(last, log.leads_on / np.maximum(whole, least), whole))
+            sides.append(CensoringWeights(last, log.leads_on / np.maximum(whole, least), whole))
         return Sides(*sides)
 
 
-def _after_horizon(split: FoldSplit, log: FollowedLog) -> tuple[Floats, Flags]:
+def _after_horizon(fold: Fold, log: FollowedLog) -> tuple[Floats, Flags]:
     """`Censoring.after_horizon` on the whole log, and the rows whose episodes have later ones.
 
     Those who end early have less time to be lost, so the later steps' weights for usual care are multiplied.
     """
     by_episode, goes_past = np.ones(len(log.initial_state)), np.zeros(len(log.initial_state), dtype=bool)
     if (whole := log.to_the_end) is not None:
-        longer = FoldSplit.make(whole, split.held_out, split.encoder.features)
-        each, is_held_out = np.empty(len(whole)), split.held_out[whole.subject]
+        longer = Fold.make(whole, fold.held_out, fold.encoder.features)
+        each, is_held_out = np.empty(len(whole)), fold.held_out[whole.subject]
         for seen, rows in zip(
-            Censoring.fit(longer, longer.designs()).under_usual_care(),
+            Censoring.fit(longer).under_usual_care(),
             (~is_held_out, is_held_out),
             strict=True,
         ):

@@ -13,7 +13,7 @@ from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.learners.linear import ridge_penalties
 from unseen.evaluation.learners.ridge import CURVE, OFF, RIDGES, TREE, HalfSums, Penalty
-from unseen.evaluation.nuisances.basis import PolicyBasis
+from unseen.evaluation.nuisances.policy_basis import PolicyBasis
 
 ROUGH = Penalty(design=RIDGES[1], curves=RIDGES[2], trees=RIDGES[2])
 """Of the solutions that only supply the targets by which penalties are compared."""

@@ -1,15 +1,51 @@
-"""The weighted sums from which the linear Q is solved."""
+"""What stands for 1{A = a} while the nuisances are fitted, and the weighted sums that it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from unseen.arrays import Floats, Ints
-from unseen.evaluation.features.sieve import BasisRows
+from unseen.evaluation.fold import Sides
+from unseen.evaluation.learners.basis import BasisRows
 from unseen.evaluation.learners.linear import ridge_penalties
 from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
-from unseen.evaluation.numerics import absolute, is_definite, pick, sum_products
+from unseen.evaluation.nuisances.propensity import propensity_floor
+from unseen.evaluation.numerics import FeatureMatrix, absolute, is_definite, pick, sum_products
+
+
+@dataclass(frozen=True, eq=False)
+class ActionWeights:
+    signed: Floats
+    """(actions, training rows): EM's posterior, or a bridge times the type's probability."""
+    noise: float
+    """The bridge's variance given the true action. It is zero for weights that are never negative."""
+    for_learner: Floats
+    """For a user's learner, which takes no signed weights: the posterior, or the record times P(type)."""
+    unmix: Callable[[Floats, FeatureMatrix], Floats]
+    """From such a regression's means to those under each true action, at the states of a design."""
+    propensity: Sides[Floats]
+    """b(a | s) of the true action, as (actions, rows)."""
+
+    @classmethod
+    def of_true_action(cls, chances: Floats, propensity: Sides[Floats]) -> "ActionWeights":
+        return cls(chances, 0.0, chances, lambda means, design: means, propensity)
+
+    @cached_property
+    def by_precision(self) -> Floats:
+        """``signed``, times b / (b + noise).
+
+        Where an action is rarely taken, its bridge is nearly all noise, which would decide a regression's
+        outlying rows. The factor depends on the state alone, so the regression is right even if b is not.
+        """
+        if not self.noise:
+            return self.signed
+        return np.asarray(self.signed * self.propensity.train / (self.propensity.train + self.noise))
+
+    @property
+    def propensity_floor(self) -> float:
+        return propensity_floor(self.signed.shape[1], self.noise)
 
 
 @dataclass(frozen=True, eq=False)

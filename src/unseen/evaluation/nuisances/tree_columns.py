@@ -5,17 +5,16 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
-from unseen.evaluation.features.summary import typical, usual_care_outcomes, within_records
+from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.learners.ridge import TREE
+from unseen.evaluation.learners.summary import typical, usual_care_outcomes, within_records
 from unseen.evaluation.learners.trees import HalfTrees
-from unseen.evaluation.nuisances.basis import ExtraColumns
+from unseen.evaluation.nuisances.policy_basis import ExtraColumns
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix
-from unseen.evaluation.split import FoldSplit, Sides
 
 
 def tree_columns(
-    split: FoldSplit,
-    designs: Sides[FeatureMatrix],
+    fold: Fold,
     estimand: Estimand,
     of_record: HalfTrees | None,
     for_value: bool,
@@ -23,8 +22,8 @@ def tree_columns(
     """The chance of each record, and what a linear model misses of R + γV(S′) under usual care."""
     if of_record is None and not for_value:
         return None
-    log, half = split.logs.train, split.half
-    following = Sides(*(split.design(side.next_state) for side in split.logs))
+    log, half, designs = fold.logs.train, fold.half, fold.designs
+    following = Sides(*(fold.design(side.next_state) for side in fold.logs))
     of_value = None
     if for_value:
         now, asked = designs.train.values, estimand if estimand.horizon is None else typical(log)
@@ -47,5 +46,5 @@ def tree_columns(
         kinds=np.full(len(training), TREE),
         now=Sides((training - centre) / scale, scaled(designs.test)),
         following=Sides(scaled(following.train, half), scaled(following.test)),
-        at_start=lambda states: scaled(split.design(states)),
+        at_start=lambda states: scaled(fold.design(states)),
     )

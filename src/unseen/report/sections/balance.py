@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags
-from unseen.evaluation.inference.rows import kept_subjects
+from unseen.evaluation.analyses.held_out import kept_subjects
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.results import MISSING_LEVEL
 from unseen.evaluation.settings import NAIVE

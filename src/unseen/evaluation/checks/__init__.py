@@ -1,1 +1,0 @@
-"""The checks behind a verdict. They are ours, and no part of the LURE paper."""

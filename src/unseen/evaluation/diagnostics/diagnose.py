@@ -1,0 +1,187 @@
+"""Every check that binds an estimate. All verdicts come from here, and no number goes back."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from unseen.evaluation.crossfit import CrossFit
+from unseen.evaluation.diagnostics import stability
+from unseen.evaluation.diagnostics.identification import (
+    FittedViews,
+    learned_matrix_check,
+    strength_checks,
+    structure_checks,
+)
+from unseen.evaluation.diagnostics.independence import independence_checks
+from unseen.evaluation.diagnostics.misclassification import (
+    against_views,
+    implied_shares_check,
+    previous_action_check,
+    validated_count_check,
+    validated_fit_checks,
+    view_checks,
+)
+from unseen.evaluation.diagnostics.missingness import follow_up_checks, losses_check
+from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_checks, skewness_check
+from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
+from unseen.evaluation.diagnostics.state import (
+    heterogeneity_check,
+    history_check,
+    response_check,
+    set_aside_check,
+)
+from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.inference import Estimates, estimate_each
+from unseen.evaluation.learners.encoding import StateEncoder
+from unseen.evaluation.logs import knows_propensity
+from unseen.evaluation.measurement.models import Measurement, MeasurementModel
+from unseen.evaluation.measurement.record import RecordModel
+from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.mixture.pilot import PilotMixture
+from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL, WITH_ERROR_RATES
+from unseen.evaluation.task import Task
+from unseen.previous_action import PREVIOUS_ACTION
+
+
+def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> list[CheckResult]:
+    """The checks that no policy and no error matrix enters."""
+    log, survey = task.log, measurement.survey
+    judged = list(
+        dict.fromkeys(n for model in measurement.models for n in model.estimators if task.is_judged(n))
+    )
+    checks = [] if survey.missingness is None else [losses_check(survey.missingness)]
+    if log.horizon is not None:
+        checks += follow_up_checks(log)
+    if knows_propensity(log).any():
+        design = StateEncoder.fit(survey.features.state, log.state).design(log.state)
+        checks.append(propensity_check(log, design, task.is_exact))
+    if task.is_exact:
+        checks += against_views(survey.view_rates, np.eye(log.n_actions))
+    if survey.features.set_aside is not None:
+        checks.append(set_aside_check(survey.features.set_aside))
+    return [*_em_checks(task, measurement, fits), *(check.only_for("", judged) for check in checks)]
+
+
+def diagnose(
+    task: Task,
+    measurement: Measurement,
+    fits: Sequence[CrossFit],
+    estimates: Estimates,
+    of_log: Sequence[CheckResult],
+) -> tuple[Verdicts, list[dict[str, object]]]:
+    """The verdicts, and the rows of `Evaluation.overlap`. ``of_log`` comes from `diagnose_log`."""
+    overlap, of_positivity = _positivity(task, fits)
+    checks = [*of_log, *of_positivity, *_estimate_checks(task, estimates)]
+    checks += _history_checks(task, measurement, fits, estimates)
+    for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
+        model = measurement.models[position]
+        checks += [
+            check.only_for("", model.estimators)
+            for check in _record_checks(task.log, measurement.survey, model)
+        ]
+    return Verdicts(tuple(checks), task.is_exact), overlap
+
+
+def mixture_checks(log: FollowedLog, pilot: PilotMixture, types_only: bool = False) -> Iterator[CheckResult]:
+    if not types_only:
+        fit = pilot.rebuild(log)
+        views = FittedViews.of(fit)
+        yield from structure_checks(views)
+        yield from independence_checks(views)
+        yield from strength_checks(views)
+        yield from artefact_checks(fit)
+        yield learned_matrix_check(fit.run.model.error_matrices(fit.sample))
+        yield from calibration_checks(views)
+        yield skewness_check(fit)
+    yield heterogeneity_check(pilot.persistence, pilot.structure.n_types)
+    if pilot.structure.n_types > 1:
+        yield stability.smallest_type_check(pilot.posterior.types[:, pilot.own_subjects].sum(axis=1).min())
+
+
+def _em_checks(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> list[CheckResult]:
+    """They bind the estimators that rest on EM. With several types, every correcting estimator does."""
+    if not measurement.uses_em:
+        return []
+    assert measurement.survey.mixture is not None
+    # With an exact record, the checks of how well EM found the action have nothing to say.
+    checks = list(mixture_checks(task.log, measurement.survey.mixture, types_only=task.is_exact))
+    checks += stability.em_checks([fold.em for fit in fits for fold in fit.summaries if fold.em])
+    if task.learners.enter_em and not task.is_exact:
+        checks.append(stability.user_learners_check())
+    if measurement.n_types > 1:
+        return [c.only_for("", CORRECTING) if c.estimators == HIDDEN_ACTION else c for c in checks]
+    without_em = [
+        name for model in measurement.models if isinstance(model, RecordModel) for name in model.estimators
+    ]
+    return [c.only_for("", [name for name in c.estimators if name not in without_em]) for c in checks]
+
+
+def _record_checks(log: FollowedLog, survey: Survey, model: MeasurementModel) -> Iterator[CheckResult]:
+    is_trusted = isinstance(model, RecordModel) and not model.estimated and (np.diag(model.matrix) == 1).all()
+    if isinstance(model, RecordModel) and model.source == "given":
+        yield implied_shares_check(log, model.matrix)
+        yield from validated_fit_checks(log, survey.features, model.trust, model.matrix)
+        yield from against_views(survey.view_rates, model.matrix)
+    elif isinstance(model, RecordModel) and model.source == "validated rows":
+        assert model.trust is not None
+        if (log.validated_action < 0).any():  # otherwise nothing rests on the rates
+            yield implied_shares_check(log, model.matrix)
+            yield validated_count_check(log, model.trust)
+            yield from validated_fit_checks(log, survey.features, model.trust, None)
+    elif isinstance(model, RecordModel) and model.estimated and survey.view_rates:
+        yield from view_checks(survey.view_rates)
+        yield implied_shares_check(log, model.matrix)
+        yield from validated_fit_checks(log, survey.features, model.trust, model.matrix, model.estimated.se)
+    if PREVIOUS_ACTION in log.record_derived and not is_trusted:
+        yield previous_action_check()
+
+
+def _positivity(task: Task, fits: Sequence[CrossFit]) -> tuple[list[dict[str, object]], list[CheckResult]]:
+    """The estimators of one measurement model share their weights."""
+    rows: list[dict[str, object]] = []
+    checks: list[CheckResult] = []
+    by_estimator = zip(*((*fit.policies, *fit.learned) for fit in fits), strict=True)
+    for (policy, _), group in groupby(by_estimator, key=lambda same: (same[0].policy, same[0].model)):
+        sharing = list(group)
+        estimators = [same[0].estimator for same in sharing]
+        pooled = PooledOverlap.of(task, sharing[0], [fit.fold for fit in fits])
+        rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
+        if task.is_judged(estimators[0]):
+            checks += [check.only_for(policy, estimators) for check in overlap_checks(policy, pooled)]
+    return rows, checks
+
+
+def _history_checks(
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], estimates: Estimates
+) -> Iterator[CheckResult]:
+    """For the estimators that know no types."""
+    history, has_types = measurement.survey.history, measurement.n_types > 1
+    tested = [key for key in estimates if task.is_judged(key[1]) and (not has_types or key[1] in NAIVE)]
+    longer = estimate_each(task, measurement, [fit.with_history for fit in fits])
+    for policy, name in tested:
+        check = history_check(policy, history, estimates[policy, name], longer.get((policy, name)))
+        yield check.only_for(policy, [name])
+    if tested:
+        yield response_check(history).only_for("", list(dict.fromkeys(name for _, name in tested)))
+
+
+def _estimate_checks(task: Task, estimates: Estimates) -> Iterator[CheckResult]:
+    low, high = task.estimand.value_range(task.log)
+    for (policy, name), found in estimates.items():
+        if not task.is_judged(name):
+            continue
+        if name in WITH_ERROR_RATES:  # on the scale that the sensitivity map has too, so that the two agree
+            found = found.given_em()
+        checks = [
+            stability.possible_check(policy, found, low, high),
+            stability.range_check(policy, found, low, high),
+        ]
+        if name in SINGLE_MODEL:
+            checks.append(stability.single_model_check(name))
+        if name == "posterior":
+            checks.append(stability.lure_check(policy, name, found, estimates[policy, "lure"]))
+        if len(found.repeats) > 1:
+            checks.append(stability.split_check(policy, found))
+        yield from (check.only_for(policy, [name]) for check in checks)

@@ -1,0 +1,229 @@
+"""What the log can say against the misclassification matrix in use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from unseen.arrays import Floats
+from unseen.evaluation.diagnostics.thresholds import LEAST_VALIDATED
+from unseen.evaluation.diagnostics.verdict import USE_KNOWN_RATES, CheckResult, judge
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.encoding import StateEncoder
+from unseen.evaluation.learners.linear import residuals
+from unseen.evaluation.logs import recorded, validated_counts
+from unseen.evaluation.measurement.two_views import ViewRates
+from unseen.evaluation.mixture.structure import LogFeatures
+from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, inverse_root, total_by
+
+LARGEST_SCORE = 2
+"""In standard deviations, so that one outlying row cannot fail the test."""
+LEAST_VARIANCE = 1e-4
+"""As a share of the largest: a smaller direction is collinear among the validated rows."""
+
+
+def implied_shares(log: FollowedLog, error_rates: Floats) -> Floats:
+    """How often each action must truly be taken, for these rates to give the record."""
+    shares = np.bincount(recorded(log), minlength=log.n_actions) / len(log)
+    return np.linalg.solve(error_rates.T, shares)
+
+
+def implied_shares_check(log: FollowedLog, error_rates: Floats) -> CheckResult:
+    return judge(
+        "record.implied_shares",
+        "smallest share of an action that the error rates imply",
+        implied_shares(log, error_rates).min(),
+        passed="The error rates are compatible with how often each action is recorded.",
+        failed="The error rates would produce more records of an action than the log has, or nearly so.",
+        advice="Check the rates, and that the matrix is [true][recorded].",
+    )
+
+
+def validated_count_check(log: FollowedLog, trust: Floats) -> CheckResult:
+    """Rows of a record that was oversampled count by their ``trust``."""
+    return judge(
+        "record.validated_count",
+        "fewest validated rows of one true action",
+        total_by(log.validated_action + 1, trust, log.n_actions + 1)[1:].min(),
+        passed="The validated sample has enough rows of every action.",
+        failed="The validated sample is too small to estimate the error rates, or their uncertainty.",
+        advice="Validate more rows, of every kind of record.",
+    )
+
+
+def validated_fit_checks(
+    log: FollowedLog,
+    features: LogFeatures,
+    trust: Floats | None,
+    given: Floats | None,
+    se: Floats | None = None,
+) -> Iterator[CheckResult]:
+    """One check, if enough rows are validated. ``given`` are rates that did not come from those rows,
+    with their standard errors if they were learned."""
+    if trust is not None and validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
+        p_values = list(_validated_p_values(log, features, trust, given, se))
+        yield judge(
+            "record.validated_fit",
+            "p-value of the validated errors following the matrix, whatever the state and outcome",
+            min(1.0, min(p_values) * len(p_values)) if p_values else 1.0,  # Bonferroni
+            passed="Errors in the validated sample follow one matrix, whatever the state and the outcome.",
+            failed="Errors in the validated sample depend on the state or the outcome, or are not at the "
+            "rates in use.",
+            advice="One matrix does not describe this record. Try lure with error_model: state, or a "
+            "narrower cohort.",
+        )
+
+
+def _validated_p_values(
+    log: FollowedLog, features: LogFeatures, trust: Floats, given: Floats | None, se: Floats | None
+) -> Iterator[float]:
+    """Within each true action, score tests of the record against its given rate, the state and the views."""
+    design = StateEncoder.fit(features.state, log.state).design(log.state)
+    views = residuals(design, np.vstack([view.features(log) for view in features.views]))
+    record = recorded(log)
+    for true in range(log.n_actions):
+        rows = np.flatnonzero(log.validated_action == true)
+        w, wrong = trust[rows] / trust[rows].mean(), (record[rows] != true) * 1.0
+        rate = float(np.mean(w * wrong))
+        if given is not None:
+            assumed = 1 - given[true, true]
+            variance = (max(assumed * (1 - assumed), rate * (1 - rate)) + 1 / len(rows)) * (w @ w)
+            variance += 0.0 if se is None else (se[true, true] * len(rows)) ** 2
+            yield 2 * ndtr(-abs(rate - assumed) * len(rows) / np.sqrt(variance))
+        if min(wrong.sum(), (1 - wrong).sum()) < LEAST_VALIDATED:
+            continue
+        for group in (design[1:, rows], views[:, rows]):
+            scores = (group - group.mean(axis=1, keepdims=True)) / (
+                group.std(axis=1, keepdims=True) + NO_ROWS
+            )
+            scores = np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)
+            scores = (scores - np.average(scores, axis=1, weights=w)[:, None]) * w
+            variance = np.mean((w * (wrong - rate)) ** 2)
+            root = inverse_root(scores / w @ scores.T * variance, LEAST_VARIANCE)
+            if degrees := (int(np.linalg.matrix_rank(root)) if len(root) else 0):
+                yield chdtrc(degrees, ((root @ scores @ (wrong - rate)) ** 2).sum())
+
+
+def previous_action_check() -> CheckResult:
+    """Made only where the state holds the previous record, and that may be wrong."""
+    return judge(
+        "record.previous_action",
+        "the state holds a previous action that may be wrong",
+        1.0,
+        passed="The previous action in the state is the true one.",
+        failed="The state holds the recorded previous action, which may be wrong. If the future depends on "
+        "the true one, as it does when a treatment or its effect lasts, the correction does not undo that.",
+        advice="Verify when each treatment began, or leave previous_action out if nothing outlasts a step.",
+    )
+
+
+def view_checks(learned: ViewRates) -> list[CheckResult]:
+    """Of rates that were learned from a second record or a proxy."""
+    source, matrix = learned.source, learned.rates.matrix
+    return [
+        variation_check(learned.records_by_stratum),
+        precision_check(learned.relative_error),
+        copy_check(source, matrix, learned.se),
+        constant_rates_check(source, learned.misfit, learned.degrees, learned.n_rows),
+        absence_check(source, learned.absence_p_value),
+        shared_noise_check(source, *learned.shared_noise),
+    ]
+
+
+def against_views(learned: ViewRates | None, claimed: Floats) -> Iterator[CheckResult]:
+    """An objection to a matrix that is better than the one learned, if that has passed all its checks."""
+    if learned is not None and all(check.status == "supported" for check in view_checks(learned)):
+        yield claim_check(learned.source, claimed, learned.rates.matrix, learned.rates.se)
+
+
+def variation_check(counts: Floats) -> CheckResult:
+    """``counts`` is (strata, records). The figure is the root of their χ², beyond chance."""
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    excess = ((counts - expected) ** 2 / (expected + NO_ROWS)).sum() - (len(counts) - 1) * (
+        counts.shape[1] - 1
+    )
+    return judge(
+        "record.treatment_varies",
+        "z-score of the chance of treatment varying between states",
+        np.sqrt(max(excess, 0)),
+        passed="The chance of treatment varies between states, which is what tells the error rates apart.",
+        failed="The chance of treatment hardly varies, so two views cannot give the error rates.",
+        advice=f"Add the columns on which treatment was decided, or try lure. {USE_KNOWN_RATES}",
+    )
+
+
+def precision_check(relative_error: float) -> CheckResult:
+    return judge(
+        "record.rates_precision",
+        "largest standard error of a learned rate, over the record's distance from chance",
+        relative_error,
+        passed="The error rates are learned precisely enough to correct by.",
+        failed="The learned error rates are too uncertain to correct by.",
+        advice=f"Collect more rows with a second record or a strong proxy. {USE_KNOWN_RATES}",
+    )
+
+
+def copy_check(source: str, matrix: Floats, se: Floats) -> CheckResult:
+    errors = ~np.eye(len(matrix), dtype=bool)
+    return judge(
+        "record.copied_view",
+        "largest learned error rate, in its standard errors",
+        (matrix / (se + NO_SPREAD))[errors].max(),
+        passed=f"The {source} shows errors in the record, so it is no mere copy of it.",
+        failed=f"The {source} shows no error in the record. That is also how it would look if it were made "
+        "from the record.",
+        advice="If the record is known to be right, set record to exact. Otherwise find a separate view.",
+    )
+
+
+def claim_check(source: str, claimed: Floats, learned: Floats, se: Floats) -> CheckResult:
+    """One-sided, since errors that the views share would make the learned matrix too good."""
+    gaps = np.diag(claimed) - np.diag(learned)
+    return judge(
+        "record.against_views",
+        f"p-value of the record being as good as stated, by the {source}",
+        min(1.0, len(gaps) * ndtr(-gaps / (np.diag(se) + NO_SPREAD)).min()),
+        passed=f"The {source} agrees with what was stated about the record.",
+        failed=f"The {source} shows that the record is wrong more often than was stated.",
+        advice="Leave out error_rates and record, and let `corrected` learn the rates.",
+        size=gaps.max(),
+    )
+
+
+def constant_rates_check(source: str, misfit: float, degrees: int, n_rows: int) -> CheckResult:
+    return judge(
+        "record.constant_rates",
+        f"p-value of one set of error rates fitting the record and the {source} in all states",
+        chdtrc(degrees, max(misfit, 0)) if degrees > 0 else 1.0,
+        passed="One set of error rates fits all states."
+        if degrees > 0
+        else "The log has too few kinds of state for this test, so it cannot object.",
+        failed=f"The record's errors vary with the state, or go together with those of the {source}.",
+        advice="Try lure with error_model: state, or a narrower cohort. Validated rows would show which.",
+        size=(misfit - degrees) / n_rows,
+    )
+
+
+def absence_check(source: str, p_value: float) -> CheckResult:
+    return judge(
+        "record.absence",
+        f"p-value of the {source} being missing whatever the record says",
+        p_value,
+        passed=f"Whether the {source} is there does not depend on the record.",
+        failed=f"Whether the {source} is there depends on the record. That is allowed for, but it may "
+        "depend on the true action instead, which is not.",
+        advice=f"Find out why it is missing. {USE_KNOWN_RATES}",
+    )
+
+
+def shared_noise_check(source: str, p_value: float, correlation: float) -> CheckResult:
+    return judge(
+        "independence.views_and_outcome",
+        f"p-value of the {source} being independent of the outcome, given the true action",
+        p_value,
+        passed=f"Given the true action, the {source} says nothing more about the outcome.",
+        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}), so "
+        "it served only to learn the error rates. If it shares the record's errors, those rates are too low.",
+        advice=f"Make sure that the {source} is not copied from the record. {USE_KNOWN_RATES}",
+        size=correlation,
+    )

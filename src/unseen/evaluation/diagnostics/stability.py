@@ -1,0 +1,131 @@
+"""Would other starts, folds, splits or a less trusting estimator have said the same?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from unseen.evaluation.diagnostics.thresholds import LEAST_GAP_SE
+from unseen.evaluation.diagnostics.verdict import USE_KNOWN_RATES, CheckResult, judge
+from unseen.evaluation.inference import Estimate
+from unseen.evaluation.numerics import NO_SPREAD
+
+INTERVAL_SES = 4
+"""The width of a 95% interval, about. The verdict does not depend on the level that the user asks for."""
+LEAST_RANGE, LEAST_RELATIVE_RANGE = 1e-9, 1e-3
+"""A constant reward leaves no range of values, and its estimate must not fail on rounding."""
+ROUNDING_OF_SPLITS, ROUNDING_OF_ESTIMATORS = 1e-9, 1e-6
+"""As shares of the value: differences this small are rounding, even if the standard error is zero."""
+
+
+def em_checks(folds: Sequence[Mapping[str, float]]) -> Iterator[CheckResult]:
+    more = f"The log does not pin the hidden classes down. {USE_KNOWN_RATES}"
+    yield judge(
+        "stability.convergence",
+        "share of folds in which EM converged",
+        fmean(fold["converged"] for fold in folds),
+        passed="EM converged in every fold.",
+        failed="EM was still moving when it stopped, so the likelihood is nearly flat.",
+        advice=f"Raise max_iterations. {more}",
+    )
+    yield judge(
+        "stability.start_agreement",
+        "least agreement between equally good EM starts",
+        min(fold["start_agreement"] for fold in folds),
+        passed="Equally good starts found the same classes.",
+        failed="Different starts found different classes that fit equally well.",
+        advice=f"Raise n_starts. {more}",
+    )
+    yield judge(
+        "stability.fold_agreement",
+        "least agreement between a fold's classes and those from all rows",
+        min(fold["fold_agreement"] for fold in folds),
+        passed="The folds found the same classes.",
+        failed="The hidden classes change with the subjects that they are fitted to.",
+        advice=more,
+    )
+
+
+def split_check(policy: str, estimate: Estimate) -> CheckResult:
+    return judge(
+        "stability.splits",
+        "spread of the value between splits, in standard errors",
+        estimate.split_sd / (estimate.se + ROUNDING_OF_SPLITS * abs(estimate.value) + NO_SPREAD),
+        passed="The value hardly depends on how the subjects were split.",
+        failed=f"The value of '{policy}' depends on how the subjects were split into folds.",
+        advice="Raise n_repeats and n_folds, or use fewer state columns.",
+    )
+
+
+def range_check(policy: str, estimate: Estimate, low: float, high: float) -> CheckResult:
+    beyond = max(low - estimate.value, estimate.value - high, 0.0)
+    return judge(
+        "stability.range",
+        "width of the interval, and any distance outside, as a share of all possible values",
+        (INTERVAL_SES * estimate.se + beyond) / (high - low + LEAST_RELATIVE_RANGE * abs(high) + LEAST_RANGE),
+        passed="The interval is much narrower than the range of possible values.",
+        failed=f"The estimate for '{policy}' says little more than that it lies between {low:.3g} and "
+        f"{high:.3g}.",
+        advice="Collect more subjects, use fewer state columns, or look less far ahead.",
+    )
+
+
+def possible_check(policy: str, estimate: Estimate, low: float, high: float) -> CheckResult:
+    rounding = LEAST_RELATIVE_RANGE * max(abs(low), abs(high)) + LEAST_RANGE
+    return judge(
+        "stability.possible",
+        "distance of the value outside its possible range, in standard errors",
+        max(low - rounding - estimate.value, estimate.value - high - rounding, 0.0)
+        / (estimate.se + NO_SPREAD),
+        passed="The value is one that the rewards allow.",
+        failed=f"The estimate for '{policy}' is impossible: the rewards allow only {low:.3g} to {high:.3g}.",
+        advice="Check which rows were left out, and that the state holds what the treatment was decided on.",
+    )
+
+
+def single_model_check(estimator: str) -> CheckResult:
+    """Made only for such an estimator."""
+    return judge(
+        "stability.single_model",
+        "the estimator rests on one model alone",
+        1.0,
+        passed="The estimator is doubly robust.",
+        failed=f"{estimator} rests on one model alone, and its interval leaves out that model's bias.",
+        advice="Prefer drl.",
+    )
+
+
+def lure_check(policy: str, estimator: str, estimate: Estimate, lure: Estimate) -> CheckResult:
+    """A Hausman test: `lure` stays right under flaws of EM's model that would bias `posterior`."""
+    gap = estimate - lure
+    se = max(gap.se, LEAST_GAP_SE * estimate.se) + ROUNDING_OF_ESTIMATORS * abs(lure.value) + NO_SPREAD
+    return judge(
+        "stability.against_lure",
+        "distance from lure, in standard errors of the difference",
+        abs(gap.value) / se,
+        passed="The estimate agrees with lure, which leans less on EM's model.",
+        failed=f"For '{policy}', {estimator} and lure disagree, so EM's model is probably wrong.",
+        advice="Prefer lure, or choose a more flexible outcome_learner.",
+    )
+
+
+def user_learners_check() -> CheckResult:
+    """Made only when EM has used them."""
+    return judge(
+        "stability.user_learners",
+        "EM uses the user's learners",
+        1.0,
+        passed="EM uses the built-in models.",
+        failed="EM's share of this interval comes from the built-in model, "
+        "and your learners may be less precise.",
+        advice="Prefer lure, whose interval does not depend on the learners to first order.",
+    )
+
+
+def smallest_type_check(subjects: float) -> CheckResult:
+    return judge(
+        "stability.smallest_type",
+        "subjects in the smallest type",
+        subjects,
+        passed="Every type has enough subjects to be fitted.",
+        failed=f"The smallest type has about {subjects:.0f} subjects, too few to support it.",
+        advice="Lower n_types, or set it to auto.",
+    )

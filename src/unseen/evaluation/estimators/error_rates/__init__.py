@@ -1,1 +1,0 @@
-"""Estimators that undo the record's errors at known or validated rates."""

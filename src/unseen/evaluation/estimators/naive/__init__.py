@@ -1,1 +1,0 @@
-"""Estimators that trust the record."""

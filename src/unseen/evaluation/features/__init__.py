@@ -1,1 +1,0 @@
-"""States and views as numbers: encoding, the choice of columns and terms, and the sieve."""

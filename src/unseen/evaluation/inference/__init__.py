@@ -1,1 +1,0 @@
-"""From the folds' scores to estimates, standard errors and intervals."""

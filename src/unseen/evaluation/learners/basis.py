@@ -1,0 +1,253 @@
+"""The basis in which Q and the density ratio are fitted. It grows slowly with the number of rows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.ridge import CURVE, DESIGN, FREE
+from unseen.evaluation.logs import rewards
+from unseen.evaluation.numerics import MOST_DOUBLE_PRECISION, NO_ROWS, VANISHING, chunks, pick
+
+PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
+"""A policy, from states to (actions, rows) probabilities. They are all zero where usual care decides."""
+
+# How large the basis is.
+ROWS_PER_FEATURE = 35
+"""Features beyond the design are added only while each has this many rows to be fitted on."""
+MOST_COLUMNS_CROSSED, MOST_COLUMNS_SQUARED = 6, 16
+"""Products grow with the square of the columns. With more columns there are only squares, and with many
+only the terms that were selected: the rest would triple the time for little."""
+SATURATION = 3
+"""In standard deviations: squares and products level off beyond it, and so extrapolate no curve."""
+MOST_BUMPS, BUMPS_PER_COLUMN = 40, 6
+"""Bumps grow with the cube root of the rows, up to these numbers in all and along one column."""
+BUMP_WIDTH = 12.0
+"""Sets a bump's squared width, per column, to that of its share of the standardised states."""
+MOST_BUMP_COLUMNS = 3
+"""Bumps in more dimensions are too thin to help."""
+FEW_COLUMNS, SEVERAL_COLUMNS = 2, 4
+"""Few columns all get bumps. Several do if nothing singles out some of them."""
+FOLLOWED_SHARE, FOLLOWED_Z = 0.5, 4.0
+"""A policy follows a column whose tie to it is half of the strongest, and a z-score beyond chance."""
+LLOYD_ROUNDS = 3
+"""Of k-means. The centres need only cover the states, not be optimal."""
+CONSTANT = 1e-6
+"""The standard deviation below which a policy's probability does not vary with the state."""
+SCALING_ROWS = 2_000
+"""Enough random rows to place the bumps, and to scale the features within a few percent."""
+LEAST_SCALE = 0.05
+"""A nearly constant feature is not blown up to unit variance."""
+MOST_KEPT_IN_HALVES = 2_000_000
+"""A basis of up to this many numbers keeps a copy of itself sorted by half, which every fit to it uses."""
+FEW_WITH_WEIGHT = 0.3
+"""Below this share, picking out the rows that have weight is quicker than multiplying them all."""
+
+
+@dataclass(frozen=True, eq=False)
+class BasisRows:
+    """Transitions in the basis, with the target policy at both ends. A terminal step has no next state."""
+
+    now: Floats
+    following: Floats
+    policy_now: Floats
+    policy_next: Floats
+    reward: Floats
+    after_end: Floats
+    """γ·V(S′) after a terminal step, and zero elsewhere."""
+    weight: Floats
+    """By which a row stands in for lost steps too."""
+    halves: Flags
+    """(2, rows): the halves of the subjects. Only training rows have them."""
+
+    @property
+    def known_return(self) -> Floats:
+        return self.reward + self.after_end
+
+    @cached_property
+    def extremes(self) -> Floats:
+        """Each feature's largest square, and at least one."""
+        largest: Floats = np.maximum(self.now.max(axis=1), -self.now.min(axis=1)).astype(float)
+        return np.maximum(largest**2, 1)
+
+    def take(self, rows: Ints) -> "BasisRows":
+        return BasisRows(*(getattr(self, field.name).take(rows, axis=-1) for field in fields(self)))
+
+    def products(self, with_now: Floats, with_next: Floats) -> tuple[Floats, Floats]:
+        """Σ w·φ(s)·φ(s)ᵀ for each row w of ``with_now``, and Σ w·φ(s)·φ(s′)ᵀ for each of ``with_next``.
+
+        Both are (halves, weights, features, features).
+        """
+        weights = np.vstack([with_now, with_next]).astype(self.now.dtype)
+        sizes = np.abs(weights)
+        counts = ~(sizes <= VANISHING * sizes.max(axis=1, keepdims=True, initial=0))
+        weights *= counts
+        sums = np.zeros((2, len(weights), len(self.now), len(self.now)))
+        is_sparse = counts.any(axis=0).sum() < FEW_WITH_WEIGHT * len(self.weight)
+        is_kept = self.now.size <= MOST_KEPT_IN_HALVES and not is_sparse
+        for half, rows, now, following in self._kept if is_kept else self._pieces(counts.any(axis=0)):
+            for i, own in enumerate(pick(weights, rows)):
+                sums[half, i] += (now * own) @ (now if i < len(with_now) else following).T
+        return sums[:, : len(with_now)], sums[:, len(with_now) :]
+
+    def _pieces(self, wanted: Flags | bool) -> Iterator[tuple[int, Ints, Floats, Floats]]:
+        for half, flags in enumerate(self.halves):
+            found = np.flatnonzero(flags & wanted)
+            for rows in (found[part] for part in chunks(len(found))):
+                yield half, rows, pick(self.now, rows), pick(self.following, rows)
+
+    @cached_property
+    def _kept(self) -> list[tuple[int, Ints, Floats, Floats]]:
+        return list(self._pieces(wanted=True))
+
+    def next_values(self, q: Callable[[Floats], Floats]) -> Floats:
+        """V(S′) under ``q``, and zero after a terminal step."""
+        return np.asarray((self.policy_next * q(self.following)).sum(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The design, saturating squares and products of its columns, radial bumps, and the policy itself.
+
+    A threshold policy bends Q near its threshold, so in many dimensions the bumps go on the few columns
+    that the policy follows most, and on those in which the model of the log is curved.
+    """
+
+    encoder: StateEncoder
+    pairs: Ints
+    """(2, products): the design's features that are multiplied."""
+    bump_columns: Ints
+    centres: Floats
+    sharpness: float
+    policy_rows: Ints
+    shift: Floats
+    scale: Floats
+    kinds: Ints
+    """Per feature, which penalty falls on it."""
+    dtype: type
+
+    @classmethod
+    def fit(
+        cls, encoder: StateEncoder, states: pd.DataFrame, rule: PolicyRule, bumps: bool = True
+    ) -> "Basis":
+        state, n_rows = encoder.features, len(states)
+        some = states.iloc[np.random.default_rng(0).permutation(n_rows)[:SCALING_ROWS]]
+        design, policy = encoder.design(some), rule(some)
+        room = n_rows // ROWS_PER_FEATURE - state.size
+        varies = np.flatnonzero(policy.std(axis=1) > CONSTANT)
+        varies = (
+            varies[varies > 0] if np.allclose(policy.sum(axis=0), 1) else varies
+        )  # the rest imply the first
+        varies = varies[:0] if state.cells else varies
+        pairs = _pairs(len(state.continuous), room)
+        columns = _bump_columns(state, design, policy[varies])
+        count = _bump_count(state, n_rows, len(columns), room - pairs.shape[1]) if bumps else 0
+        centres = _spread_out(design[columns], count)
+        sharpness = count ** (2 / len(columns)) / (BUMP_WIDTH * len(columns)) if count else 1.0
+        extra = pairs.shape[1] + count + len(varies)
+        kinds = np.repeat([FREE, DESIGN, CURVE], [1, state.size - 1, extra])
+        dtype = np.float64 if n_rows * len(kinds) < MOST_DOUBLE_PRECISION else np.float32
+        shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
+        unscaled = cls(encoder, pairs, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
+        raw = unscaled.features(some, policy)[state.size :]
+        shift, scale = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
+        return replace(
+            unscaled, shift=shift.astype(float), scale=np.maximum(scale, LEAST_SCALE).astype(float)
+        )
+
+    def features(self, states: pd.DataFrame, policy: Floats, further: Floats | None = None) -> Floats:
+        """``further`` features, if there are any, are put after the basis's own."""
+        further = np.empty((0, len(states))) if further is None else further
+        size, squares, count = self.encoder.features.size, self.pairs.shape[1], len(self.centres)
+        features = self.encoder.design(states, spare=len(self.shift) + len(further), dtype=self.dtype)
+        features[len(self.kinds) :] = further
+        # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
+        to_distance = self.sharpness * np.column_stack(
+            [-2 * self.centres, (self.centres**2).sum(axis=1) + 1 / self.sharpness, np.ones(count)]
+        )
+        for rows in chunks(len(states) if len(self.shift) else 0):
+            part = features[: len(self.kinds), rows]
+            extra, columns = part[size:], part[: 1 + len(self.encoder.features.continuous)]
+            saturated = columns / np.sqrt(1 + columns * columns / SATURATION**2)
+            extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
+            if count:
+                points = part[self.bump_columns]
+                distances = to_distance @ np.vstack([points, part[0], (points * points).sum(axis=0)])
+                distances *= distances
+                np.reciprocal(distances, out=extra[squares : squares + count])
+            extra[squares + count :] = policy[self.policy_rows, rows]
+            extra -= self.shift
+            extra *= 1 / self.scale
+        return features
+
+    def rows(
+        self,
+        log: FollowedLog,
+        rule: PolicyRule,
+        estimand: Estimand,
+        further: tuple[Floats | None, Floats | None] = (None, None),
+    ) -> BasisRows:
+        """``further`` features are those of the states, and of the next states."""
+        policy_now, live = rule(log.state), ~log.terminal
+        policy_next = np.zeros_like(policy_now)
+        if live.any():  # a policy is never shown the blank state after an end
+            policy_next[:, live] = rule(log.next_state if live.all() else log.next_state[live])
+        following = self.features(log.next_state, policy_next, further[1])
+        following[:, log.terminal] = 0
+        now = self.features(log.state, policy_now, further[0])
+        after_end, no_halves = (
+            estimand.after_end(log.terminal_reward, log.step),
+            np.zeros((2, len(log)), dtype=bool),
+        )
+        return BasisRows(
+            now, following, policy_now, policy_next, rewards(log), after_end, np.ones(len(log)), no_halves
+        )
+
+
+def _pairs(n_columns: int, room: int) -> Ints:
+    """All products of the continuous columns if there is room for them, else their squares, else none."""
+    pairs = np.array(np.triu_indices(n_columns)) + 1
+    if n_columns <= MOST_COLUMNS_CROSSED and pairs.shape[1] <= room:
+        return pairs
+    return np.tile(np.arange(1, 1 + n_columns * (n_columns <= min(room, MOST_COLUMNS_SQUARED))), (2, 1))
+
+
+def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:
+    """The features in which Q is likeliest to bend."""
+    columns = np.arange(1, 1 + len(state.continuous))
+    if len(columns) <= FEW_COLUMNS:
+        return columns
+    centred = policy - policy.mean(axis=1, keepdims=True)
+    ties = np.abs(design[columns] @ centred.T).sum(axis=1) / (np.linalg.norm(centred) + NO_ROWS)
+    leading = np.argsort(-ties, kind="stable")[:MOST_BUMP_COLUMNS]
+    followed = columns[leading[ties[leading] > max(FOLLOWED_SHARE * ties.max(), FOLLOWED_Z)]].tolist()
+    if len(columns) > MOST_COLUMNS_CROSSED:
+        return np.array(followed, dtype=int)
+    curved = [term.i for term in state.terms if term.i in columns]
+    chosen = list(dict.fromkeys([*followed[: MOST_BUMP_COLUMNS - 1], *curved, *followed]))[:MOST_BUMP_COLUMNS]
+    return np.array(chosen, dtype=int) if chosen or len(columns) > SEVERAL_COLUMNS else columns
+
+
+def _bump_count(state: StateFeatures, n_rows: int, n_columns: int, room: int) -> int:
+    """The cube root of the rows, and twice that where a small state has been seen to curve."""
+    is_curved = bool(state.terms) and len(state.continuous) <= MOST_COLUMNS_CROSSED
+    wanted = n_rows ** (1 / 3) * (2 if is_curved else 1)
+    return int(min(wanted, BUMPS_PER_COLUMN**n_columns, MOST_BUMPS, max(room, 0))) if n_columns else 0
+
+
+def _spread_out(points: Floats, count: int) -> Floats:
+    """Centres that cover the points: k-means from the first ones, which are in random order."""
+    if not count:
+        return np.empty((0, len(points)))
+    from scipy.cluster.vq import kmeans2
+
+    with warnings.catch_warnings(action="ignore"):  # a centre without points stays where it is
+        return np.asarray(kmeans2(points.T, points[:, :count].T, LLOYD_ROUNDS, minit="matrix")[0])

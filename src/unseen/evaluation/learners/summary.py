@@ -1,0 +1,121 @@
+"""A log in few numbers per row: the reward, the next state's worth, and what the state leaves of them.
+
+The pilot's tests look at these, since whatever moves neither cannot move a value.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.linear import regress, residuals, ridge_penalties
+from unseen.evaluation.logs import recorded, rewards
+from unseen.evaluation.numerics import NO_SPREAD, cross_product, inverse_root, one_hot, totals_by
+from unseen.evaluation.settings import ENDLESS_GAMMA
+from unseen.transitions import IncompleteRows
+
+VALUE_RIDGE = 3.0
+"""In rows' worth: enough to keep a rare level's value finite."""
+ROUNDING = 1e-6
+"""Residuals below this share of their target's size are left by the solver, and mean nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class LogSummary:
+    encoder: StateEncoder
+    design: Floats
+    value: Floats
+    """The coefficients of a linear V under usual care."""
+    outcomes: Floats
+    """(2, rows): the reward, and γ·V(S′)."""
+    surprises: Floats
+    """What the state and the record leave of the outcomes, standardised."""
+    record_surprises: Floats
+    """What the state leaves of each record but the first."""
+
+    @classmethod
+    def of(cls, log: FollowedLog, features: StateFeatures) -> "LogSummary":
+        encoder = StateEncoder.fit(features, log.state)
+        design = encoder.design(log.state)
+        value, outcomes = usual_care_outcomes(log, design, encoder.design(log.next_state), typical(log))
+        record = one_hot(recorded(log), log.n_actions)[1:]
+        surprises = standardised(within_records(log, design, outcomes), beside=outcomes)
+        return cls(encoder, design, value, outcomes, surprises, residuals(design, record))
+
+    def outcomes_of(self, log: FollowedLog, rows: IncompleteRows) -> Floats:
+        """As ``outcomes``. A missing next state is taken for an average one."""
+        assert rows.reward is not None
+        estimand = typical(log)
+        onward = estimand.gamma * self.value @ self.encoder.design(rows.next_state) * ~rows.terminal
+        onward += estimand.after_end(rows.terminal_reward, rows.step)
+        return _apart(rows.reward, onward, rows.terminal & (log.outcome is not None))
+
+
+def typical(log: FollowedLog) -> Estimand:
+    """The pilot knows no discount. One only weighs the next state's columns against each other."""
+    return Estimand(ENDLESS_GAMMA) if log.outcome is None else Estimand(1.0, horizon=log.horizon)
+
+
+def usual_care_outcomes(
+    log: FollowedLog, now: Floats, later: Floats, estimand: Estimand
+) -> tuple[Floats, Floats]:
+    """A linear V by least-squares temporal differences, and `LogSummary.outcomes` under it.
+
+    ``later`` is the next states' design. What a row lacks of its outcomes is filled with what the rows that
+    go on would predict, so that it is no surprise.
+    """
+    seen, is_open = log.has_reward, log.terminal & ~log.closes
+    whole, ridge = 1.0 * (seen & ~is_open), np.diag(ridge_penalties(len(now), VALUE_RIDGE))
+    system = cross_product(now, whole, now) - estimand.gamma * cross_product(
+        now, whole * ~log.terminal, later
+    )
+    value = np.linalg.solve(system + ridge, now @ (whole * estimand.known_return(log)))
+    onward: Floats = estimand.gamma * (value @ later) * ~log.terminal + estimand.after_end(
+        log.terminal_reward, log.step
+    )
+    reward = rewards(log)
+    for like in (log.closes, ~log.closes):
+        reward = _filled(log, now, reward, like & ~seen, like & seen)
+    onward = _filled(log, now, onward, is_open, ~log.terminal)
+    return value, _apart(reward, onward, log.closes & (log.outcome is not None))
+
+
+def _filled(log: FollowedLog, design: Floats, values: Floats, missing: Flags, like: Flags) -> Floats:
+    if not (missing.any() and like.any()):
+        return values
+    features = np.vstack([design, one_hot(recorded(log), log.n_actions)[1:]])
+    gram = cross_product(features, like * 1.0, features) + np.diag(
+        ridge_penalties(len(features), VALUE_RIDGE)
+    )
+    return np.where(missing, np.linalg.solve(gram, features @ (like * values)) @ features, values)
+
+
+def _apart(reward: Floats, onward: Floats, is_outcome: Flags) -> Floats:
+    """An outcome is what the next state would have been worth, so it counts as that and not as a reward."""
+    return np.array([np.where(is_outcome, 0.0, reward), np.where(is_outcome, reward + onward, onward)])
+
+
+def within_records(log: FollowedLog, design: Floats, targets: Floats) -> Floats:
+    """The residuals of a regression on the design, one for each recorded action."""
+    record = one_hot(recorded(log), log.n_actions)
+    fits = regress(design, targets, record)
+    return np.asarray(targets - sum(flags * (fit @ design) for flags, fit in zip(record, fits, strict=True)))
+
+
+def standardised(left: Floats, beside: Floats) -> Floats:
+    """Residuals at unit variance, or zero where nothing is left of the targets ``beside`` them."""
+    spread = left.std(axis=1, keepdims=True)
+    is_real = spread > ROUNDING * np.sqrt((beside**2).mean(axis=1, keepdims=True))
+    return np.asarray(left * is_real / (spread + NO_SPREAD))
+
+
+def zero_mean_p_value(terms: Floats, subject: Ints) -> float:
+    """That every row of ``terms`` has mean zero: a score test, clustered by subject."""
+    sums = totals_by(subject, terms, int(subject.max()) + 1)
+    root = inverse_root(sums @ sums.T)
+    degrees = int(np.linalg.matrix_rank(root)) if len(root) else 0
+    return float(chdtrc(degrees, ((root @ sums.sum(axis=1)) ** 2).sum())) if degrees else 1.0

@@ -1,0 +1,122 @@
+"""A second record and the proxies, as numbers x whose mean μₐ(S) differs by the true action (ours).
+
+The record's bridge H has mean 1{A = a}, so each uₐ = Hₐ·(x − μₐ(S)) has mean zero whatever the action. Taking
+out of H all that u predicts of it leaves a bridge with less noise: h = H + K(S)·u. That needs the views'
+means alone. It holds whatever their shape, the behaviour policy and the gains K are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.learners.linear import LIGHT_RIDGE, residuals
+from unseen.evaluation.mixture.bridges import SHRINKAGE
+from unseen.evaluation.numerics import cross_product, one_hot
+
+POOLED_ROWS = 100
+"""A stratum's gains are shrunk to the pooled ones by so many rows' worth, which steadies a small one."""
+
+
+@dataclass(frozen=True, eq=False)
+class ActionMeans:
+    """μₐ(S) = αₐ + β·φ(S) for one column, fitted with the record's bridge in place of the true action."""
+
+    present: Flags
+    left: Floats
+    """x − β·φ(S), and zero where x is missing."""
+    levels: Floats
+    """α."""
+    gram: Floats
+
+    @classmethod
+    def fit(cls, column: Floats, bridge: Floats, design: Floats) -> "ActionMeans":
+        present, k = ~np.isnan(column), len(bridge)
+        values, own, slopes = np.nan_to_num(column), bridge * present, design[1:]
+        mixed = own @ slopes.T
+        gram = np.block(
+            [[np.diag(own.sum(axis=1)), mixed], [mixed.T, cross_product(slopes, present * 1.0, slopes)]]
+        )
+        gram += LIGHT_RIDGE * np.eye(len(gram))
+        solution = np.linalg.solve(gram, np.append(own @ values, slopes @ values))
+        return cls(present, (values - solution[k:] @ slopes) * present, solution[:k], gram)
+
+    @property
+    def noise(self) -> Floats:
+        """(actions, rows): x − μₐ(S)."""
+        return (self.left - self.levels[:, None]) * self.present
+
+
+@dataclass(frozen=True, eq=False)
+class FurtherViews:
+    """On the whole log."""
+
+    record_bridge: Floats
+    design: Floats
+    means: tuple[ActionMeans, ...]
+    group: Ints
+    """Per row, its stratum and its half of the subjects."""
+    gains: Floats
+    """K, as (groups, actions, columns × actions)."""
+    bridge: Floats
+    """h."""
+    own_bridge: Floats
+    """LURE's B, from the further views alone. It is shrunk towards one, and is one where they are missing."""
+
+    @classmethod
+    def fit(
+        cls, columns: Floats, record_bridge: Floats, design: Floats, strata: Ints, half: Flags
+    ) -> "FurtherViews":
+        """The best gains differ with the chance of treatment, so each stratum has its own. They come from the
+        other half of the subjects, or they would take some of the action itself out of the bridge."""
+        means = tuple(ActionMeans.fit(column, record_bridge, design) for column in columns)
+        u, group = np.vstack([record_bridge * mean.noise for mean in means]), 2 * strata + half
+        members, stacked = one_hot(group, 2 * strata.max() + 2), np.vstack([u, record_bridge])
+        sums: Floats = np.array([cross_product(u, flags, stacked) for flags in members]).reshape(
+            -1, 2, len(u), len(stacked)
+        )
+        sums += sums.sum(axis=0) * POOLED_ROWS / (len(group) / 2)
+        sums = sums[:, ::-1].reshape(len(members), len(u), -1)
+        gains = -np.linalg.solve(
+            sums[..., : len(u)] + LIGHT_RIDGE * np.eye(len(u)), sums[..., len(u) :]
+        ).transpose(0, 2, 1)
+        bridge = record_bridge + _by_group(gains, u, group)
+        return cls(record_bridge, design, means, group, gains, bridge, _own_bridge(columns, means, design))
+
+    def influence(self, terms: Floats) -> tuple[Floats, Floats]:
+        """For the sum Σ h·terms: each row's influence through the means, and what then multiplies H."""
+        by_row, on_bridge = np.zeros(terms.shape[1]), terms.copy()
+        k, bridge, slopes = len(terms), self.record_bridge, self.design[1:]
+        pulls = _by_group(self.gains.transpose(0, 2, 1), terms, self.group).reshape(len(self.means), k, -1)
+        for mean, pull in zip(self.means, pulls, strict=True):
+            moved = pull * bridge * mean.present
+            through = np.linalg.solve(mean.gram, np.append(moved.sum(axis=1), slopes @ moved.sum(axis=0)))
+            taken_back = through[:k, None] + through[k:] @ slopes
+            by_row -= (taken_back * bridge * mean.noise).sum(axis=0)
+            on_bridge += (pull - taken_back) * mean.noise
+        return by_row, on_bridge
+
+
+def _by_group(matrices: Floats, values: Floats, group: Ints) -> Floats:
+    result = np.empty((matrices.shape[1], len(group)))
+    for i, matrix in enumerate(matrices):
+        result[:, group == i] = matrix @ values[:, group == i]
+    return result
+
+
+def _own_bridge(columns: Floats, means: tuple[ActionMeans, ...], design: Floats) -> Floats:
+    """Bₐ = 1 − κ·(x − μₐ), where a ridge regression brings its mean under each other action near zero."""
+    spreads, left = residuals(design, columns), np.array([mean.left for mean in means])
+    present, levels = ~np.isnan(columns), np.array([mean.levels for mean in means])
+    bridge = np.ones((levels.shape[1], columns.shape[1]))
+    ways = pd.DataFrame(present.T).groupby(list(range(len(present)))).indices
+    for rows in map(np.asarray, ways.values()):  # each way of being partly missing has its own κ
+        seen = np.flatnonzero(present[:, rows[0]])
+        noise = spreads[seen][:, present[seen].all(axis=0)]
+        covariance = (noise @ noise.T + LIGHT_RIDGE * np.eye(len(seen))) / noise.shape[1]
+        for a, own in enumerate(levels[seen].T):
+            gaps = np.delete(levels[seen], a, axis=1) - own[:, None]
+            slopes = np.linalg.solve(gaps @ gaps.T + SHRINKAGE * covariance, gaps.sum(axis=1))
+            bridge[a, rows] -= slopes @ (left[np.ix_(seen, rows)] - own[:, None])
+    return bridge

@@ -1,0 +1,128 @@
+"""The record, read through a misclassification matrix: exact, stated, validated or learned (ours).
+
+The bridge starts as the paper's H, the inverse of the matrix. Further views take noise out of it, and a
+validated action replaces it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from unseen.arrays import Floats
+from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.logs import recorded
+from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.further_views import FurtherViews
+from unseen.evaluation.measurement.protocol import ActionFit
+from unseen.evaluation.mixture.bridges import record_bridge
+from unseen.evaluation.mixture.in_fold import SubjectTypes
+from unseen.evaluation.nuisances.moments import ActionWeights
+from unseen.evaluation.nuisances.propensity import Propensity, PropensitySource
+from unseen.evaluation.numerics import TINY, FeatureMatrix, one_hot, total_by
+from unseen.evaluation.predictions import Indicators, TrueActions
+from unseen.evaluation.settings import NAIVE
+
+
+@dataclass(frozen=True, eq=False)
+class RecordModel:
+    estimators: tuple[str, ...]
+    source: str
+    """Of the matrix: one of `RATE_SOURCES`."""
+    matrix: Floats
+    """P(recorded | true), as [true, recorded]."""
+    trust: Floats | None = None
+    """Per row of the whole log, `Validation.trust`."""
+    estimated: RateEstimate | None = None
+    views: FurtherViews | None = None
+
+    def fit(self, propensity: PropensitySource, types: SubjectTypes) -> "RecordFit":
+        fold = propensity.fold
+        if self.estimators[0] in NAIVE:  # they know no types
+            types = SubjectTypes.single(fold.logs)
+        likelihood = self.likelihood(fold.logs.train)
+        by_type = [propensity.fit(likelihood, members, self.matrix) for members in types.by_row(TRAIN)]
+        bridge = (
+            self.views.bridge if self.views else record_bridge(self.matrix[:, :, None], recorded(fold.whole))
+        )
+        return RecordFit(types, self, fold, by_type, fold.sides(self.with_validated(fold.whole, bridge)))
+
+    def with_validated(self, log: FollowedLog, bridge: Floats) -> Floats:
+        if self.trust is None:
+            return bridge
+        return bridge + self.trust * (one_hot(log.validated_action, log.n_actions) - bridge)
+
+    def likelihood(self, log: FollowedLog) -> Floats:
+        of_record = self.matrix.take(recorded(log), axis=1)
+        if self.trust is None:
+            return of_record
+        return np.where(log.validated_action >= 0, one_hot(log.validated_action, log.n_actions), of_record)
+
+    def influence(self, log: FollowedLog, estimator: str, slope: Floats) -> Floats:
+        """Per subject, through the estimated matrix and the views' means, given the slope in the bridge."""
+        assert self.estimated is not None
+        slope = slope if self.trust is None else slope * (1 - self.trust)
+        if self.views is None or estimator == "lure":  # its slope is in the record's own bridge
+            return self.estimated.influence_on(log, slope)
+        through_means, slope = self.views.influence(slope)
+        return total_by(log.subject, through_means, log.n_subjects) + self.estimated.influence_on(log, slope)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordFit(ActionFit):
+    model: RecordModel
+    fold: Fold
+    propensities: list[Propensity]
+    """One for each type."""
+    bridges: Sides[Floats]
+
+    @cached_property
+    def held_out(self) -> TrueActions:
+        """The posterior is Bayes' rule, from the state and the record or the validated action."""
+        of_types = self.types.by_row(TEST)
+        joint = np.stack([b.chances.test for b in self.propensities]) * self.model.likelihood(
+            self.fold.logs.test
+        )
+        joint *= of_types[:, None] / (joint.sum(axis=1, keepdims=True) + TINY)
+        return TrueActions(of_types, joint, self.bridges.test, self.model.estimated is not None)
+
+    def indicators(self, estimator: str, side: int, latent_type: int) -> Indicators:
+        return self._for_lure[side] if estimator == "lure" else Indicators(self.bridges[side])
+
+    @cached_property
+    def _for_lure(self) -> list[Indicators]:
+        """LURE's form with a proxy, with both bridges learned from the views alone (ours)."""
+        log, model = self.fold.whole, self.model
+        first = record_bridge(model.matrix[:, :, None], recorded(log))
+        second = model.views.own_bridge if model.views else np.ones_like(first)
+        whole = (model.with_validated(log, first), model.with_validated(log, first * second), second)
+        sides = zip(*map(self.fold.sides, whole), strict=True)
+        return [Indicators(record, both, both, view) for record, both, view in sides]
+
+    def record_chances(self) -> Floats:
+        """(records, held-out rows): what the propensity implies of the record."""
+        by_type = self.types.by_row(TEST)[:, None] * [b.chances.test for b in self.propensities]
+        return np.asarray(self.model.matrix.T @ by_type.sum(axis=0))
+
+    def weights(self, latent_type: int) -> ActionWeights:
+        log, propensity, bridge = self.fold.logs.train, self.propensities[latent_type], self.bridges.train
+        of_type = self.types.by_row(TRAIN)[latent_type]
+        record, unmix = one_hot(recorded(log), log.n_actions) * of_type, partial(self._unmix, propensity)
+        noise = max(float(np.mean(bridge**2 - bridge)), 0.0)  # an indicator is its own square
+        return ActionWeights(bridge * of_type, noise, record, unmix, propensity.chances)
+
+    def likelihood(self) -> Floats:
+        return self.model.likelihood(self.fold.logs.train)
+
+    def propensity_at(self, latent_type: int, states: pd.DataFrame) -> Floats:
+        return self.propensities[latent_type].model.predict(self.fold.design(states))
+
+    def _unmix(self, propensity: Propensity, by_record: Floats, design: FeatureMatrix) -> Floats:
+        """From E[Y | s, ã] to E[Y | s, a]."""
+        rates = self.model.matrix
+        if np.array_equal(rates, np.eye(len(rates))):
+            return by_record
+        chances = propensity.model.predict(design)
+        return np.asarray(np.linalg.pinv(rates).T @ (rates.T @ chances * by_record) / chances)

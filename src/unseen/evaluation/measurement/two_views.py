@@ -1,0 +1,232 @@
+"""The record's error rates, learned from a second record or a proxy on the whole log (ours).
+
+No model of the outcome enters. The outcome is looked at only afterwards, to test that the views are
+independent of it.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from unseen.arrays import Flags, Floats, Ints
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.linear import regress, residuals
+from unseen.evaluation.learners.summary import LogSummary
+from unseen.evaluation.logs import halves, recorded
+from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.further_views import ActionMeans
+from unseen.evaluation.measurement.rate_table import ViewTable, fit_table
+from unseen.evaluation.mixture.views import proxy_columns, second_record_columns, view_columns
+from unseen.evaluation.nuisances.missingness import Missingness
+from unseen.evaluation.nuisances.presence import TIED, RecordTie, tie_p_value
+from unseen.evaluation.nuisances.propensity import PropensityLearner
+from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, one_hot, total_by
+
+PRECISE = 0.1
+"""The correction divides by the record's distance from chance. Past a tenth of it, its errors are skewed."""
+SLIGHT_MISFIT = 0.002
+"""Of χ² per row, beyond chance: an error of about 0.02 in the chances of the table's cells."""
+SUSPECT = 0.1
+"""The p-value of shared noise below which the bridges do without the further views. It is lenient, since
+that costs only precision."""
+
+
+@dataclass(frozen=True, eq=False)
+class ViewRates:
+    rates: RateEstimate
+    second: Floats
+    """The second record's matrix; without columns if there is none."""
+    source: str
+    records_by_stratum: Floats
+    misfit: float
+    """Pearson's χ² of the table."""
+    degrees: int
+    n_rows: int
+    se: Floats
+    """`TableFit.se`."""
+    absence_p_value: float
+    shared_noise: tuple[float, float]
+    in_bridges: Flags
+    """Per column of the further views, whether it may stand beside the record in a bridge."""
+    strata: Ints
+    """Per row, its group of states with like chances of each record."""
+
+    @property
+    def relative_error(self) -> float:
+        """The largest standard error of a rate, over the record's distance from chance."""
+        return float(self.se.max() / (np.linalg.svd(self.rates.matrix, compute_uv=False).min() + NO_SPREAD))
+
+    @property
+    def are_identified(self) -> bool:
+        """Whether they are precise, and one matrix fits. If not, `lure` does better with the outcome's help."""
+        return (
+            self.relative_error <= PRECISE
+            and (self.misfit - self.degrees) / self.n_rows
+            <= SLIGHT_MISFIT + 4 * np.sqrt(2 * max(self.degrees, 0)) / self.n_rows
+        )
+
+    @classmethod
+    def learn(
+        cls, log: FollowedLog, summary: LogSummary, learner: PropensityLearner, losses: Missingness | None
+    ) -> "ViewRates":
+        """``learner`` predicts the record on the whole log."""
+        columns, record, k = view_columns(log), recorded(log), log.n_actions
+        presence = {way.tobytes(): way for way in ~np.isnan(columns)}
+        ties = {key: RecordTie.find(way, log, summary).p_value for key, way in presence.items()}
+        is_tied = np.array([ties[way.tobytes()] < TIED for way in ~np.isnan(columns)])
+
+        # Only rows with a further view count. Weights undo any way in which having one follows the record.
+        second, proxies = _for_the_table(log, summary)
+        used, flags = ~np.isnan(np.vstack([second, proxies])).all(axis=0), one_hot(record, k)[1:]
+        weights = (RecordTie.find(used, log, summary).weights * (losses.weights if losses else 1))[used]
+
+        # The table.
+        chances = learner.held_out(record, halves(log))
+        if log.propensity is not None:
+            chances = np.where(np.isnan(log.propensity.T), chances, log.propensity.T)
+        of_all = stratify(chances, int(used.sum()))
+        strata = np.unique(of_all[used], return_inverse=True)[1]
+        bins, cuts = proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
+        seconds = (
+            log.second_record[used]
+            if log.second_record is not None and len(second)
+            else np.full(used.sum(), -1)
+        )
+        counts = np.zeros((strata.max() + 1, k, (k if len(second) else 0) + 1, bins.max() + 2))
+        np.add.at(counts, cell := (strata, record[used], seconds, bins), weights)
+        shares = counts.sum(axis=(2, 3))
+        trend = (shares / (shares.sum(axis=1, keepdims=True) + NO_ROWS)).T[1:]
+        trend = (trend - trend.mean(axis=1, keepdims=True)) / (trend.std(axis=1, keepdims=True) + NO_SPREAD)
+        fit = fit_table(ViewTable(counts, cuts, trend))
+
+        # Each subject's influence on the rates, and the checks.
+        by_subject = [
+            total_by(log.subject[used], entry[cell] * weights, log.n_subjects)
+            for entry in fit.influence.reshape(k * k, *counts.shape)
+        ]
+        rates = RateEstimate(fit.record, np.reshape(by_subject, (k, k, -1)))
+        p_shared, correlation = _shared_noise(log, summary, columns[~is_tied], rates)
+        source = " and ".join(
+            name for name, own in (("second record", second), ("proxy", proxies)) if len(own)
+        )
+        return cls(
+            rates,
+            fit.second,
+            source,
+            shares,
+            fit.misfit,
+            fit.degrees,
+            int(used.sum()),
+            fit.se,
+            min(1.0, min(ties.values()) * len(ties)),
+            (p_shared, correlation),
+            ~is_tied & (p_shared > SUSPECT),
+            of_all,
+        )
+
+
+def _for_the_table(log: FollowedLog, summary: LogSummary) -> tuple[Floats, Floats]:
+    """The second record and the proxies. One whose presence follows the outcome, and so the action, would be
+    seen in other rows than the rest. It is left out if any other view can serve."""
+    second, proxies = second_record_columns(log), proxy_columns(log)
+    steady = np.array(
+        [
+            tie_p_value(~np.isnan(view), summary.outcomes, summary.design, log.subject) >= TIED
+            for view in (*second, *proxies)
+        ]
+    )
+    return (
+        (second[steady[: len(second)]], proxies[steady[len(second) :]]) if steady.any() else (second, proxies)
+    )
+
+
+def _shared_noise(
+    log: FollowedLog, summary: LogSummary, columns: Floats, rates: RateEstimate
+) -> tuple[float, float]:
+    """The p-value that no view is correlated with an outcome given the state and the true action, and the
+    clearest correlation. Errors in the rates would show as one too, so their influence is in the test."""
+    bridge = rates.bridge(log)
+    real = summary.surprises.any(axis=1)
+    outcomes = [ActionMeans.fit(y / y.std(), bridge, summary.design).noise for y in summary.outcomes[real]]
+    z_scores, correlations = [0.0], [0.0]
+    for column in columns:
+        view = ActionMeans.fit(column, bridge, summary.design)
+        for noise in outcomes:
+            products = view.noise * noise
+            terms = total_by(log.subject, (bridge * products).sum(axis=0), log.n_subjects)
+            influence = terms - terms.mean() + rates.influence_on(log, products)
+            spreads = np.vdot(bridge, view.noise**2) * np.vdot(bridge * view.present, noise**2)
+            z_scores.append(abs(terms.sum()) / float(np.linalg.norm(influence) + NO_SPREAD))
+            correlations.append(abs(terms.sum()) / np.sqrt(max(float(spreads), NO_SPREAD)))
+    clearest = int(np.argmax(z_scores))
+    return min(1.0, float(2 * ndtr(-z_scores[clearest])) * max(len(z_scores) - 1, 1)), min(
+        correlations[clearest], 1.0
+    )
+
+
+ROWS_PER_STRATUM, FEWEST_STRATA, STRATA_PER_ACTION, MOST_STRATA = 300, 4, 10, 30
+"""Strata are added while their cells stay filled. Ten bands hold nearly all of one chance's variation."""
+BIN_EDGES = (0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97)
+"""Quantiles of the proxy, about evenly spaced on a normal scale, since its tails show the rates."""
+LLOYD_ROUNDS = 10
+"""Of k-means. Any strata are valid; good ones are only more precise."""
+
+
+def stratify(chances: Floats, n_used: int) -> Ints:
+    """Groups of rows with like chances, by k-means from evenly spaced ones."""
+    from scipy.cluster.vq import kmeans2
+
+    k, n_rows = chances.shape
+    count = min(
+        max(n_used // ROWS_PER_STRATUM, FEWEST_STRATA, k + 1),
+        STRATA_PER_ACTION * (k - 1),
+        max(MOST_STRATA, 2 * k),
+    )
+    order = np.lexsort([*chances[:-1], chances[-1].round(1)] if k > 2 else chances)
+    first = chances.T[order[((np.arange(count) + 0.5) * n_rows / count).astype(int)]]
+    with warnings.catch_warnings(action="ignore"):  # a centre without points makes no stratum
+        labels = kmeans2(chances.T, first, LLOYD_ROUNDS, minit="matrix")[1]
+    return np.asarray(np.unique(labels, return_inverse=True)[1])
+
+
+def proxy_bins(proxies: Floats, design: Floats, record: Floats, strata: Ints) -> tuple[Ints, Floats | None]:
+    """Each row's bin, or -1, and the cuts if the proxy is continuous."""
+    present = np.asarray(~np.isnan(proxies).all(axis=0))
+    bins = np.full(len(present), -1)
+    if not present.any():
+        return bins, None
+    index = _index(proxies[:, present], design[:, present], record[:, present])
+    values, codes = np.unique(index, return_inverse=True)
+    if len(values) <= len(BIN_EDGES) + 1:
+        bins[present] = codes
+        return bins, None
+    index = _without_the_state(index, design[:, present], strata[present])
+    index = (index - index.mean()) / index.std()
+    cuts = np.unique(np.quantile(index, BIN_EDGES))
+    bins[present] = np.searchsorted(cuts, index)
+    return bins, cuts[: bins.max()]
+
+
+def _index(proxies: Floats, design: Floats, record: Floats) -> Floats:
+    """Several proxies as one: the direction that the record follows most, given the state."""
+    if len(proxies) == 1:
+        return np.asarray(proxies[0])
+    left = residuals(design, proxies)
+    fit = regress(np.vstack([design[:1], left]), residuals(design, record), design[:1])[0]
+    slopes = fit[:, 1:]
+    direction = np.linalg.svd(slopes @ left, full_matrices=False)[0][:, 0] @ slopes
+    return np.asarray(
+        direction @ np.where(np.isnan(proxies), np.nanmean(proxies, axis=1, keepdims=True), proxies)
+    )
+
+
+def _without_the_state(index: Floats, design: Floats, strata: Ints) -> Floats:
+    """The table lets the state shift a proxy between strata. If it does so within them too, both go."""
+    groups = np.vstack([design[:1], one_hot(strata, strata.max() + 1)[1:]])
+    within = residuals(groups, np.vstack([design[1:], index]))
+    left: Floats = residuals(np.vstack([design[:1], within[:-1]]), within[-1:])[0]
+    gain = len(index) * np.log((within[-1].var() + NO_SPREAD) / (left.var() + NO_SPREAD))
+    price = 2 * (len(design) - 1) + np.log(len(index))  # AIC's, and BIC's for having a regression at all
+    return left if gain > price else index

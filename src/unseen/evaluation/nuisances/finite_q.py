@@ -1,0 +1,216 @@
+"""Qₜ(s, a) under a horizon, fitted backwards from the last step (Kallus and Uehara, 2020).
+
+Each step's regression also borrows the rows of the others, with a weight that fades by a factor for every
+step between them. The factor is chosen by held-out loss: 1 shares one model of a step, and 0 none (ours).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from unseen.arrays import Floats, Ints
+from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.basis import BasisRows
+from unseen.evaluation.learners.protocol import Learner
+from unseen.evaluation.learners.ridge import Chain, ChainSums, Choice, Penalty, choose_penalty
+from unseen.evaluation.nuisances.censoring import CensoringWeights
+from unseen.evaluation.nuisances.contraction import ROUGH
+from unseen.evaluation.nuisances.discounted_q import LearnedQ, QFunction
+from unseen.evaluation.nuisances.moments import ActionWeights, Moments
+from unseen.evaluation.nuisances.policy_basis import PolicyBasis
+from unseen.evaluation.numerics import NO_ROWS, combine
+
+FADINGS = (1.0, 0.7, 0.3, 0.01)
+"""The last is not quite zero, so that a step with no row of some action still has a fit."""
+ROUGH_FADING = FADINGS[1]
+REWARD, TERMINAL_REWARD, OWN_REWARD = range(3)
+"""The targets. The last is the reward without any outcome, of which LURE needs the mean."""
+
+
+def borrowing(n_steps: int, fading: float) -> Floats:
+    """(steps, steps): the weight of each step's rows in each step's regression."""
+    return np.asarray(fading ** np.abs(np.subtract.outer(*[np.arange(n_steps)] * 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class StepRows:
+    """The training rows, step by step, and what the two kinds of regression take from them."""
+
+    at: list[Ints]
+    steps: list[BasisRows]
+    targets: Floats
+    weights: Floats
+    last_targets: Floats
+    """As if the row's step were the last, with usual care after it: so with its episode's outcome."""
+    last_weights: Floats
+
+    @classmethod
+    def make(cls, basis: PolicyBasis, log: FollowedLog, seen: CensoringWeights) -> "StepRows":
+        rows, at = basis.rows.train, log.rows_by_step()
+        targets = np.array([rows.reward, log.terminal_reward, own_reward(log)])
+        last_targets, last_weights = targets.copy(), seen.last
+        if log.outcome is not None:
+            to_come = np.where(log.closes, 0.0, log.outcome[log.episode])
+            last_targets[REWARD] += np.nan_to_num(to_come)
+            last_weights = last_weights * ~np.isnan(to_come)
+        return cls(at, [rows.take(own) for own in at], targets, seen.onward, last_targets, last_weights)
+
+    def moments(self, weights: ActionWeights) -> tuple[Moments, Moments]:
+        """Of the steps that lead on, and of each step as the last."""
+        ended = [replace(rows, policy_next=0 * rows.policy_next) for rows in self.steps]
+        return (
+            Moments.by_step(self.steps, self.at, weights.by_precision * self.weights, self.targets),
+            Moments.by_step(ended, self.at, weights.by_precision * self.last_weights, self.last_targets),
+        )
+
+
+def own_reward(log: FollowedLog) -> Floats:
+    assert log.reward is not None
+    return np.where(log.closes & (log.outcome is not None), 0.0, log.reward)
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteQ:
+    """Each step's regressions, solved once. Q for any horizon then follows by substitution."""
+
+    of_targets: Floats
+    """(steps, coefficients, targets)."""
+    of_next: Floats
+    """(steps, coefficients, coefficients): takes the next step's coefficients to those of E V(S′)."""
+    as_last: Floats
+    """As ``of_targets``, if the step is the last."""
+    n_actions: int
+    fading: float
+    last_fading: float
+    penalty: Penalty
+
+    @classmethod
+    def choose(
+        cls,
+        rows: StepRows,
+        onward: Moments,
+        last: Moments,
+        basis: PolicyBasis,
+        weights: ActionWeights,
+        estimand: Estimand,
+    ) -> tuple["FiniteQ", Choice]:
+        """By how well each half's whole recursion predicts the other's R + γV(S′), for a rough V."""
+        n, k, is_signed = len(rows.at), len(weights.signed), weights.noise > 0
+        # Signed weights can cancel on a few outlying rows, and a recursion multiplies the error each step.
+        # A ridge of one row as extreme as any prevents that. The references have it always.
+        kinds, one_extreme_row = basis.kinds, np.diag(np.append(0, basis.rows.train.extremes[1:]))
+
+        def borrowed(moments: Moments, fading: float, steps: slice = slice(None)) -> Moments:
+            mixed = moments.mixed(borrowing(n, fading)[steps])
+            return replace(mixed, gram=mixed.definite().gram + one_extreme_row) if is_signed else mixed
+
+        before_last = cache(lambda fading: borrowed(onward, fading, slice(-1)))
+        at_last = cache(lambda fading: borrowed(last, fading, slice(-1, None)))
+
+        def chain(fading: float, last_fading: float) -> Chain:
+            return _chain(before_last(fading), at_last(last_fading), estimand)
+
+        own = _chain(onward.mixed(np.eye(n)[:-1]), last.mixed(np.eye(n)[-1:]), estimand)
+        rough = ROUGH.matrix(kinds, k) + np.kron(np.eye(k), one_extreme_row)
+        references = chain(ROUGH_FADING, ROUGH_FADING).solve(rough[None])[0]
+        sums = ChainSums(*own, references, own)
+        curvature, plain = sums.curvature(is_signed), Penalty()
+        used = plain.values(kinds) < plain.curves
+        matrix = plain.matrix(kinds[used], k)[None]
+
+        @cache
+        def loss(fadings: tuple[float, float]) -> float:
+            tried = replace(sums, fitted=chain(*fadings))
+            return float(tried.excess_losses(matrix, np.tile(used, k), curvature)[0])
+
+        fadings = min(((fading, fading) for fading in FADINGS[: len(FADINGS) if n > 1 else 1]), key=loss)
+        if (
+            n > 1 and (rows.last_targets != rows.targets).any()
+        ):  # an outcome follows no rule of the other steps
+            fadings = min(((fadings[0], fading) for fading in FADINGS), key=loss)
+        penalty, choice = choose_penalty(
+            replace(sums, fitted=chain(*fadings)),
+            kinds,
+            curvature,
+            *_rough_loss(rows, references, weights, estimand),
+        )
+
+        grams, transitions, targets = (part[0] for part in borrowed(onward.whole(), fadings[0]).stacked())
+        last_grams, _, last_targets = (part[0] for part in borrowed(last.whole(), fadings[1]).stacked())
+        ridge = penalty.matrix(kinds, k)
+        both = np.linalg.solve(grams + ridge, np.concatenate([targets, transitions], axis=2))
+        of_targets, of_next = np.split(both, [targets.shape[2]], axis=2)
+        return cls(
+            of_targets, of_next, np.linalg.solve(last_grams + ridge, last_targets), k, *fadings, penalty
+        ), choice
+
+    def by_step(self, estimand: Estimand) -> list[QFunction]:
+        """Qₜ for each step before the ``estimand``'s horizon."""
+        n = min(len(self.of_targets), estimand.horizon or 0)
+        worth = _worth(estimand, n)
+        backwards = [self.as_last[n - 1] @ worth[n - 1]]
+        for step in range(n - 2, -1, -1):
+            backwards.append(
+                self.of_targets[step] @ worth[step] + estimand.gamma * self.of_next[step] @ backwards[-1]
+            )
+        return [partial(combine, own.reshape(self.n_actions, -1)) for own in backwards[::-1]]
+
+    def mean_rewards(self) -> list[QFunction]:
+        """θ_R at each step."""
+        return [partial(combine, own[:, OWN_REWARD].reshape(self.n_actions, -1)) for own in self.as_last]
+
+    def with_learner(
+        self, learner: Learner, basis: PolicyBasis, rows: StepRows, weights: ActionWeights, estimand: Estimand
+    ) -> list[QFunction]:
+        """As `by_step`, with a user's regressor. The steps borrow from each other as the linear fit's do."""
+        n, train, step_of = len(rows.at), basis.rows.train, np.empty(rows.targets.shape[1], dtype=np.intp)
+        for step, at in enumerate(rows.at):
+            step_of[at] = step
+        worth, backwards = _worth(estimand, n), list[QFunction]()
+        for step in range(n - 1, -1, -1):
+            if backwards:
+                target = worth[step] @ rows.targets + estimand.gamma * train.next_values(backwards[-1])
+                own = rows.weights * borrowing(n, self.fading)[step, step_of]
+            else:
+                target = worth[step] @ rows.last_targets
+                own = rows.last_weights * borrowing(n, self.last_fading)[step, step_of]
+            backwards.append(LearnedQ.regress(learner, basis, weights, target, own * train.weight))
+        return backwards[::-1]
+
+
+def _worth(estimand: Estimand, n_steps: int) -> Floats:
+    """(steps, targets): what a unit of each target adds to the known return."""
+    steps = np.arange(n_steps)
+    return np.column_stack([np.ones(n_steps), estimand.after_end(1.0, steps), np.zeros(n_steps)])
+
+
+def _chain(onward: Moments, last: Moments, estimand: Estimand) -> Chain:
+    """From the last step back to the first."""
+    grams, transitions, targets = (
+        np.concatenate(parts, axis=1)[:, ::-1] for parts in zip(onward.stacked(), last.stacked(), strict=True)
+    )
+    worth = _worth(estimand, grams.shape[1])[::-1]
+    return Chain(grams, estimand.gamma * transitions, (targets @ worth[:, :, None])[..., 0])
+
+
+def _rough_loss(
+    rows: StepRows, references: Floats, weights: ActionWeights, estimand: Estimand
+) -> tuple[float, float]:
+    """The references' squared errors on their own rows, and the rows' weight."""
+    n, k, loss, total = len(rows.at), len(weights.signed), 0.0, NO_ROWS
+    worth, by_precision = _worth(estimand, n), weights.by_precision
+    for half, backwards in enumerate(references):
+        rough: Sequence[QFunction] = [partial(combine, own.reshape(k, -1)) for own in backwards[::-1]]
+        for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
+            target, seen = worth[step] @ rows.targets[:, at], rows.last_weights
+            if step < n - 1:
+                target, seen = target + estimand.gamma * own.next_values(rough[step + 1]), rows.weights
+            each = by_precision[:, at] * seen[:, at] * own.weight * own.halves[half]
+            loss, total = (
+                loss + float(np.vdot(each, (target - rough[step](own.now)) ** 2)),
+                total + float(each.sum()),
+            )
+    return loss, total
