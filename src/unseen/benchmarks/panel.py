@@ -23,7 +23,16 @@ from unseen.transitions import Transitions
 from unseen.worlds import fading, finite, wide
 from unseen.worlds.failures import Flawed
 from unseen.worlds.graded import graded_ward
-from unseen.worlds.hidden_actions import CartPole, Continuous, Tabular, ThreeActions, Typed, World, flip_rates
+from unseen.worlds.hidden_actions import (
+    CartPole,
+    Continuous,
+    Tabular,
+    ThreeActions,
+    Typed,
+    Wide,
+    World,
+    flip_rates,
+)
 from unseen.worlds.icu_sepsis import icu_sepsis
 from unseen.worlds.one_decision import OneDecision
 
@@ -140,6 +149,7 @@ CELLS = {
     "continuous": _hidden_action(Continuous()),
     "cartpole": _hidden_action(CartPole(), n_logs=20),
     "three actions": _hidden_action(ThreeActions(), n_logs=20),
+    "rule among many columns": _hidden_action(Wide(), ("corrected",), n_logs=20),
     "heavy tails": _hidden_action(Flawed(heavy_tails=True), n_logs=20),
     "two types": _hidden_action(Typed(fixed_shares=True), n_logs=10, n_types="auto", personalise=False),
     "validated": _hidden_action(
@@ -161,6 +171,7 @@ CELLS = {
     "fading": _fading(1, 20),
     "fading with two types": _fading(2, 10),
     "wide with one confounder": _wide(wide.WideState(100, confounder="one")),
+    "wide with a product": _wide(wide.WideState(50, confounder="product")),
     "wide with a factor": _wide(wide.WideState(250, confounder="factor")),
     "wide with many confounders": _wide(wide.WideState(100, confounder="all", strength=0.4)),
 }

@@ -31,7 +31,14 @@ def with_baseline(fit: PolicyFit, predictions: Predictions) -> Predictions:
             q = models.q
             if predictions.estimator == "lstd":
                 q = LinearQ.fit(models.moments, SLIGHT, models.basis, models.estimand)
-                predictions = replace(predictions, nuisances=(fit.nuisances(0, replace(models, q=q), TEST),))
+                predictions = replace(
+                    predictions,
+                    nuisances=(
+                        fit.nuisances(
+                            0, replace(models, q=q, basis=replace(models.basis, for_learner=None)), TEST
+                        ),
+                    ),
+                )
             if isinstance(q, LinearQ):
                 at, weight = predictions.nuisances[0], _implied_weight(models, q)
                 terms = doubly_robust(predictions.actions.bridge, weight, at.residual, at.shift_term)

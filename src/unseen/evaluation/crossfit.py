@@ -9,8 +9,9 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.baselines import with_baseline
-from unseen.evaluation.fold import Fold
+from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.encoding import StateFeatures
 from unseen.evaluation.learners.ridge import FREE, Choice
 from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.measurement.models import Measurement
@@ -20,10 +21,11 @@ from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.in_fold import FoldClasses, FoldEM, SubjectTypes, fit_fold_em
 from unseen.evaluation.mixture.starts import agreement
 from unseen.evaluation.nuisances.censoring import Censoring
+from unseen.evaluation.nuisances.missingness import missing_weights
 from unseen.evaluation.nuisances.policy_basis import ExtraColumns
 from unseen.evaluation.nuisances.propensity import PropensitySource, calibration_sums
 from unseen.evaluation.nuisances.rare_events import RareEvents
-from unseen.evaluation.nuisances.tree_columns import tree_columns
+from unseen.evaluation.nuisances.tree_columns import tree_columns, worth_trees
 from unseen.evaluation.policy_fit import PolicyFit, SharedNuisances
 from unseen.evaluation.predictions import PER_EPISODE, PER_FOLD, PER_SUBJECT, Predictions, join
 from unseen.evaluation.results import USUAL_CARE
@@ -36,6 +38,7 @@ from unseen.evaluation.task import Task
 class FoldSummary:
     """How one fold's fits went."""
 
+    features: StateFeatures
     em: dict[str, float] | None
     em_path: Floats | None
     """The log-likelihood per transition after each step."""
@@ -106,14 +109,9 @@ def fit_fold(
 ) -> CrossFit:
     """Fit everything on the other folds' subjects, and predict for those of this one."""
     survey, log, held_out = measurement.survey, task.log, split == number
-    features = (
-        survey.mixture.structure
-        if survey.mixture and (measurement.uses_em or survey.seeks_types)
-        else survey.features
-    )
-    fold = Fold.make(
-        log, held_out, features.state, survey.missingness.weights if survey.missingness else None
-    )
+    fold = Fold.make(log, held_out, survey.columns)
+    fold = replace(fold, missing_weights=Sides(*missing_weights(log, fold.logs, fold.encoder, task.is_exact)))
+    trees_for_record, trees_for_value = worth_trees(fold)
 
     # The types, the propensity, and what each measurement model says of the true action.
     types, classes, em = SubjectTypes.single(fold.logs), None, em if measurement.uses_em else None
@@ -124,9 +122,7 @@ def fit_fold(
         if classes.types.count > 1:
             types = classes.types if extras.type_influence else replace(classes.types, through_em=None)
     reads_record = any(isinstance(model, RecordModel) for model in measurement.models)
-    propensity = PropensitySource.make(
-        fold, task.learners.behaviour, survey.curvature.of_record, reads_record
-    )
+    propensity = PropensitySource.make(fold, task.learners.behaviour, trees_for_record, reads_record)
     actions: list[ActionFit] = []
     for model in measurement.models:
         if isinstance(model, RecordModel):
@@ -137,22 +133,25 @@ def fit_fold(
 
     # Q and the state ratio of each policy.
     of_record = propensity.ours.trees if propensity.ours else None
-    trees = tree_columns(fold, task.estimand, of_record, survey.curvature.of_outcome)
+    trees = tree_columns(fold, task.estimand, of_record, trees_for_value)
     censoring = None if log.horizon is None else Censoring.fit(fold)
     events = RareEvents.fit(fold, task.estimand)
-    shared = SharedNuisances(fold, task.estimand, events, () if trees is None else (trees,), censoring)
+    shared = SharedNuisances(
+        fold, task.estimand, events, () if trees is None else (trees,), censoring, task.learners.q
+    )
     policies = tuple(
         replace(_with_curve(task, fit, policy, name, position), fits=(summary,))
         for policy, position, fit in _fit_policies(task, measurement, shared, dict(enumerate(actions)))
         for summary in [fit.summary()]
         for name in measurement.models[position].estimators
     )
+    linear = replace(shared, q_learner=None)
     return CrossFit(
         split[held_out],
         types.start_terms(1.0, task.estimand.initial_states, 1.0),
         policies,
-        _usual_care(task, shared, types) if extras.usual_care else None,
-        extras.learn(task, shared, actions) if extras.learn else (),
+        _usual_care(task, linear, types) if extras.usual_care else None,
+        extras.learn(task, linear, actions) if extras.learn else (),
         tuple(_with_history(task, measurement, shared, actions)),
         (_summary(survey, propensity, actions[-1], em, classes),),
     )
@@ -174,7 +173,7 @@ def _fit_policies(
                 basis = bases[i if len(rules) > 1 else 0]
                 if shift is not None:
                     basis = basis.following(shift, partial(own.propensity_at, i), shared.fold, task.estimand)
-                parts.append(shared.fit(basis, own, i, task.learners.q))
+                parts.append(shared.fit(basis, own, i))
             yield policy, position, PolicyFit(shared, own, tuple(parts), task.supplied.get(policy))
 
 
@@ -238,4 +237,4 @@ def _summary(
         calibration = calibration_sums(actions.record_chances(), recorded(fold.logs.test))
         if propensity.ours is not None and not knows_propensity(fold.logs.test).all():
             choice = propensity.ours.choice
-    return FoldSummary(figures, em.path if em else None, choice, calibration)
+    return FoldSummary(fold.encoder.features, figures, em.path if em else None, choice, calibration)

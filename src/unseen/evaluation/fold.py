@@ -1,4 +1,4 @@
-"""One fold's two sides: the training subjects, and the held-out ones."""
+"""One fold's two sides, the training subjects and the held-out ones, in the default learners' features."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +10,10 @@ import pandas as pd
 from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.encoding import PlainEncoder, StateEncoder, StateFeatures
+from unseen.evaluation.learners.features import choose_state_features
 from unseen.evaluation.logs import halves
-from unseen.evaluation.numerics import FeatureMatrix
+from unseen.evaluation.numerics import MOST_DOUBLE_PRECISION, FeatureMatrix
 
 T = TypeVar("T")
 TRAIN, TEST = 0, 1
@@ -30,8 +31,11 @@ class Fold:
     held_out: Flags
     """Per subject of the whole log."""
     logs: Sides[FollowedLog]
+    columns: StateFeatures
+    """Every column of the state, with its levels."""
     encoder: StateEncoder
-    """Fitted on the training side."""
+    """Chosen and fitted on the training side."""
+    designs: Sides[FeatureMatrix]
     half: Flags
     """Per training row, its subject's half. Learners and penalties are chosen by holding each half out."""
     missing_weights: Sides[Floats]
@@ -39,17 +43,17 @@ class Fold:
 
     @classmethod
     def make(
-        cls, log: FollowedLog, held_out: Flags, features: StateFeatures, missing_weights: Floats | None = None
+        cls, log: FollowedLog, held_out: Flags, columns: StateFeatures, features: StateFeatures | None = None
     ) -> "Fold":
         logs = Sides(log.select_subjects(~held_out), log.select_subjects(held_out))
-        if not len(logs.train) or not len(logs.test):
+        if not len(logs.train) or (held_out.any() and not len(logs.test)):
             raise InputError("A fold has no transitions on one side. Lower n_folds.")
-        weights = _sides(
-            np.ones(len(log)) if missing_weights is None else missing_weights, held_out[log.subject]
+        encoder = StateEncoder.fit(
+            features or choose_state_features(logs.train, columns, len(log)), logs.train.state
         )
-        return cls(
-            log, held_out, logs, StateEncoder.fit(features, logs.train.state), halves(logs.train), weights
-        )
+        designs = Sides(*(FeatureMatrix(encoder.design(own.state)) for own in logs))
+        ones: Sides[Floats] = Sides(*(np.ones(len(own)) for own in logs))
+        return cls(log, held_out, logs, columns, encoder, designs, halves(logs.train.subject), ones)
 
     @cached_property
     def row_weights(self) -> Sides[Floats]:
@@ -59,17 +63,38 @@ class Fold:
             self.missing_weights.train * train.fitting_weights[train.episode], self.missing_weights.test
         )
 
-    def sides(self, values: Floats) -> Sides[Floats]:
-        """Values for the rows of the whole log, which are their last axis, on each side."""
-        return _sides(values, self.held_out[self.whole.subject])
-
-    def design(self, states: pd.DataFrame) -> FeatureMatrix:
-        return FeatureMatrix(self.encoder.design(states))
+    @cached_property
+    def plain(self) -> PlainEncoder:
+        """For users' learners, which see every column."""
+        return PlainEncoder.fit(self.columns, self.logs.train.state)
 
     @cached_property
-    def designs(self) -> Sides[FeatureMatrix]:
-        return Sides(*(self.design(log.state) for log in self.logs))
+    def next_designs(self) -> Sides[Floats]:
+        dtype = np.float64 if self.designs.train.values.size < MOST_DOUBLE_PRECISION else np.float32
+        return Sides(*(self.encoder.design(log.next_state, dtype=dtype) for log in self.logs))
 
+    @cached_property
+    def start_designs(self) -> Sides[Floats]:
+        return Sides(*(self.encoder.design(log.initial_state) for log in self.logs))
 
-def _sides(values: Floats, held_out: Flags) -> Sides[Floats]:
-    return Sides(values.compress(~held_out, axis=-1), values.compress(held_out, axis=-1))
+    @cached_property
+    def leads_outside(self) -> Flags:
+        """Per held-out row, whether its next state `is_new`."""
+        return self.is_new(self.logs.test.next_state, self.next_designs.test) & ~self.logs.test.terminal
+
+    @cached_property
+    def starts_outside(self) -> Flags:
+        """The same for each held-out episode's first state."""
+        return self.is_new(self.logs.test.initial_state, self.start_designs.test)
+
+    def is_new(self, states: pd.DataFrame, design: Floats) -> Flags:
+        """Whether each has a level that no training row has, or a value far outside their range."""
+        low, high = self.encoder.seen_range(self.designs.train.values, self.row_weights.train > 0)
+        linear = design[1 : 1 + len(low)]
+        is_beyond = ((linear < low[:, None]) | (linear > high[:, None])).any(axis=0)
+        return np.asarray(is_beyond | self.encoder.features.is_far(states))
+
+    def sides(self, values: Floats) -> Sides[Floats]:
+        """Values for the rows of the whole log, which are their last axis, on each side."""
+        held_out = self.held_out[self.whole.subject]
+        return Sides(values.compress(~held_out, axis=-1), values.compress(held_out, axis=-1))

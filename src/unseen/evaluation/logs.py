@@ -12,7 +12,7 @@ WORTH_SUBSAMPLING = 1.5
 HALF_BLOCKS = 16
 
 
-def check_log(log: Transitions) -> None:
+def check_log(log: FollowedLog) -> None:
     """Refuse a log that no estimator can use."""
     if not log.action_labels:
         raise InputError("Policy evaluation needs one column of discrete actions. Cut the dose into levels.")
@@ -27,6 +27,12 @@ def check_log(log: Transitions) -> None:
         raise InputError(
             f"{problem} is never recorded, so the log says nothing about it. Check the action column, "
             "or merge the action with a neighbouring level."
+        )
+    if log.closes.all() and log.incomplete is not None and not log.incomplete.terminal.all():
+        raise InputError(
+            "Only last steps are complete, so the log never shows one step leading to the next "
+            f"({log.left_out}). Where the only reward comes at the end, name it as the outcome, or "
+            "give 0 for the earlier steps."
         )
 
 
@@ -53,14 +59,14 @@ def follows_on(log: Transitions) -> Flags:
     return np.append(False, (np.diff(log.episode) == 0) & (np.diff(log.step) == 1))
 
 
-def halves(log: Transitions) -> Flags:
+def halves(subject: Ints) -> Flags:
     """Per row, which half of the subjects it is in. A single subject's steps alternate.
 
     Blocks of subjects take turns, so that neither half is the early one and sums run over unbroken memory.
     """
-    position = np.cumsum(np.diff(log.subject, prepend=log.subject[0]) != 0)
+    position = np.cumsum(np.diff(subject, prepend=subject[0]) != 0)
     if not position[-1]:
-        return np.asarray(np.arange(len(log)) % 2 == 0)
+        return np.asarray(np.arange(len(subject)) % 2 == 0)
     n_blocks = min(HALF_BLOCKS, position[-1] + 1)
     return np.asarray(position * n_blocks // (position[-1] + 1) % 2 == 0)
 

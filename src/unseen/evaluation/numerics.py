@@ -182,8 +182,10 @@ def centre_and_scale(values: Floats) -> tuple[float, float]:
 class FeatureMatrix:
     """(features, rows) values that are never changed, and that many fits use."""
 
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: Floats, subject: Ints | None = None) -> None:
         self.values = values
+        self.subject = subject
+        """Of each row, where a user's learner is fitted to them."""
 
     @cached_property
     def mean_square(self) -> float:

@@ -10,8 +10,9 @@ import numpy as np
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
-from unseen.evaluation.learners.basis import PolicyRule
+from unseen.evaluation.learners.basis import Basis, PolicyRule
 from unseen.evaluation.learners.protocol import Learner
+from unseen.evaluation.learners.ridge import TREE
 from unseen.evaluation.measurement.em_influence import em_influence
 from unseen.evaluation.measurement.protocol import ActionFit
 from unseen.evaluation.nuisances.censoring import Censoring
@@ -34,20 +35,33 @@ class SharedNuisances:
     extras: tuple[ExtraColumns, ...] = ()
     censoring: Censoring | None = None
     """Under a horizon."""
+    q_learner: Learner | None = None
 
     def basis(self, rule: PolicyRule, bumps: bool = True) -> PolicyBasis:
-        return PolicyBasis.make(self.fold, rule, self.estimand, bumps, self.extras)
+        fold = self.fold
+        functions = Basis.fit(
+            fold.encoder.features, fold.designs.train.values, rule(fold.logs.train.state), bumps
+        )
+        basis = PolicyBasis.make(fold, rule, self.estimand, functions, self.extras)
+        if self.q_learner is None:
+            return basis
+        # It gets every column and any history, and none of our curves or trees.
+        columns = [ExtraColumns.for_learner(fold), *(own for own in self.extras if TREE not in own.kinds)]
+        return replace(
+            basis,
+            for_learner=PolicyBasis.make(
+                fold, rule, self.estimand, Basis.design_only(fold.encoder.features), columns
+            ),
+        )
 
-    def fit(
-        self, basis: PolicyBasis, actions: ActionFit, latent_type: int, q_learner: Learner | None = None
-    ) -> tuple[int, ValueModels]:
+    def fit(self, basis: PolicyBasis, actions: ActionFit, latent_type: int) -> tuple[int, ValueModels]:
         weights, types, given = actions.weights(latent_type), actions.types, self.estimand.initial_states
         shares = (
             types.posterior.train[:, types.logs.train.initial_subject]
             if given is None
             else types.prior(given)
         )
-        inputs = (self.fold, basis, self.estimand, weights, shares[latent_type], q_learner)
+        inputs = (self.fold, basis, self.estimand, weights, shares[latent_type], self.q_learner)
         if self.censoring is None:
             return latent_type, DiscountedModels.fit(*inputs)
         return latent_type, FiniteModels.fit(
@@ -99,9 +113,9 @@ class PolicyFit:
     def nuisances(self, latent_type: int, models: ValueModels, side: int) -> Nuisances:
         fold, basis, estimand = self.shared.fold, models.basis, models.estimand
         log, rows, values = fold.logs[side], basis.rows[side], models.predict(side)
-        start = models.start_values(basis.starts[side])
+        start = models.start_values(models.q_basis.starts[side])
         if side == TEST:
-            given = 0.0 if basis.given is None else models.start_values(basis.given)
+            given = 0.0 if models.q_basis.given is None else models.start_values(models.q_basis.given)
             start = self.actions.types.start_terms(start, estimand.initial_states, given)[latent_type]
             if self.supplied is not None:
                 models = self._with_own_propensity(models)

@@ -29,9 +29,9 @@ class WideState:
 
     n_columns: int = 0
     n_levels: int = 0
-    confounder: Literal["none", "one", "square", "factor", "all"] = "none"
-    """What drives both treatment and reward: the first column or level, the first column's square, a hidden
-    factor that all columns measure, or a little of every column or level."""
+    confounder: Literal["none", "one", "square", "product", "factor", "all"] = "none"
+    """What drives both treatment and reward: the first column or level, the first column's square, the
+    first two's product, a hidden factor that all columns measure, or a little of every column or level."""
     strength: float = 1.0
 
     def simulate(self, seed: int, n_subjects: int = N_SUBJECTS) -> pd.DataFrame:
@@ -66,6 +66,8 @@ class WideState:
             drive = values.sum(axis=1) / np.sqrt(self.n_columns)
         elif self.confounder == "square":
             drive = (values[:, 0] ** 2 - 1) / np.sqrt(2)
+        elif self.confounder == "product":
+            drive = np.sign(values[:, 0] * values[:, 1])
         else:
             drive = values[:, 0] if self.confounder == "one" else np.zeros(len(values))
         return pd.DataFrame(values).add_prefix("x"), drive

@@ -1,7 +1,8 @@
 """Standardised differences in the state, before and after the held-out weights that the estimators use.
 
-A group is the rows of one true action, so its members count by the record's bridge. Each difference is in the
-column's standard deviation among all rows compared, which is the same before and after.
+A group is the rows of one true action, so its members count by the record's bridge. A number is compared by
+the normal scores of its ranks, so that its unit, skew and outliers do not matter. Each difference is in the
+standard deviation among all rows compared, which is the same before and after.
 """
 
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import pandas as pd
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.analyses.held_out import HeldOut, SplitRows
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.scaling import normal_scores
 from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, totals_by
 from unseen.evaluation.results import BALANCE_COLUMNS, MISSING_LEVEL, POLICY_BALANCE_COLUMNS
 from unseen.previous_action import PREVIOUS_ACTION
@@ -78,7 +80,7 @@ def policy_balance_table(held_out: HeldOut) -> pd.DataFrame:
 
 
 def _indicators(column: "pd.Series[float]") -> Iterator[tuple[str, Floats]]:
-    """A column as numbers, each with its level: its own values or one for each level, and whether missing."""
+    """A column as numbers, each with its level: its normal scores or one for each level, and whether missing."""
     missing = column.isna().to_numpy()
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
@@ -87,7 +89,8 @@ def _indicators(column: "pd.Series[float]") -> Iterator[tuple[str, Floats]]:
         for code in common[len(common) == 2 :]:  # of two levels, each mirrors the other
             yield str(column.cat.categories[code]), np.where(missing, np.nan, codes == code)
     else:
-        yield "", column.to_numpy(dtype=float)
+        values = column.to_numpy(dtype=float)
+        yield "", np.where(missing, np.nan, normal_scores(values, np.sort(values[~missing])))
     if missing.any():
         yield MISSING_LEVEL, missing * 1.0
 

@@ -1,4 +1,4 @@
-"""The strength that each measured column would have as a confounder, had it been hidden (ours).
+"""The strength of a hidden confounder that does as much as each measured column does (ours).
 
 Nothing is fitted again. The held-out Q, state ratio and odds of treatment are projected on the columns within
 each type and action, and a column's own part is what the projection loses without it.
@@ -31,6 +31,8 @@ LOGISTIC_RIDGE = 1.0
 """A standard normal prior on each log-odds, so that a rare level cannot decide the weights."""
 LEAST_ODDS = 1e-3
 """Against an action. Below them its weight is one, whatever the columns are."""
+MOST_SHARE = 0.999
+"""Of the weights. At 1 the bias has no bound."""
 MOST_LOG_ODDS = 7.0
 """Of a column's own part: the whole range from `LEAST_ODDS` to even."""
 
@@ -154,8 +156,12 @@ def _strengths(
         sign = np.array([(name == policy) - (name == versus) for name in names])
         both = np.abs(sign[:-1])
         explained, changed = sums.explained @ both, np.maximum(sums.changed @ sign @ sign, 0)
-        outcome = explained / (explained + max(both @ residual, 0) + TINY)
-        treatment = changed / (changed + np.abs(sums.remaining @ sign @ sign) + both @ coins + NO_ROWS)
+        # The gain statistics of Chernozhukov et al. A twin of the column would explain as much as it does,
+        # but as a share of what is left once the column is adjusted for.
+        outcome = np.minimum(explained / (max(both @ residual, 0) + TINY), 1)
+        treatment = np.minimum(
+            changed / (np.abs(sums.remaining @ sign @ sign) + both @ coins + NO_ROWS), MOST_SHARE
+        )
         equal = strength.equal_shares(strength.bias_factor(outcome, treatment))
         for shares in zip(design.columns, outcome, treatment, equal, strict=True):
             yield number, policy, USUAL_CARE if versus is None else versus, estimator, *shares

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
-from scipy.special import expit
 
 from unseen.arrays import Floats, Ints
 from unseen.columns import as_names, require
 from unseen.errors import InputError
+from unseen.evaluation.fold import Fold
 from unseen.evaluation.followed import AT_HORIZON, FollowedLog, follow, up_to
 from unseen.evaluation.learners.basis import Basis, BasisRows, PolicyRule
+from unseen.evaluation.learners.encoding import StateFeatures
 from unseen.evaluation.learners.ridge import Penalty
-from unseen.evaluation.logs import recorded
 from unseen.evaluation.measurement.protocol import only_action
 from unseen.evaluation.mixture.model import (
     ClassMixture,
@@ -24,8 +24,7 @@ from unseen.evaluation.mixture.model import (
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.mixture.sample import EMSample, SampleScaling
 from unseen.evaluation.mixture.summary import early_posterior
-from unseen.evaluation.nuisances.presence import presence_log_odds
-from unseen.evaluation.nuisances.propensity import propensity_floor
+from unseen.evaluation.nuisances.censoring import Censoring
 from unseen.evaluation.numerics import combine, cross_product, one_hot
 from unseen.evaluation.task import Task
 from unseen.transitions import Transitions
@@ -79,7 +78,7 @@ class PersonalisedPolicy:
         weights: Floats,
         task: Task,
     ) -> "PersonalisedPolicy":
-        functions = Basis.fit(scaling.encoder, log.state, only_action)
+        functions = Basis.fit(scaling.features.state, sample.design, only_action(log.state))
         untrained = cls(
             scaling,
             model,
@@ -93,9 +92,11 @@ class PersonalisedPolicy:
             log.horizon,
             log.step_column,
         )
-        rows = functions.rows(log, only_action, task.estimand)
+        rows = functions.rows(
+            log, only_action, task.estimand, (sample.design, scaling.encoder.design(log.next_state))
+        )
         allowed = untrained._allowed(log.next_state, rows.following)
-        seen = _seen_weights(log, sample.design)
+        seen = _censoring_weights(log, scaling.features.state)
         tables = [
             _fitted_q_iteration(log, rows, of_class * seen, its_actions, RIDGE.values(functions.kinds), task)
             for of_class, its_actions in zip([*weights, weights.sum(axis=0)], allowed, strict=True)
@@ -110,7 +111,7 @@ class PersonalisedPolicy:
         return np.asarray(behaviour >= np.minimum(self.min_support, behaviour.max(axis=1, keepdims=True)))
 
     def _choices(self, states: pd.DataFrame) -> Ints:
-        features = self.functions.features(states, only_action(states))
+        features = self.functions.features(self.scaling.encoder.design(states), only_action(states))
         q = np.stack([combine(table, features) for table in self.coefficients])
         return np.asarray(np.where(self._allowed(states, features), q, -np.inf).argmax(axis=1))
 
@@ -138,17 +139,11 @@ class PersonalisedPolicy:
         return one_hot(chosen, len(self.action_labels)).T
 
 
-def _seen_weights(log: FollowedLog, design: Floats) -> Floats:
-    """Under a horizon, the steps that were seen whole stand in for the rest. An end needs no next state."""
-    weights = np.ones(len(log))
-    if log.horizon is not None:
-        whole, record = log.has_reward & (log.stop <= AT_HORIZON), one_hot(recorded(log), log.n_actions)[1:]
-        further = np.vstack([record, log.stop == AT_HORIZON])
-        for rows in (log.closes, ~log.closes):
-            if not whole[rows].all():
-                log_odds = presence_log_odds(whole[rows], design[:, rows], further[:, rows])[0]
-                weights[rows] = whole[rows] / np.maximum(expit(log_odds), propensity_floor(len(log)))
-    return weights
+def _censoring_weights(log: FollowedLog, features: StateFeatures) -> Floats:
+    if log.horizon is None or (log.has_reward & (log.stop <= AT_HORIZON)).all():
+        return np.ones(len(log))
+    fold = Fold.make(log, np.zeros(log.n_subjects, dtype=bool), features, features)
+    return Censoring.fit(fold).under_usual_care().train.at_horizon(log)
 
 
 def _fitted_q_iteration(

@@ -2,58 +2,57 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from unseen.evaluation.analyses.choices import automatic_choices
 from unseen.evaluation.analyses.personalise import is_wanted
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import follow_up_notes
 from unseen.evaluation.logs import knows_propensity
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.nuisances.missingness import unfinished_steps_note
+from unseen.evaluation.nuisances.missingness import missing_kinds, unfinished_steps_note, unmatched_steps
 from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO
+from unseen.evaluation.results import VARIANCE_PARTS
 from unseen.evaluation.settings import NAIVE, WITH_ERROR_RATES, ModelSettings
 from unseen.evaluation.task import Task
 
+WORTH_A_NOTE = 0.1
+"""The share of a variance that is added for rare events: 5% of the standard error."""
+
 
 def notes(
-    task: Task, measurement: Measurement, fits: Sequence[CrossFit], overlap: pd.DataFrame
+    task: Task,
+    measurement: Measurement,
+    fits: Sequence[CrossFit],
+    overlap: pd.DataFrame,
+    variance: pd.DataFrame,
 ) -> Iterator[str]:
-    question, survey, has_given = task.question, measurement.survey, task.estimand.initial_states is not None
-    mixture, n_types = survey.mixture, measurement.n_types
+    question, log, n_types = task.question, task.log, measurement.n_types
+    has_given, unmatched = task.estimand.initial_states is not None, unmatched_steps(log)
     yield from question_notes(task, n_types)
-    for name in survey.features.record_copies:
-        yield f"State column '{name}' gives the record away, so it is no evidence of the action."
-    if survey.features.set_aside is not None:
-        yield survey.features.set_aside.sentence
-    if mixture is not None and measurement.uses_em and not mixture.em_subjects.all():
+    yield from automatic_choices(task, measurement, fits)
+    if count := int(np.isin(log.step, unmatched).sum()):
         yield (
-            f"EM was fitted on {mixture.em_subjects.sum():,} random subjects of "
-            f"{len(mixture.em_subjects):,}, which the intervals allow for. Q and the estimates use all. "
-            "Raise max_rows to give EM more."
+            f"{count:,} end(s) at the last step of follow-up weigh nothing, since no survivor's step there is "
+            "complete. Name next_state to use them."
         )
-    if mixture is not None and measurement.uses_em and mixture.structure.state_errors:
-        yield "The error rates depend on the state; the matrix shown is their average."
-    if survey.missingness is not None and survey.missingness.n_unmatched:
+    if (count := int(np.count_nonzero(missing_kinds(log, unmatched)))) and fits[0].policies:
+        largest = max(fit.policies[0].nuisances[0].missing_weight.max() for fit in fits)
         yield (
-            f"{survey.missingness.n_unmatched:,} end(s) at the last step of follow-up weigh nothing, since no "
-            "survivor's step there is complete. Name next_state to use them."
+            f"The complete steps get inverse probability weights, of up to {largest:.3g}, for the "
+            f"{count:,} that are incomplete."
+        )
+    if (variance["rare_events"] > WORTH_A_NOTE * variance[list(VARIANCE_PARTS)].sum(axis=1)).any():
+        yield (
+            "The heavily weighted rows have fewer events than a risk model expects, so some standard errors "
+            "are raised. The parts of the variance show by how much."
         )
     if knows_propensity(task.log).any() and task.learners.behaviour is not None and not measurement.uses_em:
         yield "behaviour_learner had no effect on the weights where the propensity is given."
     if task.is_exact and n_types > 1 and set(question.estimators) <= set(NAIVE):
         yield "drl knows no types. Add `corrected` to the estimators for each type's values."
-    if survey.missingness is not None and survey.missingness.n_rows:
-        yield (
-            f"{survey.missingness.n_rows:,} incomplete step(s) turned out differently from the complete "
-            f"ones, which are weighted to stand in for them, by up to {survey.missingness.weights.max():.3g}."
-        )
-    if (
-        survey.view_rates is not None
-        and "lure" in question.estimators
-        and not survey.gives_lure_two_views(task.settings)
-    ):
-        yield f"lure also needed a model of the outcome, beside the {survey.view_rates.source}."
     if len(task.earlier_horizons) and task.earlier_horizons[0] > 1:
         yield f"The horizon is long, so the curve has a point every {task.earlier_horizons[0]} steps."
     if task.earlier_horizons and question.q_learner is not None:
@@ -69,7 +68,7 @@ def notes(
     for policy, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
         if round(rows):
             yield (
-                f"For '{policy}', about {rows:,.0f} row(s) had a behaviour probability too small to "
+                f"For '{policy}', about {rows:,.0f} row(s) had a propensity too small to "
                 f"estimate, so their weights use the smallest one that can be: {ROWS_TO_TELL_FROM_ZERO} "
                 f"rows' worth, more for a noisy record, and at most {LEAST_SUPPORT}."
             )

@@ -56,7 +56,7 @@ def predict_personalised(
         weights = (
             discount * (labels == assigned) for discount, labels in zip(discounts, inferred, strict=True)
         )
-        later = basis.starting_at(Sides(*states), Sides(*weights), Sides(*steps))
+        later = basis.starting_at(shared.fold.encoder, Sides(*states), Sides(*weights), Sides(*steps))
         parts[USABLE] += [shared.fit(later, hidden, i) for i in types]
 
     fits = {name: PolicyFit(shared, hidden, tuple(own)) for name, own in parts.items()}
@@ -96,9 +96,7 @@ def _hand_over(
     seen, the others stand in for it.
     """
     rows, count = np.flatnonzero((log.step < warm_up) & log.unbroken), len(log.initial_state)
-    each = np.ones(len(log))
-    if seen is not None:
-        each = np.where(log.step < log.n_steps - 1, seen.onward[0], seen.last[0])
+    each = np.ones(len(log)) if seen is None else seen.at_horizon(log)
     weights, earned, returns = np.ones(count), np.zeros(count), estimand.known_return(log)
     for step in np.unique(log.step[rows]):
         at = rows[log.step[rows] == step]

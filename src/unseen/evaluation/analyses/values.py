@@ -88,7 +88,7 @@ def summarise(
         route="proxy" if uses_proxies(log) or survey.gives_lure_two_views(task.settings) else "next state",
         action_labels=tuple(map(str, log.action_labels)),
         counts=counts,
-        notes=(*notes(task, measurement, fits, overlap), *more_notes),
+        notes=(*notes(task, measurement, fits, overlap, variance), *more_notes),
         influence={
             name: np.array([own.influence for (_, by), own in estimates.items() if by == name])
             for name in question.estimators
@@ -158,7 +158,7 @@ def _confounding(
     t: float,
 ) -> dict[str, Any]:
     """The fields of `Evaluation` on confounding and balance, each worked out when it is first read."""
-    held_out, features = HeldOut.gather(task, measurement, fits), measurement.survey.features.state
+    held_out, features = HeldOut.gather(task, measurement, fits), measurement.survey.features
     table = pd.concat([contrasts, versus_usual_care][contrasts.empty :], ignore_index=True)
     keys = [
         Contrast(row["policy"], row["versus"] if i < len(contrasts) else None, row["estimator"])

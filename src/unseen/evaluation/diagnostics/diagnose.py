@@ -1,10 +1,12 @@
 """Every check that binds an estimate. All verdicts come from here, and no number goes back."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
+from unseen.arrays import Floats
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.diagnostics import stability
 from unseen.evaluation.diagnostics.identification import (
@@ -15,53 +17,63 @@ from unseen.evaluation.diagnostics.identification import (
 )
 from unseen.evaluation.diagnostics.independence import independence_checks
 from unseen.evaluation.diagnostics.misclassification import (
-    against_views,
+    claim_check,
     implied_shares_check,
     previous_action_check,
     validated_count_check,
     validated_fit_checks,
     view_checks,
 )
-from unseen.evaluation.diagnostics.missingness import follow_up_checks, losses_check
+from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingness_check
 from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_checks, skewness_check
 from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
-from unseen.evaluation.diagnostics.state import (
-    heterogeneity_check,
-    history_check,
-    response_check,
-    set_aside_check,
-)
+from unseen.evaluation.diagnostics.screening import set_aside_check
+from unseen.evaluation.diagnostics.state import heterogeneity_check, history_check, response_check
 from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.inference import Estimates, estimate_each
 from unseen.evaluation.learners.encoding import StateEncoder
+from unseen.evaluation.learners.features import set_aside
+from unseen.evaluation.learners.screening import screened_rows
+from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import knows_propensity
 from unseen.evaluation.measurement.models import Measurement, MeasurementModel
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.pilot import PilotMixture
+from unseen.evaluation.nuisances.missingness import missing_kinds, unmatched_steps
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL, WITH_ERROR_RATES
 from unseen.evaluation.task import Task
 from unseen.previous_action import PREVIOUS_ACTION
 
 
-def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> list[CheckResult]:
-    """The checks that no policy and no error matrix enters."""
+@dataclass(frozen=True, eq=False)
+class LogChecks:
+    """What no policy and no stated matrix enters, and so is found once."""
+
+    summary: LogSummary
+    of_views: list[CheckResult]
+    """Of the rates that a second record or a proxy gives, if there is one."""
+    binding_all: list[CheckResult]
+
+
+def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> LogChecks:
     log, survey = task.log, measurement.survey
-    judged = list(
-        dict.fromkeys(n for model in measurement.models for n in model.estimators if task.is_judged(n))
-    )
-    checks = [] if survey.missingness is None else [losses_check(survey.missingness)]
-    if log.horizon is not None:
-        checks += follow_up_checks(log)
+    summary = LogSummary.of(log, StateEncoder.fit(survey.features, log.state))
+    of_views = view_checks(log, summary, survey.view_rates) if survey.view_rates else []
+    checks = list(follow_up_checks(log)) if log.horizon is not None else []
+    if missing_kinds(log, unmatched_steps(log)).any():
+        checks.insert(0, missingness_check(log, summary, task.is_exact))
     if knows_propensity(log).any():
-        design = StateEncoder.fit(survey.features.state, log.state).design(log.state)
-        checks.append(propensity_check(log, design, task.is_exact))
+        checks.append(propensity_check(log, summary.design, task.is_exact))
     if task.is_exact:
-        checks += against_views(survey.view_rates, np.eye(log.n_actions))
-    if survey.features.set_aside is not None:
-        checks.append(set_aside_check(survey.features.set_aside))
-    return [*_em_checks(task, measurement, fits), *(check.only_for("", judged) for check in checks)]
+        checks += _against_views(survey, of_views, np.eye(log.n_actions))
+    narrowest = min((fold.features for fit in fits for fold in fit.summaries), key=lambda own: own.n_linear)
+    if columns := set_aside(survey.columns, narrowest):
+        checks.append(set_aside_check(screened_rows(log, survey.columns), narrowest, columns))
+    estimators = dict.fromkeys(name for model in measurement.models for name in model.estimators)
+    checks = [check.only_for("", list(filter(task.is_judged, estimators))) for check in checks]
+    return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks])
 
 
 def diagnose(
@@ -69,17 +81,17 @@ def diagnose(
     measurement: Measurement,
     fits: Sequence[CrossFit],
     estimates: Estimates,
-    of_log: Sequence[CheckResult],
+    of_log: LogChecks,
 ) -> tuple[Verdicts, list[dict[str, object]]]:
-    """The verdicts, and the rows of `Evaluation.overlap`. ``of_log`` comes from `diagnose_log`."""
+    """The verdicts, and the rows of `Evaluation.overlap`."""
     overlap, of_positivity = _positivity(task, fits)
-    checks = [*of_log, *of_positivity, *_estimate_checks(task, estimates)]
+    checks = [*of_log.binding_all, *of_positivity, *_estimate_checks(task, estimates)]
     checks += _history_checks(task, measurement, fits, estimates)
     for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
         model = measurement.models[position]
         checks += [
             check.only_for("", model.estimators)
-            for check in _record_checks(task.log, measurement.survey, model)
+            for check in _record_checks(task.log, measurement.survey, of_log, model)
         ]
     return Verdicts(tuple(checks), task.is_exact), overlap
 
@@ -118,24 +130,33 @@ def _em_checks(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -
     return [c.only_for("", [name for name in c.estimators if name not in without_em]) for c in checks]
 
 
-def _record_checks(log: FollowedLog, survey: Survey, model: MeasurementModel) -> Iterator[CheckResult]:
-    is_trusted = isinstance(model, RecordModel) and not model.estimated and (np.diag(model.matrix) == 1).all()
-    if isinstance(model, RecordModel) and model.source == "given":
-        yield implied_shares_check(log, model.matrix)
-        yield from validated_fit_checks(log, survey.features, model.trust, model.matrix)
-        yield from against_views(survey.view_rates, model.matrix)
-    elif isinstance(model, RecordModel) and model.source == "validated rows":
-        assert model.trust is not None
-        if (log.validated_action < 0).any():  # otherwise nothing rests on the rates
-            yield implied_shares_check(log, model.matrix)
-            yield validated_count_check(log, model.trust)
-            yield from validated_fit_checks(log, survey.features, model.trust, None)
-    elif isinstance(model, RecordModel) and model.estimated and survey.view_rates:
-        yield from view_checks(survey.view_rates)
-        yield implied_shares_check(log, model.matrix)
-        yield from validated_fit_checks(log, survey.features, model.trust, model.matrix, model.estimated.se)
+def _record_checks(
+    log: FollowedLog, survey: Survey, of_log: LogChecks, model: MeasurementModel
+) -> Iterator[CheckResult]:
+    is_trusted = False
+    if isinstance(model, RecordModel):
+        matrix, trust, estimated = model.matrix, model.trust, model.estimated
+        is_trusted = estimated is None and bool((np.diag(matrix) == 1).all())
+        if model.views is not None and estimated is not None:
+            yield from of_log.of_views
+            yield implied_shares_check(log, matrix)
+            yield from validated_fit_checks(log, of_log.summary, trust, matrix, estimated.se)
+        elif model.source == "given":
+            yield implied_shares_check(log, matrix)
+            yield from validated_fit_checks(log, of_log.summary, trust, matrix)
+            yield from _against_views(survey, of_log.of_views, matrix)
+        elif trust is not None and (log.validated_action < 0).any():  # otherwise nothing rests on the rates
+            yield implied_shares_check(log, matrix)
+            yield validated_count_check(log, trust)
+            yield from validated_fit_checks(log, of_log.summary, trust, None)
     if PREVIOUS_ACTION in log.record_derived and not is_trusted:
         yield previous_action_check()
+
+
+def _against_views(survey: Survey, of_views: list[CheckResult], claimed: Floats) -> Iterator[CheckResult]:
+    """The claimed matrix against the learned one, if that has passed all its checks."""
+    if (learned := survey.view_rates) and all(check.status == "supported" for check in of_views):
+        yield claim_check(learned.source, claimed, learned.rates.matrix, learned.rates.se)
 
 
 def _positivity(task: Task, fits: Sequence[CrossFit]) -> tuple[list[dict[str, object]], list[CheckResult]]:

@@ -6,15 +6,18 @@ import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from unseen.arrays import Floats
+from unseen.evaluation.diagnostics.score_tests import presence_p_value
 from unseen.evaluation.diagnostics.thresholds import LEAST_VALIDATED
 from unseen.evaluation.diagnostics.verdict import USE_KNOWN_RATES, CheckResult, judge
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.linear import residuals
+from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import recorded, validated_counts
+from unseen.evaluation.measurement.further_views import ActionMeans
 from unseen.evaluation.measurement.two_views import ViewRates
-from unseen.evaluation.mixture.structure import LogFeatures
-from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, inverse_root, total_by
+from unseen.evaluation.mixture.views import view_columns
+from unseen.evaluation.nuisances.presence import with_steps
+from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, inverse_root, one_hot, total_by
 
 LARGEST_SCORE = 2
 """In standard deviations, so that one outlying row cannot fail the test."""
@@ -53,7 +56,7 @@ def validated_count_check(log: FollowedLog, trust: Floats) -> CheckResult:
 
 def validated_fit_checks(
     log: FollowedLog,
-    features: LogFeatures,
+    summary: LogSummary,
     trust: Floats | None,
     given: Floats | None,
     se: Floats | None = None,
@@ -61,7 +64,7 @@ def validated_fit_checks(
     """One check, if enough rows are validated. ``given`` are rates that did not come from those rows,
     with their standard errors if they were learned."""
     if trust is not None and validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
-        p_values = list(_validated_p_values(log, features, trust, given, se))
+        p_values = list(_validated_p_values(log, summary, trust, given, se))
         yield judge(
             "record.validated_fit",
             "p-value of the validated errors following the matrix, whatever the state and outcome",
@@ -75,11 +78,10 @@ def validated_fit_checks(
 
 
 def _validated_p_values(
-    log: FollowedLog, features: LogFeatures, trust: Floats, given: Floats | None, se: Floats | None
+    log: FollowedLog, summary: LogSummary, trust: Floats, given: Floats | None, se: Floats | None
 ) -> Iterator[float]:
-    """Within each true action, score tests of the record against its given rate, the state and the views."""
-    design = StateEncoder.fit(features.state, log.state).design(log.state)
-    views = residuals(design, np.vstack([view.features(log) for view in features.views]))
+    """Within each true action, score tests of the record against its given rate, the state and the outcome."""
+    design, views = summary.design, residuals(summary.design, summary.outcomes)
     record = recorded(log)
     for true in range(log.n_actions):
         rows = np.flatnonzero(log.validated_action == true)
@@ -117,23 +119,47 @@ def previous_action_check() -> CheckResult:
     )
 
 
-def view_checks(learned: ViewRates) -> list[CheckResult]:
+def view_checks(log: FollowedLog, summary: LogSummary, learned: ViewRates) -> list[CheckResult]:
     """Of rates that were learned from a second record or a proxy."""
-    source, matrix = learned.source, learned.rates.matrix
+    source, record = learned.source, one_hot(recorded(log), log.n_actions)[1:]
+    given, patterns = (
+        np.vstack([summary.design, with_steps(summary.outcomes)]),
+        np.unique(learned.presence > 0, axis=0),
+    )
+    p_absence = min(presence_p_value(present, record, given, log.subject) for present in patterns)
     return [
         variation_check(learned.records_by_stratum),
         precision_check(learned.relative_error),
-        copy_check(source, matrix, learned.se),
+        copy_check(source, learned.rates.matrix, learned.se),
         constant_rates_check(source, learned.misfit, learned.degrees, learned.n_rows),
-        absence_check(source, learned.absence_p_value),
-        shared_noise_check(source, *learned.shared_noise),
+        absence_check(source, min(1.0, p_absence * len(patterns))),
+        shared_noise_check(source, *_shared_noise(log, summary, learned)),
     ]
 
 
-def against_views(learned: ViewRates | None, claimed: Floats) -> Iterator[CheckResult]:
-    """An objection to a matrix that is better than the one learned, if that has passed all its checks."""
-    if learned is not None and all(check.status == "supported" for check in view_checks(learned)):
-        yield claim_check(learned.source, claimed, learned.rates.matrix, learned.rates.se)
+def _shared_noise(log: FollowedLog, summary: LogSummary, learned: ViewRates) -> tuple[float, float]:
+    """The p-value that no view is correlated with an outcome given the state and the true action, and the
+    clearest correlation. Errors in the rates would show as one too, so their influence is in the test."""
+    rates, everywhere = learned.rates, np.ones(len(log))
+    bridge = rates.bridge(log)
+    real = summary.outcome_residuals.any(axis=1)
+    outcomes = [
+        ActionMeans.fit(y / y.std(), everywhere, bridge, summary.design).noise for y in summary.outcomes[real]
+    ]
+    z_scores, correlations = [0.0], [0.0]
+    for column, present in zip(view_columns(log), learned.presence, strict=True):
+        view = ActionMeans.fit(column, present, bridge, summary.design)
+        for noise in outcomes:
+            products = view.noise * noise
+            terms = total_by(log.subject, (bridge * products).sum(axis=0), log.n_subjects)
+            influence = terms - terms.mean() + rates.influence_on(log, products)
+            spreads = np.vdot(bridge, view.noise**2) * np.vdot(bridge * view.present, noise**2)
+            z_scores.append(abs(terms.sum()) / float(np.linalg.norm(influence) + NO_SPREAD))
+            correlations.append(abs(terms.sum()) / np.sqrt(max(float(spreads), NO_SPREAD)))
+    clearest = int(np.argmax(z_scores))
+    return min(1.0, float(2 * ndtr(-z_scores[clearest])) * max(len(z_scores) - 1, 1)), min(
+        correlations[clearest], 1.0
+    )
 
 
 def variation_check(counts: Floats) -> CheckResult:
@@ -222,8 +248,9 @@ def shared_noise_check(source: str, p_value: float, correlation: float) -> Check
         f"p-value of the {source} being independent of the outcome, given the true action",
         p_value,
         passed=f"Given the true action, the {source} says nothing more about the outcome.",
-        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}), so "
-        "it served only to learn the error rates. If it shares the record's errors, those rates are too low.",
-        advice=f"Make sure that the {source} is not copied from the record. {USE_KNOWN_RATES}",
+        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}). It stands "
+        "beside the record in the bridge, so that biases the value.",
+        advice=f"If the {source} is not copied from the record, the learned rates still hold: give "
+        "result.error_rates as error_rates to `corrected`, which then reads the record alone.",
         size=correlation,
     )

@@ -4,16 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unseen.evaluation.diagnostics.score_tests import presence_p_value
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.followed import ENDS, FollowedLog
-from unseen.evaluation.nuisances.missingness import Missingness
+from unseen.evaluation.learners.summary import LogSummary
+from unseen.evaluation.nuisances.missingness import NO_NEXT, Comparison, unmatched_steps
 
 
-def losses_check(losses: Missingness) -> CheckResult:
+def missingness_check(log: FollowedLog, summary: LogSummary, is_exact: bool) -> CheckResult:
+    assert log.incomplete is not None
+    p_values = []
+    for own in Comparison.each(log, summary, is_exact, unmatched_steps(log)):
+        given, ended, outcomes = own.stacked
+        subject = np.append(log.subject[own.complete], log.incomplete.subject[own.missing])
+        if own.kind & NO_NEXT:  # that an end never lacks its next state is no surprise
+            p_values.append(presence_p_value(own.is_complete, outcomes, np.vstack([given, ended]), subject))
+        else:
+            p_values.append(presence_p_value(own.is_complete, np.vstack([ended, outcomes]), given, subject))
     return judge(
         "losses.outcome",
         "p-value of steps being incomplete whatever happened in them",
-        losses.doubt,
+        min(1.0, min(p_values) * len(p_values)),
         passed="Incomplete steps turned out as the complete ones did, as far as they show.",
         failed="Whether a step is complete depends on what happened in it. The complete ones are weighted "
         "for that, which is right only if the loss does not also depend on what is missing.",

@@ -9,10 +9,11 @@ from statistics import fmean
 import numpy as np
 
 from unseen.arrays import Floats, Ints
+from unseen.evaluation.diagnostics.score_tests import zero_mean_p_value
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.followed import AT_HORIZON, ENDS, FollowedLog
 from unseen.evaluation.learners.linear import residuals
-from unseen.evaluation.learners.summary import standardised, zero_mean_p_value
+from unseen.evaluation.learners.summary import standardised
 from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.numerics import TINY, one_hot, totals_by
 from unseen.evaluation.predictions import Predictions, Support

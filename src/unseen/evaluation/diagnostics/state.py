@@ -1,10 +1,9 @@
-"""Does the state hold all that matters: what lasts about a subject, its past, and what was screened out?"""
+"""Does the state hold all that matters of a subject's past, and of what lasts about them?"""
 
 from unseen.evaluation.diagnostics.stability import ROUNDING_OF_ESTIMATORS
 from unseen.evaluation.diagnostics.thresholds import CHANCE_SES
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.inference import Estimate
-from unseen.evaluation.learners.narrowing import SetAside
 from unseen.evaluation.mixture.persistence import Persistence
 from unseen.evaluation.nuisances.history import History
 from unseen.evaluation.numerics import NO_SPREAD
@@ -56,16 +55,4 @@ def response_check(history: History | None) -> CheckResult:
         failed="Subjects differ lastingly in their response to the action, so the value averages over "
         "some whom the policy suits and some whom it may not.",
         advice="Set n_types to auto, or add to the state what tells such subjects apart.",
-    )
-
-
-def set_aside_check(set_aside: SetAside) -> CheckResult:
-    return judge(
-        "structure.set_aside",
-        "p-value of the joint tie of what was set aside to the action and the outcome",
-        set_aside.p_value,
-        passed="The columns and levels that were set aside show no tie to both the action and the outcome.",
-        failed="Many columns or levels are each weakly tied to both the action and the outcome, "
-        "and the log has too few rows to adjust for them all.",
-        advice="Summarise them in a few columns, such as a risk score, or collect more rows.",
     )

@@ -101,8 +101,8 @@ THRESHOLDS = {
         "The chance of an end may be too high by this share of itself.",
     ),
     "independence.views_and_outcome": Limits(
-        "below", 0.01, None, _TWO_VIEWS,
-        "A sound log is doubted once in 100. Slight is a correlation that a linear mean's misfit can leave.",
+        "below", 0.01, 1e-4, _TWO_VIEWS,
+        f"{_P_VALUE} Slight is a correlation that a linear mean's misfit can leave.",
         slight=0.02,
     ),
     "independence.likelihood_ratio": Limits(

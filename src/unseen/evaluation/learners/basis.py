@@ -12,7 +12,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.encoding import StateFeatures
 from unseen.evaluation.learners.ridge import CURVE, DESIGN, FREE
 from unseen.evaluation.logs import rewards
 from unseen.evaluation.numerics import MOST_DOUBLE_PRECISION, NO_ROWS, VANISHING, chunks, pick
@@ -121,7 +121,7 @@ class Basis:
     that the policy follows most, and on those in which the model of the log is curved.
     """
 
-    encoder: StateEncoder
+    state: StateFeatures
     pairs: Ints
     """(2, products): the design's features that are multiplied."""
     bump_columns: Ints
@@ -135,12 +135,11 @@ class Basis:
     dtype: type
 
     @classmethod
-    def fit(
-        cls, encoder: StateEncoder, states: pd.DataFrame, rule: PolicyRule, bumps: bool = True
-    ) -> "Basis":
-        state, n_rows = encoder.features, len(states)
-        some = states.iloc[np.random.default_rng(0).permutation(n_rows)[:SCALING_ROWS]]
-        design, policy = encoder.design(some), rule(some)
+    def fit(cls, state: StateFeatures, design: Floats, policy: Floats, bumps: bool = True) -> "Basis":
+        """On the training rows' design, and the policy's probabilities there."""
+        n_rows = design.shape[1]
+        some = np.random.default_rng(0).permutation(n_rows)[:SCALING_ROWS]
+        design, policy = pick(design, some), pick(policy, some)
         room = n_rows // ROWS_PER_FEATURE - state.size
         varies = np.flatnonzero(policy.std(axis=1) > CONSTANT)
         varies = (
@@ -156,26 +155,34 @@ class Basis:
         kinds = np.repeat([FREE, DESIGN, CURVE], [1, state.size - 1, extra])
         dtype = np.float64 if n_rows * len(kinds) < MOST_DOUBLE_PRECISION else np.float32
         shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
-        unscaled = cls(encoder, pairs, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
-        raw = unscaled.features(some, policy)[state.size :]
+        unscaled = cls(state, pairs, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
+        raw = unscaled.features(design, policy)[state.size :]
         shift, scale = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
         return replace(
             unscaled, shift=shift.astype(float), scale=np.maximum(scale, LEAST_SCALE).astype(float)
         )
 
-    def features(self, states: pd.DataFrame, policy: Floats, further: Floats | None = None) -> Floats:
+    @classmethod
+    def design_only(cls, state: StateFeatures) -> "Basis":
+        none, kinds = np.empty(0, dtype=np.intp), np.repeat([FREE, DESIGN], [1, state.size - 1])
+        empty = np.empty((0, 1))
+        return cls(
+            state, none.reshape(2, 0), none, np.empty((0, 0)), 1.0, none, empty, empty, kinds, np.float64
+        )
+
+    def features(self, design: Floats, policy: Floats, further: Floats | None = None) -> Floats:
         """``further`` features, if there are any, are put after the basis's own."""
-        further = np.empty((0, len(states))) if further is None else further
-        size, squares, count = self.encoder.features.size, self.pairs.shape[1], len(self.centres)
-        features = self.encoder.design(states, spare=len(self.shift) + len(further), dtype=self.dtype)
-        features[len(self.kinds) :] = further
+        further = design[:0] if further is None else further
+        size, squares, count = self.state.size, self.pairs.shape[1], len(self.centres)
+        features: Floats = np.empty((len(self.kinds) + len(further), design.shape[1]), dtype=self.dtype)
+        features[:size], features[len(self.kinds) :] = design, further
         # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
         to_distance = self.sharpness * np.column_stack(
             [-2 * self.centres, (self.centres**2).sum(axis=1) + 1 / self.sharpness, np.ones(count)]
         )
-        for rows in chunks(len(states) if len(self.shift) else 0):
+        for rows in chunks(design.shape[1] if len(self.shift) else 0):
             part = features[: len(self.kinds), rows]
-            extra, columns = part[size:], part[: 1 + len(self.encoder.features.continuous)]
+            extra, columns = part[size:], part[: 1 + len(self.state.continuous)]
             saturated = columns / np.sqrt(1 + columns * columns / SATURATION**2)
             extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
             if count:
@@ -193,16 +200,17 @@ class Basis:
         log: FollowedLog,
         rule: PolicyRule,
         estimand: Estimand,
+        designs: tuple[Floats, Floats],
         further: tuple[Floats | None, Floats | None] = (None, None),
     ) -> BasisRows:
-        """``further`` features are those of the states, and of the next states."""
+        """``designs`` and ``further`` features are those of the states, and of the next states."""
         policy_now, live = rule(log.state), ~log.terminal
         policy_next = np.zeros_like(policy_now)
         if live.any():  # a policy is never shown the blank state after an end
             policy_next[:, live] = rule(log.next_state if live.all() else log.next_state[live])
-        following = self.features(log.next_state, policy_next, further[1])
+        following = self.features(designs[1], policy_next, further[1])
         following[:, log.terminal] = 0
-        now = self.features(log.state, policy_now, further[0])
+        now = self.features(designs[0], policy_now, further[0])
         after_end, no_halves = (
             estimand.after_end(log.terminal_reward, log.step),
             np.zeros((2, len(log)), dtype=bool),

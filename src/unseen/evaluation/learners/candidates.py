@@ -9,9 +9,9 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import FEW_VALUES, TERM_LIMIT, ColumnLevels, Component
+from unseen.evaluation.learners.encoding import FEW_VALUES, TERM_LIMIT, ColumnLevels, Component, numbers_of
 from unseen.evaluation.logs import recorded, rewards
-from unseen.evaluation.numerics import centre_and_scale, one_hot
+from unseen.evaluation.numerics import NO_SPREAD, centre_and_scale, one_hot
 
 Column: TypeAlias = ColumnLevels | Component
 
@@ -36,8 +36,11 @@ class Candidates:
     @classmethod
     def of(cls, log: FollowedLog, columns: Sequence[Column]) -> "Candidates":
         owners, levels, now, following = [], [], [], []
+        plain = [column for column in columns if isinstance(column, ColumnLevels) and not column.levels]
+        both = zip(numbers_of(plain, log.state), numbers_of(plain, log.next_state), strict=True)
+        numbers = dict(zip((column.name for column in plain), both, strict=True))
         for position, column in enumerate(columns):
-            for level, before, after in _features(log, column):
+            for level, before, after in _features(log, column, numbers.get(column.name)):
                 centre, scale = centre_and_scale(before)
                 owners.append(position)
                 levels.append(level)
@@ -45,6 +48,16 @@ class Candidates:
                 following.append(np.where(log.terminal, np.nan, (after - centre) / scale))
         now_and_next = (np.array(rows).reshape(-1, len(log)) for rows in (now, following))
         return cls(columns, np.array(owners, dtype=int), np.array(levels, dtype=int), *now_and_next)
+
+    def news(self, features: Flags | slice) -> Floats:
+        """What each feature's own present value leaves of its next one; zero where that is missing."""
+        following = self.following[features]
+        present = ~np.isnan(following)
+        counts = np.maximum(present.sum(axis=1, keepdims=True), 1)
+        sides = (np.where(present, side, 0.0) for side in (self.now[features], following))
+        before, after = ((side - side.sum(axis=1, keepdims=True) / counts) * present for side in sides)
+        slopes = (before * after).sum(axis=1) / ((before**2).sum(axis=1) + NO_SPREAD)
+        return np.asarray(after - slopes[:, None] * before)
 
     @property
     def is_linear(self) -> Flags:
@@ -60,7 +73,9 @@ def has_many_levels(column: Column) -> bool:
     return isinstance(column, ColumnLevels) and len(column.levels or ()) > FEW_VALUES + column.has_missing
 
 
-def _features(log: FollowedLog, column: Column) -> Iterator[tuple[int, Floats, Floats]]:
+def _features(
+    log: FollowedLog, column: Column, numbers: tuple[Floats, Floats] | None
+) -> Iterator[tuple[int, Floats, Floats]]:
     states = (log.state, log.next_state)
     if isinstance(column, ColumnLevels) and column.levels:
         before, after = (column.codes(frame[column.name]) for frame in states)
@@ -70,7 +85,7 @@ def _features(log: FollowedLog, column: Column) -> Iterator[tuple[int, Floats, F
             levels = [(WHOLE, level) for level in range(1, len(column.levels))]
         yield from ((label, 1.0 * (before == level), 1.0 * (after == level)) for label, level in levels)
         return
-    now, following = (column.numbers(frame) for frame in states)
+    now, following = numbers or (column.numbers(frame) for frame in states)
     yield WHOLE, now, following
     if column.has_missing:
         yield WHOLE, 1.0 * np.isnan(now), 1.0 * np.isnan(following)
@@ -112,13 +127,13 @@ def _standardised(targets: Floats) -> Floats:
     return targets
 
 
-def leading_components(states: pd.DataFrame, most: int) -> list[Component]:
+def leading_components(states: pd.DataFrame, columns: Sequence[ColumnLevels], most: int) -> list[Component]:
     """Of these numeric columns, largest first."""
-    values = states.to_numpy(dtype=float).T
+    values = numbers_of(columns, states)
     centres, scales = np.array([centre_and_scale(row) for row in values]).reshape(-1, 2).T
     directions = _above_noise(np.nan_to_num((values - centres[:, None]) / scales[:, None]))[0]
     return [
-        Component(f"component {i + 1}", tuple(states.columns), centres, direction / scales)
+        Component(f"component {i + 1}", tuple(columns), centres, direction / scales)
         for i, direction in enumerate(directions[:most])
     ]
 

@@ -1,7 +1,7 @@
 """States as numbers: standardised columns, indicators, and a few selected non-linear terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.scaling import Scale
 from unseen.evaluation.numerics import centre_and_scale
 
 FEW_VALUES = 6
@@ -40,6 +41,8 @@ class ColumnLevels:
     has_missing: bool
     pools_others: bool = False
     """Whether the first level stands for all that are not listed."""
+    scale: Scale = field(default_factory=Scale)
+    """Of a continuous column."""
 
     @classmethod
     def describe(cls, name: str, *parts: "pd.Series[Any]") -> "ColumnLevels | None":
@@ -67,7 +70,7 @@ class ColumnLevels:
         return np.array([position.get(level, other) for level in (*found.tolist(), None)]).take(codes)
 
     def numbers(self, states: pd.DataFrame) -> Floats:
-        return states[self.name].to_numpy(dtype=float)
+        return self.scale(states[self.name].to_numpy(dtype=float))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +78,23 @@ class Component:
     """A principal component of many numeric columns. It enters a design as one continuous column."""
 
     name: str
-    columns: tuple[str, ...]
+    columns: tuple[ColumnLevels, ...]
     centres: Floats
     """The columns' means, which also fill missing values."""
     weights: Floats
     has_missing: bool = False
 
     def numbers(self, states: pd.DataFrame) -> Floats:
-        deviations = states[list(self.columns)].to_numpy(dtype=float) - self.centres
+        deviations = numbers_of(self.columns, states).T - self.centres
         return np.asarray(np.where(np.isnan(deviations), 0.0, deviations) @ self.weights)
+
+
+def numbers_of(columns: Sequence[ColumnLevels], states: pd.DataFrame) -> Floats:
+    """`ColumnLevels.numbers` for many columns at once."""
+    values = states[[column.name for column in columns]].to_numpy(dtype=float).T
+    return np.array([column.scale(own) for column, own in zip(columns, values, strict=True)]).reshape(
+        values.shape
+    )
 
 
 def cell_keys(columns: Sequence[ColumnLevels], values: Sequence["pd.Series[Any]"]) -> Ints:
@@ -130,7 +141,7 @@ class Term:
 
 @dataclass(frozen=True)
 class StateFeatures:
-    """Which features a state has. Its only fitted numbers are components' weights, which see no outcome."""
+    """Which features a state has. `StateEncoder` turns them into numbers."""
 
     continuous: tuple[ColumnLevels | Component, ...]
     discrete: tuple[ColumnLevels, ...]
@@ -155,6 +166,19 @@ class StateFeatures:
             if len(discrete) == 1 or len(found) <= min(MOST_CELLS, len(log) / ROWS_PER_CELL):
                 cells = tuple(found.tolist())
         return cls(tuple(column for column in columns if not column.levels), discrete, cells)
+
+    @property
+    def columns(self) -> list[ColumnLevels]:
+        """Those of the log, without principal components."""
+        return [column for column in (*self.continuous, *self.discrete) if isinstance(column, ColumnLevels)]
+
+    def is_far(self, states: pd.DataFrame) -> Flags:
+        """Per state, whether it has a value beyond its column's fences."""
+        far = np.zeros(len(states), dtype=bool)
+        for column in self.columns:
+            if not column.levels:
+                far |= column.scale.is_far(states[column.name].to_numpy(dtype=float))
+        return far
 
     @property
     def n_linear(self) -> int:
@@ -232,3 +256,24 @@ class StateEncoder:
             linear.max(axis=1, where=counted, initial=-np.inf),
         )
         return low - margin, high + margin
+
+
+@dataclass(frozen=True, eq=False)
+class PlainEncoder:
+    """What a user's learner is given: every column and level, standardised, and nothing else done to it."""
+
+    encoder: StateEncoder
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def fit(cls, described: StateFeatures, states: pd.DataFrame) -> "PlainEncoder":
+        """``described`` comes from `StateFeatures.describe`."""
+        encoder = StateEncoder.fit(replace(described, cells=()), states)
+        encoder = replace(encoder, limits=np.broadcast_to([-np.inf, np.inf], encoder.limits.shape))
+        centre, scale = np.array([(0.0, 1.0), *map(centre_and_scale, encoder.design(states)[1:])]).T
+        return cls(encoder, centre[:, None], scale[:, None])
+
+    def design(self, states: pd.DataFrame) -> Floats:
+        """With the intercept first."""
+        return (self.encoder.design(states) - self.centre) / self.scale

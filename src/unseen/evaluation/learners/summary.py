@@ -1,20 +1,19 @@
 """A log in few numbers per row: the reward, the next state's worth, and what the state leaves of them.
 
-The pilot's tests look at these, since whatever moves neither cannot move a value.
+Choices and checks look at these, since whatever moves neither cannot move a value.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
-from unseen.arrays import Flags, Floats, Ints
+from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.linear import regress, residuals, ridge_penalties
 from unseen.evaluation.logs import recorded, rewards
-from unseen.evaluation.numerics import NO_SPREAD, cross_product, inverse_root, one_hot, totals_by
+from unseen.evaluation.numerics import NO_SPREAD, cross_product, one_hot
 from unseen.evaluation.settings import ENDLESS_GAMMA
 from unseen.transitions import IncompleteRows
 
@@ -32,31 +31,33 @@ class LogSummary:
     """The coefficients of a linear V under usual care."""
     outcomes: Floats
     """(2, rows): the reward, and γ·V(S′)."""
-    surprises: Floats
+    outcome_residuals: Floats
     """What the state and the record leave of the outcomes, standardised."""
-    record_surprises: Floats
+    record_residuals: Floats
     """What the state leaves of each record but the first."""
 
     @classmethod
-    def of(cls, log: FollowedLog, features: StateFeatures) -> "LogSummary":
-        encoder = StateEncoder.fit(features, log.state)
-        design = encoder.design(log.state)
-        value, outcomes = usual_care_outcomes(log, design, encoder.design(log.next_state), typical(log))
+    def of(
+        cls, log: FollowedLog, encoder: StateEncoder, designs: tuple[Floats, Floats] | None = None
+    ) -> "LogSummary":
+        """``designs`` are those of the states and the next states, if the caller has them."""
+        design, following = designs or (encoder.design(log.state), encoder.design(log.next_state))
+        value, outcomes = usual_care_outcomes(log, design, following, typical(log))
         record = one_hot(recorded(log), log.n_actions)[1:]
         surprises = standardised(within_records(log, design, outcomes), beside=outcomes)
         return cls(encoder, design, value, outcomes, surprises, residuals(design, record))
 
-    def outcomes_of(self, log: FollowedLog, rows: IncompleteRows) -> Floats:
-        """As ``outcomes``. A missing next state is taken for an average one."""
+    def outcomes_of(self, log: FollowedLog, rows: FollowedLog | IncompleteRows) -> Floats:
+        """As ``outcomes``, for other rows. A missing next state is taken for an average one."""
         assert rows.reward is not None
-        estimand = typical(log)
-        onward = estimand.gamma * self.value @ self.encoder.design(rows.next_state) * ~rows.terminal
+        estimand, ends = typical(log), rows.closes if isinstance(rows, FollowedLog) else rows.terminal
+        onward = estimand.gamma * self.value @ self.encoder.design(rows.next_state) * ~ends
         onward += estimand.after_end(rows.terminal_reward, rows.step)
-        return _apart(rows.reward, onward, rows.terminal & (log.outcome is not None))
+        return _apart(rows.reward, onward, ends & (log.outcome is not None))
 
 
 def typical(log: FollowedLog) -> Estimand:
-    """The pilot knows no discount. One only weighs the next state's columns against each other."""
+    """A summary knows no discount. One only weighs the next state's columns against each other."""
     return Estimand(ENDLESS_GAMMA) if log.outcome is None else Estimand(1.0, horizon=log.horizon)
 
 
@@ -111,11 +112,3 @@ def standardised(left: Floats, beside: Floats) -> Floats:
     spread = left.std(axis=1, keepdims=True)
     is_real = spread > ROUNDING * np.sqrt((beside**2).mean(axis=1, keepdims=True))
     return np.asarray(left * is_real / (spread + NO_SPREAD))
-
-
-def zero_mean_p_value(terms: Floats, subject: Ints) -> float:
-    """That every row of ``terms`` has mean zero: a score test, clustered by subject."""
-    sums = totals_by(subject, terms, int(subject.max()) + 1)
-    root = inverse_root(sums @ sums.T)
-    degrees = int(np.linalg.matrix_rank(root)) if len(root) else 0
-    return float(chdtrc(degrees, ((root @ sums.sum(axis=1)) ** 2).sum())) if degrees else 1.0

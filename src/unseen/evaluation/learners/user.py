@@ -9,6 +9,7 @@ import numpy as np
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.learners.protocol import Learner, Predictor
+from unseen.evaluation.logs import halves
 from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.settings import LearnerSpec, ModelSettings, Question
 
@@ -44,28 +45,39 @@ class UserLearners:
 
 
 def prototype(learner: Any, role: str, needs: str = "predict") -> Any:
-    """An unfitted estimator, checked for what its role needs: ``predict``, or ``predict_proba``."""
-    from sklearn.base import ClassifierMixin, ClusterMixin, DensityMixin, OutlierMixin
+    """An unfitted copy, checked for what its role needs: ``predict``, or ``predict_proba``."""
+    from sklearn.base import clone, is_classifier
     from sklearn.utils.validation import has_fit_parameter
 
-    if isinstance(learner, LearnerSpec):
-        learner = _from_spec(learner, role)
-    parts = [step for _, step in learner.steps] if hasattr(learner, "steps") else [learner]
-    name, wanted = type(parts[-1]).__name__, "regressor" if needs == "predict" else "classifier"
-    other_kinds = (ClusterMixin, DensityMixin, OutlierMixin, *[ClassifierMixin] * (wanted == "regressor"))
-    if isinstance(parts[-1], other_kinds) or not hasattr(learner, needs):
+    learner = _from_spec(learner, role) if isinstance(learner, LearnerSpec) else clone(learner)
+    parts, wanted = _parts(learner), "regressor" if needs == "predict" else "classifier"
+    last = learner.steps[-1][1] if hasattr(learner, "steps") else learner
+    is_other_kind = hasattr(last, "fit_predict") or is_classifier(learner) != (wanted == "classifier")
+    # A stack has its methods only once it is fitted.
+    if is_other_kind or not (hasattr(learner, needs) or hasattr(last, "final_estimator")):
         raise InputError(
-            f"The {role} must be a {wanted} that has {needs}, and {name} is not. Choose another."
+            f"The {role} must be a {wanted} that has {needs}, and {type(last).__name__} is not. Choose another."
         )
-    if not has_fit_parameter(parts[-1], "sample_weight"):
-        raise InputError(f"The {role} {name} must take sample_weight in fit. Choose another.")
-    try:
-        for part in parts:
+    for part in parts:
+        is_final = hasattr(part, "predict") and not hasattr(part, "transform") and len(_parts(part)) == 1
+        if is_final and not has_fit_parameter(part, "sample_weight"):
+            raise InputError(
+                f"The {role} {type(part).__name__} must take sample_weight in fit. Choose another."
+            )
+        try:
             if hasattr(part, "_parameter_constraints"):  # scikit-learn itself checks them only in fit
                 part._validate_params()
-    except ValueError as error:
-        raise InputError(f"The {role} has a bad parameter. {error}") from None
+        except ValueError as error:
+            raise InputError(f"The {role} has a bad parameter. {error}") from None
     return learner
+
+
+def _parts(value: Any) -> list[Any]:
+    """An estimator and all those inside it: a pipeline's steps, a stack's members, a search's grid."""
+    if hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type):
+        return [value, *_parts(value.get_params(deep=False))]
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [part for item in inside for part in _parts(item)]
 
 
 def _from_spec(spec: LearnerSpec, role: str) -> Any:
@@ -90,7 +102,9 @@ class UserRegressor:
     seed: int
 
     def fit(self, design: FeatureMatrix, targets: Floats, weights: Floats) -> Predictor:
-        return _Means([_fit_copy(self.estimator, design.by_row, y, weights, self.seed) for y in targets])
+        return _Means(
+            [_fit_copy(self.estimator, design.by_row, y, weights, design.subject, self.seed) for y in targets]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +124,10 @@ class UserClassifier:
         """Each row is given once for each class, weighted by its share in that class."""
         n_classes, n_rows = targets.shape
         rows, labels = np.tile(design.by_row, (n_classes, 1)), np.repeat(np.arange(n_classes), n_rows)
+        subject = None if design.subject is None else np.tile(design.subject, n_classes)
         return _Chances(
-            _fit_copy(self.estimator, rows, labels, (targets * weights).ravel(), self.seed), n_classes
+            _fit_copy(self.estimator, rows, labels, (targets * weights).ravel(), subject, self.seed),
+            n_classes,
         )
 
 
@@ -127,33 +143,53 @@ class _Chances:
         return np.asarray(table / table.sum(axis=0))
 
 
-def _fit_copy(estimator: Any, features: Floats, target: Floats | Ints, weights: Floats, seed: int) -> Any:
+def _fit_copy(
+    estimator: Any, features: Floats, target: Floats | Ints, weights: Floats, subject: Ints | None, seed: int
+) -> Any:
     """A seeded copy of ``estimator``, fitted to the rows with any weight. ``features`` is (rows, columns)."""
-    from sklearn.base import clone
+    from sklearn import clone, config_context
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.metadata_routing import get_routing_for_object
 
-    model = clone(estimator)
-    unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
-    model.set_params(**dict.fromkeys(unseeded, seed))
-    key = f"{model.steps[-1][0]}__sample_weight" if hasattr(model, "steps") else "sample_weight"
+    from unseen.evaluation.learners.pipeline import WeightedPipeline
+
     rows = weights > LEAST_WEIGHT
     if rows.sum() < 2:
         raise InputError(
             "A training fold has almost no rows of one action or type, too few for the chosen learner. "
             "Use the default learner, fewer types, or fewer action levels."
         )
-    return model.fit(features[rows], target[rows], **{key: weights[rows]})
+    model = clone(estimator)
+    for part in _parts(model):
+        if part.get_params(deep=False).get("random_state", seed) is None:
+            part.set_params(random_state=seed)
+        if type(part) is Pipeline:
+            part.__class__ = WeightedPipeline
+
+    given: dict[str, Any] = {"sample_weight": weights[rows]}
+    if subject is not None and get_routing_for_object(getattr(model, "cv", None)).consumes(
+        "split", ["groups"]
+    ):
+        given["groups"] = subject[rows]
+    # Without routing, every stack, vote and search hands the weights on, whatever has been requested.
+    with config_context(enable_metadata_routing=False):
+        return model.fit(features[rows], target[rows], **given)
 
 
 @dataclass(frozen=True, eq=False)
 class OnHalves:
-    """Fits ``learner`` to each half of the rows, so that EM and the weights see no in-sample residual."""
+    """Fits ``learner`` to each half of the subjects, so that no prediction has seen its own subject."""
 
     learner: Learner
+    subject: Ints
+    """Of each row."""
 
     def fit(self, design: FeatureMatrix, targets: Floats, weights: Floats) -> Predictor:
-        in_first = np.random.default_rng(0).permutation(len(weights)) % 2 == 0
+        in_first = halves(self.subject)
         first, second = (
-            self.learner.fit(FeatureMatrix(design.values[:, rows]), targets[:, rows], weights[rows])
+            self.learner.fit(
+                FeatureMatrix(design.values[:, rows], self.subject[rows]), targets[:, rows], weights[rows]
+            )
             for rows in (in_first, ~in_first)
         )
         return _TwoPredictors(first, second, design, in_first)

@@ -6,6 +6,7 @@ means alone. It holds whatever their shape, the behaviour policy and the gains K
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,20 @@ POOLED_ROWS = 100
 """A stratum's gains are shrunk to the pooled ones by so many rows' worth, which steadies a small one."""
 
 
+class Views(NamedTuple):
+    columns: Floats
+    presence: Floats
+    """Per column, `ActionMeans.present`."""
+    strata: Ints
+    """Per row, its group of states with like chances of each record."""
+
+
 @dataclass(frozen=True, eq=False)
 class ActionMeans:
     """μₐ(S) = αₐ + β·φ(S) for one column, fitted with the record's bridge in place of the true action."""
 
-    present: Flags
+    present: Floats
+    """Per row, its weight: zero where x is missing, and such that presence does not follow the record."""
     left: Floats
     """x − β·φ(S), and zero where x is missing."""
     levels: Floats
@@ -31,32 +41,34 @@ class ActionMeans:
     gram: Floats
 
     @classmethod
-    def fit(cls, column: Floats, bridge: Floats, design: Floats) -> "ActionMeans":
-        present, k = ~np.isnan(column), len(bridge)
-        values, own, slopes = np.nan_to_num(column), bridge * present, design[1:]
+    def fit(
+        cls, column: Floats, present: Floats, bridge: Floats, design: Floats, training: Flags | bool = True
+    ) -> "ActionMeans":
+        values, weights, slopes, k = np.nan_to_num(column), present * training, design[1:], len(bridge)
+        own = bridge * weights
         mixed = own @ slopes.T
         gram = np.block(
-            [[np.diag(own.sum(axis=1)), mixed], [mixed.T, cross_product(slopes, present * 1.0, slopes)]]
+            [[np.diag(own.sum(axis=1)), mixed], [mixed.T, cross_product(slopes, weights, slopes)]]
         )
         gram += LIGHT_RIDGE * np.eye(len(gram))
-        solution = np.linalg.solve(gram, np.append(own @ values, slopes @ values))
-        return cls(present, (values - solution[k:] @ slopes) * present, solution[:k], gram)
+        solution = np.linalg.solve(gram, np.append(own @ values, slopes @ (weights * values)))
+        return cls(present, (values - solution[k:] @ slopes) * (present > 0), solution[:k], gram)
 
     @property
     def noise(self) -> Floats:
-        """(actions, rows): x − μₐ(S)."""
+        """(actions, rows): x − μₐ(S), times the weight."""
         return (self.left - self.levels[:, None]) * self.present
 
 
 @dataclass(frozen=True, eq=False)
 class FurtherViews:
-    """On the whole log."""
+    """Fitted on the training subjects, for every row of the log."""
 
     record_bridge: Floats
     design: Floats
     means: tuple[ActionMeans, ...]
     group: Ints
-    """Per row, its stratum and its half of the subjects."""
+    """Per row, its stratum, with its half of the training subjects."""
     gains: Floats
     """K, as (groups, actions, columns × actions)."""
     bridge: Floats
@@ -66,23 +78,31 @@ class FurtherViews:
 
     @classmethod
     def fit(
-        cls, columns: Floats, record_bridge: Floats, design: Floats, strata: Ints, half: Flags
+        cls, views: Views, record_bridge: Floats, design: Floats, training: Flags, half: Flags
     ) -> "FurtherViews":
         """The best gains differ with the chance of treatment, so each stratum has its own. They come from the
         other half of the subjects, or they would take some of the action itself out of the bridge."""
-        means = tuple(ActionMeans.fit(column, record_bridge, design) for column in columns)
-        u, group = np.vstack([record_bridge * mean.noise for mean in means]), 2 * strata + half
-        members, stacked = one_hot(group, 2 * strata.max() + 2), np.vstack([u, record_bridge])
-        sums: Floats = np.array([cross_product(u, flags, stacked) for flags in members]).reshape(
-            -1, 2, len(u), len(stacked)
+        columns, presence, strata = views
+        means = tuple(
+            ActionMeans.fit(*own, record_bridge, design, training)
+            for own in zip(columns, presence, strict=True)
         )
-        sums += sums.sum(axis=0) * POOLED_ROWS / (len(group) / 2)
+        u, group = np.vstack([record_bridge * mean.noise for mean in means]), 2 * strata + half
+        members, stacked = one_hot(group, 2 * strata.max() + 2) * training, np.vstack([u, record_bridge])
+        sums: Floats = np.array([cross_product(u, flags, stacked) for flags in members])
+        sums = sums.reshape(-1, 2, len(u), len(stacked))
+        sums += sums.sum(axis=0) * POOLED_ROWS / (training.sum() / 2)
         sums = sums[:, ::-1].reshape(len(members), len(u), -1)
         gains = -np.linalg.solve(
             sums[..., : len(u)] + LIGHT_RIDGE * np.eye(len(u)), sums[..., len(u) :]
         ).transpose(0, 2, 1)
+        # A held-out row is in neither half, so it gets the mean of their gains.
+        gains = np.concatenate([gains, (gains[::2] + gains[1::2]) / 2])
+        group = np.where(training, group, len(members) + strata)
         bridge = record_bridge + _by_group(gains, u, group)
-        return cls(record_bridge, design, means, group, gains, bridge, _own_bridge(columns, means, design))
+        return cls(
+            record_bridge, design, means, group, gains, bridge, _own_bridge(columns, means, design, training)
+        )
 
     def influence(self, terms: Floats) -> tuple[Floats, Floats]:
         """For the sum Σ h·terms: each row's influence through the means, and what then multiplies H."""
@@ -105,18 +125,24 @@ def _by_group(matrices: Floats, values: Floats, group: Ints) -> Floats:
     return result
 
 
-def _own_bridge(columns: Floats, means: tuple[ActionMeans, ...], design: Floats) -> Floats:
+def _own_bridge(columns: Floats, means: tuple[ActionMeans, ...], design: Floats, training: Flags) -> Floats:
     """Bₐ = 1 − κ·(x − μₐ), where a ridge regression brings its mean under each other action near zero."""
-    spreads, left = residuals(design, columns), np.array([mean.left for mean in means])
+    spreads, left = (
+        residuals(design, np.where(training, columns, np.nan)),
+        np.array([mean.left for mean in means]),
+    )
     present, levels = ~np.isnan(columns), np.array([mean.levels for mean in means])
+    weights = np.array([mean.present for mean in means])
     bridge = np.ones((levels.shape[1], columns.shape[1]))
     ways = pd.DataFrame(present.T).groupby(list(range(len(present)))).indices
     for rows in map(np.asarray, ways.values()):  # each way of being partly missing has its own κ
         seen = np.flatnonzero(present[:, rows[0]])
-        noise = spreads[seen][:, present[seen].all(axis=0)]
-        covariance = (noise @ noise.T + LIGHT_RIDGE * np.eye(len(seen))) / noise.shape[1]
+        noise = spreads[seen][:, present[seen].all(axis=0) & training]
+        covariance = (noise @ noise.T + LIGHT_RIDGE * np.eye(len(seen))) / max(noise.shape[1], 1)
         for a, own in enumerate(levels[seen].T):
             gaps = np.delete(levels[seen], a, axis=1) - own[:, None]
             slopes = np.linalg.solve(gaps @ gaps.T + SHRINKAGE * covariance, gaps.sum(axis=1))
-            bridge[a, rows] -= slopes @ (left[np.ix_(seen, rows)] - own[:, None])
+            bridge[a, rows] -= slopes @ (
+                (left[np.ix_(seen, rows)] - own[:, None]) * weights[np.ix_(seen, rows)]
+            )
     return bridge

@@ -9,13 +9,12 @@ import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.evaluation.fold import TEST, TRAIN, Sides
-from unseen.evaluation.learners.protocol import Predictor
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.measurement.protocol import ActionFit
 from unseen.evaluation.mixture.bridges import ViewBridge, record_bridge, view_bridge
 from unseen.evaluation.mixture.in_fold import FoldClasses
 from unseen.evaluation.nuisances.moments import ActionWeights
-from unseen.evaluation.nuisances.propensity import PropensitySource
+from unseen.evaluation.nuisances.propensity import Propensity, PropensitySource
 from unseen.evaluation.numerics import NO_ROWS, TINY
 from unseen.evaluation.predictions import Indicators, Nuisances, TrueActions
 
@@ -37,11 +36,12 @@ class HiddenModel:
             (side, i): [view_bridge(model, classes.samples[side], view, i) for view in views]
             for side, i in product(sides, types)
         }
-        by_type = [
-            propensity.beside_em(posterior, Sides(*own))
-            for posterior, *own in zip(classes.posterior.train, *classes.behaviour, strict=True)
+        with_trees = [propensity.with_trees(posterior) for posterior in classes.posterior.train]
+        chances = [
+            better.chances if better else propensity.where_known(Sides(*own))
+            for better, *own in zip(with_trees, *classes.behaviour, strict=True)
         ]
-        return HiddenFit(classes.types, classes, Sides(*of_record), of_views, by_type)
+        return HiddenFit(classes.types, classes, Sides(*of_record), of_views, chances, with_trees)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,9 @@ class HiddenFit(ActionFit):
     record_bridges: Sides[Floats]
     view_bridges: dict[tuple[int, int], list[ViewBridge]]
     """By side and type: the bridge that goes with the reward's term, and last, with the next value's."""
-    propensities: list[tuple[Sides[Floats], Predictor | None]]
-    """By type: its chances, and the model that gave them, unless that is EM's own."""
+    propensities: list[Sides[Floats]]
+    with_trees: list[Propensity | None]
+    """By type, the model of those chances, unless it is EM's own."""
 
     @cached_property
     def held_out(self) -> TrueActions:
@@ -79,17 +80,16 @@ class HiddenFit(ActionFit):
 
     def weights(self, latent_type: int) -> ActionWeights:
         eta = self.classes.posterior.train[latent_type]
-        return ActionWeights.of_true_action(eta, self.propensities[latent_type][0])
+        return ActionWeights.of_true_action(eta, self.propensities[latent_type])
 
     def likelihood(self) -> Floats:
         sample = self.classes.samples.train
         return np.exp(self.classes.model.errors.log_likelihood(sample.error_covariates, sample.record))
 
     def propensity_at(self, latent_type: int, states: pd.DataFrame) -> Floats:
-        scaling, model = self.classes.scaling, self.propensities[latent_type][1]
-        given = scaling.covariates(states, scaling.encoder.design(states))
-        if model is not None:
-            return model.predict(given.design)
+        if (better := self.with_trees[latent_type]) is not None:
+            return better.at(states)
+        given = self.classes.scaling.covariates(states, self.classes.scaling.encoder.design(states))
         return np.asarray(self.classes.model.behaviour.probabilities(given)[latent_type])
 
 

@@ -1,14 +1,16 @@
 """Which measurement model each estimator gets, from what the user knows and what the log holds."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 
 from unseen.arrays import Floats
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.logs import halves, unchecked_action
-from unseen.evaluation.measurement.further_views import FurtherViews
+from unseen.evaluation.measurement.further_views import FurtherViews, Views
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
@@ -47,7 +49,6 @@ def measure(task: Task, survey: Survey) -> Measurement:
     if hidden := tuple(name for name in HIDDEN_ACTION if name in asked and name not in by_views):
         models.append(HiddenModel(hidden))
 
-    trust = survey.validation.trust if survey.validation else None
     if "corrected" in asked:
         if task.is_exact:
             models.append(RecordModel(("corrected",), "exact", np.eye(log.n_actions)))
@@ -57,25 +58,33 @@ def measure(task: Task, survey: Survey) -> Measurement:
             estimated = survey.validation.rates(log)
             if not survey.validation.trust.all():
                 require_better_than_chance(estimated.matrix)
-            models.append(RecordModel(("corrected",), "validated rows", estimated.matrix, trust, estimated))
+            models.append(
+                RecordModel(("corrected",), "validated rows", estimated.matrix, survey.trust, estimated)
+            )
         else:
             by_views.append("corrected")
     if by_views:
-        learned = survey.view_rates
-        assert learned is not None
-        views, columns = None, view_columns(log)[learned.in_bridges]
-        if len(columns):
-            design = StateEncoder.fit(survey.features.state, log.state).design(log.state)
-            views = FurtherViews.fit(columns, learned.rates.bridge(log), design, learned.strata, halves(log))
-        matrix = learned.rates.matrix
-        models.append(RecordModel(tuple(by_views), learned.source, matrix, trust, learned.rates, views))
+        models.append(_with_views(log, survey, tuple(by_views)))
 
     if trusting := tuple(name for name in asked if name in NAIVE):
         models.append(RecordModel(trusting, "exact", np.eye(log.n_actions)))
     return Measurement(survey, tuple(models))
 
 
+def _with_views(log: FollowedLog, survey: Survey, estimators: tuple[str, ...]) -> RecordModel:
+    learned = survey.view_rates
+    assert learned is not None
+    views, rates = Views(view_columns(log), learned.presence, learned.strata), learned.rates
+
+    @cache
+    def on_all_rows() -> FurtherViews:
+        design = StateEncoder.fit(survey.features, log.state).design(log.state)
+        return FurtherViews.fit(
+            views, rates.bridge(log), design, np.ones(len(log), dtype=bool), halves(log.subject)
+        )
+
+    return RecordModel(estimators, learned.source, rates.matrix, survey.trust, rates, views, on_all_rows)
+
+
 def at_stated_rates(matrix: Floats, survey: Survey) -> RecordModel:
-    return RecordModel(
-        ("corrected",), "given", matrix, survey.validation.trust if survey.validation else None
-    )
+    return RecordModel(("corrected",), "given", matrix, survey.trust)

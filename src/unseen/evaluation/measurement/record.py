@@ -4,6 +4,7 @@ The bridge starts as the paper's H, the inverse of the matrix. Further views tak
 validated action replaces it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,7 +16,7 @@ from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
-from unseen.evaluation.measurement.further_views import FurtherViews
+from unseen.evaluation.measurement.further_views import FurtherViews, Views
 from unseen.evaluation.measurement.protocol import ActionFit
 from unseen.evaluation.mixture.bridges import record_bridge
 from unseen.evaluation.mixture.in_fold import SubjectTypes
@@ -36,7 +37,9 @@ class RecordModel:
     trust: Floats | None = None
     """Per row of the whole log, `Validation.trust`."""
     estimated: RateEstimate | None = None
-    views: FurtherViews | None = None
+    views: Views | None = None
+    on_all_rows: Callable[[], FurtherViews] | None = None
+    """The views' means as fitted to the whole log, which give their influence function."""
 
     def fit(self, propensity: PropensitySource, types: SubjectTypes) -> "RecordFit":
         fold = propensity.fold
@@ -44,10 +47,14 @@ class RecordModel:
             types = SubjectTypes.single(fold.logs)
         likelihood = self.likelihood(fold.logs.train)
         by_type = [propensity.fit(likelihood, members, self.matrix) for members in types.by_row(TRAIN)]
-        bridge = (
-            self.views.bridge if self.views else record_bridge(self.matrix[:, :, None], recorded(fold.whole))
-        )
-        return RecordFit(types, self, fold, by_type, fold.sides(self.with_validated(fold.whole, bridge)))
+        bridge = record_bridge(self.matrix[:, :, None], recorded(fold.whole))
+        views, log = None, fold.whole
+        if self.views is not None:
+            half, training = np.zeros(len(log), dtype=bool), ~fold.held_out[log.subject]
+            half[training] = fold.half
+            views = FurtherViews.fit(self.views, bridge, fold.encoder.design(log.state), training, half)
+        sharpened = self.with_validated(fold.whole, views.bridge if views else bridge)
+        return RecordFit(types, self, fold, by_type, fold.sides(sharpened), views)
 
     def with_validated(self, log: FollowedLog, bridge: Floats) -> Floats:
         if self.trust is None:
@@ -64,9 +71,9 @@ class RecordModel:
         """Per subject, through the estimated matrix and the views' means, given the slope in the bridge."""
         assert self.estimated is not None
         slope = slope if self.trust is None else slope * (1 - self.trust)
-        if self.views is None or estimator == "lure":  # its slope is in the record's own bridge
+        if self.on_all_rows is None or estimator == "lure":  # its slope is in the record's own bridge
             return self.estimated.influence_on(log, slope)
-        through_means, slope = self.views.influence(slope)
+        through_means, slope = self.on_all_rows().influence(slope)
         return total_by(log.subject, through_means, log.n_subjects) + self.estimated.influence_on(log, slope)
 
 
@@ -77,6 +84,7 @@ class RecordFit(ActionFit):
     propensities: list[Propensity]
     """One for each type."""
     bridges: Sides[Floats]
+    views: FurtherViews | None
 
     @cached_property
     def held_out(self) -> TrueActions:
@@ -96,7 +104,7 @@ class RecordFit(ActionFit):
         """LURE's form with a proxy, with both bridges learned from the views alone (ours)."""
         log, model = self.fold.whole, self.model
         first = record_bridge(model.matrix[:, :, None], recorded(log))
-        second = model.views.own_bridge if model.views else np.ones_like(first)
+        second = self.views.own_bridge if self.views else np.ones_like(first)
         whole = (model.with_validated(log, first), model.with_validated(log, first * second), second)
         sides = zip(*map(self.fold.sides, whole), strict=True)
         return [Indicators(record, both, both, view) for record, both, view in sides]
@@ -117,12 +125,14 @@ class RecordFit(ActionFit):
         return self.model.likelihood(self.fold.logs.train)
 
     def propensity_at(self, latent_type: int, states: pd.DataFrame) -> Floats:
-        return self.propensities[latent_type].model.predict(self.fold.design(states))
+        return self.propensities[latent_type].at(states)
 
-    def _unmix(self, propensity: Propensity, by_record: Floats, design: FeatureMatrix) -> Floats:
+    def _unmix(
+        self, propensity: Propensity, by_record: Floats, ours: FeatureMatrix, plain: FeatureMatrix
+    ) -> Floats:
         """From E[Y | s, ã] to E[Y | s, a]."""
         rates = self.model.matrix
         if np.array_equal(rates, np.eye(len(rates))):
             return by_record
-        chances = propensity.model.predict(design)
+        chances = propensity.model.predict(plain if propensity.is_users else ours)
         return np.asarray(np.linalg.pinv(rates).T @ (rates.T @ chances * by_record) / chances)

@@ -8,30 +8,28 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.curvature import Curvature
+from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.features import choose_state_features
 from unseen.evaluation.learners.summary import LogSummary
-from unseen.evaluation.logs import halves, recorded
+from unseen.evaluation.logs import check_log
 from unseen.evaluation.measurement.two_views import ViewRates
 from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.mixture.pilot import PilotMixture, as_type_start
-from unseen.evaluation.mixture.structure import LogFeatures, choose_features
 from unseen.evaluation.mixture.summary import one_type
 from unseen.evaluation.mixture.views import second_record_columns, view_columns
 from unseen.evaluation.nuisances.history import History
-from unseen.evaluation.nuisances.missingness import Missingness
-from unseen.evaluation.nuisances.propensity import PropensityLearner
-from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.settings import HIDDEN_ACTION, ModelSettings, needs_em
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    features: LogFeatures
-    """As chosen without EM."""
-    curvature: Curvature
-    missingness: Missingness | None
+    columns: StateFeatures
+    """Every column of the state, with its levels."""
+    features: StateFeatures
+    """The default learners', as chosen on all rows. The error rates and the checks use them; no fold does."""
     history: History | None
     validation: Validation | None
     view_rates: ViewRates | None
@@ -48,21 +46,14 @@ class Survey:
         type_start: pd.DataFrame | None = None,
     ) -> "Survey":
         """EM runs only if the types or one of the ``estimators`` need it."""
+        check_log(log)
         start = None if type_start is None else as_type_start(log, type_start)
         is_exact = settings.record == "exact"
-        features = replace(choose_features(log), record_is_exact=is_exact)
-        summary = LogSummary.of(log, features.state)
-        curvature, missingness = Curvature.find(summary), Missingness.find(log, summary, is_exact)
-
-        view_rates, has_views = None, len(second_record_columns(log) if is_exact else view_columns(log)) > 0
-        if has_views or curvature.of_record:
-            design, record = FeatureMatrix(summary.design), recorded(log)
-            learner = PropensityLearner.choose(
-                design, record, log.n_actions, halves(log), curvature.of_record
-            )
-            # Trees that lose here would lose on a fold's fewer rows too, so the folds need not grow them.
-            curvature = replace(curvature, of_record=learner.trees is not None)
-            view_rates = ViewRates.learn(log, summary, learner, missingness) if has_views else None
+        columns = StateFeatures.describe(log)
+        features = choose_state_features(log, columns, len(log))
+        summary = LogSummary.of(log, StateEncoder.fit(features, log.state))
+        has_views = len(second_record_columns(log) if is_exact else view_columns(log)) > 0
+        view_rates = ViewRates.learn(log, summary, is_exact) if has_views else None
         history, validation = History.find(log, summary), None if is_exact else Validation.find(log, summary)
 
         # Where the action is known without a model of the outcome, a poor model would buy types for its
@@ -70,16 +61,18 @@ class Survey:
         is_known = is_exact or (view_rates is not None and view_rates.are_identified)
         if settings.n_types == "auto" and is_known and not (history and history.lasting):
             settings = settings.model_copy(update={"n_types": 1})
-        survey = cls(
-            features, curvature, missingness, history, validation, view_rates, settings.n_types == "auto"
-        )
+        survey = cls(columns, features, history, validation, view_rates, settings.n_types == "auto")
         if needs_em(estimators, settings.n_types, survey.gives_lure_two_views(settings)):
-            return replace(survey, mixture=PilotMixture.fit(log, features, settings, start))
+            return replace(survey, mixture=PilotMixture.fit(log, settings, start))
         return survey
 
     @property
     def n_types(self) -> int:
         return 1 if self.mixture is None else self.mixture.structure.n_types
+
+    @property
+    def trust(self) -> Floats | None:
+        return self.validation.trust if self.validation else None
 
     def gives_lure_two_views(self, settings: ModelSettings) -> bool:
         """Whether `lure` can do without a model of the outcome."""

@@ -1,36 +1,36 @@
 """The record's error rates, learned from a second record or a proxy on the whole log (ours).
 
-No model of the outcome enters. The outcome is looked at only afterwards, to test that the views are
-independent of it.
+No model of the outcome enters. Rows are counted in a table, which `rate_table.py` fits.
 """
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from scipy.special import ndtr
 
-from unseen.arrays import Flags, Floats, Ints
+from unseen.arrays import Floats, Ints
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.curvature import calls_for_trees
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import halves, recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
-from unseen.evaluation.measurement.further_views import ActionMeans
 from unseen.evaluation.measurement.rate_table import ViewTable, fit_table
 from unseen.evaluation.mixture.views import proxy_columns, second_record_columns, view_columns
-from unseen.evaluation.nuisances.missingness import Missingness
-from unseen.evaluation.nuisances.presence import TIED, RecordTie, tie_p_value
+from unseen.evaluation.nuisances.missingness import missing_weights
+from unseen.evaluation.nuisances.presence import undo_selection_by_record
 from unseen.evaluation.nuisances.propensity import PropensityLearner
-from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, one_hot, total_by
+from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, FeatureMatrix, one_hot, total_by
 
 PRECISE = 0.1
 """The correction divides by the record's distance from chance. Past a tenth of it, its errors are skewed."""
-SLIGHT_MISFIT = 0.002
-"""Of χ² per row, beyond chance: an error of about 0.02 in the chances of the table's cells."""
-SUSPECT = 0.1
-"""The p-value of shared noise below which the bridges do without the further views. It is lenient, since
-that costs only precision."""
+ROWS_PER_STRATUM, FEWEST_STRATA, STRATA_PER_ACTION, MOST_STRATA = 300, 4, 10, 30
+"""Strata are added while their cells stay filled. Ten bands hold nearly all of one chance's variation."""
+BIN_EDGES = (0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97)
+"""Quantiles of the proxy, about evenly spaced on a normal scale, since its tails show the rates."""
+LLOYD_ROUNDS = 10
+"""Of k-means. Any strata are valid; good ones are only more precise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +46,8 @@ class ViewRates:
     n_rows: int
     se: Floats
     """`TableFit.se`."""
-    absence_p_value: float
-    shared_noise: tuple[float, float]
-    in_bridges: Flags
-    """Per column of the further views, whether it may stand beside the record in a bridge."""
+    presence: Floats
+    """Per column of the further views, `undo_selection_by_record`."""
     strata: Ints
     """Per row, its group of states with like chances of each record."""
 
@@ -60,34 +58,36 @@ class ViewRates:
 
     @property
     def are_identified(self) -> bool:
-        """Whether they are precise, and one matrix fits. If not, `lure` does better with the outcome's help."""
-        return (
-            self.relative_error <= PRECISE
-            and (self.misfit - self.degrees) / self.n_rows
-            <= SLIGHT_MISFIT + 4 * np.sqrt(2 * max(self.degrees, 0)) / self.n_rows
-        )
+        """If they are not precise, `lure` does better with the outcome's help."""
+        return self.relative_error <= PRECISE
 
     @classmethod
-    def learn(
-        cls, log: FollowedLog, summary: LogSummary, learner: PropensityLearner, losses: Missingness | None
-    ) -> "ViewRates":
-        """``learner`` predicts the record on the whole log."""
-        columns, record, k = view_columns(log), recorded(log), log.n_actions
-        presence = {way.tobytes(): way for way in ~np.isnan(columns)}
-        ties = {key: RecordTie.find(way, log, summary).p_value for key, way in presence.items()}
-        is_tied = np.array([ties[way.tobytes()] < TIED for way in ~np.isnan(columns)])
+    def learn(cls, log: FollowedLog, summary: LogSummary, is_exact: bool) -> "ViewRates":
+        record, k, half = recorded(log), log.n_actions, halves(log.subject)
+        second, proxies, flags = second_record_columns(log), proxy_columns(log), one_hot(record, k)[1:]
 
-        # Only rows with a further view count. Weights undo any way in which having one follows the record.
-        second, proxies = _for_the_table(log, summary)
-        used, flags = ~np.isnan(np.vstack([second, proxies])).all(axis=0), one_hot(record, k)[1:]
-        weights = (RecordTie.find(used, log, summary).weights * (losses.weights if losses else 1))[used]
+        @cache
+        def undone(present: bytes) -> Floats:
+            return undo_selection_by_record(np.frombuffer(present, dtype=bool), log, summary)[0]
 
-        # The table.
-        chances = learner.held_out(record, halves(log))
+        # Only rows with a further view count. Which views they have may follow the outcome, and so the
+        # action, so each pattern has strata of its own.
+        pattern = (~np.isnan(second)).any(axis=0) + 2 * (~np.isnan(proxies)).any(axis=0)
+        used = pattern > 0
+        weights: Floats = np.sum(
+            [undone((pattern == own).tobytes()) for own in np.unique(pattern[used])], axis=0
+        )
+        weights = (weights * missing_weights(log, [log], summary.encoder, is_exact)[0])[used]
+
+        (try_trees,) = calls_for_trees(
+            summary.encoder.features, summary.design, half, summary.record_residuals
+        )
+        learner = PropensityLearner.choose(FeatureMatrix(summary.design), record, k, half, try_trees)
+        chances = learner.held_out(record, half)
         if log.propensity is not None:
             chances = np.where(np.isnan(log.propensity.T), chances, log.propensity.T)
         of_all = stratify(chances, int(used.sum()))
-        strata = np.unique(of_all[used], return_inverse=True)[1]
+        strata = np.unique((4 * of_all + pattern)[used], return_inverse=True)[1]
         bins, cuts = proxy_bins(proxies[:, used], summary.design[:, used], flags[:, used], strata)
         seconds = (
             log.second_record[used]
@@ -101,13 +101,13 @@ class ViewRates:
         trend = (trend - trend.mean(axis=1, keepdims=True)) / (trend.std(axis=1, keepdims=True) + NO_SPREAD)
         fit = fit_table(ViewTable(counts, cuts, trend))
 
-        # Each subject's influence on the rates, and the checks.
+        # Each subject's influence on the rates.
         by_subject = [
             total_by(log.subject[used], entry[cell] * weights, log.n_subjects)
             for entry in fit.influence.reshape(k * k, *counts.shape)
         ]
         rates = RateEstimate(fit.record, np.reshape(by_subject, (k, k, -1)))
-        p_shared, correlation = _shared_noise(log, summary, columns[~is_tied], rates)
+        presence = np.array([undone(own.tobytes()) for own in ~np.isnan(view_columns(log))])
         source = " and ".join(
             name for name, own in (("second record", second), ("proxy", proxies)) if len(own)
         )
@@ -120,58 +120,9 @@ class ViewRates:
             fit.degrees,
             int(used.sum()),
             fit.se,
-            min(1.0, min(ties.values()) * len(ties)),
-            (p_shared, correlation),
-            ~is_tied & (p_shared > SUSPECT),
+            presence,
             of_all,
         )
-
-
-def _for_the_table(log: FollowedLog, summary: LogSummary) -> tuple[Floats, Floats]:
-    """The second record and the proxies. One whose presence follows the outcome, and so the action, would be
-    seen in other rows than the rest. It is left out if any other view can serve."""
-    second, proxies = second_record_columns(log), proxy_columns(log)
-    steady = np.array(
-        [
-            tie_p_value(~np.isnan(view), summary.outcomes, summary.design, log.subject) >= TIED
-            for view in (*second, *proxies)
-        ]
-    )
-    return (
-        (second[steady[: len(second)]], proxies[steady[len(second) :]]) if steady.any() else (second, proxies)
-    )
-
-
-def _shared_noise(
-    log: FollowedLog, summary: LogSummary, columns: Floats, rates: RateEstimate
-) -> tuple[float, float]:
-    """The p-value that no view is correlated with an outcome given the state and the true action, and the
-    clearest correlation. Errors in the rates would show as one too, so their influence is in the test."""
-    bridge = rates.bridge(log)
-    real = summary.surprises.any(axis=1)
-    outcomes = [ActionMeans.fit(y / y.std(), bridge, summary.design).noise for y in summary.outcomes[real]]
-    z_scores, correlations = [0.0], [0.0]
-    for column in columns:
-        view = ActionMeans.fit(column, bridge, summary.design)
-        for noise in outcomes:
-            products = view.noise * noise
-            terms = total_by(log.subject, (bridge * products).sum(axis=0), log.n_subjects)
-            influence = terms - terms.mean() + rates.influence_on(log, products)
-            spreads = np.vdot(bridge, view.noise**2) * np.vdot(bridge * view.present, noise**2)
-            z_scores.append(abs(terms.sum()) / float(np.linalg.norm(influence) + NO_SPREAD))
-            correlations.append(abs(terms.sum()) / np.sqrt(max(float(spreads), NO_SPREAD)))
-    clearest = int(np.argmax(z_scores))
-    return min(1.0, float(2 * ndtr(-z_scores[clearest])) * max(len(z_scores) - 1, 1)), min(
-        correlations[clearest], 1.0
-    )
-
-
-ROWS_PER_STRATUM, FEWEST_STRATA, STRATA_PER_ACTION, MOST_STRATA = 300, 4, 10, 30
-"""Strata are added while their cells stay filled. Ten bands hold nearly all of one chance's variation."""
-BIN_EDGES = (0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97)
-"""Quantiles of the proxy, about evenly spaced on a normal scale, since its tails show the rates."""
-LLOYD_ROUNDS = 10
-"""Of k-means. Any strata are valid; good ones are only more precise."""
 
 
 def stratify(chances: Floats, n_used: int) -> Ints:

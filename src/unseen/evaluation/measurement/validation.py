@@ -1,4 +1,4 @@
-"""The rows whose true action was checked: how they were chosen, and the error rates they give (ours)."""
+"""The misclassification matrix from the rows whose true action was validated (ours)."""
 
 from dataclasses import dataclass
 
@@ -10,55 +10,42 @@ from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.mixture.views import view_columns
-from unseen.evaluation.nuisances.presence import TIED, RecordTie, tie_p_value
-from unseen.evaluation.numerics import one_hot, total_by
+from unseen.evaluation.nuisances.presence import undo_selection_by_record
+from unseen.evaluation.numerics import total_by
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
     trust: Floats
-    """Per row, how far its checked action replaces its bridge: wholly, unless its record was oversampled.
+    """Per row, how far its validated action replaces its bridge.
 
-    Checking one record more often than another changes the errors among the rows that are left. Using each
-    record's checks only at the rarest one's rate keeps the bridge's mean.
+    Validating one record more often than another changes the errors among the rows that are left. Using each
+    record's charts only at the rarest one's rate keeps the bridge's mean.
     """
-    is_representative: bool
-    """Whether, within each record, the checked rows are like the others in all else that they hold."""
+    chance: Floats
+    """The mean of ``trust``, given the state and the outcome."""
 
     @classmethod
     def find(cls, log: FollowedLog, summary: LogSummary) -> "Validation | None":
         if not (checked := log.validated_action >= 0).any():
             return None
-        records = np.vstack([summary.design[:1], one_hot(recorded(log), log.n_actions)[1:]])
-        p_values = [
-            tie_p_value(checked, part, records, log.subject)
-            for part in (summary.design[1:], summary.outcomes)
-        ]
-        views = view_columns(log)
-        tie = RecordTie.find(checked, log, summary, views)
-        by_a_view = len(views) > 0 and tie.p_value < TIED
-        return cls(checked * tie.weights, min(p_values) >= TIED and not by_a_view)
+        return cls(*undo_selection_by_record(checked, log, summary, view_columns(log)))
 
     def rates(self, log: FollowedLog) -> RateEstimate:
-        """The joint table of true and recorded actions, with its rows normalised.
+        """From P(true | recorded) in the validated rows, and P(recorded) in all rows that are like them.
 
-        From a representative sample it is P(true | recorded)·P(recorded), where every row of the log counts
-        in the second factor. From another it is the checked rows' own table, weighted by their trust.
+        That holds even if they were chosen by the state or the outcome.
         """
         record, k = recorded(log), log.n_actions
-        joint, moves = np.zeros((k, k)), np.zeros((k, k, log.n_subjects))
+        joint = np.zeros((k, k, log.n_subjects))
         for true, seen in np.ndindex(k, k):
-            own, is_true = record == seen, log.validated_action == true
-            if self.is_representative:
-                checked = own & (log.validated_action >= 0)
-                share = is_true[checked].mean()
-                terms = share * own + checked * (is_true - share) * own.sum() / checked.sum()
-            else:
-                terms = self.trust * own * is_true
-            joint[true, seen] = terms.sum()
-            moves[true, seen] = total_by(log.subject, terms - terms.mean(), log.n_subjects)
-        totals = joint.sum(axis=1, keepdims=True)
-        matrix = joint / totals
-        return RateEstimate(
-            matrix, (moves - matrix[:, :, None] * moves.sum(axis=1, keepdims=True)) / totals[:, :, None]
-        )
+            is_true, (checked, alike) = (
+                log.validated_action == true,
+                (record == seen) * [self.trust, self.chance],
+            )
+            share = checked @ is_true / checked.sum()
+            terms = share * alike + checked * (is_true - share) * alike.sum() / checked.sum()
+            joint[true, seen] = total_by(log.subject, terms, log.n_subjects)
+        totals = joint.sum(axis=(1, 2), keepdims=True)
+        matrix = joint.sum(axis=2, keepdims=True) / totals
+        return RateEstimate(matrix[:, :, 0], (joint - matrix * joint.sum(axis=1, keepdims=True)) / totals)

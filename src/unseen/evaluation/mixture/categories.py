@@ -72,12 +72,17 @@ class CategoryLearned(CategoryModel):
     predictors: list[Predictor]
 
     @classmethod
-    def fit(cls, learner: Learner, given: Covariates, counts: Floats) -> "CategoryLearned":
-        return cls([OnHalves(learner).fit(given.design, group, np.ones(group.shape[1])) for group in counts])
+    def fit(cls, learner: Learner, given: Covariates, counts: Floats, subject: Ints) -> "CategoryLearned":
+        design = given.for_learner or given.design
+        return cls(
+            [OnHalves(learner, subject).fit(design, group, np.ones(group.shape[1])) for group in counts]
+        )
 
     def by_unit(self, given: Covariates | None) -> tuple[Floats, Ints | slice]:
         assert given is not None
-        return np.stack([predictor.predict(given.design) for predictor in self.predictors]), slice(None)
+        return np.stack(
+            [predictor.predict(given.for_learner or given.design) for predictor in self.predictors]
+        ), slice(None)
 
 
 def fit_hidden_category(

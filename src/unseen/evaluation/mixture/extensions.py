@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc
 
 from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
@@ -27,13 +26,10 @@ SINGLE_SLOPE_MARGIN, ALL_SLOPES_MARGIN = 4, 12
 
 TRIAL_STEPS, TRIAL_TOLERANCE = 20, 0.5
 """An extension is only tried, to within half a unit of log-likelihood, before it is run to convergence."""
-VARIANCE_MARGIN = 6
-"""In log-likelihood beyond AIC's price, for variances by class."""
+MARGIN = 6
+"""In log-likelihood beyond AIC's price, for variances by class or for error rates that vary with the state."""
 MOST_AGREEMENT_LOST = 0.05
 """Free variances can also chase outliers; the classes then drift away from the record."""
-STATE_ERRORS_P = 0.002
-"""Rates that vary with the state cost precision, so a sound constant matrix should rarely be given up."""
-
 TAIL_ROWS = 10_000
 """Enough to choose among a few degrees of freedom."""
 EXCESS_KURTOSIS = 1.05
@@ -168,7 +164,7 @@ def _with_class_variances(fit: FittedMixture, steps: int) -> FittedMixture:
     trial = trial.run_on(TRIAL_STEPS, TRIAL_TOLERANCE)
     before, after = (np.trace(f.run.posterior.error_matrix(fit.sample.record)) / k for f in (fit, trial))
     gain = trial.run.log_likelihood - fit.run.log_likelihood
-    is_better = gain > degrees + VARIANCE_MARGIN and after > before - MOST_AGREEMENT_LOST
+    is_better = gain > degrees + MARGIN and after > before - MOST_AGREEMENT_LOST
     return trial.run_on(steps) if is_better else fit
 
 
@@ -179,6 +175,5 @@ def _with_state_errors(fit: FittedMixture, steps: int, always: bool) -> FittedMi
     sample = replace(fit.sample, error_covariates=fit.sample.covariates.linear(n_linear))
     trial = replace(fit, structure=replace(fit.structure, state_errors=True), sample=sample)
     trial = trial.run_on(TRIAL_STEPS, TRIAL_TOLERANCE)
-    ratio = 2 * (trial.run.log_likelihood - fit.run.log_likelihood)
-    is_better = ratio > 2 * degrees and chdtrc(degrees, ratio) < STATE_ERRORS_P
+    is_better = trial.run.log_likelihood - fit.run.log_likelihood > degrees + MARGIN
     return trial.run_on(steps) if always or is_better else fit

@@ -127,17 +127,17 @@ class LearnedGaussian(Gaussian):
 
     @classmethod
     def learn(
-        cls, learner: Learner, vector: ContinuousPart, weights: Floats, class_variance: bool
+        cls, learner: Learner, vector: ContinuousPart, weights: Floats, class_variance: bool, subject: Ints
     ) -> Gaussian:
-        weights = weights * vector.complete
-        predictors = tuple(OnHalves(learner).fit(vector.design, vector.targets, w) for w in weights)
-        left = [vector.targets - predictor.predict(vector.design) for predictor in predictors]
+        weights, design = weights * vector.complete, vector.for_learner or vector.design
+        predictors = tuple(OnHalves(learner, subject).fit(design, vector.targets, w) for w in weights)
+        left = [vector.targets - predictor.predict(design) for predictor in predictors]
         scatter = np.stack([(rows * w) @ rows.T for rows, w in zip(left, weights, strict=True)])
         unused = np.zeros((len(weights), len(vector.targets), vector.size))
         return cls(unused, _covariances(scatter, weights.sum(axis=1), class_variance), predictors=predictors)
 
     def mean(self, vector: ContinuousPart, group: int) -> Floats:
-        return self.predictors[group].predict(vector.design)
+        return self.predictors[group].predict(vector.for_learner or vector.design)
 
     def _residual_map(self, vector: ContinuousPart) -> tuple[Floats, list[Floats], Floats]:
         classes, size, _ = self.covariances.shape

@@ -144,12 +144,17 @@ def maximise_with_learners(
     model = maximise(sample, structure, posterior, previous)
     if learners.behaviour is not None:
         model = replace(
-            model, behaviour=CategoryLearned.fit(learners.behaviour, sample.covariates, posterior.weights)
+            model,
+            behaviour=CategoryLearned.fit(
+                learners.behaviour, sample.covariates, posterior.weights, sample.subject
+            ),
         )
     if learners.outcome is not None:
         classes = posterior.weights.reshape(-1, len(sample.record))
         vectors = tuple(
-            LearnedGaussian.learn(learners.outcome, view.vector, classes, structure.class_variance)
+            LearnedGaussian.learn(
+                learners.outcome, view.vector, classes, structure.class_variance, sample.subject
+            )
             if view.vector
             else None
             for view in sample.views

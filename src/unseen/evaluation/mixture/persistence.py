@@ -38,10 +38,9 @@ class Persistence:
     correlation: float
     """The clearest correlation between two surprises of one subject."""
     p_value: float
-
-    @property
-    def is_clear(self) -> bool:
-        return self.p_value < CLEAR_P and self.correlation > NEGLIGIBLE_PERSISTENCE
+    """For the diagnostics alone."""
+    is_clear: bool = False
+    """Whether a subject's earlier residuals predict the next one well enough to lower the BIC."""
 
 
 def persistence_after(
@@ -146,7 +145,9 @@ def measure_persistence(log: FollowedLog, values: Floats) -> Persistence:
     clear = np.abs(sizes[p_values < CERTAIN_P]).max(initial=max(sizes[best], 0.0))
     if p_values.min() < CLEAR_P:
         clear = max(clear, abs(sizes[p_values.argmin()]))
-    return Persistence(float(clear), float(min(1.0, p_values.min())))
+    gain = max(_z(lasting)[best:].max(), 0) ** 2
+    is_clear = gain > np.log(len(log)) and clear > NEGLIGIBLE_PERSISTENCE
+    return Persistence(float(clear), float(min(1.0, p_values.min())), bool(is_clear))
 
 
 def _z(terms: Floats) -> Floats:

@@ -16,7 +16,7 @@ from unseen.evaluation.mixture.model import Posterior
 from unseen.evaluation.mixture.persistence import Persistence
 from unseen.evaluation.mixture.sample import SampleScaling
 from unseen.evaluation.mixture.selection import select_model
-from unseen.evaluation.mixture.structure import LogFeatures, ModelStructure
+from unseen.evaluation.mixture.structure import ModelStructure, choose_features
 from unseen.evaluation.mixture.summary import summarise_types
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.settings import ModelSettings
@@ -42,10 +42,8 @@ class PilotMixture:
     """Per subject, whether EM uses it here, and in the folds. All, unless the log is large."""
 
     @classmethod
-    def fit(
-        cls, log: FollowedLog, features: LogFeatures, settings: ModelSettings, start: Floats | None = None
-    ) -> "PilotMixture":
-        chosen, search = select_model(log, features, settings, start)
+    def fit(cls, log: FollowedLog, settings: ModelSettings, start: Floats | None = None) -> "PilotMixture":
+        chosen, search = select_model(log, choose_features(log, settings.record == "exact"), settings, start)
         fit = chosen.fit
         structure, sample, run = fit.structure, fit.sample, fit.run
         if fit.log is not log:

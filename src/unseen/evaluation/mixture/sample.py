@@ -8,11 +8,11 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateEncoder
+from unseen.evaluation.learners.encoding import PlainEncoder, StateEncoder
 from unseen.evaluation.learners.linear import NUMERICAL_RIDGE, solve_linear
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.mixture.structure import LogFeatures
-from unseen.evaluation.mixture.views import END, ViewColumns, view_values
+from unseen.evaluation.mixture.views import END, ViewColumns
 from unseen.evaluation.numerics import (
     FEW_FEATURES,
     FeatureMatrix,
@@ -35,6 +35,8 @@ class Covariates:
     design: FeatureMatrix
     cell: Ints | None = None
     n_cells: int = 0
+    for_learner: FeatureMatrix | None = None
+    """Every column, where the design leaves some out."""
 
     def linear(self, size: int) -> "Covariates":
         """Without the non-linear terms, which follow the first ``size`` features."""
@@ -54,6 +56,8 @@ class ContinuousPart:
     """One where every target is present."""
     patterns: list[tuple[Ints, Ints]]
     """The common ways of being partly present: (targets present, rows)."""
+    for_learner: FeatureMatrix | None = None
+    """As `Covariates.for_learner`."""
 
     @property
     def targets(self) -> Floats:
@@ -128,6 +132,7 @@ class SampleScaling:
     trends: tuple[Floats, ...]
     """Per view, the matrix that takes [design; targets] to the scaled residuals."""
     scales: tuple[Floats, ...]
+    plain: PlainEncoder | None
 
     @classmethod
     def fit(cls, features: LogFeatures, log: FollowedLog) -> "SampleScaling":
@@ -142,7 +147,8 @@ class SampleScaling:
             spread = np.sqrt(np.maximum(np.diag(scatter[0]) / max(complete.sum(), 1), LEAST_VARIANCE))
             trends.append(np.hstack([-coefficients[0], np.eye(len(scale))]) / spread[:, None])
             scales.append(scale)
-        return cls(features, encoder, tuple(trends), tuple(scales))
+        plain = PlainEncoder.fit(features.unscreened, log.state) if features.unscreened else None
+        return cls(features, encoder, tuple(trends), tuple(scales), plain)
 
     def sample(self, log: FollowedLog, state_errors: bool = False) -> EMSample:
         features = self.features
@@ -154,8 +160,10 @@ class SampleScaling:
             stacked, size, present = _stack(self.encoder, view, scale, log)
             for rows in chunks(len(log)):
                 stacked[size:, rows] = (trend @ stacked[:, rows]) * present[:, rows]
+            category = stacked[features.state.size : size]
+            every = FeatureMatrix(np.vstack([self.plain.design(log.state), category])) if self.plain else None
             vectors.append(
-                ContinuousPart(FeatureMatrix(stacked), size, _complete(present), _patterns(present))
+                ContinuousPart(FeatureMatrix(stacked), size, _complete(present), _patterns(present), every)
             )
         design = (
             vectors[0].stacked.values[: features.state.size] if vectors[0] else self.encoder.design(log.state)
@@ -180,7 +188,10 @@ class SampleScaling:
 
     def covariates(self, states: pd.DataFrame, design: Floats) -> Covariates:
         cells = self.features.state.cells
-        return Covariates(FeatureMatrix(design), self.encoder.cells(states) if cells else None, len(cells))
+        every = FeatureMatrix(self.plain.design(states)) if self.plain else None
+        return Covariates(
+            FeatureMatrix(design), self.encoder.cells(states) if cells else None, len(cells), every
+        )
 
     def baseline(self, states: pd.DataFrame) -> Covariates:
         return Covariates(FeatureMatrix(self.encoder.design(states)[: self.features.state.n_linear]))
@@ -197,7 +208,7 @@ def _stack(
     stacked[encoder.features.size : size] = indicators
     present = np.empty((len(scale), len(log)), dtype=bool)
     for i, (name, (centre, spread)) in enumerate(zip(view.continuous, scale, strict=True)):
-        values = view_values(log, name).to_numpy(dtype=float)
+        values = view.numbers(log, name)
         present[i] = ~np.isnan(values)
         stacked[size + i] = np.where(present[i], (values - centre) / spread, 0.0)
     return stacked, size, present

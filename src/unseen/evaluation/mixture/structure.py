@@ -4,14 +4,18 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
+from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
-from unseen.evaluation.learners.narrowing import SetAside, narrow
+from unseen.evaluation.learners.candidates import Candidates, record_targets
+from unseen.evaluation.learners.encoding import ColumnLevels, StateEncoder, StateFeatures, numbers_of
+from unseen.evaluation.learners.features import choose_state_features, room_for, set_aside
+from unseen.evaluation.learners.linear import residuals
+from unseen.evaluation.learners.screening import responses
 from unseen.evaluation.learners.terms import choose_terms
-from unseen.evaluation.logs import check_log, recorded, subsample
-from unseen.evaluation.mixture.view_selection import choose_view
+from unseen.evaluation.logs import recorded, subsample
+from unseen.evaluation.mixture.view_selection import DETERMINED, choose_view
 from unseen.evaluation.mixture.views import NEXT, ViewColumns, carried_forward, view_names, view_values
-from unseen.evaluation.numerics import one_hot
+from unseen.evaluation.numerics import centre_and_scale, one_hot
 
 SELECTION_ROWS = 50_000
 """A term that so many rows cannot show is too small to matter."""
@@ -32,8 +36,8 @@ class LogFeatures:
     """Next-state columns that give the record away, and so are kept out of the outcome."""
     stale: tuple[str, ...] = ()
     """Next-state columns that are often carried forward, kept out of the outcome while fresh ones remain."""
-    set_aside: SetAside | None = field(default=None, kw_only=True)
-    """What the models do not read of a state that is wide for its rows."""
+    unscreened: StateFeatures | None = field(default=None, kw_only=True)
+    """Every column, for users' learners, if ``state`` leaves some out."""
     record_is_exact: bool = field(default=False, kw_only=True)
     """If so, a mixture is over the types alone."""
 
@@ -42,16 +46,21 @@ class LogFeatures:
         return self.outcome, self.trace
 
 
-def choose_features(log: FollowedLog) -> LogFeatures:
-    check_log(log)
-    state, unread, set_aside = narrow(log, StateFeatures.describe(log))
+def choose_features(log: FollowedLog, record_is_exact: bool = False) -> LogFeatures:
+    """The columns and non-linear terms of the mixture. Every number in it is then fitted on training folds."""
+    described = StateFeatures.describe(log)
+    state = choose_state_features(log, described, len(log), for_em=True)
     part = subsample(log, SELECTION_ROWS)[0]
+    state = _keeping_linear_dynamics(part, state)
     design = StateEncoder.fit(state, part.state).design(part.state)
 
     def view(names: list[str], without: tuple[str, ...] = ()) -> ViewColumns:
         return choose_view(log, part, state, design, [name for name in names if name not in without])
 
     outcome_names, trace_names = view_names(log)
+    unread = {NEXT + column.name for column in described.columns} - _most_telling(
+        part, state, design, room_for(len(log))
+    )
     outcome_names = [name for name in outcome_names if name not in unread]
     copies = tuple(name for name in outcome_names if name.startswith(NEXT) and _gives_record_away(log, name))
     outcome, trace = view(outcome_names, copies), view(trace_names)
@@ -67,8 +76,39 @@ def choose_features(log: FollowedLog) -> LogFeatures:
         trace,
         record_copies=tuple(name.removeprefix(NEXT) for name in copies),
         stale=tuple(name for name in stale if name not in outcome.continuous),
-        set_aside=set_aside,
+        unscreened=described if set_aside(described, state) else None,
+        record_is_exact=record_is_exact,
     )
+
+
+def _keeping_linear_dynamics(log: FollowedLog, state: StateFeatures) -> StateFeatures:
+    """EM models the next state too. So a column is not ranked if that doubles what is left of its next value."""
+    ranked = [column for column in state.columns if column.scale.knots]
+    plain = {own.name: replace(own, scale=replace(own.scale, knots=(), scores=())) for own in ranked}
+
+    def unexplained(columns: dict[str, ColumnLevels]) -> Floats:
+        features = replace(state, continuous=tuple(columns.get(own.name, own) for own in state.continuous))
+        following = numbers_of([columns.get(own.name, own) for own in ranked], log.next_state)
+        left = residuals(StateEncoder.fit(features, log.state).design(log.state), following)
+        return np.asarray(
+            (left**2).mean(axis=1) / [centre_and_scale(own)[1] ** 2 for own in following] + DETERMINED
+        )
+
+    if not ranked:
+        return state
+    is_worse = unexplained({}) > 2 * unexplained(plain)
+    plain = {name: own for (name, own), worse in zip(plain.items(), is_worse, strict=True) if worse}
+    return replace(state, continuous=tuple(plain.get(own.name, own) for own in state.continuous))
+
+
+def _most_telling(log: FollowedLog, state: StateFeatures, design: Floats, count: int) -> set[str]:
+    """The next values of up to ``count`` of the state's columns: those that show the action best."""
+    columns = state.columns
+    if len(columns) > count:
+        candidates = Candidates.of(log, columns)
+        ranked = np.argsort(-responses(candidates, residuals(design, record_targets(log))), kind="stable")
+        columns = [columns[i] for i in dict.fromkeys(candidates.column[ranked])]
+    return {NEXT + column.name for column in columns[:count]}
 
 
 def _gives_record_away(log: FollowedLog, name: str) -> bool:

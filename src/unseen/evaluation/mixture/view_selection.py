@@ -52,7 +52,11 @@ def choose_view(
             discrete.append(replace(column, levels=levels if None in levels else (*levels, None)))
     view = _joint_category(log, state, len(design), _by_tie_to_record(part, state, design, discrete))
     scores = [c.name for c in discrete if c not in view.discrete and _is_score(log, c) and not state.cells]
-    return replace(view, continuous=_independent_columns(part, design, continuous + scores))
+    scales = {
+        NEXT + column.name: column.scale for column in state.columns if NEXT + column.name in continuous
+    }
+    view = replace(view, continuous=tuple(continuous + scores), scales=scales)
+    return replace(view, continuous=_independent_columns(part, design, view))
 
 
 def _is_score(log: FollowedLog, column: ColumnLevels) -> bool:
@@ -61,9 +65,10 @@ def _is_score(log: FollowedLog, column: ColumnLevels) -> bool:
     return numeric and column.name != END and len(column.levels or ()) > FEW_LEVELS
 
 
-def _independent_columns(log: FollowedLog, design: Floats, names: list[str]) -> tuple[str, ...]:
+def _independent_columns(log: FollowedLog, design: Floats, view: ViewColumns) -> tuple[str, ...]:
     """The columns that are often present together, and that neither the state nor the others determine."""
-    targets = ViewColumns(tuple(names)).features(log)
+    names = view.continuous
+    targets = view.features(log)[: len(names)]
     present = ~np.isnan(targets)
     left = residuals(design, targets)
     complete, kept = np.ones(len(log), dtype=bool), []

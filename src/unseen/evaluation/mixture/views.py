@@ -5,7 +5,7 @@ they are the trace, and the reward joins the outcome. Each view is one joint cat
 given that category, so its own columns may depend on each other freely.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.encoding import ColumnLevels, cell_codes, cell_keys
+from unseen.evaluation.learners.scaling import Scale
 from unseen.evaluation.logs import rewards, uses_proxies
 from unseen.evaluation.numerics import centre_and_scale, one_hot
 
@@ -101,9 +102,14 @@ class ViewColumns:
     discrete: tuple[ColumnLevels, ...] = ()
     cells: tuple[int, ...] = ()
     """The joint category's keys. Rarer combinations share the last cell."""
+    scales: dict[str, Scale] = field(default_factory=dict)
+    """A next value is read on the same scale as its column of the state."""
+
+    def numbers(self, log: FollowedLog, name: str) -> Floats:
+        return self.scales.get(name, Scale())(view_values(log, name).to_numpy(dtype=float))
 
     def targets(self, log: FollowedLog) -> Floats:
-        values = [view_values(log, name).to_numpy(dtype=float) for name in self.continuous]
+        values = [self.numbers(log, name) for name in self.continuous]
         return np.array(values).reshape(len(values), len(log))
 
     def category(self, log: FollowedLog) -> Ints:

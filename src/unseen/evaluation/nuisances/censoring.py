@@ -40,6 +40,10 @@ class CensoringWeights:
     least_chance: Floats
     """Of all that the step needs being seen."""
 
+    def at_horizon(self, log: FollowedLog) -> Floats:
+        """For one action, and the log's own horizon."""
+        return np.asarray(np.where(log.step < log.n_steps - 1, self.onward[0], self.last[0]))
+
 
 @dataclass(frozen=True, eq=False)
 class _Hazard:
@@ -47,6 +51,8 @@ class _Hazard:
 
     at_risk: Sides[Flags]
     lost: Sides[Flags]
+    weights: Floats
+    """Of the training rows' episodes."""
     features: Sides[Floats]
     """The intercept, the log-odds of a loss by step and by state, and what is known of the step."""
 
@@ -59,21 +65,22 @@ class _Hazard:
         cell: Ints,
         known: Floats,
     ) -> "_Hazard | None":
-        """The arrays are on the whole log. A ``cell`` in which nothing is lost is at no risk."""
-        n_lost, n_kept = (np.bincount(cell, exposed & flags) for flags in (lost, ~lost))
+        """The arrays are on the whole log. A ``cell`` in which no training row is lost is at no risk."""
+        trains = ~fold.held_out[fold.whole.subject]
+        n_lost, n_kept = (np.bincount(cell, exposed & trains & flags) for flags in (lost, ~lost))
         at_risk = exposed & (n_lost > 0)[cell]
         if not at_risk.any():
             return None
-        by_cell = np.log((n_lost + 0.5) / (n_kept + 0.5))[cell]
-        centred = np.vstack([by_cell, known / (known[:, at_risk].std(axis=1, keepdims=True) + NO_SPREAD)])
-        centred -= centred[:, at_risk].mean(axis=1, keepdims=True)
+        by_cell, fitted = np.log((n_lost + 0.5) / (n_kept + 0.5))[cell], at_risk & trains
+        centred = np.vstack([by_cell, known / (known[:, fitted].std(axis=1, keepdims=True) + NO_SPREAD)])
+        centred -= centred[:, fitted].mean(axis=1, keepdims=True)
         risk, flags = (Sides(*(side > 0 for side in fold.sides(rows * 1.0))) for rows in (at_risk, lost))
         by_state = _log_odds_by_state(fold, risk.train, flags.train)
         features = (
             np.vstack([design.values[:1], own, state])
             for design, own, state in zip(fold.designs, fold.sides(centred), by_state, strict=True)
         )
-        return cls(risk, flags, Sides(*features))
+        return cls(risk, flags, fold.logs.train.fitting_weights[fold.logs.train.episode], Sides(*features))
 
     def chances(self, usual: Sides[Floats], likely: Floats, supposed: Sides[Floats]) -> Sides[Floats]:
         """Of being kept, as (actions, rows), under each ``supposed`` action.
@@ -84,7 +91,7 @@ class _Hazard:
         rows = np.flatnonzero(self.at_risk.train)
         features = pick(np.vstack([self.features.train, usual.train, likely]), rows)
         penalty = np.array([SOLVABLE] + [SLOPE_RIDGE] * (len(features) - 1))
-        kept = one_hot(~self.lost.train[rows] * 1, 2)[None]
+        kept = one_hot(~self.lost.train[rows] * 1, 2)[None] * self.weights[rows]
         slopes = fit_softmax(FeatureMatrix(features), kept, penalty=penalty).coefficients[0, 0]
         of_state, of_action = np.split(slopes, [len(slopes) - len(likely)])
         return Sides(
@@ -106,7 +113,7 @@ def _log_odds_by_state(fold: Fold, at_risk: Flags, lost: Flags) -> Sides[Floats]
         return Sides(train, test)
     design = FeatureMatrix(pick(designs.train.values, rows))
     (try_trees,) = calls_for_trees(
-        fold.encoder.features, design.values, residuals(design.values, 1.0 * is_lost[None])
+        fold.encoder.features, design.values, half, residuals(design.values, 1.0 * is_lost[None])
     )
     learner = PropensityLearner.choose(design, is_lost, 2, half, try_trees)
     held_out, fitted = (
@@ -183,14 +190,15 @@ def _after_horizon(fold: Fold, log: FollowedLog) -> tuple[Floats, Flags]:
     """
     by_episode, goes_past = np.ones(len(log.initial_state)), np.zeros(len(log.initial_state), dtype=bool)
     if (whole := log.to_the_end) is not None:
-        longer = Fold.make(whole, fold.held_out, fold.encoder.features)
+        longer = Fold.make(whole, fold.held_out, fold.columns, fold.encoder.features)
         each, is_held_out = np.empty(len(whole)), fold.held_out[whole.subject]
-        for seen, rows in zip(
+        for seen, own, rows in zip(
             Censoring.fit(longer).under_usual_care(),
+            longer.logs,
             (~is_held_out, is_held_out),
             strict=True,
         ):
-            each[rows] = np.where(whole.step[rows] < whole.n_steps - 1, seen.onward[0], seen.last[0])
+            each[rows] = seen.at_horizon(own)
         later = whole.step >= log.n_steps
         np.multiply.at(by_episode, whole.episode[later], each[later])
         goes_past[whole.episode[later]] = True

@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from unseen.arrays import Flags, Floats
+from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.fold import Fold
+from unseen.evaluation.learners.basis import BasisRows
 from unseen.evaluation.learners.protocol import Learner, Predictor
-from unseen.evaluation.learners.ridge import DESIGN, FREE, Choice, Penalty, choose_penalty
+from unseen.evaluation.learners.ridge import Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.contraction import contracting_penalty, half_sums
-from unseen.evaluation.nuisances.moments import ActionWeights, Moments
+from unseen.evaluation.nuisances.moments import ActionWeights, Moments, Unmix
 from unseen.evaluation.nuisances.policy_basis import PolicyBasis
 from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, combine
 
@@ -74,28 +76,29 @@ class LinearQ:
 
 @dataclass(frozen=True, eq=False)
 class LearnedQ:
-    """A user's regressor on some ``columns`` of the basis, of which the first ``size`` are the design."""
+    """A user's regressor for each action. It takes the features of `PolicyBasis.for_learner`."""
 
     by_action: list[Predictor]
-    columns: Flags
-    size: int
-    unmix: Callable[[Floats, FeatureMatrix], Floats]
+    sizes: tuple[int, int]
+    """Of our design, which stands first and serves only to unmix, and of the plain one that follows it."""
+    unmix: Unmix
 
     @classmethod
     def fit(
         cls,
         learner: Learner,
+        fold: Fold,
         basis: PolicyBasis,
         weights: ActionWeights,
-        start: QFunction,
+        start: LinearQ,
         estimand: Estimand,
     ) -> "LearnedQ":
         """Iterate Q ← regression of R + γV(S′), from ``start``, until it stops moving."""
-        rows = basis.rows.train
-        following = rows.next_values(start)
+        assert basis.for_learner is not None
+        rows, following = basis.for_learner.rows.train, basis.rows.train.next_values(start)
         for _ in range(estimand.iterations(MOST_ROUNDS)):
             q = cls.regress(
-                learner, basis, weights, rows.known_return + estimand.gamma * following, rows.weight
+                learner, fold, rows, weights, rows.known_return + estimand.gamma * following, rows.weight
             )
             before, following = following, rows.next_values(q)
             if estimand.total(np.abs(following - before).mean()) <= SETTLED * following.std():
@@ -104,14 +107,21 @@ class LearnedQ:
 
     @classmethod
     def regress(
-        cls, learner: Learner, basis: PolicyBasis, weights: ActionWeights, target: Floats, row_weights: Floats
+        cls,
+        learner: Learner,
+        fold: Fold,
+        rows: BasisRows,
+        weights: ActionWeights,
+        target: Floats,
+        row_weights: Floats,
     ) -> "LearnedQ":
-        columns = np.isin(basis.kinds, (FREE, DESIGN))
-        design = FeatureMatrix(basis.rows.train.now[columns])
+        size = fold.encoder.features.size
+        design = FeatureMatrix(np.delete(rows.now, np.s_[1:size], axis=0), fold.logs.train.subject)
         by_action = [learner.fit(design, target[None], own) for own in weights.for_learner * row_weights]
-        return cls(by_action, columns, basis.functions.encoder.features.size, weights.unmix)
+        return cls(by_action, (size, len(fold.plain.centre)), weights.unmix)
 
     def __call__(self, features: Floats) -> Floats:
-        given = FeatureMatrix(features[self.columns])
+        size, plain_size = self.sizes
+        given = FeatureMatrix(np.delete(features, np.s_[1:size], axis=0))
         means = np.vstack([predictor.predict(given) for predictor in self.by_action])
-        return self.unmix(means, FeatureMatrix(features[: self.size]))
+        return self.unmix(means, FeatureMatrix(features[:size]), FeatureMatrix(given.values[:plain_size]))

@@ -12,6 +12,7 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.fold import Fold
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.basis import BasisRows
 from unseen.evaluation.learners.protocol import Learner
@@ -163,12 +164,17 @@ class FiniteQ:
         return [partial(combine, own[:, OWN_REWARD].reshape(self.n_actions, -1)) for own in self.as_last]
 
     def with_learner(
-        self, learner: Learner, basis: PolicyBasis, rows: StepRows, weights: ActionWeights, estimand: Estimand
+        self,
+        learner: Learner,
+        fold: Fold,
+        basis: PolicyBasis,
+        rows: StepRows,
+        weights: ActionWeights,
+        estimand: Estimand,
     ) -> list[QFunction]:
         """As `by_step`, with a user's regressor. The steps borrow from each other as the linear fit's do."""
-        n, train, step_of = len(rows.at), basis.rows.train, np.empty(rows.targets.shape[1], dtype=np.intp)
-        for step, at in enumerate(rows.at):
-            step_of[at] = step
+        assert basis.for_learner is not None
+        n, train, step_of = len(rows.at), basis.for_learner.rows.train, fold.logs.train.step
         worth, backwards = _worth(estimand, n), list[QFunction]()
         for step in range(n - 1, -1, -1):
             if backwards:
@@ -177,7 +183,7 @@ class FiniteQ:
             else:
                 target = worth[step] @ rows.last_targets
                 own = rows.last_weights * borrowing(n, self.last_fading)[step, step_of]
-            backwards.append(LearnedQ.regress(learner, basis, weights, target, own * train.weight))
+            backwards.append(LearnedQ.regress(learner, fold, train, weights, target, own * train.weight))
         return backwards[::-1]
 
 

@@ -17,7 +17,7 @@ from unseen.evaluation.logs import follows_on, recorded
 from unseen.evaluation.numerics import NO_SPREAD, chunks, cross_product, earlier_sums, inverse_root, one_hot
 
 WORTH_A_REFIT = 0.01
-"""The p-value, after Bonferroni's correction, below which the past predicts something."""
+"""The p-value, after Bonferroni's correction, below which the diagnostic refits with the previous step."""
 PRIOR_STEPS = 2
 """A subject's mean surprise is shrunk by this many steps of none, so that short stays are not extreme."""
 LARGEST_SURPRISE = 4
@@ -36,7 +36,7 @@ class History:
     previous_step: bool
     """Whether the previous state or record predicts the outcome."""
     lasting: bool
-    """Whether the subject's earlier surprises do."""
+    """Whether the mean of the subject's earlier residuals does, by the BIC."""
     response: float
     """The correlation between two of a subject's steps in how much the action did, if beyond chance."""
 
@@ -45,9 +45,12 @@ class History:
         follows = follows_on(log)
         if follows.sum() < LEAST_ROWS:
             return None
-        design, surprises = summary.design, summary.surprises.clip(-LARGEST_SURPRISE, LARGEST_SURPRISE)
+        design, surprises = (
+            summary.design,
+            summary.outcome_residuals.clip(-LARGEST_SURPRISE, LARGEST_SURPRISE),
+        )
         surprises = within_records(log, design, surprises)  # clipping a skewed surprise moves its mean
-        treated = summary.record_surprises.sum(axis=0)
+        treated = summary.record_residuals.sum(axis=0)
         treated = treated / (treated.std() + NO_SPREAD)
         # A trait may shift the outcome, or the action's effect on it.
         signs = np.vstack([surprises, surprises * treated])
@@ -59,9 +62,7 @@ class History:
         before = earlier_sums(signs, log.episode)
         products = signs * before / counts
         z = products.sum(axis=1) / np.sqrt((products**2).sum(axis=1) + NO_SPREAD)
-        p_lasting = chdtrc(1, z**2)
-        limit = WORTH_A_REFIT / (2 * len(signs))
-        by_step, by_trait = p_step < limit, p_lasting < limit
+        by_step, by_trait = p_step < WORTH_A_REFIT / (2 * len(signs)), z**2 > np.log(len(log) * len(signs))
         if not (by_step.any() or by_trait.any()):
             return None
 

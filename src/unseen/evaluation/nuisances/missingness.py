@@ -1,127 +1,139 @@
-"""Steps that are no transitions, and weights by which the transitions stand in for them (ours).
+"""Inverse probability weights for steps that are no transitions (ours).
 
 A step may lack its action, its reward or its next state because of what happened in it. A survivor's last
-row has no next state, while a death's needs none. Such rows are compared with the transitions on all that
-they do hold, and each transition is weighted by P(complete | state) / P(complete | state, outcome).
+row has no next state, while a death's needs none. Each kind of missing step is compared with the transitions
+on all that it does hold, and each transition is weighted by P(complete | state) / P(complete | state, outcome).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.summary import LogSummary
-from unseen.evaluation.nuisances.presence import presence_log_odds, tie_p_value, with_steps
+from unseen.evaluation.nuisances.presence import Presence, with_steps
 from unseen.evaluation.numerics import one_hot
 from unseen.transitions import GAP, NO_NEXT_ROW, REASONS, IncompleteRows
 
-WORTH_WEIGHTING = 0.05
-"""A lenient p-value: needless weights cost little, and missing ones bias the value."""
 NO_RECORD, NO_REWARD, NO_NEXT = 1, 2, 4
-"""What a lost step lacks, as bits."""
+"""What a missing step lacks, as bits."""
+
+
+def unmatched_steps(log: FollowedLog) -> Ints:
+    """The steps at which follow-up stops. Only ends are complete there, so nothing stands for the survivors."""
+    if log.incomplete is None:
+        return np.empty(0, dtype=np.intp)
+    is_last = log.incomplete.reason == REASONS.index(NO_NEXT_ROW)
+    return np.setdiff1d(log.incomplete.step[is_last], log.step[~log.terminal])
+
+
+def missing_kinds(log: FollowedLog, unmatched: Ints) -> Ints:
+    """Per incomplete row. Zero for a last row without a reward, which only carries a state."""
+    if (rows := log.incomplete) is None or rows.reward is None:
+        return np.empty(0, dtype=np.intp)
+    is_last, no_reward = rows.reason == REASONS.index(NO_NEXT_ROW), np.isnan(rows.reward)
+    no_next = is_last | (rows.reason == REASONS.index(GAP))
+    counts = ~(is_last & no_reward) & ~np.isin(rows.step, unmatched)
+    return np.asarray(counts * (NO_RECORD * (rows.action < 0) + NO_REWARD * no_reward + NO_NEXT * no_next))
+
+
+class Observed(NamedTuple):
+    """What some steps show, if they lack what one kind of missing step does. Each is (features, rows)."""
+
+    given: Floats
+    """The state, each step's own odds of being missing, and an exact record. Missingness may follow these."""
+    ended: Floats
+    outcomes: Floats
+    """With any record that may be wrong."""
 
 
 @dataclass(frozen=True, eq=False)
-class Missingness:
-    weights: Floats
-    """Per transition, with mean one given the state."""
-    n_rows: int
-    """The lost steps for which they stand in."""
-    n_unmatched: int
-    """The ends that weigh nothing, since no survivor's step of the same number is complete."""
-    doubt: float
-    """The p-value of rows being lost whatever happened in them, beyond an end that needs no next state."""
+class Comparison:
+    """The transitions of a log against its missing steps of one kind."""
+
+    log: FollowedLog
+    summary: LogSummary
+    is_exact: bool
+    kind: int
+    complete: Flags
+    """Per transition, whether it is compared."""
+    missing: Flags
+    """The same, per incomplete row."""
 
     @classmethod
-    def find(cls, log: FollowedLog, summary: LogSummary, is_exact: bool) -> "Missingness | None":
-        """None if no step was lost."""
-        if (lost := log.incomplete) is None or not len(lost):
-            return None
-        if log.closes.all() and not lost.terminal.all():
-            raise InputError(
-                "Only last steps are complete, so the log never shows one step leading to the next "
-                f"({log.left_out}). Where the only reward comes at the end, name it as the outcome, or "
-                "give 0 for the earlier steps."
-            )
-        # At the last step of follow-up only ends are complete, and nothing can stand in for the survivors.
-        is_last = lost.reason == REASONS.index(NO_NEXT_ROW)
-        last_steps = np.setdiff1d(lost.step[is_last], log.step[~log.terminal])
-        matched, pattern = ~np.isin(log.step, last_steps), _patterns(lost) * ~np.isin(lost.step, last_steps)
-        if matched.all() and not pattern.any():
-            return None
-        comparison = _Comparison(log, lost, summary, matched, is_exact)
-        kinds = [comparison.of(kind, pattern == kind) for kind in np.unique(pattern[pattern > 0])]
-        weights = matched * 1.0
-        weights[matched] *= (1 + sum(kind.given_all for kind in kinds)) / (
-            1 + sum(kind.given_state for kind in kinds)
-        )
-        doubt = min([1.0, *(kind.doubt * len(kinds) for kind in kinds)])
-        return cls(
-            weights / weights.mean(), sum(kind.n_weighted for kind in kinds), int((~matched).sum()), doubt
-        )
-
-
-class _LostKind(NamedTuple):
-    given_state: Floats
-    """Per transition, the odds that a step in its state is lost in this way."""
-    given_all: Floats
-    """The same, given what happened too."""
-    n_weighted: int
-    doubt: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Comparison:
-    log: FollowedLog
-    lost: IncompleteRows
-    summary: LogSummary
-    matched: Flags
-    is_exact: bool
-
-    def of(self, kind: int, rows: Flags) -> _LostKind:
-        """The transitions against the lost ``rows`` of one kind."""
-        log, lost, summary = self.log, self.lost, self.summary
-
-        def both(of_kept: NDArray[Any], of_lost: NDArray[Any]) -> NDArray[Any]:
-            return np.concatenate([of_kept[..., self.matched], of_lost[..., rows]], axis=-1)
-
-        given, subject = (
-            both(summary.design, summary.encoder.design(lost.state)),
-            both(log.subject, lost.subject),
-        )
-        held = both(summary.outcomes, summary.outcomes_of(log, lost))[
-            [not kind & NO_REWARD, not kind & NO_NEXT]
+    def each(
+        cls, log: FollowedLog, summary: LogSummary, is_exact: bool, unmatched: Ints
+    ) -> list["Comparison"]:
+        kinds, complete = missing_kinds(log, unmatched), ~np.isin(log.step, unmatched)
+        return [
+            cls(log, summary, is_exact, kind, complete, kinds == kind) for kind in np.unique(kinds[kinds > 0])
         ]
-        ended, kept = (
-            both(log.closes, lost.terminal)[None] * 1.0,
-            np.arange(len(subject)) < self.matched.sum(),
+
+    @cached_property
+    def is_complete(self) -> Flags:
+        """Per row of `stacked`."""
+        return np.repeat([True, False], [self.complete.sum(), self.missing.sum()])
+
+    @cached_property
+    def stacked(self) -> Observed:
+        assert self.log.incomplete is not None
+        pairs = zip(self.observed(self.log), self.observed(self.log.incomplete), strict=True)
+        return Observed(*(np.hstack([own[:, self.complete], other[:, self.missing]]) for own, other in pairs))
+
+    def observed(self, rows: FollowedLog | IncompleteRows) -> Observed:
+        log, summary = self.log, self.summary
+        assert log.incomplete is not None
+        steps = (log.incomplete.step[self.missing], log.step[self.complete])
+        size = max(rows.step.max(initial=0), *(own.max(initial=0) for own in steps)) + 1
+        missing, complete = (np.bincount(own, minlength=size) + 1 for own in steps)
+        by_step = np.log(missing / complete * (len(steps[1]) + 1) / (len(steps[0]) + 1))[rows.step]
+        given = np.vstack([summary.encoder.design(rows.state), by_step])
+        outcomes = summary.outcomes_of(log, rows)[[not self.kind & NO_REWARD, not self.kind & NO_NEXT]]
+        if not self.kind & NO_RECORD:
+            # Missingness that follows the action is harmless. Following the record's errors is not.
+            record = one_hot(np.asarray(rows.action, dtype=np.intp), log.n_actions)[1:]
+            given, outcomes = (
+                (np.vstack([given, record]), outcomes)
+                if self.is_exact
+                else (given, np.vstack([outcomes, record]))
+            )
+        ended = rows.closes if isinstance(rows, FollowedLog) else rows.terminal
+        return Observed(given, ended[None] * 1.0, outcomes)
+
+    def odds(self, logs: Sequence[FollowedLog]) -> Iterator[Floats]:
+        """For each log, (2, rows): the odds of being missing in this way given the state, and given all."""
+
+        def happened(rows: Observed) -> Floats:
+            return np.vstack([rows.ended, with_steps(rows.outcomes, like=self.stacked.outcomes)])
+
+        further = happened(self.stacked)
+        by_state, by_all = (
+            Presence.fit(self.is_complete, self.stacked.given, own) for own in (further[:0], further)
         )
-        # Follow-up often stops at set steps, so each step's own odds of a loss are given too.
-        step = both(log.step, lost.step)
-        lost_at, kept_at = (np.bincount(step, flags) + 1 for flags in (~kept, kept))
-        given = np.vstack([given, np.log(lost_at / kept_at)[step] - np.log(lost_at.sum() / kept_at.sum())])
-        if not kind & NO_RECORD:
-            # A loss that follows the action is harmless. One that follows its errors is not.
-            record = one_hot(both(log.action, lost.action), log.n_actions)[1:]
-            given, held = (
-                (np.vstack([given, record]), held) if self.is_exact else (given, np.vstack([held, record]))
+        for rows in map(self.observed, logs):
+            further = happened(rows)
+            yield np.exp(
+                -np.array([by_state.log_odds(rows.given, further[:0]), by_all.log_odds(rows.given, further)])
             )
 
-        def odds(further: Floats) -> Floats:
-            return np.asarray(np.exp(-presence_log_odds(kept, given, further)[0][kept]))
 
-        p_value = doubt = tie_p_value(kept, np.vstack([ended, held]), given, subject)
-        if kind & NO_NEXT:  # that ends are never among them is no surprise
-            doubt = tie_p_value(kept, held, np.vstack([given, ended]), subject)
-        plain = odds(ended[:0])
-        if p_value >= WORTH_WEIGHTING:
-            return _LostKind(plain, plain, 0, doubt)
-        return _LostKind(plain, odds(np.vstack([ended, with_steps(held)])), int(rows.sum()), doubt)
+def missing_weights(
+    whole: FollowedLog, logs: Sequence[FollowedLog], encoder: StateEncoder, is_exact: bool
+) -> list[Floats]:
+    """For the transitions of each of the ``logs``, from models that are fitted to the first."""
+    unmatched = unmatched_steps(whole)
+    odds = [np.ones((2, len(log))) for log in logs]
+    if missing_kinds(logs[0], unmatched).any():
+        for comparison in Comparison.each(logs[0], LogSummary.of(logs[0], encoder), is_exact, unmatched):
+            for total, own in zip(odds, comparison.odds(logs), strict=True):
+                total += own
+    weights = [~np.isin(log.step, unmatched) * own[1] / own[0] for log, own in zip(logs, odds, strict=True)]
+    return [own / weights[0].mean() for own in weights]
 
 
 def unfinished_steps_note(log: FollowedLog) -> Iterator[str]:
@@ -134,13 +146,3 @@ def unfinished_steps_note(log: FollowedLog) -> Iterator[str]:
             f"{count:,} last row(s) have an action and no reward, and are taken for steps that were not seen "
             "out. If they are known to have been survived, give their reward, or ends will seem too common."
         )
-
-
-def _patterns(lost: IncompleteRows) -> Ints:
-    """Zero for a last row without a reward: its step was not seen out, and it only carries a state."""
-    assert lost.reward is not None
-    is_last, no_reward = lost.reason == REASONS.index(NO_NEXT_ROW), np.isnan(lost.reward)
-    no_next = is_last | (lost.reason == REASONS.index(GAP))
-    return np.asarray(
-        ~(is_last & no_reward) * (NO_RECORD * (lost.action < 0) + NO_REWARD * no_reward + NO_NEXT * no_next)
-    )

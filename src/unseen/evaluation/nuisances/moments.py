@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
 from unseen.evaluation.nuisances.propensity import propensity_floor
 from unseen.evaluation.numerics import FeatureMatrix, absolute, is_definite, pick, sum_products
 
+Unmix: TypeAlias = Callable[[Floats, FeatureMatrix, FeatureMatrix], Floats]
+"""From means by the record to those by the true action, at the states of our design and of the plain one."""
+
 
 @dataclass(frozen=True, eq=False)
 class ActionWeights:
@@ -23,14 +27,13 @@ class ActionWeights:
     """The bridge's variance given the true action. It is zero for weights that are never negative."""
     for_learner: Floats
     """For a user's learner, which takes no signed weights: the posterior, or the record times P(type)."""
-    unmix: Callable[[Floats, FeatureMatrix], Floats]
-    """From such a regression's means to those under each true action, at the states of a design."""
+    unmix: Unmix
     propensity: Sides[Floats]
     """b(a | s) of the true action, as (actions, rows)."""
 
     @classmethod
     def of_true_action(cls, chances: Floats, propensity: Sides[Floats]) -> "ActionWeights":
-        return cls(chances, 0.0, chances, lambda means, design: means, propensity)
+        return cls(chances, 0.0, chances, lambda means, *designs: means, propensity)
 
     @cached_property
     def by_precision(self) -> Floats:

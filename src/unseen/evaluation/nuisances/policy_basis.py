@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Flags, Floats, Ints
+from unseen.arrays import Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
 from unseen.evaluation.learners.basis import Basis, BasisRows, PolicyRule
+from unseen.evaluation.learners.encoding import StateEncoder
+from unseen.evaluation.learners.ridge import DESIGN
 from unseen.evaluation.logs import follows_on, knows_propensity
 from unseen.evaluation.nuisances.shift import ShiftPart
 from unseen.policy import Shift
@@ -44,6 +46,19 @@ class ExtraColumns:
     following: Sides[Floats]
     at_start: Callable[[pd.DataFrame], Floats]
 
+    @classmethod
+    def for_learner(cls, fold: Fold) -> "ExtraColumns":
+        def columns(states: pd.DataFrame) -> Floats:
+            return fold.plain.design(states)[1:]
+
+        now = Sides(*(columns(log.state) for log in fold.logs))
+        return cls(
+            np.full(len(now.train), DESIGN),
+            now,
+            Sides(*(columns(log.next_state) for log in fold.logs)),
+            columns,
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class PolicyBasis:
@@ -54,11 +69,10 @@ class PolicyBasis:
     starts: Sides[StartStates]
     given: StartStates | None
     """The user's own initial states, which then define the value."""
-    seen_range: tuple[Floats, Floats]
-    new_next_state: Flags
-    """Per held-out row, whether its next state lies outside the training states."""
     usual: Sides[ShiftPart] | None = None
     """For a policy that follows usual care."""
+    for_learner: "PolicyBasis | None" = None
+    """The same rows, with the columns that a user's learner of Q is given."""
 
     @classmethod
     def make(
@@ -66,38 +80,39 @@ class PolicyBasis:
         fold: Fold,
         rule: PolicyRule,
         estimand: Estimand,
-        bumps: bool = True,
+        functions: Basis,
         extras: Sequence[ExtraColumns] = (),
     ) -> "PolicyBasis":
-        functions = Basis.fit(fold.encoder, fold.logs.train.state, rule, bumps)
-
         def rows_of(side: int) -> BasisRows:
             now, following = (
                 _stack([e.now[side] for e in extras]),
                 _stack([e.following[side] for e in extras]),
             )
-            rows = functions.rows(fold.logs[side], rule, estimand, (now, following))
+            rows = functions.rows(
+                fold.logs[side],
+                rule,
+                estimand,
+                (fold.designs[side].values, fold.next_designs[side]),
+                (now, following),
+            )
             return replace(rows, weight=fold.row_weights[side])
 
         rows = Sides(replace(rows_of(TRAIN), halves=np.array([fold.half, ~fold.half])), rows_of(TEST))
-        starts = Sides(*(_start(functions, rule, extras, log.initial_state) for log in fold.logs))
+        starts = Sides(
+            *(
+                _start(functions, rule, extras, log.initial_state, design)
+                for log, design in zip(fold.logs, fold.start_designs, strict=True)
+            )
+        )
         starts = Sides(replace(starts.train, weights=fold.logs.train.fitting_weights), starts.test)
         given = (
             None
             if estimand.initial_states is None
-            else _start(functions, rule, extras, estimand.initial_states)
+            else _start(
+                functions, rule, extras, estimand.initial_states, fold.encoder.design(estimand.initial_states)
+            )
         )
-        seen = fold.encoder.seen_range(rows.train.now, rows.train.weight > 0)
-        return cls(
-            rule,
-            functions,
-            extras,
-            rows,
-            starts,
-            given,
-            seen,
-            _is_new(rows.test.following, seen) & ~fold.logs.test.terminal,
-        )
+        return cls(rule, functions, extras, rows, starts, given)
 
     def following(
         self, shift: Shift, usual_care: PolicyRule, fold: Fold, estimand: Estimand
@@ -127,7 +142,15 @@ class PolicyBasis:
         given = self.given
         if given is not None and estimand.initial_states is not None:
             given = given.following(usual_care(estimand.initial_states), shift)
-        return replace(self, rows=Sides(*sides), starts=Sides(*starts), given=given, usual=Sides(*parts))
+        for_learner = self.for_learner and self.for_learner.following(shift, usual_care, fold, estimand)
+        return replace(
+            self,
+            rows=Sides(*sides),
+            starts=Sides(*starts),
+            given=given,
+            usual=Sides(*parts),
+            for_learner=for_learner,
+        )
 
     def own_policy(self, side: int) -> Floats:
         """The part of π that does not follow usual care, and so needs overlap."""
@@ -135,11 +158,15 @@ class PolicyBasis:
         return policy if self.usual is None else np.maximum(policy - self.usual[side].policy, 0)
 
     def starting_at(
-        self, states: Sides[pd.DataFrame], weights: Sides[Floats], steps: Sides[Ints]
+        self, encoder: StateEncoder, states: Sides[pd.DataFrame], weights: Sides[Floats], steps: Sides[Ints]
     ) -> "PolicyBasis":
         """The same rule, taking over at these states, one for each episode."""
         starts = (
-            replace(_start(self.functions, self.rule, self.extras, s), weights=w * own.weights, step=step)
+            replace(
+                _start(self.functions, self.rule, self.extras, s, encoder.design(s)),
+                weights=w * own.weights,
+                step=step,
+            )
             for s, w, step, own in zip(states, weights, steps, self.starts, strict=True)
         )
         return replace(self, starts=Sides(*starts))
@@ -149,18 +176,13 @@ class PolicyBasis:
         """Per feature, which penalty falls on it."""
         return np.concatenate([self.functions.kinds, *(extra.kinds for extra in self.extras)])
 
-    @cached_property
-    def new_start_share(self) -> float:
-        """Of the given or the held-out starting states, those that lie outside the training states."""
-        return float(_is_new((self.given or self.starts.test).features, self.seen_range).mean())
-
 
 def _start(
-    functions: Basis, rule: PolicyRule, extras: Sequence[ExtraColumns], states: pd.DataFrame
+    functions: Basis, rule: PolicyRule, extras: Sequence[ExtraColumns], states: pd.DataFrame, design: Floats
 ) -> StartStates:
     policy, further = rule(states), _stack([extra.at_start(states) for extra in extras])
     return StartStates(
-        functions.features(states, policy, further),
+        functions.features(design, policy, further),
         policy,
         np.ones(len(states)),
         np.zeros(len(states), dtype=np.intp),
@@ -169,9 +191,3 @@ def _start(
 
 def _stack(parts: list[Floats]) -> Floats | None:
     return np.vstack(parts) if parts else None
-
-
-def _is_new(features: Floats, seen_range: tuple[Floats, Floats]) -> Flags:
-    low, high = seen_range
-    linear = features[1 : 1 + len(low)]
-    return np.asarray(((linear < low[:, None]) | (linear > high[:, None])).any(axis=0))

@@ -1,81 +1,70 @@
-"""Which rows have something, such as a checked action, and whether that depends on what else they hold."""
+"""The chance that a row has something: a complete step, a validated action, a second record."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from unseen.arrays import Flags, Floats, Ints
+from unseen.arrays import Flags, Floats
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.logistic import fit_softmax
-from unseen.evaluation.learners.summary import LogSummary, standardised, zero_mean_p_value
+from unseen.evaluation.learners.summary import LogSummary
+from unseen.evaluation.learners.trees import some_rows
 from unseen.evaluation.logs import recorded
-from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot
+from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, pick
 
-TIED = 0.01
-"""The p-value below which presence counts as depending on something."""
 RAREST = 0.01
 """The quantile of the rows that stands for the least chance of presence, so that no outlier does."""
 STEPS = (0.05, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 0.95)
 """The quantiles of an outcome at which the chance of presence may jump."""
 
 
-def tie_p_value(present: Flags, tested: Floats, given: Floats, subject: Ints) -> float:
-    """That presence has nothing to do with ``tested``, once ``given`` (with its intercept) is allowed for."""
-    if present.all() or not present.any() or not len(tested):
-        return 1.0
-    targets = np.vstack([present, tested])
-    left = standardised(residuals(given, targets), beside=targets)
-    return zero_mean_p_value(left[0] * left[1:], subject)
+@dataclass(frozen=True, eq=False)
+class Presence:
+    """A logistic model, in a design and in further features."""
+
+    of_design: Floats
+    slopes: Floats
+    centre: Floats
+
+    @classmethod
+    def fit(cls, present: Flags, design: Floats, further: Floats) -> "Presence":
+        centre, scale = further.mean(axis=1, keepdims=True), further.std(axis=1, keepdims=True) + NO_SPREAD
+        rows = some_rows(np.ones_like(present))
+        features = FeatureMatrix(np.vstack([pick(design, rows), (pick(further, rows) - centre) / scale]))
+        coefficients = fit_softmax(features, one_hot(present[rows] * 1, 2)[None]).coefficients[0, 0]
+        return cls(coefficients[: len(design)], coefficients[len(design) :] / scale[:, 0], centre)
+
+    def log_odds(self, design: Floats, further: Floats) -> Floats:
+        return self.of_design @ design + self.slopes @ (further - self.centre)
 
 
-def with_steps(outcomes: Floats) -> Floats:
-    """The outcomes, and whether they pass some of their quantiles: presence often follows a threshold."""
+def with_steps(outcomes: Floats, like: Floats | None = None) -> Floats:
+    """The outcomes, and whether they pass some quantiles of those ``like`` them, or of their own."""
     steps = [
         row > cut
-        for row in outcomes
-        for cut in np.unique(np.quantile(row, STEPS, method="lower"))
-        if row.min() < cut < row.max()
+        for row, reference in zip(outcomes, outcomes if like is None else like, strict=True)
+        for cut in np.unique(np.quantile(reference, STEPS, method="lower"))
+        if reference.min() < cut < reference.max()
     ]
     return np.vstack([outcomes, *steps])
 
 
-def presence_log_odds(present: Flags, design: Floats, further: Floats) -> tuple[Floats, Floats]:
-    """A logistic model's log-odds of presence for each row, and its slopes on the ``further`` features."""
-    scale = further.std(axis=1, keepdims=True) + NO_SPREAD
-    features = np.vstack([design, (further - further.mean(axis=1, keepdims=True)) / scale])
-    coefficients = fit_softmax(FeatureMatrix(features), one_hot(present * 1, 2)[None]).coefficients[0, 0]
-    return coefficients @ features, coefficients[len(design) :] / scale[:, 0]
+def undo_selection_by_record(
+    present: Flags, log: FollowedLog, summary: LogSummary, views: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Per row, weights of at most one under which presence does not depend on the record, and their mean.
 
-
-@dataclass(frozen=True, eq=False)
-class RecordTie:
-    """Whether presence depends on the record, given the state and the outcome.
-
-    Only that distorts the record's errors among the rows that are present.
+    Only that, given the state and the outcome, distorts the record's errors among the rows that are present.
+    Further ``views`` of the action count as part of the record, as does their agreement with it.
     """
-
-    p_value: float
-    weights: Floats
-    """Per row, the chance of presence under the record that has the least, over that under its own. So it
-    undoes the distortion, and is one where there is none."""
-
-    @classmethod
-    def find(
-        cls, present: Flags, log: FollowedLog, summary: LogSummary, views: Floats | None = None
-    ) -> "RecordTie":
-        """Further ``views`` of the action count as part of the record, as does their agreement with it."""
-        if present.all() or not present.any():
-            return cls(1.0, np.ones(len(log)))
-        record, outcomes = one_hot(recorded(log), log.n_actions), with_steps(summary.outcomes)
-        flags = np.vstack(
-            [record[1:], *(record * np.nan_to_num(view) for view in (() if views is None else views))]
-        )
-        p_value = tie_p_value(present, flags, np.vstack([summary.design, outcomes]), log.subject)
-        if p_value >= TIED:
-            return cls(p_value, np.ones(len(log)))
-        log_odds, slopes = presence_log_odds(present, summary.design, np.vstack([outcomes, flags]))
-        own = slopes[len(outcomes) :] @ flags
-        least = np.quantile(own, RAREST)
-        return cls(p_value, np.minimum(expit(log_odds - own + least) / expit(log_odds), 1))
+    if present.all() or not present.any():
+        return present * 1.0, present * 1.0
+    record, outcomes = one_hot(recorded(log), log.n_actions), with_steps(summary.outcomes)
+    flags = np.vstack(
+        [record[1:], *(record * np.nan_to_num(view) for view in (() if views is None else views))]
+    )
+    model = Presence.fit(present, summary.design, further := np.vstack([outcomes, flags]))
+    log_odds, own = model.log_odds(summary.design, further), model.slopes[len(outcomes) :] @ flags
+    least = np.minimum(expit(log_odds - own + np.quantile(own, RAREST)), chance := expit(log_odds))
+    return present * least / chance, least

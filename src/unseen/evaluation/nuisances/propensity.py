@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.fold import Fold, Sides
@@ -39,7 +40,7 @@ def propensity_floor(n_rows: int, noise: float = 0.0) -> float:
 
 @dataclass(frozen=True, eq=False)
 class PropensityLearner:
-    """The learner that best predicts the record. It needs no error rates, so every reading shares it."""
+    """The learner that best predicts the record. It needs no error rates, so every measurement model shares it."""
 
     design: FeatureMatrix
     """Of the training rows."""
@@ -164,15 +165,10 @@ def calibration_sums(chances: Floats, record: Ints) -> Floats:
     return np.array(sums)
 
 
-def fit_users_propensity(
-    learner: Learner, design: FeatureMatrix, record: Floats, weights: Floats, error_rates: Floats
-) -> Predictor:
-    """A user's learner predicts the record, which is then unmixed."""
-    return _Unmixed(OnHalves(learner).fit(design, record, weights), np.linalg.pinv(error_rates))
-
-
 @dataclass(frozen=True, eq=False)
 class _Unmixed:
+    """A user's learner predicts the record, which the inverse of the error matrix turns into the action."""
+
     of_record: Predictor
     inverse_errors: Floats
 
@@ -186,7 +182,13 @@ class Propensity:
     chances: Sides[Floats]
     """b(a | s) of the true action, as (actions, rows)."""
     model: Predictor
-    """For other states than the log's, at which no propensity is given."""
+    fold: Fold
+    is_users: bool = False
+
+    def at(self, states: pd.DataFrame) -> Floats:
+        """At other states than the log's, where no propensity is given."""
+        encoder = self.fold.plain if self.is_users else self.fold.encoder
+        return self.model.predict(FeatureMatrix(encoder.design(states)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +196,7 @@ class PropensitySource:
     fold: Fold
     users: Learner | None
     ours: PropensityLearner | None
-    """None if a user's learner, or EM's own model, serves every reading."""
+    """None if a user's learner, or EM's own model, serves every estimator."""
 
     @classmethod
     def make(
@@ -204,7 +206,7 @@ class PropensitySource:
         try_trees: bool,
         is_read: bool,
     ) -> "PropensitySource":
-        """``is_read`` says whether any reading takes the record through an error matrix."""
+        """``is_read`` says whether any estimator takes the record through an error matrix."""
         log, ours = fold.logs.train, None
         if users is None and (is_read or try_trees):
             ours = PropensityLearner.choose(
@@ -223,16 +225,21 @@ class PropensitySource:
         """``likelihood`` is (actions, training rows): of what a row holds, under each true action."""
         log, weights = self.fold.logs.train, weights * self.fold.row_weights.train
         if self.ours is not None:
-            model = self.ours.fit(likelihood, weights, error_rates)
-        else:
-            assert self.users is not None
-            record = one_hot(recorded(log), log.n_actions)
-            model = fit_users_propensity(self.users, self.fold.designs.train, record, weights, error_rates)
-        return Propensity(self.where_known(Sides(*map(model.predict, self.fold.designs))), model)
+            return self._on_both_sides(self.ours.fit(likelihood, weights, error_rates), self.fold.designs)
+        assert self.users is not None
+        designs = Sides(*(FeatureMatrix(self.fold.plain.design(own.state)) for own in self.fold.logs))
+        of_record = OnHalves(self.users, log.subject).fit(
+            designs.train, one_hot(recorded(log), log.n_actions), weights
+        )
+        return self._on_both_sides(_Unmixed(of_record, np.linalg.pinv(error_rates)), designs)
 
-    def beside_em(self, posterior: Floats, own: Sides[Floats]) -> tuple[Sides[Floats], Predictor | None]:
-        """For one type. EM's ``own`` logistic model stands, unless trees predict the record better."""
+    def with_trees(self, posterior: Floats) -> Propensity | None:
+        """Fitted to EM's posterior, if trees predict the record better than a logistic model."""
         if self.ours is None or self.ours.trees is None:
-            return self.where_known(own), None
-        model = self.ours.fit_shares(posterior)
-        return self.where_known(Sides(*map(model.predict, self.fold.designs))), model
+            return None
+        shares = posterior * self.fold.row_weights.train
+        return self._on_both_sides(self.ours.fit_shares(shares), self.fold.designs)
+
+    def _on_both_sides(self, model: Predictor, designs: Sides[FeatureMatrix]) -> Propensity:
+        chances = self.where_known(Sides(*map(model.predict, designs)))
+        return Propensity(chances, model, self.fold, is_users=self.ours is None)

@@ -42,7 +42,7 @@ class RareEvents:
     @classmethod
     def fit(cls, fold: Fold, estimand: Estimand) -> "RareEvents | None":
         """None if the log has no such event."""
-        whole, logs = fold.whole, fold.logs
+        whole, logs = fold.whole, fold.logs  # what counts as an event is the same in every fold
         known, is_known = estimand.known_return(whole), whole.has_reward
         costs, going_on = known[is_known & whole.closes], is_known & ~whole.closes
         paid = going_on if going_on.any() else is_known

@@ -16,7 +16,7 @@ def support(models: ValueModels, at: Nuisances, posterior: Floats) -> Support:
     The policy visits a row's state if an episode starts there, or if the step before was one that it would
     take. What it leaves to usual care is never lacking.
     """
-    fold, basis, weights, estimand = models.fold, models.basis, models.weights, models.estimand
+    fold, weights, estimand = models.fold, models.weights, models.estimand
     log, propensity = fold.logs.test, weights.propensity.test
     rare = propensity < LEAST_SUPPORT
     if cells := fold.encoder.features.cells:
@@ -24,17 +24,18 @@ def support(models: ValueModels, at: Nuisances, posterior: Floats) -> Support:
         rare |= totals_by(train, weights.signed, len(cells))[:, test] < 1
     lacking = np.where(models.is_rarely_observed(), at.policy, at.own_policy * rare)
 
-    if basis.given is None:
-        is_first = np.diff(log.episode, prepend=-1) != 0
+    if (given := estimand.initial_states) is None:
+        is_new, is_first = fold.starts_outside, np.diff(log.episode, prepend=-1) != 0
         start_density = is_first * len(log) / is_first.sum()
     else:
+        is_new = fold.is_new(given, fold.encoder.design(given))
         start_density = np.maximum(models.given_start_density(), 0)
     starting = posterior.sum(axis=0) * start_density * fold.whole.n_episodes / len(fold.whole)
     leaving = estimand.gamma * np.abs(posterior * at.weight).sum(axis=0) * ~log.terminal
     seen = starting + np.roll(leaving, 1) * follows_on(log)
     visits, by_row = starting.sum() + leaving.sum(), seen * lacking.sum(axis=0)
     unsupported = visits * by_row.sum() / (seen.sum() + NO_ROWS)
-    unsupported += leaving[basis.new_next_state].sum() + visits * basis.new_start_share
+    unsupported += leaving[fold.leads_outside].sum() + visits * is_new.mean()
 
     bounded = (propensity < weights.propensity_floor) & (at.own_policy > NO_ROWS)
     return Support(

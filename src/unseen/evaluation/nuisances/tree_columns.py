@@ -6,24 +6,38 @@ import numpy as np
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import Fold, Sides
+from unseen.evaluation.learners.curvature import MOST_SEARCHED_ROWS, calls_for_trees
 from unseen.evaluation.learners.ridge import TREE
-from unseen.evaluation.learners.summary import typical, usual_care_outcomes, within_records
+from unseen.evaluation.learners.summary import LogSummary, typical, usual_care_outcomes, within_records
 from unseen.evaluation.learners.trees import HalfTrees
+from unseen.evaluation.logs import halves, subsample
 from unseen.evaluation.nuisances.policy_basis import ExtraColumns
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix
 
 
+def worth_trees(fold: Fold) -> tuple[bool, bool]:
+    """For the record, and for the outcome."""
+    log = subsample(fold.logs.train, MOST_SEARCHED_ROWS)[0]
+    designs = (fold.designs.train.values, fold.next_designs.train) if log is fold.logs.train else None
+    summary = LogSummary.of(log, fold.encoder, designs)
+    for_record, for_value = calls_for_trees(
+        fold.encoder.features,
+        summary.design,
+        halves(log.subject),
+        summary.record_residuals,
+        summary.outcome_residuals,
+    )
+    return for_record, for_value
+
+
 def tree_columns(
-    fold: Fold,
-    estimand: Estimand,
-    of_record: HalfTrees | None,
-    for_value: bool,
+    fold: Fold, estimand: Estimand, of_record: HalfTrees | None, for_value: bool
 ) -> ExtraColumns | None:
     """The chance of each record, and what a linear model misses of R + γV(S′) under usual care."""
     if of_record is None and not for_value:
         return None
     log, half, designs = fold.logs.train, fold.half, fold.designs
-    following = Sides(*(fold.design(side.next_state) for side in fold.logs))
+    following = Sides(*map(FeatureMatrix, fold.next_designs))
     of_value = None
     if for_value:
         now, asked = designs.train.values, estimand if estimand.horizon is None else typical(log)
@@ -46,5 +60,5 @@ def tree_columns(
         kinds=np.full(len(training), TREE),
         now=Sides((training - centre) / scale, scaled(designs.test)),
         following=Sides(scaled(following.train, half), scaled(following.test)),
-        at_start=lambda states: scaled(fold.design(states)),
+        at_start=lambda states: scaled(FeatureMatrix(fold.encoder.design(states))),
     )

@@ -47,6 +47,11 @@ class ValueModels(ABC):
     added_penalty: float
     """Per transition, to make an iteration converge."""
 
+    @property
+    def q_basis(self) -> PolicyBasis:
+        """Whose features Q takes."""
+        return self.basis.for_learner or self.basis
+
     @abstractmethod
     def predict(self, side: int) -> ValuePredictions: ...
 
@@ -93,19 +98,19 @@ class DiscountedModels(ValueModels):
         choices = {"Q": q_choice, "density ratio": ratio.choice}
         q: QFunction = linear_q
         if q_learner is not None:
-            q = LearnedQ.fit(q_learner, basis, weights, linear_q, estimand)
+            q = LearnedQ.fit(q_learner, fold, basis, weights, linear_q, estimand)
             del choices["Q"]
         added = max(ratio.added_penalty, linear_q.added_penalty) / len(fold.logs.train)
         return cls(fold, basis, estimand, weights, choices, added, moments, start_weights, q, linear_q, ratio)
 
     def predict(self, side: int) -> ValuePredictions:
-        rows = self.basis.rows[side]
+        rows, for_q = self.basis.rows[side], self.q_basis.rows[side]
         return ValuePredictions(
             combine(self.ratio.coefficients, rows.now) * self.estimand.mean_weight(self.fold.whole),
             np.ones((1, len(rows.reward))),
-            self.q(rows.now),
+            self.q(for_q.now),
             combine(self.linear_q.reward_coefficients, rows.now),
-            rows.next_values(self.q),
+            for_q.next_values(self.q),
         )
 
     def start_values(self, start: StartStates) -> Floats:
@@ -156,26 +161,30 @@ class FiniteModels(ValueModels):
 
         q, choices = linear_q.by_step(estimand), {"Q": q_choice, "density ratio": ratio.choice}
         if q_learner is not None:
-            q = linear_q.with_learner(q_learner, basis, rows, weights, estimand)
+            q = linear_q.with_learner(q_learner, fold, basis, rows, weights, estimand)
             del choices["Q"]
         return cls(fold, basis, estimand, weights, choices, 0.0, censoring, q, linear_q, state_ratios)
 
     def up_to(self, horizon: int) -> "FiniteModels":
         """For a shorter horizon, with the linear Q."""
         estimand = replace(self.estimand, horizon=horizon)
-        return replace(self, estimand=estimand, q=self.linear_q.by_step(estimand))
+        return replace(
+            self,
+            basis=replace(self.basis, for_learner=None),
+            estimand=estimand,
+            q=self.linear_q.by_step(estimand),
+        )
 
     def predict(self, side: int) -> ValuePredictions:
         rows, log, censoring = self.basis.rows[side], self.fold.logs[side], self.censoring[side]
         q, mean_reward = np.zeros_like(rows.policy_now), np.zeros_like(rows.policy_now)
-        next_value = np.zeros(len(log))
+        next_value, for_q = np.zeros(len(log)), self.q_basis.rows[side]
         steps = zip(self.q, self.linear_q.mean_rewards(), log.rows_by_step(), strict=False)
         for step, (of_step, of_reward, at) in enumerate(steps):
             if len(at):
-                now = pick(rows.now, at)
-                q[:, at], mean_reward[:, at] = of_step(now), of_reward(now)
+                q[:, at], mean_reward[:, at] = of_step(pick(for_q.now, at)), of_reward(pick(rows.now, at))
             if len(at) and step + 1 < len(self.q):
-                next_q = self.q[step + 1](pick(rows.following, at))
+                next_q = self.q[step + 1](pick(for_q.following, at))
                 next_value[at] = (rows.policy_next[:, at] * next_q).sum(axis=0)
         steps_left = len(self.q) - 1 - log.step
         kappa = np.where(steps_left > 0, censoring.onward, censoring.last * (steps_left == 0))

@@ -1,0 +1,49 @@
+"""The default learners' features, chosen on the rows that they are fitted to: scales, screening and terms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.candidates import outcome_targets, record_targets
+from unseen.evaluation.learners.encoding import ROWS_PER_CELL, ColumnLevels, StateFeatures, Term, numbers_of
+from unseen.evaluation.learners.scaling import MOST_SCALING_ROWS, choose_scale
+from unseen.evaluation.learners.screening import screen
+from unseen.evaluation.logs import subsample
+
+NEVER_WIDE = 20
+"""So few features were chosen by hand, and a log too short for them is too short to choose among them."""
+
+
+def room_for(n_rows: int) -> int:
+    """A design is wide beyond √rows features, where the error of fitting them all rivals a standard error."""
+    return max(NEVER_WIDE, int(np.sqrt(n_rows)))
+
+
+def choose_state_features(
+    train: FollowedLog, described: StateFeatures, n_rows: int, for_em: bool = False
+) -> StateFeatures:
+    """``described`` and ``n_rows`` are the whole log's columns, with their levels, and its size."""
+    some = subsample(train, MOST_SCALING_ROWS)[0]
+    targets = np.vstack([record_targets(some), outcome_targets(some)])
+    targets = targets[targets.any(axis=1)]
+    numeric = [column for column in described.columns if not column.levels]
+    scales = (choose_scale(values, targets) for values in numbers_of(numeric, some.state))
+    state = replace(
+        described, continuous=tuple(replace(c, scale=own) for c, own in zip(numeric, scales, strict=True))
+    )
+    is_full_table = state.cells and len(state.cells) * ROWS_PER_CELL <= n_rows
+    if state.n_linear > room_for(n_rows) and not is_full_table:
+        state = screen(train, state, room_for(n_rows), for_em)
+    curved = (
+        i
+        for i, own in enumerate(state.continuous, 1)
+        if isinstance(own, ColumnLevels) and own.scale.is_curved
+    )
+    return state if for_em else replace(state, terms=tuple(Term("product", i, i) for i in curved))
+
+
+def set_aside(described: StateFeatures, features: StateFeatures) -> list[ColumnLevels]:
+    """The log's columns that the ``features`` leave out, or whose levels they pool."""
+    whole = {column.name for column in features.columns if not column.pools_others}
+    return [column for column in described.columns if column.name not in whole]
