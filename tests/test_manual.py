@@ -1,24 +1,32 @@
-"""The manual's map from formulas to code stays true."""
+"""The manual's pointers into the code, and between its pages, stay true."""
 
 import re
 from pathlib import Path
 
-DOCS = Path(__file__).parents[1] / "docs"
+import pytest
+
+REPOSITORY = Path(__file__).parents[1]
+CORE = REPOSITORY / "src" / "unseen" / "evaluation"
+PAGES = [*sorted(REPOSITORY.glob("docs/*.md")), *REPOSITORY.glob("*.md")]
 
 
-def test_every_section_of_the_methods_leads_to_files_and_names_that_exist():
-    table = (
-        (DOCS / "architecture.md")
-        .read_text("utf-8")
-        .partition("### From a formula to its file")[2]
-        .partition("\n## ")[0]
+def test_the_methods_and_the_architecture_name_files_of_the_core_that_exist():
+    methods, architecture = (
+        (REPOSITORY / "docs" / page).read_text("utf-8") for page in ("methods.md", "architecture.md")
     )
-    headings = re.findall(r"^#+ (.*)", (DOCS / "methods.md").read_text("utf-8"), re.M)
-    anchors = {re.sub(r"[^\w ]", "", heading.lower()).replace(" ", "-") for heading in headings}
-    assert set(re.findall(r"\(methods\.md#([\w-]+)\)", table)) == anchors
-    links = re.findall(r"\((\.\./src/[\w/.]+)\)(?:: ([^|\[]*))?", table)
-    assert len(links) >= len(anchors)
-    for path, names in links:
-        code = (DOCS / path).read_text("utf-8")
-        for name in re.findall(r"`(\w+)`", names):
-            assert re.search(rf"(def|class) {name}\b|^{name} =", code, re.M), (path, name)
+    inside = architecture.partition("## Inside `evaluation/`")[2].partition("\n## ")[0]
+    names = set(re.findall(r"`((?!src/)[\w/]+(?:\.py|/))`", methods + inside))
+    assert len(names) > 20 and not [name for name in names if not any(CORE.rglob(name.rstrip("/")))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings}, (
+                path,
+                anchor,
+            )

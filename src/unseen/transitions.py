@@ -108,7 +108,7 @@ class Transitions:
     weight: Floats | None = None
     """Per episode, its weight in the population. A negative one counts in the estimate, and in no fit."""
     cluster: Ints | None = None
-    """Per subject, its cluster, numbered from 0. Intervals take clusters, or else subjects, as independent."""
+    """Per subject, the number of its cluster. Intervals take clusters, or else subjects, as independent."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored

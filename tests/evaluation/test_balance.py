@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtri
 
 from unseen import Transitions, evaluate
 from unseen.evaluation.results import MISSING_LEVEL
@@ -30,7 +31,10 @@ def test_three_actions_with_levels_and_missing_values_match_a_plain_implementati
         frame, None, None, ["x", "site"], "a", outcome="y", propensity=["p0", "p1", "p2"]
     )
     result = evaluate(log, {"high": 2}, record="exact", n_folds=2, n_repeats=2)
-    columns = {("x", ""): frame["x"], ("x", MISSING_LEVEL): frame["x"].isna() * 1.0}
+    columns = {
+        ("x", ""): ndtri((frame["x"].rank() - 0.5) / frame["x"].count()),
+        ("x", MISSING_LEVEL): frame["x"].isna() * 1.0,
+    }
     columns |= {("site", level): (frame["site"] == level) * 1.0 for level in "abc"}
     assert len(result.balance) == 3 * len(columns) and set(result.balance["steps"]) == {"first"}
     for row in result.balance.to_dict("records"):
@@ -53,7 +57,8 @@ def test_a_correction_compares_the_true_actions_and_drl_the_recorded_ones():
     found = evaluate(world.log(table), {"always": 1}, 0.7, **options).balance.set_index(
         ["estimator", "steps"]
     )
-    true, recorded = (difference(table["grade"], table[a] == 1, table[a] == 0) for a in ("true_action", "a"))
+    grade = ndtri((table["grade"].rank() - 0.5) / len(table))
+    true, recorded = (difference(grade, table[a] == 1, table[a] == 0) for a in ("true_action", "a"))
     assert found.loc[("drl", "all"), "before"] == pytest.approx(recorded) and true > recorded + 0.08
     assert found.loc[("corrected", "all"), "before"] == pytest.approx(true, abs=0.04)
     assert (found["after"].abs() < 3 * found["se"]).all() and len(found) == 4

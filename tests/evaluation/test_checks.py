@@ -12,7 +12,7 @@ from unseen.evaluation.diagnostics.verdict import Verdicts, judge
 from unseen.worlds.failures import Flawed
 from unseen.worlds.hidden_actions import flip_rates
 
-CHECKS = Path(unseen.__file__).parent / "evaluation" / "checks"
+CHECKS = Path(unseen.__file__).parent / "evaluation" / "diagnostics"
 
 
 def judged(check_id, value, **more):

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from unseen import InputError, Shift, Transitions, evaluate
 from unseen.benchmarks import confounding as benchmark
 from unseen.benchmarks.real_studies import run_study
-from unseen.evaluation.analyses import confounding
+from unseen.evaluation.analyses import confounding, held_out
 from unseen.evaluation.results import ALL_COLUMNS, RANDOMISED, USUAL_CARE, Evaluation
 from unseen.storage import load
 from unseen.worlds.confounded import ConfoundedWorld
@@ -91,7 +92,7 @@ def test_a_wrong_record_gets_the_true_actions_scale_and_not_its_own_noise():
 
 
 def test_three_actions_and_a_log_of_which_only_some_subjects_are_kept(monkeypatch):
-    monkeypatch.setattr(rows, "KEPT_ROWS", 6_000)
+    monkeypatch.setattr(held_out, "KEPT_ROWS", 6_000)
     rng, shares = np.random.default_rng(0), [0.5, 0.3, 0.2]
     frame = decisions().assign(true=rng.choice(3, 20_000, p=shares))
     frame["y"] = frame["true"] + NOISE * rng.normal(size=len(frame))
@@ -209,3 +210,15 @@ def test_a_result_from_before_says_what_to_do(exact):
     assert list(old.confounding.columns) == list(exact.confounding.columns) and old.balance.empty
     with pytest.raises(InputError, match="Run evaluate again"):
         old.confounding_bounds(0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_benchmark_of_a_column_reaches_a_hidden_twin_that_made_the_whole_effect(seed):
+    rng, n = np.random.default_rng(seed), 10_000
+    seen, twin, noise = rng.normal(size=(3, n))
+    frame = pd.DataFrame(
+        {"x": seen, "a": 1 * (rng.random(n) < expit((seen + twin) / 2)), "y": seen + twin + noise / 2}
+    )
+    log = Transitions.from_frame(frame, None, None, ["x"], "a", "y")
+    row = evaluate(log, PAIR, record="exact", **QUICK).confounding.iloc[0]
+    assert row["benchmark_strength"] >= row["robustness_value_interval"] > 0.1

@@ -35,7 +35,7 @@ def test_survivors_last_rows_and_deaths_without_an_action_are_weighted_for(lost,
     usual, row = result.usual_care.iloc[0], result.estimates.iloc[0]
     assert usual["value"] == pytest.approx(1 / 0.19, abs=3 * usual["se"]) and usual["se"] < 0.06
     assert row["value"] == pytest.approx(1 / 0.19, abs=3 * row["se"]) and row["verdict"] == verdict
-    assert any("weighted to stand in" in note for note in result.notes)
+    assert any("inverse probability weights" in note for note in result.notes)
 
 
 def test_deaths_on_the_last_day_of_follow_up_do_not_make_that_day_fatal():

@@ -15,6 +15,8 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import unseen
 from unseen import storage
+from unseen.evaluation.followed import follow
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.em import run_em
 from unseen.evaluation.mixture.in_fold import fit_fold_em
 from unseen.evaluation.mixture.model import Posterior
@@ -179,7 +181,8 @@ def test_units_change_nothing(table, plain):
 
 def test_swapped_em_labels_are_put_back(table):
     log, settings = Continuous().log(table), ModelSettings()
-    pilot = run_pilot(log, settings).mixture
+    log = follow(log, None)
+    pilot = Survey.of(log, settings).mixture
     fit = fit_fold_em(log, pilot, np.zeros(log.n_subjects, dtype=bool), settings)
     sample = SampleScaling.fit(pilot.structure, log).sample(log)
     swapped = run_em(

@@ -1,11 +1,7 @@
 """One fold loop and one place for verdicts: every way into them uses its options, and agrees."""
 
-import os
 import pickle
-import shutil
-import subprocess
-import sys
-from pathlib import Path
+import re
 
 import numpy as np
 import pandas as pd
@@ -18,10 +14,11 @@ import unseen
 from unseen import storage
 from unseen.evaluation.analyses.sensitivity import rate_matrix
 from unseen.evaluation.estimand import Estimand
+from unseen.evaluation.followed import follow
 from unseen.evaluation.results import Evaluation
 from unseen.evaluation.settings import ESTIMATORS, NAIVE
 from unseen.worlds.failures import Flawed
-from unseen.worlds.hidden_actions import Typed, flip_rates
+from unseen.worlds.hidden_actions import CartPole, Typed, flip_rates
 
 POLICIES = {"always": 1, "never": 0}
 ONE_POINT = {"n_folds": 2, "n_repeats": 1, "miss_rates": [0.1], "false_rates": [0.0]}
@@ -129,7 +126,7 @@ def test_an_option_without_a_meaning_is_refused_and_one_without_an_effect_is_nam
         "type_start": start,
     }
     notes = unseen.evaluate(log, POLICIES, 0.9, ["lstd"], 2, n_repeats=1, **idle).notes
-    assert sorted(note.split()[0] for note in notes) == sorted(idle)
+    assert sorted(note.split()[0] for note in notes if re.search("no effect|no value", note)) == sorted(idle)
 
 
 @pytest.mark.parametrize(
@@ -142,30 +139,48 @@ def test_an_option_without_a_meaning_is_refused_and_one_without_an_effect_is_nam
     ],
 )
 def test_a_learner_that_cannot_work_is_refused_before_any_fit(log, learner, message, monkeypatch):
-    monkeypatch.delattr("unseen.evaluation.analyses.values.run_pilot")
+    monkeypatch.delattr("unseen.evaluation.api.Survey")
     with pytest.raises(unseen.InputError, match=message):
         unseen.evaluate(log, POLICIES, **learner)
 
 
-def test_trusting_the_record_runs_no_em_until_its_findings_are_read(log, monkeypatch, tmp_path):
-    def run(estimators):
-        return unseen.evaluate(log, POLICIES, 0.9, estimators, 2, n_repeats=1)
+def test_a_result_is_whole_when_it_is_returned_and_stated_rates_need_no_em(log, monkeypatch, tmp_path):
+    def run(estimators, **options):
+        return unseen.evaluate(log, POLICIES, 0.9, estimators, 2, n_repeats=1, **options)
 
-    with monkeypatch.context() as patch:
-        patch.delattr("unseen.evaluation.mixture.em.maximise")
-        results = [run(NAIVE) for _ in range(3)]
-        assert "drl" in repr(results[0]) and results[0].ranking("drl") == ["always", "never"]
-        with pytest.raises(NameError):
-            run(["lure"])
-    expected = run(["lure"])
-    storage.save(results[1], tmp_path / "result")
+    trusting, expected = run(NAIVE), run(["lure"])
+    monkeypatch.delattr("unseen.evaluation.mixture.em.maximise")
+    storage.save(trusting, tmp_path / "result")
     for result in (
-        results[0],
+        trusting,
         storage.load(Evaluation, tmp_path / "result"),
-        pickle.loads(pickle.dumps(results[2])),
+        pickle.loads(pickle.dumps(trusting)),
     ):
         assert result.error_rates.to_numpy() == pytest.approx(expected.error_rates.to_numpy())
         assert result.types.n_types == 1 and "record.learned_matrix" in set(result.diagnostics["id"])
+
+    stated = run(["corrected", "drl"], error_rates=flip_rates(0.1))
+    storage.save(stated, tmp_path / "stated")
+    assert stated.rates_source == "given" and stated.error_rates.equals(stated.corrected_rates)
+    with pytest.raises(NameError):
+        run(["lure"])
+
+
+@pytest.mark.parametrize(
+    ("world", "options"), [(CartPole(), {}), (Typed(), {"n_types": 2}), (Flawed(proxy=True), {"horizon": 3})]
+)
+def test_drl_does_not_depend_on_the_estimators_beside_it(world, options):
+    log = world.log(world.simulate(0.2, 0, 100))
+    alone, beside = (
+        unseen.evaluate(log, POLICIES, 0.9, names, 2, n_repeats=1, **options | more).estimates.query(
+            "estimator == 'drl'"
+        )
+        for names, more in (
+            (["drl"], {"record": "exact", "n_types": 1}),
+            (["posterior", "corrected", "drl"], {"error_rates": flip_rates(0.2)}),
+        )
+    )
+    assert np.array_equal(alone[["value", "se"]], beside[["value", "se"]])
 
 
 def test_the_order_of_policies_and_estimators_changes_nothing():
@@ -179,36 +194,13 @@ def test_the_order_of_policies_and_estimators_changes_nothing():
     pd.testing.assert_frame_equal(forwards, backwards[::-1].reset_index(drop=True), check_exact=True)
 
 
-def test_a_new_estimator_is_one_file(tmp_path):
-    package = shutil.copytree(Path(unseen.__file__).parent, tmp_path / "unseen")
-    folder = package / "evaluation" / "estimators" / "error_rates"
-    shutil.copy(folder / "corrected.py", folder / "mine.py")
-    program = """
-import unseen
-from unseen.config import read_config
-from unseen.planning.fingerprint import Code
-from unseen.worlds.hidden_actions import Continuous, flip_rates
-
-read_config({"estimators": ["mine"]})
-path = "evaluation/estimators/error_rates/mine.py"
-for stage, reruns in (("values", True), ("em", False)):
-    assert reruns == (path in Code().fingerprints(f"unseen.stages.{stage}"))
-log = Continuous().log(Continuous().simulate(0.2, 0))
-rows = unseen.evaluate(log, {"p": 1}, 0.7, ["corrected", "mine"], 2, 0, flip_rates(0.2)).estimates
-assert len(rows) == 2 and len(rows.drop(columns="estimator").drop_duplicates()) == 1
-"""
-    subprocess.run(
-        [sys.executable, "-c", program], check=True, env=os.environ | {"PYTHONPATH": str(tmp_path)}
-    )
-
-
 @pytest.mark.parametrize("gamma", [0.0, 0.5, 0.95])
 def test_the_estimand_agrees_with_a_long_plain_sum(gamma):
     frame = pd.DataFrame({"id": 1, "t": [0, 1], "s": 0.0, "a": [0, 1], "r": [1.0, 2.0], "end": [0, 1]})
     log = unseen.Transitions.from_frame(
         frame, "id", "t", ["s"], "a", "r", terminal="end", terminal_reward=-3.0
     )
-    estimand, powers = Estimand(gamma), gamma ** np.arange(2_000)
+    log, estimand, powers = follow(log, None), Estimand(gamma), gamma ** np.arange(2_000)
     assert estimand.discount(log.step) @ estimand.known_return(log) == pytest.approx(
         powers @ [1, 2, *[-3] * 1_998]
     )

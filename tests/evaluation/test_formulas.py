@@ -9,19 +9,19 @@ from scipy.stats import norm
 import unseen
 from unseen.evaluation.fold import TEST
 from unseen.evaluation.learners.logistic import fit_softmax, logistic_ridge
+from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.mixture.bridges import record_bridge
-from unseen.evaluation.nuisances.policy_basis import PolicyBasis
 from unseen.evaluation.nuisances.propensity import PropensitySource
 from unseen.evaluation.numerics import FeatureMatrix, one_hot
-from unseen.evaluation.predictions import Nuisances
+from unseen.evaluation.policy_fit import PolicyFit, SharedNuisances
+from unseen.evaluation.scores import lure
 from unseen.evaluation.settings import ModelSettings, Question
 from unseen.evaluation.task import Task
 from unseen.worlds.hidden_actions import Continuous, Tabular, ThreeActions, flip_rates
 
 
-def hidden_evidence(split, classes):
-    behaviour = PropensitySource(split, classes.designs, None, None)
-    return HiddenActions().fit(FoldInputs(split, classes.designs, classes.types, classes, behaviour))
+def hidden_evidence(fold, classes):
+    return HiddenModel(("lure",)).fit(PropensitySource(fold, None, None), classes)
 
 
 def test_lure_equals_a_plain_loop_over_the_papers_formula(em_folds):
@@ -29,11 +29,11 @@ def test_lure_equals_a_plain_loop_over_the_papers_formula(em_folds):
     log, gamma = world.log(world.simulate(0.2, seed=1)), world.gamma
     policies = {"rule": world.target}
     starts, corrections = {}, {}
-    task = Task.make(log, Question(policies=policies, gamma=gamma), ModelSettings())
+    task = Task.from_log(log, Question(policies=policies, gamma=gamma), ModelSettings())
     for split, classes in em_folds(log):
-        basis = PolicyBasis.make(split, task.rules["rule"][0], task.estimand)
-        fit = FoldContext(split, task.estimand, None).fit_type(basis, hidden_evidence(split, classes), 0)
-        at, test, sample = fit.held_out, split.logs.test, classes.samples.test
+        shared, actions = SharedNuisances(split, task.estimand, None), hidden_evidence(split, classes)
+        fit = PolicyFit(shared, actions, (shared.fit(shared.basis(task.rules(1)["rule"][0]), actions, 0),))
+        (at,), test, sample = fit.held_out, split.logs.test, classes.samples.test
         errors = classes.model.errors.table[:, :, 0]
         views = []
         for model, view in zip(classes.model.vectors, sample.views, strict=True):
@@ -53,15 +53,15 @@ def test_lure_equals_a_plain_loop_over_the_papers_formula(em_folds):
                     bridges.append(keep * (x - other) / (own - other) + 1 - keep)
                 theta = at.mean_reward[a, i]
                 inner = bridges[0] * (test.reward[i] - theta) + bridges[1] * (
-                    at.onward[i] - (at.q[a, i] - theta)
+                    gamma * at.next_value[i] - (at.q[a, i] - theta)
                 )
-                total += at.density_ratio[a, i] * h * inner / (1 - gamma)
+                total += at.weight[a, i] * h * inner
             corrections.setdefault(test.subject_ids[test.subject[i]], []).append(total)
-        starts |= dict(zip(test.subject_ids, basis.starts.test.values(fit.models.q), strict=True))
-    expected = np.mean(list(starts.values())) + np.mean(list(corrections.values()))
+        starts |= dict(zip(test.subject_ids, at.start_value, strict=True))
+    expected = np.mean(list(starts.values())) + np.sum(list(corrections.values())) / len(starts)
     row = unseen.evaluate(log, policies, gamma, ["lure"], n_folds=2).estimates.iloc[0]
     assert row["value"] == pytest.approx(expected, rel=1e-9)
-    by_subject = [starts[i] + np.mean(corrections[i]) for i in starts]
+    by_subject = [starts[i] + np.sum(corrections[i]) for i in starts]
     assert row["se"] == pytest.approx(np.std(by_subject, ddof=1) / np.sqrt(len(starts)), rel=0.05)
 
 
@@ -101,19 +101,19 @@ def estimate(parts, route):
 
     q = parts["theta"] + gamma * parts["mv"]
     v = q @ np.array([0.2, 0.8])
-    at = Nuisances(
-        parts["omega"][state].T,
-        q[state].T,
-        parts["theta"][state].T,
-        parts["reward"],
-        gamma * v[parts["following"]],
-    )
+    residual = parts["reward"] + gamma * v[parts["following"]] - q[state].T
     record = record_bridge(parts["errors"][:, :, None], parts["record"])
     if route == "proxy":
-        rows = proxy_correction(at, record, bridge(parts["proxy"], parts["proxy_means"]))
+        views = [bridge(parts["proxy"], parts["proxy_means"])] * 2
     else:
-        outcome = bridge(parts["following"] == 0, parts["next_means"])
-        rows = lure_correction(at, record, outcome, bridge(parts["reward"], parts["reward_means"]))
+        views = (
+            bridge(parts["following"] == 0, parts["next_means"]),
+            bridge(parts["reward"], parts["reward_means"]),
+        )
+    of_reward = parts["reward"] - parts["theta"][state].T
+    rows = lure(record * views[0], record * views[1], parts["omega"][state].T, residual, of_reward).sum(
+        axis=0
+    )
     return v.mean() + rows.mean() / (1 - gamma), rows.std() / np.sqrt(len(rows)) / (1 - gamma)
 
 
@@ -159,9 +159,9 @@ def test_bridges_of_three_actions_pick_out_the_true_action(em_folds):
     evidence = hidden_evidence(split, classes)
     truth = one_hot(table.loc[table["id"].isin(split.logs.test.subject_ids), "true_action"].to_numpy(), 3)
     truth /= truth.sum(axis=1, keepdims=True)
-    assert evidence.bridge(TEST) @ truth.T == pytest.approx(np.eye(3), abs=0.06)
+    assert evidence.record_bridges.test @ truth.T == pytest.approx(np.eye(3), abs=0.06)
     for view in (0, 1):
-        bridge = evidence.view_bridges[TEST, view, 0]
+        bridge = evidence.view_bridges[TEST, 0][view]
         expected = np.eye(3) + np.einsum("abn,bn->ab", bridge.leak, truth)
         assert bridge.values @ truth.T == pytest.approx(expected, abs=0.08)
         assert np.abs(expected - np.eye(3)).max() < 0.2

@@ -9,7 +9,6 @@ from sklearn.linear_model import LinearRegression
 
 import unseen
 from unseen import InputError, Shift, Transitions
-from unseen.evaluation import crossfit
 from unseen.storage import load, save
 from unseen.worlds.fading import HORIZON, RECORD_RATES, FadingWorld
 from unseen.worlds.graded import graded_ward
@@ -192,39 +191,27 @@ def test_censoring_that_follows_the_state_and_the_true_action_is_undone(way, act
         assert crude < result.usual_care["lower"].iloc[0]
 
 
-def test_the_estimate_is_a_plain_loop_over_the_formula(monkeypatch):
-    fits, original = [], crossfit.FoldContext.fit_type
-
-    def watched(self, basis, evidence, *rest):
-        fits.append(original(self, basis, evidence, *rest))
-        return fits[-1]
-
-    monkeypatch.setattr(crossfit.FoldContext, "fit_type", watched)
+def test_the_estimate_is_a_plain_loop_over_the_formula():
     rates, gamma, odds = np.array([[0.9, 0.1], [0.25, 0.75]]), 0.9, 3
     log = log_of(cohort(1_000, 1), "chart", "gain", terminal_reward=-1.0)
     options = {"record": "uncertain", "estimators": ["corrected"], "error_rates": rates, "n_repeats": 1}
-    row = run(log, {"more": Shift(odds)}, gamma=gamma, **options).estimates.iloc[0]
+    result = run(log, {"more": Shift(odds)}, gamma=gamma, **options)
+    fitted = result.predictions("more", "corrected").merge(
+        cohort(1_000, 1), left_on=["subject", "step"], right_on=["id", "t"]
+    )
+
     terms = []
-    for models in (fit.models for fit in fits if fit.held_out.q.shape[0] == 2):
-        assert isinstance(models, StepModels)
-        test, rows, scale = models.logs.test, models.basis.rows.test, sum(map(len, models.logs)) / 1_000
-        values = np.zeros((2, len(test) + 1))
-        for i in range(len(test)):
-            q, b = models.q[test.step[i]](rows.now[:, [i]])[:, 0], models.weights.behaviour.test[1, i]
+    for _, episode in fitted.groupby("subject"):
+        total, next_value = 0.0, 0.0
+        for row in episode[::-1].itertuples():
+            q, b, h = (row.q_0, row.q_1), row.propensity_1, np.linalg.inv(rates)[row.chart]
             p = odds * b / (odds * b + 1 - b)
-            values[:, i] = (1 - p) * q[0] + p * q[1], p
-        for i in range(len(test)):
-            t, (value, p), b = test.step[i], values[:, i], models.weights.behaviour.test[1, i]
-            q, h = models.q[t](rows.now[:, [i]])[:, 0], np.linalg.inv(rates)[test.action[i]]
-            onward = gamma * values[0, i + 1] if not test.terminal[i] else 0.0
-            onward += test.terminal_reward[i] * sum(gamma**j for j in range(1, STEPS - t))
-            term = sum(
-                h[a] * [(1 - p) / (1 - b), p / b][a] * (test.reward[i] + onward - q[a]) for a in (0, 1)
-            )
+            onward = gamma * next_value - row.died * sum(gamma**j for j in range(1, STEPS - row.t))
+            term = sum(h[a] * [(1 - p) / (1 - b), p / b][a] * (row.gain + onward - q[a]) for a in (0, 1))
             term += (q[1] - q[0]) * odds / (odds * b + 1 - b) ** 2 * (h[1] - b)
-            if t == 0:
-                terms.append(value)
-            terms[-1] += models.state_ratios.test[i] / scale * term
+            total, next_value = total + row.state_ratio * term, (1 - p) * q[0] + p * q[1]
+        terms.append(next_value + total)
+    row = result.estimates.iloc[0]
     assert len(terms) == 1_000 and row["value"] == pytest.approx(np.mean(terms), rel=1e-9)
     assert row["se"] == pytest.approx(np.std(terms) / np.sqrt(len(terms)), rel=0.05)
 

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import unseen
+from unseen.evaluation.followed import follow
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.results import TYPE_KNOWN, USABLE
 from unseen.evaluation.settings import ModelSettings
 from unseen.worlds.hidden_actions import Typed, draw, flip_rates
@@ -139,7 +141,7 @@ def test_auto_answers_one_for_alike_subjects_and_says_when_there_are_too_few():
 
 def test_a_large_log_chooses_its_types_on_a_subsample_and_types_everybody(log, monkeypatch):
     monkeypatch.setattr("unseen.evaluation.mixture.selection.SEARCH_ROWS", 2_500)
-    types = run_pilot(log, ModelSettings(n_types="auto")).mixture.types
+    types = Survey.of(follow(log, None), ModelSettings(n_types="auto")).mixture.types
     assert types.n_types == 2 and "random subjects" in types.note
     assert len(types.posterior) == log.n_subjects and types.shares["certainty"].min() > 0.95
 

@@ -8,6 +8,8 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.tree import DecisionTreeClassifier
 
 import unseen
+from unseen.evaluation.followed import follow
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.gaussian import Gaussian
 from unseen.evaluation.mixture.sample import ContinuousPart
 from unseen.evaluation.numerics import FeatureMatrix, cross_product
@@ -75,7 +77,7 @@ def test_ems_share_of_the_variance_follows_the_rows_that_it_is_given(em_folds):
         treated[:, 1] = 1
         influence = classes.types.through_em(treated, np.zeros_like(classes.types.posterior.train))
         variances.append(influence @ influence)
-    used = run_pilot(log, ModelSettings(max_rows=rows)).mixture.em_subjects
+    used = Survey.of(follow(log, None), ModelSettings(max_rows=rows)).mixture.em_subjects
     assert not influence[~used[split.held_out]].any()
     assert variances[1] / variances[0] == pytest.approx(3, rel=0.3)
 
@@ -84,7 +86,8 @@ def test_linear_types_lose_the_curves_that_their_mixture_seemed_to_have():
     world = Typed(shift=0.6)
     log = world.log(world.simulate(0.2, seed=0))
     one, two = (
-        run_pilot(log, ModelSettings(n_types=count)).mixture.structure.state.terms for count in (1, 2)
+        Survey.of(follow(log, None), ModelSettings(n_types=count)).mixture.structure.state.terms
+        for count in (1, 2)
     )
     assert len(two) < len(one) and not {term.kind for term in two} & {"product", "cube"}
 
@@ -114,7 +117,7 @@ def test_lures_interval_allows_for_an_error_matrix_from_few_subjects_where_the_p
 def test_long_trajectories_keep_enough_subjects_for_their_types():
     world = Typed()
     log = world.log(world.simulate(0.2, 0, n_subjects=100, n_steps=60))
-    found = run_pilot(log, ModelSettings(n_types="auto", max_rows=1_000))
+    found = Survey.of(follow(log, None), ModelSettings(n_types="auto", max_rows=1_000))
     assert found.n_types == 2 and found.mixture.em_subjects.all()
 
 

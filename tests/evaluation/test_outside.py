@@ -9,9 +9,11 @@ from sklearn.dummy import DummyClassifier
 
 import unseen
 from unseen.evaluation.analyses.sensitivity import rates_if_correlated
+from unseen.evaluation.followed import follow
 from unseen.evaluation.learners.ridge import DESIGN, FREE, HalfSums, Penalty
-from unseen.evaluation.measurement.further_views import FurtherViews
+from unseen.evaluation.measurement.further_views import FurtherViews, Views
 from unseen.evaluation.measurement.rate_table import ViewTable, fit_table
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.numerics import one_hot
 from unseen.evaluation.settings import ModelSettings
 from unseen.storage import load, save
@@ -80,7 +82,7 @@ def frame():
     ids=["second", "some subjects", "by outcome", "proxy", "follows the state", "skewed", "named"],
 )
 def test_a_second_view_gives_the_rates_and_the_value_without_em(frame, role, values, monkeypatch):
-    monkeypatch.setattr("unseen.evaluation.measurement.survey.select_model", None)
+    monkeypatch.setattr("unseen.evaluation.mixture.pilot.select_model", None)
     result = run(log_of(frame.assign(view=values(frame)), **{role: "view"}), ["lure", "corrected"])
     assert_right(result)
     rates = result.rate_intervals
@@ -112,13 +114,49 @@ def test_a_fair_coin_cannot_give_the_rates_so_lure_turns_to_the_outcome():
     assert found.loc["lure", "verdict"] == "supported" and result.rates_source == "EM"
 
 
-def test_a_proxy_that_shares_the_rewards_noise_only_serves_for_the_rates(frame):
-    result = run(
-        log_of(frame.assign(z=frame["proxy"] + frame["noise"] / 2), proxies="z"), ["lure", "corrected"]
-    )
-    assert_right(result, "weak")
+def test_a_proxy_that_shares_the_rewards_noise_is_objected_to_and_the_advice_mends_it(frame):
+    log = log_of(frame.assign(z=frame["proxy"] + frame["noise"] / 2), proxies="z")
+    result = run(log, ["lure", "corrected"])
     assert set(result.contrasts["check_id"]) == {"independence.views_and_outcome"}
-    assert result.contrasts["difference"][0] == pytest.approx(result.contrasts["difference"][1])
+    assert set(result.contrasts["verdict"]) == {"violated"}
+    assert_right(run(log, ["corrected"], error_rates=result.error_rates))
+
+
+def test_no_estimate_jumps_as_a_view_or_a_missing_record_comes_to_follow_the_outcome():
+    frame = table(n=200)
+
+    def with_proxy(tie):
+        return log_of(frame.assign(z=frame["proxy"] + tie * frame["noise"]), proxies="z"), None
+
+    def with_missing(tie):
+        return log_of(
+            frame.assign(
+                a=frame["a"].mask(frame["chance"] < 0.1), r=frame["r"] + 4 * tie * (frame["chance"] < 0.1)
+            )
+        ), FIRST
+
+    for make, check in ((with_proxy, "independence.views_and_outcome"), (with_missing, "losses.outcome")):
+        results = [
+            run(log, ["corrected"], error_rates=rates, n_repeats=1)
+            for log, rates in map(make, np.linspace(0, 0.2, 9))
+        ]
+        p_values = [own.diagnostics.set_index("id").loc[check, "value"] for own in results]
+        values, errors = np.array([own.estimates[["value", "se"]].iloc[0] for own in results]).T
+        assert max(p_values) > 0.1 and min(p_values) < 0.01
+        assert (
+            np.abs(np.diff(values, 2)).max() < 0.25 * errors.min()
+            and np.abs(np.diff(np.log(errors))).max() < 0.1
+        )
+
+
+def test_two_views_may_each_be_missing_for_reasons_of_their_own(frame):
+    second = frame["second"].where(frame["chance"] < 0.3 + 0.6 * (frame["r"] > 1.5))
+    result = run(
+        log_of(frame.assign(second=second), second_record="second", proxies="proxy"), ["lure", "corrected"]
+    )
+    assert_right(result)
+    assert result.rates_source == "second record and proxy"
+    assert result.error_rates.to_numpy() == pytest.approx(FIRST, abs=0.03)
 
 
 def test_a_second_record_that_is_kept_more_after_a_recorded_dose_is_allowed_for_and_doubted(frame):
@@ -203,15 +241,19 @@ def test_the_table_has_the_optimum_and_the_errors_of_a_plain_likelihood():
 def test_the_sharpened_bridge_keeps_its_mean_has_less_noise_and_knows_its_influence(frame):
     design, truth = np.vstack([np.ones(len(frame)), frame["s"]]), one_hot(frame["true"].to_numpy(), 2)
     own, proxy = np.linalg.inv(FIRST)[frame["a"]].T, frame["proxy"].to_numpy()[None]
-    groups = (frame["s"] > 0).to_numpy() * 1, (frame["id"] % 2 == 0).to_numpy()
-    views = FurtherViews.fit(proxy, own, design, *groups)
+    inputs, training = (
+        Views(proxy, np.ones_like(proxy), (frame["s"] > 0).to_numpy() * 1),
+        np.ones(len(frame), dtype=bool),
+    )
+    groups = training, (frame["id"] % 2 == 0).to_numpy()
+    views = FurtherViews.fit(inputs, own, design, *groups)
     for bridge in (views.bridge, views.own_bridge * own):
         assert bridge @ truth.T / truth.sum(axis=1) == pytest.approx(np.eye(2), abs=0.04)
     assert (views.bridge - truth).var() < 0.75 * (own - truth).var()
 
     terms = frame["r"].to_numpy() - EFFECT * np.array([[0], [1]])
     nudged = own + 0.01 * np.array([[1.0], [-1.0]]) * frame["a"].to_numpy()
-    change = np.vdot(FurtherViews.fit(proxy, nudged, design, *groups).bridge - views.bridge, terms)
+    change = np.vdot(FurtherViews.fit(inputs, nudged, design, *groups).bridge - views.bridge, terms)
     assert change == pytest.approx(np.vdot(nudged - own, views.influence(terms)[1]), rel=0.1)
 
 
@@ -260,7 +302,7 @@ def test_with_every_row_validated_the_answer_is_that_of_the_clean_record(frame):
 
 
 def test_an_exact_record_runs_drl_alone_with_a_verdict_and_no_em(frame, monkeypatch):
-    monkeypatch.setattr("unseen.evaluation.measurement.survey.select_model", None)
+    monkeypatch.setattr("unseen.evaluation.mixture.pilot.select_model", None)
     log = log_of(frame, "true")
     result = run(log, record="exact", n_types="auto")
     assert_right(result)
@@ -274,7 +316,7 @@ def test_an_exact_record_runs_drl_alone_with_a_verdict_and_no_em(frame, monkeypa
 
 def test_types_of_an_exact_record_leave_its_actions_alone():
     frame = table(n=200, trait=1.5)
-    pilot = run_pilot(log_of(frame), ModelSettings(record="exact", n_types="auto"))
+    pilot = Survey.of(follow(log_of(frame), None), ModelSettings(record="exact", n_types="auto"))
     assert pilot.n_types > 1 and pilot.mixture.error_rates == pytest.approx(np.eye(2), abs=1e-6)
 
 
@@ -326,7 +368,7 @@ def test_a_second_lag_that_moves_the_value_is_objected_to_and_a_harmless_trait_i
     lagged = run(log_of(table(n=1_500, lag=0.25), "true"), record="exact").contrasts.iloc[0]
     assert (lagged["verdict"], lagged["check_id"]) == ("violated", "heterogeneity.history")
     log = log_of(table(n=3_000, trait=0.5), "true")
-    assert run_pilot(log, ModelSettings(record="exact"), estimators=()).history.lasting
+    assert Survey.of(follow(log, None), ModelSettings(record="exact"), estimators=()).history.lasting
     assert_right(run(log, record="exact"))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from unseen.evaluation.learners import basis
 from unseen.evaluation.mixture.sample import ContinuousPart
 from unseen.evaluation.nuisances.contraction import _shrinks
 from unseen.evaluation.numerics import FeatureMatrix
@@ -14,12 +15,12 @@ def plain(left, weights, right):
 
 @pytest.mark.parametrize(("most_kept", "share"), [(10**6, 1.0), (0, 1.0), (10**6, 0.1), (10**6, 0.0)])
 def test_a_basis_sums_each_half_whether_it_keeps_a_copy_or_few_rows_count(most_kept, share, monkeypatch):
-    monkeypatch.setattr(sieve, "MOST_KEPT_IN_HALVES", most_kept)
+    monkeypatch.setattr(basis, "MOST_KEPT_IN_HALVES", most_kept)
     rng, n = np.random.default_rng(0), 9_000
     now, following = rng.normal(size=(2, 4, n))
     half, ones = rng.random(n) < 0.5, np.ones(n)
     weights = rng.normal(size=(3, n)) * (rng.random(n) < share)
-    rows = sieve.BasisRows(now, following, ones[None], ones[None], ones, ones, ones, np.array([half, ~half]))
+    rows = basis.BasisRows(now, following, ones[None], ones[None], ones, ones, ones, np.array([half, ~half]))
     for flags, grams, onward in zip(rows.halves, *rows.products(weights[:1], weights[1:]), strict=True):
         assert grams == pytest.approx(plain(now, weights[:1] * flags, now))
         assert onward == pytest.approx(plain(now, weights[1:] * flags, following))

@@ -91,13 +91,12 @@ def test_a_validated_sample_gives_the_rates_even_if_it_favours_one_record_and_wi
     assert estimated.contrasts["se"][0] > 1.1 * as_known.contrasts["se"][0]
 
 
-@pytest.mark.parametrize("is_representative", [True, False])
-def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out(is_representative):
+def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out():
     log = validated(ThreeActions(), lambda table: 0.3, n_subjects=400, n_steps=10)
     weights = np.random.default_rng(0).normal(size=(3, 3))
 
     def rates(part):
-        return Validation((part.validated_action >= 0) * 1.0, is_representative).rates(part)
+        return Validation((part.validated_action >= 0) * 1.0, np.full(len(part), 0.3)).rates(part)
 
     def functional(part):
         return (np.linalg.inv(rates(part).matrix) * weights).sum()

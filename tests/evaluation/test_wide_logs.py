@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 
 from unseen import evaluate
+from unseen.evaluation.diagnostics.screening import set_aside_check
+from unseen.evaluation.followed import follow
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.features import choose_state_features, set_aside
 from unseen.evaluation.mixture.structure import LogFeatures, choose_features
 from unseen.storage import load, save
 from unseen.worlds.wide import ALWAYS, WideState
@@ -15,20 +18,32 @@ TOO_MANY = 250
 """More columns than 2,000 rows could keep."""
 
 
+def log_of(world, change=lambda table: table):
+    return follow(world.log(change(world.simulate(0))), None)
+
+
 def features_of(world, change=lambda table: table):
-    return choose_features(world.log(change(world.simulate(0))))
+    """EM's, which are the default learners' and those that show the action."""
+    return choose_features(log_of(world, change))
 
 
 def names(features):
     return {column.name for column in (*features.state.continuous, *features.state.discrete)}
 
 
+def may_bias(world, change=lambda table: table):
+    log = log_of(world, change)
+    described = StateFeatures.describe(log)
+    state = choose_state_features(log, described, len(log))
+    return set_aside_check(log, state, set_aside(described, state)).status != "supported"
+
+
 def test_a_narrow_state_and_a_well_filled_table_are_untouched():
     world = WideState(n_columns=42)
-    assert len(names(features_of(world))) == 43 and features_of(world).set_aside is None
+    assert len(names(features_of(world))) == 43 and features_of(world).unscreened is None
     world = WideState(n_levels=90)
     table = features_of(world, lambda table: table.assign(s=0.0))
-    assert len(table.state.cells) == 90 and table.set_aside is None
+    assert len(table.state.cells) == 90 and table.unscreened is None
 
 
 @pytest.mark.parametrize("n_levels", [90, 900])
@@ -42,12 +57,14 @@ def test_a_column_of_pure_noise_changes_nothing_and_is_named(n_levels):
     assert any("leave out 1 column(s) ('site')" in note for note in with_it.notes)
 
 
-@pytest.mark.parametrize("confounder", ["one", "square"])
+@pytest.mark.parametrize("confounder", ["one", "square", "product"])
 def test_a_confounder_is_found_among_noise_and_the_views_are_narrowed(confounder):
     features = features_of(WideState(TOO_MANY, confounder=confounder))
-    assert names(features) == {"s", "x0"}
-    assert set(features.outcome.continuous) == {"next s", "next x0"}
-    assert len(features.set_aside.columns) == TOO_MANY - 1 and not features.set_aside.may_bias
+    expected = {"s", "x0", "x1"} if confounder == "product" else {"s", "x0"}
+    assert names(features) == expected and set(features.outcome.continuous) == {
+        f"next {name}" for name in expected
+    }
+    assert not may_bias(WideState(TOO_MANY, confounder=confounder))
 
 
 def test_earlier_causes_effect_modifiers_and_evidence_of_the_action_are_kept():
@@ -66,39 +83,38 @@ def test_earlier_causes_effect_modifiers_and_evidence_of_the_action_are_kept():
 
 def test_one_level_is_kept_and_all_others_count_as_one():
     world = WideState(n_levels=900, confounder="one")
-    log = world.log(world.simulate(0))
+    log = log_of(world)
     features = choose_features(log)
     encoder = StateEncoder.fit(features.state, log.state)
     assert np.array_equal(encoder.design(log.state)[2], log.state["site"] == "site 0")
-    assert features.state.n_linear == 3 and features.set_aside.pooled["site"] > 600
+    assert features.state.n_linear == 3 and features.state.discrete[0].pools_others
 
 
 def test_a_factor_that_no_column_measures_well_is_adjusted_for(tmp_path):
     world = WideState(400, confounder="factor")
-    log = world.log(world.simulate(0))
+    log = log_of(world)
     features = choose_features(log)
-    assert names(features) == {"s", "component 1"} and not features.set_aside.may_bias
+    assert names(features) == {"s", "component 1"} and not may_bias(world)
     estimate = evaluate(log, {"always": 1}, **QUICK).estimates.iloc[0]
     assert estimate["lower"] < ALWAYS < estimate["upper"]
 
     save(features, tmp_path / "features.safetensors")
     stored = load(LogFeatures, tmp_path / "features.safetensors")
     designs = [StateEncoder.fit(f.state, log.state).design(log.state) for f in (features, stored)]
-    assert np.array_equal(*designs) and stored.set_aside == features.set_aside
+    assert np.array_equal(*designs)
 
 
 @pytest.mark.parametrize("size", [{"n_columns": 100}, {"n_levels": 90}])
 def test_many_weak_confounders_are_all_kept_where_the_rows_allow(size):
     world = WideState(**size, confounder="all", strength=0.4)
-    log = world.log(world.simulate(0))
+    log = log_of(world)
     features = choose_features(log)
-    assert features.state.n_linear == StateFeatures.describe(log).n_linear and features.set_aside is None
+    assert features.state.n_linear == StateFeatures.describe(log).n_linear and features.unscreened is None
 
 
 @pytest.mark.parametrize("size", [{"n_columns": TOO_MANY}, {"n_levels": 900}])
 def test_more_weak_confounders_than_the_rows_allow_are_reported(size):
-    set_aside = features_of(WideState(**size, confounder="all", strength=0.5)).set_aside
-    assert set_aside.may_bias and "may be biased" in set_aside.sentence
+    assert may_bias(WideState(**size, confounder="all", strength=0.5))
 
 
 def test_confounding_that_was_set_aside_reaches_the_verdict():
@@ -113,7 +129,7 @@ def test_baseline_columns_that_outnumber_the_subjects_raise_no_alarm():
         baseline = table.loc[:, "x1":].groupby(table["id"]).transform("first")
         return pd.concat([table.loc[:, :"x0"], baseline], axis=1)
 
-    assert not features_of(WideState(600, confounder="one"), change).set_aside.may_bias
+    assert not may_bias(WideState(600, confounder="one"), change)
 
 
 def test_many_weak_mediators_are_reported():
@@ -124,7 +140,7 @@ def test_many_weak_mediators_are_reported():
         reward = table["r"] + 0.5 * columns.sum(axis=1) / np.sqrt(TOO_MANY)
         return pd.concat([table.loc[:, :"s"].assign(r=reward), columns], axis=1)
 
-    assert features_of(WideState(TOO_MANY), change).set_aside.may_bias
+    assert may_bias(WideState(TOO_MANY), change)
 
 
 def test_a_policy_reads_a_column_that_was_set_aside():
@@ -143,6 +159,6 @@ def test_a_state_of_nothing_but_noise_leaves_the_intercept():
     table = world.simulate(0)
     rng = np.random.default_rng(1)
     log = world.log(table.assign(s=0.0, a=rng.permutation(table["a"]), r=rng.permutation(table["r"])))
-    assert choose_features(log).state.size == 1
+    assert choose_features(follow(log, None)).state.size == 1
     estimate = evaluate(log, {"always": 1}, estimators=["drl"], n_folds=2, n_repeats=1).estimates.iloc[0]
     assert estimate["lower"] < table["r"].mean() / (1 - 0.9) < estimate["upper"]

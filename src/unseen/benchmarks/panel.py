@@ -64,14 +64,15 @@ def _hidden_action(
     change: Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame] = lambda table, rng: table,
     roles: dict[str, str] | None = None,
     n_logs: int = 30,
+    tau: float = TAU,
     **options: Any,
 ) -> Cell:
     def simulate(seed: int) -> Transitions:
-        table = change(world.simulate(TAU, seed), np.random.default_rng([seed, 1]))
+        table = change(world.simulate(tau, seed), np.random.default_rng([seed, 1]))
         return world.log(table, **roles or {})
 
     if roles is None and not getattr(world, "proxy", False):
-        options["error_rates"] = flip_rates(TAU, world.n_actions)
+        options["error_rates"] = flip_rates(tau, world.n_actions)
     return Cell(
         simulate,
         lambda: world.true_value(n_rollouts=ROLLOUTS)[0],
@@ -150,6 +151,7 @@ CELLS = {
     "cartpole": _hidden_action(CartPole(), n_logs=20),
     "three actions": _hidden_action(ThreeActions(), n_logs=20),
     "rule among many columns": _hidden_action(Wide(), ("corrected",), n_logs=20),
+    "very wrong record": _hidden_action(Flawed(selectivity=3), ("corrected",), tau=0.35),
     "heavy tails": _hidden_action(Flawed(heavy_tails=True), n_logs=20),
     "two types": _hidden_action(Typed(fixed_shares=True), n_logs=10, n_types="auto", personalise=False),
     "validated": _hidden_action(
@@ -165,6 +167,7 @@ CELLS = {
     "missing by outcome": _hidden_action(Flawed(), ("corrected",), partial(_lost_records, 0.3)),
     "graded ward": _finite(graded_ward, 20, EXACT, action="true_action"),
     "graded ward with rates": _finite(graded_ward, 20, KNOWN_RATES),
+    "icu-sepsis with rates": _finite(icu_sepsis, 10, KNOWN_RATES),
     "icu-sepsis": _finite(icu_sepsis, 10, EXACT, action="true_action"),
     "deaths with dropout": _deaths(EXACT, "true_action"),
     "deaths with dropout and rates": _deaths(KNOWN_RATES, "a"),

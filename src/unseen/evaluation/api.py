@@ -77,7 +77,7 @@ def evaluate(
         record: "exact" trusts the recorded action: no EM runs for it, and drl gets a real verdict.
         horizon: Follow each policy for this many steps, and add the log's outcome if it has one. A log with
             an outcome or with no time has a horizon by itself.
-        predictions: By policy, your own out-of-fold propensity and Q, as a table like `Evaluation.predictions`.
+        predictions: By policy, your own out-of-fold propensity and Q, as `Evaluation.predictions` gives.
         options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
     """
     if estimators is None:

@@ -1,4 +1,4 @@
-"""The only cross-fitting. `evaluate`, the workflow, the sensitivity map and the rehearsal all run through it."""
+"""The only cross-fitting. `evaluate`, the workflow, the sensitivity map and the rehearsal run through it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,7 +60,7 @@ class CrossFit:
     learned: tuple[Predictions, ...]
     """Of the policies that were learned on each training side."""
     with_history: tuple[Predictions, ...]
-    """For a diagnostic: the policies again, with the subject's past in the basis, if that predicts anything."""
+    """For a diagnostic: the policies again, with lagged residuals in the basis, if they predict anything."""
     summaries: tuple[FoldSummary, ...] = field(metadata=PER_FOLD)
 
     def of_model(self, model: int) -> "CrossFit":

@@ -255,7 +255,7 @@ def follow_up_notes(log: FollowedLog) -> Iterator[str]:
     if (~log.has_reward | (log.stop == CENSORED)).any():
         yield (
             "Some steps are censored, or lack their reward or outcome. The others get inverse probability "
-            "of censoring weights, which is right if the loss is at random given the state and the action."
+            "of censoring weights, which is right if censoring is at random given the state and the action."
         )
     if (log.stop == NOT_SEEN_OUT).any():
         yield "A last row with an action and no reward is taken for a step that was not seen out."

@@ -63,7 +63,7 @@ class OutOfFold:
         keys["action"] = np.array(labels, dtype=object)[keys["action"]]
         tables = [keys.join(_spread(own.by_row, labels)) for own in by_type]
         if len(tables) == 1:
-            return tables[0].drop(columns="type_probability")
+            return tables[0]
         return pd.concat([own.assign(type=i) for i, own in enumerate(tables)], ignore_index=True)
 
 

@@ -1,4 +1,4 @@
-"""One policy on one fold: its nuisances are fitted on the training side, and predicted on the held-out one."""
+"""One policy on one fold: its nuisances, fitted on the training side and predicted on the held-out one."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce

@@ -1,4 +1,4 @@
-"""What an evaluation returns. Only ``types.posterior``, ``influence`` and the predictions are patient-level."""
+"""The results. Only ``types.posterior``, ``influence`` and the predictions are patient-level."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -178,9 +178,9 @@ class Evaluation:
     learners: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``nuisance, policy, learner, loss, chosen``: each candidate's held-out loss, averaged over the training
     folds that tried it, and the share of folds that chose it. ``nuisance`` is ``behaviour``, ``Q`` or
-    ``density ratio``; ``policy`` is empty for the first. Missingness compare only within a nuisance and policy."""
+    ``density ratio``; ``policy`` is empty for the first. Losses compare only within a nuisance and policy."""
     calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """``action, band, rows, predicted, observed``: on held-out rows, the behaviour model's chance that the
+    """``action, band, rows, predicted, observed``: on held-out rows, the propensity model's chance that the
     action is recorded, and how often it was, in bands of that chance."""
     horizon: int | None = None
     """The steps for which each policy is followed; None for ever."""
@@ -214,7 +214,7 @@ class Evaluation:
     """`POLICY_BALANCE_COLUMNS`: the same between the steps that did as a policy would, and all that it
     reaches; after weighting, by the policy's own weights."""
     variance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=VARIANCE_COLUMNS))
-    """`VARIANCE_COLUMNS`: the parts that add up to the square of each ``se``. ``versus`` is empty for a value."""
+    """`VARIANCE_COLUMNS`: the parts of the square of each ``se``. ``versus`` is empty for a value."""
     out_of_fold: OutOfFold | None = None
     """Patient-level. Read it through `predictions`."""
 

@@ -80,7 +80,7 @@ def policy_balance_table(held_out: HeldOut) -> pd.DataFrame:
 
 
 def _indicators(column: "pd.Series[float]") -> Iterator[tuple[str, Floats]]:
-    """A column as numbers, each with its level: its normal scores or one for each level, and whether missing."""
+    """A column as numbers, each with its level: normal scores or indicators, and whether it is missing."""
     missing = column.isna().to_numpy()
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()

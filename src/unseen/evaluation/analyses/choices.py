@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from unseen.evaluation.analyses.fit_tables import learner_table
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import FollowedLog
@@ -12,6 +10,7 @@ from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.measurement.record import RecordModel
+from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.mixture.views import NEXT
 from unseen.evaluation.task import Task
@@ -22,7 +21,7 @@ NAMES_SHOWN = 5
 
 def automatic_choices(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> Iterator[str]:
     features = [fold.features for fit in fits for fold in fit.summaries]
-    yield from _of_columns(task.log, measurement.survey.columns, features)
+    yield from _of_columns(task.log, measurement.survey, features)
     if chosen := _chosen_learners(fits):
         yield f"Chosen in each training fold by held-out loss, with their penalties: {chosen}."
     if len(fits) > 1:
@@ -40,20 +39,21 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(found[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _of_columns(log: FollowedLog, described: StateFeatures, by_fold: list[StateFeatures]) -> Iterator[str]:
+def _of_columns(log: FollowedLog, survey: Survey, by_fold: list[StateFeatures]) -> Iterator[str]:
     numeric = [column for features in by_fold for column in features.columns if not column.levels]
     if ranked := _listed(column.name for column in numeric if column.scale.knots):
         yield f"The default learners read {ranked} by the normal scores of their ranks, in some folds or all."
-    names = [column.name for column in described.continuous]
-    values = log.state[names].to_numpy(dtype=float)
-    ends = dict(zip(names, np.column_stack([np.fmin.reduce(values), np.fmax.reduce(values)]), strict=True))
-    if far := _listed(column.name for column in numeric if column.scale.is_far(ends[column.name]).any()):
+    fenced = (column for column in survey.features.columns if not column.levels)
+    if far := _listed(
+        own.name for own in fenced if own.scale.is_far(log.state[own.name].to_numpy(dtype=float)).any()
+    ):
         yield (
             f"Some values of {far} lie far beyond the rest, so the default learners read them as missing. "
-            "Check them for a wrong unit or a typing error. No row is left out, and policies read them as they are."
+            "Check them for a wrong unit or a typing error. No row is left out, and policies read them as "
+            "they are."
         )
     narrowest = min(by_fold, key=lambda features: features.n_linear)
-    if columns := set_aside(described, narrowest):
+    if columns := set_aside(survey.columns, narrowest):
         pooled = [column.name for column in narrowest.columns if column.pools_others]
         left_out = [column.name for column in columns if column.name not in pooled]
         steps = [f"leave out {len(left_out):,} column(s) ({_listed(left_out)})"] * bool(left_out)

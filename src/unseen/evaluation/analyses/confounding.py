@@ -1,7 +1,7 @@
 """How strong a hidden confounder would have to be to undo each contrast. `docs/confounding.md` derives it.
 
 For one decision this is the bound of Chernozhukov et al.: bias ≤ C_Y·C_D·√(E ε²·E α²), with ε the residual
-and α the contrast's weight. The sum over steps, and the reading of a wrong record, are ours.
+and α the contrast's weight. The sum over steps, and the allowance for a wrong record, are ours.
 """
 
 from collections.abc import Iterator, Sequence

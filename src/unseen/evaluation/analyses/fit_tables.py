@@ -132,14 +132,17 @@ def out_of_fold(task: Task, fits: Sequence[CrossFit]) -> OutOfFold:
 
 
 def _by_row(predictions: Predictions, at: Nuisances) -> dict[str, Floats]:
-    h = predictions.indicators[at.latent_type]
+    h, of_type = predictions.indicators[at.latent_type], predictions.actions.type_probability[at.latent_type]
+
+    def with_type(indicator: Floats) -> Floats:
+        return indicator if len(predictions.indicators) == 1 else of_type * indicator
+
     columns = {
-        "type_probability": predictions.actions.type_probability[at.latent_type],
         "reward": at.reward + at.outcome if at.outcome.any() else at.reward,
         "next_value": at.next_value,
         "state_ratio": at.state_ratio,
         "missing_weight": at.missing_weight,
-        "indicator": h.action,
+        "indicator": with_type(h.action),
         "policy": at.policy,
         "propensity": at.propensity,
         "censoring_weight": at.censoring_weight,
@@ -149,8 +152,8 @@ def _by_row(predictions: Predictions, at: Nuisances) -> dict[str, Floats]:
     }
     if h.for_reward is not None and h.for_next_value is not None:
         columns |= {
-            "reward_indicator": h.for_reward,
-            "next_value_indicator": h.for_next_value,
+            "reward_indicator": with_type(h.for_reward),
+            "next_value_indicator": with_type(h.for_next_value),
             "reward_residual": at.reward - at.mean_reward,
         }
     return columns

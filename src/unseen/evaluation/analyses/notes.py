@@ -33,10 +33,17 @@ def notes(
     has_given, unmatched = task.estimand.initial_states is not None, unmatched_steps(log)
     yield from question_notes(task, n_types)
     yield from automatic_choices(task, measurement, fits)
+    for policy, own in task.supplied.items():
+        given = {"propensity": own.propensity, "Q": own.q, "state ratio": own.state_ratio}
+        names = ", ".join(name for name, values in given.items() if values is not None)
+        yield (
+            f"Your own predictions replace ours for '{policy}' ({names}). The intervals hold if they are "
+            "out of fold."
+        )
     if count := int(np.isin(log.step, unmatched).sum()):
         yield (
-            f"{count:,} end(s) at the last step of follow-up weigh nothing, since no survivor's step there is "
-            "complete. Name next_state to use them."
+            f"{count:,} end(s) at the last step of follow-up weigh nothing, since no survivor's step there "
+            "is complete. Name next_state to use them."
         )
     if (count := int(np.count_nonzero(missing_kinds(log, unmatched)))) and fits[0].policies:
         largest = max(fit.policies[0].nuisances[0].missing_weight.max() for fit in fits)

@@ -93,7 +93,7 @@ def _hand_over(
     """Per episode: the state after the warm-up, its step, its weight (zero after an end), and the return.
 
     An episode whose observation stops during the warm-up is handed over where it stops. If that state is not
-    seen, the others stand in for it.
+    seen, the others are weighted for that censoring.
     """
     rows, count = np.flatnonzero((log.step < warm_up) & log.unbroken), len(log.initial_state)
     each = np.ones(len(log)) if seen is None else seen.at_horizon(log)

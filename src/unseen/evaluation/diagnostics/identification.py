@@ -89,7 +89,7 @@ def strength_checks(views: FittedViews) -> Iterator[CheckResult]:
     for check_id, name, view in zip(ids, views.names, views.white, strict=True):
         yield judge(
             check_id,
-            f"z-score of the {name}'s tie to the record",
+            f"z-score of the {name}'s association with the record",
             association(fit.log, fit.sample.design, view, fit.run.posterior.weights.sum(axis=1))[0],
             passed=f"The {name} clearly responds to the action.",
             failed=f"The action barely moves the {name}, so EM has little to find the true action with.",
@@ -104,18 +104,18 @@ def association(log: FollowedLog, design: Floats, view: Floats, types: Floats) -
     record = one_hot(recorded(log), log.n_actions)
     results = []
     for a, b in combinations(range(log.n_actions), 2):
-        statistic, degrees, squared_surprise = np.zeros(2), np.zeros(2), 0.0
+        statistic, degrees, sum_of_squares = np.zeros(2), np.zeros(2), 0.0
         for of_type in types:
             weights = of_type * (record[a] + record[b])
             taken = np.where(weights > LEAST_MEMBERSHIP, record[a], np.nan)
-            surprise = weights * residuals(design, taken[None])[0]
-            for i, instrument in enumerate((surprise[None], surprise * design[:INTERACTIONS])):
+            residual = weights * residuals(design, taken[None])[0]
+            for i, instrument in enumerate((residual[None], residual * design[:INTERACTIONS])):
                 root = inverse_root(instrument @ instrument.T)
                 statistic[i] += ((root @ (instrument @ view.T)) ** 2).sum()
                 degrees[i] += len(view) * len(instrument)
-            squared_surprise += float(surprise @ surprise)
+            sum_of_squares += float(residual @ residual)
         z = -ndtri(np.clip(chdtrc(degrees, statistic), TINY, 0.5))
-        distance = np.sqrt(max(*(statistic - degrees), 0) / (squared_surprise + NO_ROWS))
+        distance = np.sqrt(max(*(statistic - degrees), 0) / (sum_of_squares + NO_ROWS))
         results.append((float(z.max()), float(distance)))
     return min(results)
 

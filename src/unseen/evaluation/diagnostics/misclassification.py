@@ -80,7 +80,7 @@ def validated_fit_checks(
 def _validated_p_values(
     log: FollowedLog, summary: LogSummary, trust: Floats, given: Floats | None, se: Floats | None
 ) -> Iterator[float]:
-    """Within each true action, score tests of the record against its given rate, the state and the outcome."""
+    """Within each true action, score tests of the record against its rate, the state and the outcome."""
     design, views = summary.design, residuals(summary.design, summary.outcomes)
     record = recorded(log)
     for true in range(log.n_actions):
@@ -248,8 +248,8 @@ def shared_noise_check(source: str, p_value: float, correlation: float) -> Check
         f"p-value of the {source} being independent of the outcome, given the true action",
         p_value,
         passed=f"Given the true action, the {source} says nothing more about the outcome.",
-        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}). It stands "
-        "beside the record in the bridge, so that biases the value.",
+        failed=f"The {source} follows the outcome beyond the action (correlation {correlation:.2f}). It "
+        "stands beside the record in the bridge, so that biases the value.",
         advice=f"If the {source} is not copied from the record, the learned rates still hold: give "
         "result.error_rates as error_rates to `corrected`, which then reads the record alone.",
         size=correlation,

@@ -1,4 +1,4 @@
-"""Does the mixture fit: are its probabilities calibrated, and its classes more than artefacts of measurement?"""
+"""Does the mixture fit: are its probabilities calibrated, and its classes no artefacts of measurement?"""
 
 from collections.abc import Iterator
 
@@ -123,7 +123,7 @@ def _measurement_check(fit: FittedMixture, flags: dict[str, Flags | Floats]) -> 
         ratio, culprit = ties[k:].max() / max(ties[:k].max(), LEAST_TIE), list(flags)[int(ties[k:].argmax())]
     return judge(
         "artefacts.measurement_tie",
-        "the hidden class's tie to measurement flags, over its tie to the record",
+        "the hidden class's association with measurement flags, over that with the record",
         ratio,
         passed="The hidden class follows the record more than it follows what was measured.",
         failed=f"The hidden class follows {culprit} about as much as the record, or more.",

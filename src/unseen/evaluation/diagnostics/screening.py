@@ -32,7 +32,8 @@ def set_aside_check(log: FollowedLog, features: StateFeatures, columns: list[Col
     # What follows is taken given the record, so that an instrument is no confounder.
     later = residuals(np.vstack([design, record]), np.vstack([outcome_targets(log), following]))
     scaled = [
-        replace(c, scale=choose_scale(c.numbers(log.state), record)) if not c.levels else c for c in columns
+        own if own.levels else replace(own, scale=choose_scale(own.numbers(log.state), record, len(log)))
+        for own in columns
     ]
     candidates = Candidates.of(log, scaled)
     now, news = flattened(candidates.now[candidates.is_linear]), candidates.news(candidates.is_linear)
@@ -45,8 +46,8 @@ def set_aside_check(log: FollowedLog, features: StateFeatures, columns: list[Col
         "structure.set_aside",
         "p-value of the joint association of what was screened out with the action and the outcome",
         min([1.0, *(len(p_values) * p for p in p_values)]),
-        passed="The columns and levels that were screened out show no tie to both the action and the outcome.",
-        failed="Many columns or levels are each weakly tied to both the action and the outcome, "
+        passed="What was screened out shows no association with both the action and the outcome.",
+        failed="Many columns or levels are each weakly associated with both the action and the outcome, "
         "and the log has too few rows to adjust for them all.",
         advice="Summarise them in a few columns, such as a risk score, or collect more rows.",
     )

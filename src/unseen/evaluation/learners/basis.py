@@ -37,7 +37,7 @@ MOST_BUMP_COLUMNS = 3
 FEW_COLUMNS, SEVERAL_COLUMNS = 2, 4
 """Few columns all get bumps. Several do if nothing singles out some of them."""
 FOLLOWED_SHARE, FOLLOWED_Z = 0.5, 4.0
-"""A policy follows a column whose tie to it is half of the strongest, and a z-score beyond chance."""
+"""A policy follows a column whose association with it is half of the strongest, and beyond chance."""
 LLOYD_ROUNDS = 3
 """Of k-means. The centres need only cover the states, not be optimal."""
 CONSTANT = 1e-6
@@ -64,7 +64,7 @@ class BasisRows:
     after_end: Floats
     """γ·V(S′) after a terminal step, and zero elsewhere."""
     weight: Floats
-    """By which a row stands in for lost steps too."""
+    """The inverse probability weight for missing steps, times the episode's own on the training side."""
     halves: Flags
     """(2, rows): the halves of the subjects. Only training rows have them."""
 

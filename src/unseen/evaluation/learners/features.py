@@ -6,10 +6,18 @@ import numpy as np
 
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.candidates import outcome_targets, record_targets
-from unseen.evaluation.learners.encoding import ROWS_PER_CELL, ColumnLevels, StateFeatures, Term, numbers_of
+from unseen.evaluation.learners.encoding import (
+    ROWS_PER_CELL,
+    ColumnLevels,
+    StateEncoder,
+    StateFeatures,
+    numbers_of,
+)
 from unseen.evaluation.learners.scaling import MOST_SCALING_ROWS, choose_scale
 from unseen.evaluation.learners.screening import screen
-from unseen.evaluation.logs import subsample
+from unseen.evaluation.learners.terms import choose_terms
+from unseen.evaluation.logs import recorded, subsample
+from unseen.evaluation.numerics import one_hot
 
 NEVER_WIDE = 20
 """So few features were chosen by hand, and a log too short for them is too short to choose among them."""
@@ -28,19 +36,22 @@ def choose_state_features(
     targets = np.vstack([record_targets(some), outcome_targets(some)])
     targets = targets[targets.any(axis=1)]
     numeric = [column for column in described.columns if not column.levels]
-    scales = (choose_scale(values, targets) for values in numbers_of(numeric, some.state))
+    scales = (choose_scale(values, targets, len(train)) for values in numbers_of(numeric, some.state))
     state = replace(
         described, continuous=tuple(replace(c, scale=own) for c, own in zip(numeric, scales, strict=True))
     )
     is_full_table = state.cells and len(state.cells) * ROWS_PER_CELL <= n_rows
     if state.n_linear > room_for(n_rows) and not is_full_table:
         state = screen(train, state, room_for(n_rows), for_em)
-    curved = (
-        i
-        for i, own in enumerate(state.continuous, 1)
-        if isinstance(own, ColumnLevels) and own.scale.is_curved
+    numbered = enumerate(state.continuous, start=1)
+    curved = [i for i, own in numbered if isinstance(own, ColumnLevels) and own.scale.is_curved]
+    if for_em or not curved:  # EM chooses terms for its own targets
+        return state
+    design, record = (
+        StateEncoder.fit(state, some.state).design(some.state),
+        one_hot(recorded(some), some.n_actions),
     )
-    return state if for_em else replace(state, terms=tuple(Term("product", i, i) for i in curved))
+    return replace(state, terms=choose_terms(state, design, outcome_targets(some), record, among=curved))
 
 
 def set_aside(described: StateFeatures, features: StateFeatures) -> list[ColumnLevels]:

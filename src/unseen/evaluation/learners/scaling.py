@@ -1,10 +1,11 @@
 """The scale on which the default learners read a numeric column, whatever its unit, skew or outliers (ours).
 
-A column is read as it is or, if it is far from normal, as the normal scores of its ranks; with
-or without the values beyond its fences. The leave-one-out loss for the record and the outcome decides.
+A column is read as it is or, if it is far from normal, as the normal scores of its ranks. A value beyond its
+fences is read as missing. The leave-one-out loss for the record and the outcome chooses both.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -14,9 +15,15 @@ from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, centre_and_scale
 
 KNOTS = np.linspace(-3, 3, 25)
 """The normal scores between which a column is interpolated."""
-SPACING, SPACINGS_OUT = 0.8, 4
-"""In standard deviations. A tail is measured at one and two spacings, and its fence stands four further."""
-NEARLY_NORMAL = 0.95
+SPACING = 0.8
+"""In standard deviations. A tail is measured at one and two spacings, and continued as they grow."""
+GROSS = 1.5
+"""In standard deviations beyond Chauvenet's criterion: a value there is trusted only if the loss says so."""
+STRETCH = 1.15
+"""A fence stands this much further from the median than the furthest value that it trusts."""
+GROWTH_BY_CHANCE = 7
+"""Over √rows, two standard errors of the logarithm of the spacings' ratio. So much is put down to chance."""
+NEARLY_NORMAL = 0.97
 """The correlation with its normal scores, above which a column is read as it is."""
 MOST_SCALING_ROWS = 5_000
 """Enough to choose among four regressions on one column."""
@@ -31,7 +38,7 @@ class Scale:
     scores: tuple[float, ...] = ()
     """Empty if the column is read as it is."""
     is_curved: bool = False
-    """Whether its square is worth a feature too."""
+    """Whether its square lowers the loss too, so that non-linear terms are worth a search."""
 
     def __call__(self, values: Floats) -> Floats:
         if (far := self.is_far(values)).any():
@@ -42,29 +49,35 @@ class Scale:
         return (values < self.low) | (values > self.high)
 
 
-def choose_scale(column: Floats, targets: Floats) -> Scale:
-    """``targets`` is (targets, rows). A rival replaces the preferred scale if it gains BIC's log n."""
+def choose_scale(column: Floats, targets: Floats, n_rows: int) -> Scale:
+    """From a sample of the ``n_rows``. A rival replaces the preferred scale if it gains BIC's log n."""
     rows = np.flatnonzero(~np.isnan(column))
     values, ordered = column[rows], np.sort(column[rows])
     if len(rows) < len(KNOTS) or ordered[0] == ordered[-1]:
         return Scale()
-    plain = Scale(-_fence(-ordered[::-1]), _fence(ordered))
-    knots = np.unique(ordered[(ndtr(KNOTS) * len(ordered)).astype(int)])
-    ranked = replace(plain, knots=tuple(knots.tolist()), scores=tuple(normal_scores(knots, ordered).tolist()))
-    is_skewed = _standardised(plain(ordered)) @ _standardised(ranked(ordered)) < NEARLY_NORMAL * len(rows)
-    scales = [ranked, plain] if is_skewed else [plain]
-    read = [_standardised(scale(values)) for scale in scales]
-    squares = [own**2 for own in read]
-    if plain.is_far(ordered[[0, -1]]).any():
-        scales += [replace(scale, low=-np.inf, high=np.inf) for scale in scales]
-        read += [_standardised(scale(values)) for scale in scales[len(read) :]]
-        squares *= 2  # a square that held the outliers would fit them, and hide what they do to the slope
+    lows, highs = _fences(-ordered[::-1], n_rows), _fences(ordered, n_rows)
+    fences = [Scale(-low, high) for low, high in dict.fromkeys(zip(lows, highs, strict=True))]
+    tightest = Scale(-lows[1], highs[1])
 
+    knots = np.unique(ordered[(ndtr(KNOTS) * len(ordered)).astype(int)])
+    shapes: list[dict[str, Any]] = [{}]
+    ranked = {"knots": tuple(knots.tolist()), "scores": tuple(normal_scores(knots, ordered).tolist())}
+    if _standardised(tightest(ordered)) @ _standardised(
+        replace(tightest, **ranked)(ordered)
+    ) < NEARLY_NORMAL * len(rows):
+        shapes.insert(0, ranked)
+
+    # A square that held the outliers would fit them, and hide what they do to the slope.
+    squares = [_standardised(replace(tightest, **shape)(values)) ** 2 for shape in shapes] * len(fences)
+    scales = [replace(fence, **shape) for fence in fences for shape in shapes]
     price, y = np.log(len(rows)), targets.take(rows, axis=1)
-    losses = np.array([_deviances(x, square, y) for x, square in zip(read, squares, strict=True)]) + [
-        0,
-        price,
-    ]
+    losses = np.array(
+        [
+            _deviances(_standardised(own(values)), square, y)
+            for own, square in zip(scales, squares, strict=True)
+        ]
+    )
+    losses[:, 1] += price
     chosen = int(np.argmax(losses.min(axis=1) <= losses.min() + price))
     return replace(scales[chosen], is_curved=bool(losses[chosen].argmin()))
 
@@ -75,15 +88,23 @@ def normal_scores(values: Floats, ordered: Floats) -> Floats:
     return np.asarray(ndtri(ranks / max(2 * len(ordered), 1)))
 
 
-def _fence(ordered: Floats) -> float:
-    """The upper tail's spacings, continued as they grow: 4.8 σ out for a normal or a log-normal column."""
+def _fences(ordered: Floats, n_rows: int) -> list[float]:
+    """Upper ones, in order of preference: without gross values, without all that are extreme, and with all.
+
+    By Chauvenet's criterion a value is extreme where a quarter of a row is expected beyond it. The tail's
+    spacings are equal for a normal column, and grow by a constant factor for a log-normal one.
+    """
     median = ordered[len(ordered) // 2]
     tail = ordered[ordered > median]
     if not len(tail):
-        return np.inf
-    near, far = tail[((2 * ndtr([SPACING, 2 * SPACING]) - 1) * len(tail)).astype(int)]
-    first, second = near - median, max(far - near, near - median)
-    return float(far + second * ((second / first) ** np.arange(1, SPACINGS_OUT + 1)).sum())
+        return [np.inf] * 3
+    near, far = tail[((2 * ndtr([SPACING, 2 * SPACING]) - 1) * len(tail)).astype(int)] - median
+    growth = max((far - near) / near * np.exp(-GROWTH_BY_CHANCE / np.sqrt(len(ordered))), 1)
+    spacings = (np.array([0, GROSS]) - ndtri(0.25 / n_rows)) / SPACING - 2
+    geometric = spacings if growth == 1 else (growth**spacings - 1) / (growth - 1)
+    extreme, gross = median + far + far / (1 + growth) * growth**2 * geometric
+    trusted = median + STRETCH * (np.array([tail[tail <= gross].max(), tail[-1]]) - median)
+    return [float(max(extreme, trusted[0])), float(extreme), float(max(extreme, trusted[1]))]
 
 
 def _standardised(values: Floats) -> Floats:

@@ -44,8 +44,8 @@ class LogSummary:
         design, following = designs or (encoder.design(log.state), encoder.design(log.next_state))
         value, outcomes = usual_care_outcomes(log, design, following, typical(log))
         record = one_hot(recorded(log), log.n_actions)[1:]
-        surprises = standardised(within_records(log, design, outcomes), beside=outcomes)
-        return cls(encoder, design, value, outcomes, surprises, residuals(design, record))
+        innovations = standardised(within_records(log, design, outcomes), beside=outcomes)
+        return cls(encoder, design, value, outcomes, innovations, residuals(design, record))
 
     def outcomes_of(self, log: FollowedLog, rows: FollowedLog | IncompleteRows) -> Floats:
         """As ``outcomes``, for other rows. A missing next state is taken for an average one."""
@@ -67,7 +67,7 @@ def usual_care_outcomes(
     """A linear V by least-squares temporal differences, and `LogSummary.outcomes` under it.
 
     ``later`` is the next states' design. What a row lacks of its outcomes is filled with what the rows that
-    go on would predict, so that it is no surprise.
+    go on would predict, so that it leaves no residual.
     """
     seen, is_open = log.has_reward, log.terminal & ~log.closes
     whole, ridge = 1.0 * (seen & ~is_open), np.diag(ridge_penalties(len(now), VALUE_RIDGE))

@@ -24,21 +24,28 @@ SPENT = 1e-6
 
 
 def choose_terms(
-    state: StateFeatures, design: Floats, targets: Floats, actions: Floats, types: Floats | None = None
+    state: StateFeatures,
+    design: Floats,
+    targets: Floats,
+    actions: Floats,
+    types: Floats | None = None,
+    among: list[int] | None = None,
 ) -> tuple[Term, ...]:
-    """The terms that clearly help to predict a view within classes, or the action within types.
+    """The terms that clearly help to predict a target within classes, or the action within types.
 
     ``actions`` flags each row's action: the recorded one at first, and later its likeliest hidden one.
-    ``types`` flags its likeliest type.
+    ``types`` flags its likeliest type. Only the features ``among`` these are tried, if any are named.
     """
     size, n_rows = design.shape
     if state.cells or size == 1 or n_rows < LEAST_ROWS_PER_FEATURE * size:
         return ()
     left = residuals(design, np.vstack([targets, actions[1:]]))
     left /= left.std(axis=1, keepdims=True) + NO_SPREAD
-    candidates = _candidates(
-        state, design, np.nan_to_num(targets[-RANKING_TARGETS:]) if len(targets) else actions
-    )
+    if among is None:
+        ranking = np.nan_to_num(targets[-RANKING_TARGETS:]) if len(targets) else actions
+        relevance = np.abs(regress(design, ranking, design[:1])[0]).sum(axis=0)[1:] * design[1:].std(axis=1)
+        among = (1 + np.argsort(-relevance, kind="stable")).tolist()
+    candidates = _candidates(state, among)
     if not candidates:
         return ()
     types = design[:1] if types is None else types
@@ -72,9 +79,7 @@ def choose_terms(
     return tuple(chosen)
 
 
-def _candidates(state: StateFeatures, design: Floats, targets: Floats) -> list[Term]:
-    relevance = np.abs(regress(design, targets, design[:1])[0]).sum(axis=0)[1:] * design[1:].std(axis=1)
-    ranked = (1 + np.argsort(-relevance, kind="stable")).tolist()
+def _candidates(state: StateFeatures, ranked: list[int]) -> list[Term]:
     columns = sorted([i for i in ranked if i <= len(state.continuous)][:MOST_COLUMNS_BENT])
     return [
         *(Term("product", i, i) for i in columns),

@@ -56,7 +56,8 @@ def prototype(learner: Any, role: str, needs: str = "predict") -> Any:
     # A stack has its methods only once it is fitted.
     if is_other_kind or not (hasattr(learner, needs) or hasattr(last, "final_estimator")):
         raise InputError(
-            f"The {role} must be a {wanted} that has {needs}, and {type(last).__name__} is not. Choose another."
+            f"The {role} must be a {wanted} that has {needs}, and {type(last).__name__} is not. "
+            "Choose another."
         )
     for part in parts:
         is_final = hasattr(part, "predict") and not hasattr(part, "transform") and len(_parts(part)) == 1

@@ -2,7 +2,7 @@
 
 The record's bridge H has mean 1{A = a}, so each uₐ = Hₐ·(x − μₐ(S)) has mean zero whatever the action. Taking
 out of H all that u predicts of it leaves a bridge with less noise: h = H + K(S)·u. That needs the views'
-means alone. It holds whatever their shape, the behaviour policy and the gains K are.
+means alone. It holds whatever their shape, the propensity and the gains K are.
 """
 
 from dataclasses import dataclass

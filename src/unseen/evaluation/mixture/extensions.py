@@ -27,7 +27,7 @@ SINGLE_SLOPE_MARGIN, ALL_SLOPES_MARGIN = 4, 12
 TRIAL_STEPS, TRIAL_TOLERANCE = 20, 0.5
 """An extension is only tried, to within half a unit of log-likelihood, before it is run to convergence."""
 MARGIN = 6
-"""In log-likelihood beyond AIC's price, for variances by class or for error rates that vary with the state."""
+"""In log-likelihood beyond AIC's price, for variances by class or for error rates by state."""
 MOST_AGREEMENT_LOST = 0.05
 """Free variances can also chase outliers; the classes then drift away from the record."""
 TAIL_ROWS = 10_000

@@ -107,7 +107,7 @@ class SubjectTypes:
     ) -> Floats:
         """(types, held-out episodes): the type's probability times the ``values`` of the first states.
 
-        With ``given`` states g, an episode's term is mean P(l | g)·V(g) + (P(l | trajectory) − P(l | s₀))·V(s₀).
+        With ``given`` states g, that is mean P(l | g)·V(g) + (P(l | trajectory) − P(l | s₀))·V(s₀).
         The second part has mean zero, and carries the doubt about the types.
         """
         log = self.logs.test

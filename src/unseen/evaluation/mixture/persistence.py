@@ -23,20 +23,20 @@ MOSTLY_PRESENT = 0.5
 """Rows with fewer of their targets, such as terminal ones, are left out of the regressions."""
 LEAST_VARIANCE = 1e-4
 """As a share of the largest: whitening a smaller direction would only blow up rounding."""
-LARGEST_SURPRISE = 4
+LARGEST_RESIDUAL = 4
 """In standard deviations, so that two outliers of one subject cannot pass for a trait."""
 LEAST_PAIRS = 10
 """Of steps within subjects. With fewer there is nothing to test."""
 LOOK_BACK_PARTS = 5
 """More parts would waste less of the log on the first, and cost an eigendecomposition each."""
 PRIOR_STEPS = 2
-"""A subject's mean surprise is shrunk by this many steps of none, so that short stays are not extreme."""
+"""A subject's mean residual is shrunk by this many steps of none, so that short stays are not extreme."""
 
 
 @dataclass(frozen=True)
 class Persistence:
     correlation: float
-    """The clearest correlation between two surprises of one subject."""
+    """The clearest correlation between two residuals of one subject."""
     p_value: float
     """For the diagnostics alone."""
     is_clear: bool = False
@@ -48,15 +48,15 @@ def persistence_after(
 ) -> Persistence:
     """What is left once the state and the fitted types are allowed for."""
     if structure.n_types == 1:
-        return measure_persistence(log, surprises(log, structure, sample.design))
+        return measure_persistence(log, whitened_residuals(log, structure, sample.design))
     model = run.model
     past = model.log_prior(sample)[:, log.subject] + earlier_sums(model.log_steps(sample), log.subject)
     filtered = normalise(past + normalise(model.log_recorded(sample), axis=1)[1], axis=0)[0]
     smoothed = run.posterior.weights.sum(axis=1)
-    return measure_persistence(log, surprises(log, structure, sample.design, smoothed, filtered))
+    return measure_persistence(log, whitened_residuals(log, structure, sample.design, smoothed, filtered))
 
 
-def surprises(
+def whitened_residuals(
     log: FollowedLog,
     structure: ModelStructure,
     design: Floats,
@@ -64,7 +64,7 @@ def surprises(
     filtered: Floats | None = None,
 ) -> Floats:
     """Whitened errors in predicting reward and next state from state and record, then the same errors times
-    the record's own surprise. Both are martingale differences if the state, and any fitted type, is all.
+    the record's own residual. Both are martingale differences if the state, and any fitted type, is all.
 
     With types, each type's regression is weighted by ``smoothed`` and the prediction mixes them by
     ``filtered``, which knows only the past and the record. Both are (types, rows).
@@ -85,13 +85,13 @@ def surprises(
     white = inverse_root(left @ left.T / len(log), LEAST_VARIANCE) @ left
     treated = residuals(design, np.asarray(log.action, dtype=float)[None])
     return np.clip(
-        np.vstack([white, white * treated / (treated.std() + NO_SPREAD)]), -LARGEST_SURPRISE, LARGEST_SURPRISE
+        np.vstack([white, white * treated / (treated.std() + NO_SPREAD)]), -LARGEST_RESIDUAL, LARGEST_RESIDUAL
     )
 
 
 def subject_traits(log: FollowedLog, structure: ModelStructure, design: Floats) -> Floats:
-    """Each subject's mean surprises, as (directions, subjects), the most persistent direction first."""
-    values = surprises(log, structure, design)
+    """Each subject's mean residuals, as (directions, subjects), the most persistent direction first."""
+    values = whitened_residuals(log, structure, design)
     if not len(values):
         return np.zeros((1, log.n_subjects))
     sums = totals_by(log.subject, values, log.n_subjects)
@@ -107,7 +107,7 @@ def _lasting_directions(values: Floats, sums: Floats) -> Floats:
 
 
 def _most_lasting(log: FollowedLog, values: Floats) -> Floats:
-    """Each row's surprise along the most lasting direction of the subjects before its own part of the log.
+    """Each row's residual along the most lasting direction of the subjects before its own part of the log.
 
     Looking only backwards keeps the terms of the test a martingale. The first part has zeros.
     """
@@ -121,7 +121,7 @@ def _most_lasting(log: FollowedLog, values: Floats) -> Floats:
 
 
 def measure_persistence(log: FollowedLog, values: Floats) -> Persistence:
-    """Test whether a surprise follows the sum of the subject's earlier ones, or the one just before."""
+    """Test whether a residual follows the sum of the subject's earlier ones, or the one just before."""
     sizes = np.bincount(log.subject).astype(float)
     pairs = sizes * (sizes - 1) / 2
     if not len(values) or pairs.sum() < LEAST_PAIRS:

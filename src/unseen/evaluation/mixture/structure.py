@@ -1,4 +1,4 @@
-"""The discrete choices that define the mixture. They hold no fitted number, so they may pass to every fold."""
+"""The discrete choices that define the mixture. They are made once, and pass to every fold."""
 
 from dataclasses import dataclass, field, fields, replace
 
@@ -47,7 +47,7 @@ class LogFeatures:
 
 
 def choose_features(log: FollowedLog, record_is_exact: bool = False) -> LogFeatures:
-    """The columns and non-linear terms of the mixture. Every number in it is then fitted on training folds."""
+    """Its columns and non-linear terms. Every coefficient is then fitted on training folds."""
     described = StateFeatures.describe(log)
     state = choose_state_features(log, described, len(log), for_em=True)
     part = subsample(log, SELECTION_ROWS)[0]
@@ -82,7 +82,7 @@ def choose_features(log: FollowedLog, record_is_exact: bool = False) -> LogFeatu
 
 
 def _keeping_linear_dynamics(log: FollowedLog, state: StateFeatures) -> StateFeatures:
-    """EM models the next state too. So a column is not ranked if that doubles what is left of its next value."""
+    """EM models the next state too, so a column is not ranked if that doubles its next value's residual."""
     ranked = [column for column in state.columns if column.scale.knots]
     plain = {own.name: replace(own, scale=replace(own.scale, knots=(), scores=())) for own in ranked}
 

@@ -27,7 +27,7 @@ LEAST_CELL_ROWS = 5
 FEW_CANDIDATES, CLEAR_TIE = 3, 12
 """Among more discrete columns than this, one needs a χ² with the record of this size (p about 0.0005)."""
 LEVELS_TESTED = 50
-"""Only a column's commonest levels are tested for that tie, to bound the work."""
+"""Only a column's commonest levels are tested for that association, to bound the work."""
 FIXED_BY_STATE = 1e-3
 """A sum of squared residuals, in rows, below which a discrete column merely repeats the state."""
 
@@ -91,7 +91,7 @@ def _independent_columns(log: FollowedLog, design: Floats, view: ViewColumns) ->
 def _by_tie_to_record(
     log: FollowedLog, state: StateFeatures, design: Floats, columns: list[ColumnLevels]
 ) -> list[ColumnLevels]:
-    """How the step ended, then the discrete columns worth a place, by their tie to the record."""
+    """How the step ended, then the discrete columns worth a place, by their association with the record."""
     record = residuals(design, one_hot(recorded(log), log.n_actions)[1:]) if columns else design[:0]
     ranked, is_end = (
         [],

@@ -1,6 +1,6 @@
 """Inverse probability of censoring weights, under a horizon (ours).
 
-A step can be lost in three ways, in turn: it is not seen out, its reward or outcome is missing, or it is
+A step can be censored in three ways, in turn: it is not seen out, its reward or outcome is missing, or it is
 survived and its next state is not seen. Each has a model of its own among the rows still at risk of it, given
 the state, the true action and what is already known of the step. Dropping out between two steps needs none,
 since the state ratio is taken against the rows that are still there.
@@ -47,14 +47,14 @@ class CensoringWeights:
 
 @dataclass(frozen=True, eq=False)
 class _Hazard:
-    """One way of being lost, on the rows of both sides."""
+    """One way of being censored, on the rows of both sides."""
 
     at_risk: Sides[Flags]
     lost: Sides[Flags]
     weights: Floats
     """Of the training rows' episodes."""
     features: Sides[Floats]
-    """The intercept, the log-odds of a loss by step and by state, and what is known of the step."""
+    """The intercept, the log-odds of censoring by step and by state, and what is known of the step."""
 
     @classmethod
     def fit(
@@ -105,7 +105,7 @@ class _Hazard:
 
 
 def _log_odds_by_state(fold: Fold, at_risk: Flags, lost: Flags) -> Sides[Floats]:
-    """From the learner that predicts a loss best. A training row's come from the other half's fit."""
+    """From the learner that predicts censoring best. A training row's come from the other half's fit."""
     rows, designs = np.flatnonzero(at_risk), fold.designs
     is_lost, half = lost[rows] * 1, fold.half[rows]
     train, test = (np.zeros(design.values.shape[1]) for design in designs)
@@ -127,7 +127,7 @@ def _log_odds_by_state(fold: Fold, at_risk: Flags, lost: Flags) -> Sides[Floats]
 
 @dataclass(frozen=True, eq=False)
 class Censoring:
-    """What one fold learns of the losses before it reads the record."""
+    """What one fold learns of the censoring before it reads the record."""
 
     fold: Fold
     of_reward: tuple[_Hazard, ...]
@@ -159,7 +159,7 @@ class Censoring:
         return self._weights(usual, (likely / likely.sum(axis=0))[1:], Sides(supposed, supposed))
 
     def under_usual_care(self) -> Sides[CensoringWeights]:
-        """For one action that is always taken. The record stands in for the true one."""
+        """For one action that is always taken. The record takes the place of the true one."""
         records = Sides(*(one_hot(recorded(log), log.n_actions)[1:] for log in self.fold.logs))
         design = self.fold.designs.train.values
         slopes = regress(design, records.train, design[:1])[0]
@@ -170,8 +170,8 @@ class Censoring:
         self, usual: Sides[Floats], likely: Floats, supposed: Sides[Floats]
     ) -> Sides[CensoringWeights]:
         of_reward, of_next = (
-            [loss.chances(usual, likely, supposed) for loss in losses]
-            for losses in (self.of_reward, self.of_next_state)
+            [hazard.chances(usual, likely, supposed) for hazard in hazards]
+            for hazards in (self.of_reward, self.of_next_state)
         )
         least, sides = propensity_floor(len(self.fold.logs.train)), []
         for side, log in enumerate(self.fold.logs):

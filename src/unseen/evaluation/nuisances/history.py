@@ -19,8 +19,8 @@ from unseen.evaluation.numerics import NO_SPREAD, chunks, cross_product, earlier
 WORTH_A_REFIT = 0.01
 """The p-value, after Bonferroni's correction, below which the diagnostic refits with the previous step."""
 PRIOR_STEPS = 2
-"""A subject's mean surprise is shrunk by this many steps of none, so that short stays are not extreme."""
-LARGEST_SURPRISE = 4
+"""A subject's mean residual is shrunk by this many steps of none, so that short stays are not extreme."""
+LARGEST_RESIDUAL = 4
 """In standard deviations, so that two outliers of one subject cannot pass for a trait."""
 LEAST_ROWS = 30
 """That follow another. With fewer there is nothing to test."""
@@ -45,15 +45,15 @@ class History:
         follows = follows_on(log)
         if follows.sum() < LEAST_ROWS:
             return None
-        design, surprises = (
+        design, innovations = (
             summary.design,
-            summary.outcome_residuals.clip(-LARGEST_SURPRISE, LARGEST_SURPRISE),
+            summary.outcome_residuals.clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL),
         )
-        surprises = within_records(log, design, surprises)  # clipping a skewed surprise moves its mean
+        innovations = within_records(log, design, innovations)  # clipping a skewed residual moves its mean
         treated = summary.record_residuals.sum(axis=0)
         treated = treated / (treated.std() + NO_SPREAD)
         # A trait may shift the outcome, or the action's effect on it.
-        signs = np.vstack([surprises, surprises * treated])
+        signs = np.vstack([innovations, innovations * treated])
 
         record = one_hot(recorded(log), log.n_actions)[1:]
         step = [design[: summary.encoder.features.n_linear], record]
@@ -72,7 +72,7 @@ class History:
         later = np.vstack([later, ((before + signs) / (counts + 1))[by_trait]])
         scale = np.sqrt((now**2).mean(axis=1, keepdims=True)) + NO_SPREAD
         pairs = (signs * before).sum(axis=1) / ((counts - PRIOR_STEPS).sum() * signs.var(axis=1) + NO_SPREAD)
-        response = float((pairs * by_trait)[len(surprises) :].max())
+        response = float((pairs * by_trait)[len(innovations) :].max())
         return cls(now / scale, later / scale, bool(by_step.any()), bool(by_trait.any()), response)
 
 

@@ -2,7 +2,7 @@
 
 A step may lack its action, its reward or its next state because of what happened in it. A survivor's last
 row has no next state, while a death's needs none. Each kind of missing step is compared with the transitions
-on all that it does hold, and each transition is weighted by P(complete | state) / P(complete | state, outcome).
+on all that it does hold. Each transition is weighted by P(complete | state) / P(complete | state, outcome).
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ NO_RECORD, NO_REWARD, NO_NEXT = 1, 2, 4
 
 
 def unmatched_steps(log: FollowedLog) -> Ints:
-    """The steps at which follow-up stops. Only ends are complete there, so nothing stands for the survivors."""
+    """The steps at which follow-up stops. Only ends are complete there, and no survivor is."""
     if log.incomplete is None:
         return np.empty(0, dtype=np.intp)
     is_last = log.incomplete.reason == REASONS.index(NO_NEXT_ROW)

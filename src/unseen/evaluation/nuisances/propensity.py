@@ -1,4 +1,4 @@
-"""The propensity b(a | s) of the true action: known, from a user's learner, or logistic with boosted trees."""
+"""The propensity b(a | s) of the true action: known, a user's learner's, or logistic with boosted trees."""
 
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ from unseen.evaluation.logs import recorded
 from unseen.evaluation.numerics import FeatureMatrix, one_hot, pick, totals_by
 
 LEAST_SUPPORT = 0.02
-"""An action with a lower behaviour probability is one that the log says almost nothing about."""
+"""An action with a lower propensity is one that the log says almost nothing about."""
 ROWS_TO_TELL_FROM_ZERO = 10
 """A probability that expects fewer rows than this in the whole log is not known to within a third."""
 LOGISTIC_RIDGES = (OFF, *RIDGES[3::-1])
@@ -28,7 +28,7 @@ BANDS = (0.0, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 1.0)
 
 
 def propensity_floor(n_rows: int, noise: float = 0.0) -> float:
-    """The smallest behaviour probability that so many rows can tell from zero.
+    """The smallest propensity that so many rows can tell from zero.
 
     A fitted probability below it is extrapolation, so the ratio π/b uses this instead. Results count the
     rows concerned, and the overlap check counts their states as unsupported. A bridge adds its ``noise`` to
@@ -40,7 +40,7 @@ def propensity_floor(n_rows: int, noise: float = 0.0) -> float:
 
 @dataclass(frozen=True, eq=False)
 class PropensityLearner:
-    """The learner that best predicts the record. It needs no error rates, so every measurement model shares it."""
+    """The learner that best predicts the record. It needs no error rates, so all estimators share it."""
 
     design: FeatureMatrix
     """Of the training rows."""

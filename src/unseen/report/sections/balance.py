@@ -124,7 +124,7 @@ def _by_action(study: Study, estimator: str, table: pd.DataFrame) -> list[Block]
     }
     total = len(table.drop_duplicates(["column", "level"]))
     caption = (
-        "Standardised differences between the actions"
+        "Standardised differences, with numbers compared by rank, between the actions"
         + (", the largest of any pair" if len(study.actions) > 2 else "")
         + f", before and after weighting. The dashed line is at {NOTABLE}."
         + f" The {len(order)} largest of {total:,} are drawn." * (total > len(order))

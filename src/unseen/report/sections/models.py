@@ -1,4 +1,4 @@
-"""The fitted models: how each learner did on held-out rows, and whether the behaviour model is calibrated."""
+"""The fitted models: their held-out losses, their calibration, and the variance's parts."""
 
 import numpy as np
 
@@ -11,10 +11,17 @@ from unseen.report.wording import Scale, capitalised, count, percent
 
 LONG_TABLE = 15
 """Rows beyond which a table is folded away."""
+PARTS = {
+    "scores": "Scores",
+    "error_rates": "Error rates",
+    "em": "Hidden classes",
+    "rare_events": "Rare events",
+    "splits": "Choice of folds",
+}
 
 
 def models(study: Study) -> Section | None:
-    blocks = [*_losses(study), *_calibration(study)]
+    blocks = [*_losses(study), *_calibration(study), *_variance(study)]
     return Section("models", "Fitted models", blocks) if blocks else None
 
 
@@ -42,6 +49,34 @@ def _losses(study: Study) -> list[Block]:
     ]
     caption = "Each learner's held-out loss. Lower is better, and losses compare only within a model."
     return [Paragraph(text), Table("learners", caption, columns, table, folded=len(rows) > LONG_TABLE)]
+
+
+def _variance(study: Study) -> list[Block]:
+    table = study.evaluation.variance
+    if table.empty:
+        return []
+    shares = table[list(PARTS)].div(table[list(PARTS)].sum(axis=1), axis=0).fillna(0)
+    names = (" − ".join(filter(None, pair)) for pair in zip(table["policy"], table["versus"], strict=True))
+    columns = [
+        words("Value or contrast", once(names)),
+        words("Estimator", map(study.estimator_name, table["estimator"])),
+        *(
+            numbers(name, map("{:z.0%}".format, shares[part]))
+            for part, name in PARTS.items()
+            if shares[part].any()
+        ),
+    ]
+    text = (
+        "Each variance starts from the spread of the subjects' own scores. Estimating the error rates or the "
+        "hidden classes may add to that or take from it. Where the heavily weighted rows have fewer events "
+        "than a risk model expects, the shortfall is added as a part of its own."
+    )
+    caption = "Each part's share of the variance."
+    return [
+        Heading("What the intervals are made of"),
+        Paragraph(text),
+        Table("variance", caption, columns, table, folded=True),
+    ]
 
 
 def _calibration(study: Study) -> list[Block]:

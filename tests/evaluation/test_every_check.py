@@ -1,0 +1,125 @@
+"""Every check objects to a log with its flaw, and not to a sound one."""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import Ridge
+
+import unseen
+from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
+from unseen.worlds.failures import Flawed
+from unseen.worlds.graded import graded_ward
+from unseen.worlds.hidden_actions import Tabular, Typed, flip_rates
+from unseen.worlds.one_decision import OneDecision
+from unseen.worlds.wide import WideState
+
+pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
+RATES = flip_rates(0.2)
+EM = {"estimators": ["lure", "posterior"]}
+STATED = {"estimators": ["corrected"], "error_rates": RATES}
+LEARNED = {"estimators": ["corrected"]}
+EXACT = {"record": "exact"}
+
+
+def run(log, options, policy=1):
+    return unseen.evaluate(log, {"p": policy}, **{"n_folds": 2, "n_repeats": 1} | options)
+
+
+def flawed(options, change=lambda t: {}, roles=None, world=None, tau=0.2, size=(), policy=1, **flaws):
+    """``change`` gives new columns, from a table that also has the uniform draws u and v."""
+    world = world or Flawed(**flaws)
+    table = world.simulate(tau, 0, *size)
+    table[["u", "v"]] = np.random.default_rng(1).random((len(table), 2))
+    table["second"] = table["true_action"] ^ (table["v"] < 0.15)
+    return run(world.log(table.assign(**change(table)), **roles or {}), options, policy)
+
+
+def deaths(change=lambda t: t, terminal="end", **options):
+    table = change(graded_ward().simulate_deaths(0, 600, 0.05))
+    log = unseen.Transitions.from_frame(
+        table, "id", "t", list(graded_ward().states), "true_action", terminal=terminal, outcome="died"
+    )
+    return run(log, EXACT | {"horizon": 4} | options)
+
+
+def one_decision(world, options=EXACT):
+    return run(world.log(world.simulate(0)), options)
+
+
+def wide(world):
+    return run(world.log(world.simulate(0), "true_action"), EXACT)
+
+
+two_records = partial(flawed, LEARNED, roles={"second_record": "second"})
+charts = partial(flawed, roles={"validated_action": "chart"})
+TRUE = {"action": "true_action"}
+LOGS = {
+    "sound": lambda: flawed(
+        EM | {"estimators": ["lure", "posterior", "corrected"], "error_rates": RATES, "n_repeats": 3}
+    ),
+    "sound with a proxy": lambda: flawed(EM, proxy=True),
+    "sound with two records": lambda: two_records(),
+    "sound with two records and rates": lambda: flawed(STATED, roles={"second_record": "second"}),
+    "sound with charts": lambda: charts(LEARNED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.2)}),
+    "sound with types": lambda: flawed(EM | {"n_types": 2, "personalise": False}, world=Typed()),
+    "sound with missing records": lambda: flawed(STATED, lambda t: {"a": t["a"].mask(t["u"] < 0.1)}),
+    "sound trial": lambda: flawed(EXACT, roles=TRUE | {"propensity": 0.5}, selectivity=0),
+    "sound deaths": deaths,
+    "sound and wide": lambda: wide(WideState(60, confounder="one")),
+    "constant reward": lambda: flawed(EM, lambda t: {"r": 1.0}),
+    "reward from the state": lambda: flawed(EM, lambda t: {"r": t["s1"]}, proxy=True),
+    "reward from the next state": lambda: flawed(EM, reward_from_next=1.0),
+    "shared noise": lambda: flawed(EM, shared_noise=0.7),
+    "no effect": lambda: flawed(EM, weakness=1.0),
+    "stale": lambda: flawed(EM, carried_forward=0.6),
+    "measured when treated": lambda: flawed(
+        EM, lambda t: {"drawn": t["true_action"] == 1}, {"measured": ["drawn"]}
+    ),
+    "types": lambda: flawed(EM | {"estimators": ["lure", "corrected"], "error_rates": RATES}, type_gap=1.6),
+    "skewed": lambda: flawed(EM, skew=2.0, size=(1_000,)),
+    "coin for a record": lambda: flawed(EM, tau=0.45),
+    "few steps of EM": lambda: flawed(EM | {"max_iterations": 3}),
+    "too many types": lambda: flawed(EM | {"n_types": 4, "personalise": False}, size=(60,)),
+    "users' learners": lambda: flawed(EM | {"outcome_learner": Ridge()}),
+    "posterior misled": lambda: flawed(EM, skew=2.0, effect=1.0, size=(1_500,)),
+    "fair coin": lambda: two_records(selectivity=0),
+    "copied record": lambda: two_records(lambda t: {"second": t["a"]}),
+    "better than it is": lambda: flawed(EXACT, roles={"second_record": "second"}),
+    "errors by state": lambda: two_records(
+        lambda t: {"a": t["true_action"] ^ (t["u"] < 0.6 * (t["s1"].abs() < 0.5))},
+        selectivity=3,
+        size=(1_000,),
+    ),
+    "second record kept by the first": lambda: two_records(
+        lambda t: {"second": t["second"].where(t["u"] < 0.4 + 0.5 * t["a"])}
+    ),
+    "proxy shares noise": lambda: flawed(LEARNED, proxy=True, proxy_noise=0.5),
+    "previous record": lambda: flawed(STATED, roles={"previous_action": True}),
+    "impossible rates": lambda: flawed(LEARNED | {"error_rates": [[0.4, 0.6], [0, 1]]}),
+    "few charts": lambda: charts(LEARNED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.006)}),
+    "hindsight": lambda: charts(
+        LEARNED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.2)}, hindsight=0.4
+    ),
+    "wrong propensity": lambda: flawed(EXACT, roles=TRUE | {"propensity": 0.5}),
+    "no overlap": lambda: flawed(EXACT, roles=TRUE, selectivity=12),
+    "six subjects": lambda: flawed(STATED | {"n_repeats": 3}, size=(6,)),
+    "rare event": lambda: one_decision(OneDecision(risk=0.005)),
+    "missing by outcome": lambda: flawed(STATED, lambda t: {"a": t["a"].mask((t["u"] < 0.3) & (t["r"] > 2))}),
+    "ends not flagged": lambda: deaths(terminal=None),
+    "skipped steps": lambda: deaths(lambda t: t[(t["t"] != 1) | (t["id"] % 2 == 0) | t["end"]]),
+    "many weak confounders": lambda: wide(WideState(n_levels=900, confounder="all")),
+    "one model": lambda: flawed(EXACT | {"estimators": ["fqe"]}, roles=TRUE),
+    "far starts": lambda: flawed(
+        EXACT | {"initial_states": pd.DataFrame({"s1": [3.5], "s2": -3, "s3": 3, "s4": 3}), "gamma": 0.3},
+        roles=TRUE,
+    ),
+    "rates far too high": lambda: flawed(
+        LEARNED | {"error_rates": flip_rates(0.45)}, lambda t: {"r": t["true_action"] * 1.0}, tau=0
+    ),
+    "rates too high and few rows": lambda: flawed(
+        LEARNED | {"error_rates": flip_rates(0.47), "n_repeats": 3}, size=(30,), selectivity=4
+    ),
+}
