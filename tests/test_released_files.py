@@ -59,6 +59,9 @@ def leaves(path):
         ("8fadbbd/evaluation", Evaluation),
         ("8fadbbd/sensitivity", Sensitivity),
         ("8fadbbd/rehearsal", list[Rehearsal]),
+        ("0761e62/transitions", unseen.Transitions),
+        ("0761e62/evaluation", Evaluation),
+        ("0761e62/sensitivity", Sensitivity),
     ],
 )
 def test_nothing_is_lost_or_changed_by_opening(name, kind, tmp_path):
@@ -100,14 +103,31 @@ def test_old_results_make_a_report_with_the_advice_of_the_check_that_objected(tm
     assert study.sensitivity.tipping["sentence"][0] in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_results_with_a_horizon_make_a_report_and_say_that_they_hold_no_predictions(tmp_path):
+    result = load(Evaluation, STORED / "0761e62" / "evaluation.safetensors")
+    study = Study(
+        StudyDescription(title="Old", question="Which?", outcome="death"),
+        read_transitions(STORED / "0761e62" / "transitions.safetensors"),
+        result,
+        Question(policies={"always": 1, "more": unseen.Shift(odds=3)}, horizon=3),
+        sensitivity=load(Sensitivity, STORED / "0761e62" / "sensitivity.safetensors"),
+    )
+    write_report(study, tmp_path / "report.html", tmp_path / "report")
+    assert set(result.curve["horizon"]) == {1, 2, 3} and len(result.confounding)
+    with pytest.raises(unseen.InputError, match="again"):
+        result.predictions("always", "drl")
+
+
 def test_old_results_get_the_ids_and_limits_that_the_same_study_gets_today():
     old = load(Evaluation, RELEASE / "evaluation.safetensors")
     log, estimators = read_transitions(RELEASE / "transitions.safetensors"), ["posterior", "corrected", "drl"]
     new = unseen.evaluate(log, POLICIES, 0.7, estimators, 2, 0, old.corrected_rates, n_types=2, n_repeats=1)
     columns = ["id", "weak_limit", "violated_limit"]
-    as_before = new.diagnostics[new.diagnostics["id"] != "stability.possible"]
+    before, now = (result.diagnostics[columns].drop_duplicates().set_index("id") for result in (old, new))
+    gone = before.index.difference(now.index)
+    assert all(f"`{name}`" in (REPOSITORY / "CHANGELOG.md").read_text("utf-8") for name in gone)
     pd.testing.assert_frame_equal(
-        *(t[columns].sort_values("id", ignore_index=True) for t in (old.diagnostics, as_before))
+        before.drop(gone), now.drop(["stability.possible", "stability.agreement"]), check_like=True
     )
     for before, now in ((old.estimates, new.estimates), (old.types.gains, new.types.gains)):
         assert before["check_id"].tolist() == now["check_id"].tolist()
@@ -131,9 +151,9 @@ def test_old_models_give_the_answers_that_they_gave():
 
 
 @pytest.fixture
-def release(tmp_path):
+def release(commit, tmp_path):
     """The release's own tree, from the repository's history."""
-    archive = subprocess.run(["git", "archive", "8fadbbd"], cwd=REPOSITORY, capture_output=True, check=False)
+    archive = subprocess.run(["git", "archive", commit], cwd=REPOSITORY, capture_output=True, check=False)
     if archive.returncode:
         pytest.skip("needs the repository's history")
     (tmp_path / "release").mkdir()
@@ -142,13 +162,14 @@ def release(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("commit", ["8fadbbd", "0761e62"])
 def test_a_releases_results_folder_rebuilds_its_work_files_and_keeps_its_runs(release, tmp_path):
     old = Workspace(
         tmp_path / "study", SMALL_STUDY, {"PYTHONPATH": str(release / "src")}, str(release / "Snakefile")
     )
     old.run()
     receipts, runs, before = old.receipts(), old.tracked_runs(), pd.read_csv(old.results / "estimates.csv")
-    assert "check_id" not in before and len(runs) == len(receipts)
+    assert len(runs) == len(receipts)
 
     new = Workspace(old.folder, SMALL_STUDY)
     new.run()
@@ -164,21 +185,23 @@ def test_a_releases_results_folder_rebuilds_its_work_files_and_keeps_its_runs(re
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "pages",
+    ("commit", "pages"),
     [
-        ("README.md",),
-        ("docs/api.md", "docs/report.md"),
-        ("docs/tutorial.md",),
-        ("docs/hospital.md",),
-        ("docs/types.md",),
+        ("8fadbbd", "README.md"),
+        ("8fadbbd", "docs/api.md docs/report.md"),
+        ("8fadbbd", "docs/tutorial.md"),
+        ("8fadbbd", "docs/hospital.md"),
+        ("8fadbbd", "docs/types.md"),
+        ("0761e62", "README.md docs/tutorial.md docs/horizons.md docs/hospital.md"),
+        ("0761e62", "docs/api.md docs/confounding.md docs/report.md"),
     ],
-    ids=lambda pages: pages[-1],
 )
 def test_the_python_of_a_releases_manual_runs_unchanged(release, pages, tmp_path):
-    """Without that of control.md, which trains for minutes; the stored policy stands for it."""
+    """Without that of control.md, which trains for minutes; the stored policy stands for it.
+    The example of types.md is the same in both releases."""
     blocks = [
         re.findall(r"^```python\n(.*?)^```", (release / page).read_text("utf-8"), re.M | re.S)
-        for page in pages
+        for page in pages.split()
     ]
     assert all(blocks)
     (tmp_path / "visits.csv").write_bytes((release / "config" / "visits.csv").read_bytes())

@@ -41,17 +41,17 @@ def test_a_status_changes_just_past_each_limit(check_id):
 def test_a_slight_flaw_stops_a_grade_short_and_says_so():
     slight, large = (judged("heterogeneity.residuals", 1e-9, size=size) for size in (0.02, 0.2))
     assert (slight.status, large.status) == ("weak", "violated") and "slight" in slight.meaning
-    assert judged("stability.calibration", 1e-9, size=1e-4).status == "supported"
+    assert judged("record.against_views", 1e-9, size=1e-4).status == "supported"
 
 
 def test_a_verdict_is_the_worst_binding_check_with_causes_before_symptoms():
     checks = [
         judged("overlap.unsupported", 0.9).only_for("rare", ["lure", "corrected"]),
         judged("stability.convergence", 0.8),
-        judged("independence.rank", 0.001),
+        judged("independence.likelihood_ratio", 0.001),
     ]
     one = Verdicts(tuple(checks))
-    assert one.of("lure", "common") == ("weak", "Independence: Not fine.", "independence.rank")
+    assert one.of("lure", "common") == ("weak", "Independence: Not fine.", "independence.likelihood_ratio")
     assert one.of("corrected", "common").verdict == "supported"
     assert one.of("corrected", "common", "rare").check_id == "overlap.unsupported"
     assert one.inheriting("overlap.unsupported").of("lure", "common").verdict == "violated"

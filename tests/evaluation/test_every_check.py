@@ -5,14 +5,13 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 import unseen
 from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.worlds.failures import Flawed
 from unseen.worlds.graded import graded_ward
-from unseen.worlds.hidden_actions import Tabular, Typed, flip_rates
+from unseen.worlds.hidden_actions import Typed, flip_rates
 from unseen.worlds.one_decision import OneDecision
 from unseen.worlds.wide import WideState
 
@@ -67,6 +66,7 @@ LOGS = {
     "sound with types": lambda: flawed(EM | {"n_types": 2, "personalise": False}, world=Typed()),
     "sound with missing records": lambda: flawed(STATED, lambda t: {"a": t["a"].mask(t["u"] < 0.1)}),
     "sound trial": lambda: flawed(EXACT, roles=TRUE | {"propensity": 0.5}, selectivity=0),
+    "sound with a previous action": lambda: flawed(EXACT, roles=TRUE | {"previous_action": True}),
     "sound deaths": deaths,
     "sound and wide": lambda: wide(WideState(60, confounder="one")),
     "constant reward": lambda: flawed(EM, lambda t: {"r": 1.0}),
@@ -83,8 +83,13 @@ LOGS = {
     "coin for a record": lambda: flawed(EM, tau=0.45),
     "few steps of EM": lambda: flawed(EM | {"max_iterations": 3}),
     "too many types": lambda: flawed(EM | {"n_types": 4, "personalise": False}, size=(60,)),
+    "one extreme subject": lambda: flawed(
+        EM | {"n_types": 2, "personalise": False},
+        lambda t: {"chance": np.where(t["id"] < 3, 1e-3, 0.5)},
+        {"propensity": "chance"},
+        Typed(),
+    ),
     "users' learners": lambda: flawed(EM | {"outcome_learner": Ridge()}),
-    "posterior misled": lambda: flawed(EM, skew=2.0, effect=1.0, size=(1_500,)),
     "fair coin": lambda: two_records(selectivity=0),
     "copied record": lambda: two_records(lambda t: {"second": t["a"]}),
     "better than it is": lambda: flawed(EXACT, roles={"second_record": "second"}),
@@ -123,3 +128,72 @@ LOGS = {
         LEARNED | {"error_rates": flip_rates(0.47), "n_repeats": 3}, size=(30,), selectivity=4
     ),
 }
+
+# Each id, with a log that has its flaw and a sound log on which the check is made.
+CHECKS = {
+    "structure.reward_variance": ("reward from the state", "sound with a proxy"),
+    "structure.set_aside": ("many weak confounders", "sound and wide"),
+    "structure.trace_explained": ("reward from the next state", "sound"),
+    "artefacts.measurement_tie": ("measured when treated", "sound"),
+    "artefacts.carried_forward": ("stale", "sound"),
+    "heterogeneity.residuals": ("types", "sound"),
+    "heterogeneity.history": ("stale", "sound"),
+    "heterogeneity.response": ("types", "sound"),
+    "losses.outcome": ("missing by outcome", "sound with missing records"),
+    "losses.unclear_stops": ("ends not flagged", "sound deaths"),
+    "losses.skipped_steps": ("skipped steps", "sound deaths"),
+    "independence.views_and_outcome": ("proxy shares noise", "sound with a proxy"),
+    "independence.likelihood_ratio": ("shared noise", "sound"),
+    "strength.outcome": ("no effect", "sound"),
+    "strength.trace": ("constant reward", "sound"),
+    "record.learned_matrix": ("coin for a record", "sound"),
+    "record.treatment_varies": ("fair coin", "sound with two records"),
+    "record.rates_precision": ("fair coin", "sound with two records"),
+    "record.copied_view": ("copied record", "sound with two records"),
+    "record.against_views": ("better than it is", "sound with two records and rates"),
+    "record.constant_rates": ("errors by state", "sound with two records"),
+    "record.absence": ("second record kept by the first", "sound with a proxy"),
+    "record.previous_action": ("previous record", "sound with a previous action"),
+    "record.implied_shares": ("impossible rates", "sound"),
+    "record.validated_count": ("few charts", "sound with charts"),
+    "record.validated_fit": ("hindsight", "sound with charts"),
+    "overlap.propensity": ("wrong propensity", "sound trial"),
+    "overlap.unsupported": ("no overlap", "sound"),
+    "overlap.effective_transitions": ("six subjects", "sound"),
+    "overlap.effective_subjects": ("six subjects", "sound"),
+    "overlap.effective_events": ("rare event", "sound deaths"),
+    "overlap.negative_weight": ("far starts", "sound"),
+    "overlap.added_penalty": ("rates far too high", "sound"),
+    "overlap.type_weights": ("one extreme subject", "sound with types"),
+    "stability.miscalibration": ("skewed", "sound"),
+    "stability.skewness": ("skewed", "sound"),
+    "stability.smallest_type": ("too many types", "sound with types"),
+    "stability.convergence": ("few steps of EM", "sound"),
+    "stability.agreement": ("no effect", "sound"),
+    "stability.splits": ("rates too high and few rows", "sound"),
+    "stability.range": ("rates far too high", "sound"),
+    "stability.possible": ("impossible rates", "sound"),
+    "stability.single_model": ("one model", "sound trial"),
+    "stability.against_lure": ("skewed", "sound"),
+    "stability.user_learners": ("users' learners", "sound"),
+}
+MADE_ONLY_TO_OBJECT = {"record.previous_action", "stability.single_model", "stability.user_learners"}
+
+
+@cache
+def diagnostics(log):
+    return LOGS[log]().diagnostics
+
+
+def test_no_check_is_left_out():
+    assert set(CHECKS) == set(THRESHOLDS)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_check_objects_to_its_flaw_and_not_to_a_sound_log(check):
+    flawed, sound = (
+        diagnostics(log).query("id == @check", local_dict={"check": check}) for log in CHECKS[check]
+    )
+    objections = flawed[flawed["status"] != "supported"]
+    assert len(objections) and (objections["advice"] != "Nothing to do.").all()
+    assert set(sound["status"]) == (set() if check in MADE_ONLY_TO_OBJECT else {"supported"})

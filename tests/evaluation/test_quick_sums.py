@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from unseen.evaluation.learners import basis
-from unseen.evaluation.mixture.sample import ContinuousPart
 from unseen.evaluation.nuisances.contraction import _shrinks
 from unseen.evaluation.numerics import FeatureMatrix
 
@@ -13,9 +12,8 @@ def plain(left, weights, right):
     return np.array([(left * own) @ right.T for own in weights])
 
 
-@pytest.mark.parametrize(("most_kept", "share"), [(10**6, 1.0), (0, 1.0), (10**6, 0.1), (10**6, 0.0)])
-def test_a_basis_sums_each_half_whether_it_keeps_a_copy_or_few_rows_count(most_kept, share, monkeypatch):
-    monkeypatch.setattr(basis, "MOST_KEPT_IN_HALVES", most_kept)
+@pytest.mark.parametrize("share", [1.0, 0.1, 0.0])
+def test_a_basis_sums_each_half_however_few_rows_count(share):
     rng, n = np.random.default_rng(0), 9_000
     now, following = rng.normal(size=(2, 4, n))
     half, ones = rng.random(n) < 0.5, np.ones(n)
@@ -32,10 +30,10 @@ def test_ems_regressions_keep_their_precision_with_nearly_collinear_features_or_
     values = np.vstack([np.ones(n), rng.normal(size=(19, n))])
     values[1] = values[2] + gap * values[1]
     shares = rng.dirichlet([0.05, 5, 2], n).T
-    part = ContinuousPart(FeatureMatrix(values), 19, (rng.random(n) < 0.9) * 1.0, [])
+    shares *= rng.random(n) < 0.9
     found, expected = (
         np.linalg.solve(grams[:, :-1, :-1], grams[:, :-1, -1:])
-        for grams in (part.complete_grams(shares), plain(values, shares * part.complete, values))
+        for grams in (FeatureMatrix(values).grams(shares), plain(values, shares, values))
     )
     assert np.abs(found - expected).max() < tolerance * np.abs(expected).max()
 

@@ -28,7 +28,7 @@ class Flawed(World):
     shared_noise: float = 0.0
     """The correlation of the reward's noise with the noise of s1."""
     parallel_noise: float = 0.0
-    """The same, with the noise along the action's own effect, where the rank test is blind."""
+    """The same, with the noise along the action's own effect."""
     reward_from_next: float = 0.0
     """How much of the reward is computed from the next state."""
     type_gap: float = 0.0

@@ -12,8 +12,8 @@ from unseen.evaluation.diagnostics import stability
 from unseen.evaluation.diagnostics.identification import (
     FittedViews,
     learned_matrix_check,
+    reward_checks,
     strength_checks,
-    structure_checks,
 )
 from unseen.evaluation.diagnostics.independence import independence_checks
 from unseen.evaluation.diagnostics.misclassification import (
@@ -25,7 +25,7 @@ from unseen.evaluation.diagnostics.misclassification import (
     view_checks,
 )
 from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingness_check
-from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_checks, skewness_check
+from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_check, skewness_check
 from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
 from unseen.evaluation.diagnostics.screening import set_aside_check
 from unseen.evaluation.diagnostics.state import heterogeneity_check, history_check, response_check
@@ -100,12 +100,12 @@ def mixture_checks(log: FollowedLog, pilot: PilotMixture, types_only: bool = Fal
     if not types_only:
         fit = pilot.rebuild(log)
         views = FittedViews.of(fit)
-        yield from structure_checks(views)
+        yield from reward_checks(views)
         yield from independence_checks(views)
         yield from strength_checks(views)
         yield from artefact_checks(fit)
         yield learned_matrix_check(fit.run.model.error_matrices(fit.sample))
-        yield from calibration_checks(views)
+        yield calibration_check(views)
         yield skewness_check(fit)
     yield heterogeneity_check(pilot.persistence, pilot.structure.n_types)
     if pilot.structure.n_types > 1:

@@ -13,7 +13,7 @@ from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.logs import recorded, rewards, uses_proxies
 from unseen.evaluation.mixture.extensions import FittedMixture
-from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, TINY, inverse_root, one_hot
+from unseen.evaluation.numerics import NO_ROWS, TINY, inverse_root, one_hot
 
 LEAST_SPREAD, LEAST_VARIANCE = 1e-4, 1e-6
 """On a standardised scale: a feature, or a direction, with less is rounding error."""
@@ -57,19 +57,8 @@ WORST_STATES = 0.05
 """Where the error rates vary, the quantile of the states that is judged: the worst, short of outliers."""
 
 
-def structure_checks(views: FittedViews) -> Iterator[CheckResult]:
-    log, ids = views.fit.log, ("structure.outcome_variance", "structure.trace_variance")
-    remedy = "Check the proxy columns." if uses_proxies(log) else "Name a separate proxy."
-    for check_id, name, raw, left in zip(ids, views.names, views.raw, views.left, strict=True):
-        totals = [np.nanvar(row) * np.isfinite(row).sum() + NO_SPREAD for row in raw]
-        yield judge(
-            check_id,
-            f"share of the {name}'s variance that the state leaves",
-            ((left**2).sum(axis=1) / totals).max(initial=0),
-            passed=f"The {name} holds something beyond the state.",
-            failed=f"The {name} is constant, missing or fixed by the state, so it cannot show the action.",
-            advice=f"{remedy} {USE_KNOWN_RATES}",
-        )
+def reward_checks(views: FittedViews) -> Iterator[CheckResult]:
+    log = views.fit.log
     if uses_proxies(log) and not log.terminal.all():
         reward = rewards(log)[~log.terminal]
         left = residuals(views.fit.sample.design[:, ~log.terminal], reward[None] - reward.mean())
@@ -92,7 +81,9 @@ def strength_checks(views: FittedViews) -> Iterator[CheckResult]:
             f"z-score of the {name}'s association with the record",
             association(fit.log, fit.sample.design, view, fit.run.posterior.weights.sum(axis=1))[0],
             passed=f"The {name} clearly responds to the action.",
-            failed=f"The action barely moves the {name}, so EM has little to find the true action with.",
+            failed=f"The action barely moves the {name}, so EM has little to find the true action with."
+            if len(view)
+            else f"The {name} is constant, missing or fixed by the state, so it cannot show the action.",
             advice=f"Collect more subjects, or name a stronger proxy. {USE_KNOWN_RATES}",
         )
 

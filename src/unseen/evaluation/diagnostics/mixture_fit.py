@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtrc
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.diagnostics.identification import FittedViews
@@ -24,7 +23,7 @@ LARGEST_NOISE = 3
 """In standard deviations, so that a few outliers cannot pass for skewness."""
 
 
-def calibration_checks(views: FittedViews) -> Iterator[CheckResult]:
+def calibration_check(views: FittedViews) -> CheckResult:
     """The record can tell: set it aside, predict it from everything else, and compare within bands of that
     prediction and of the trace."""
     sample, run, k = views.fit.sample, views.fit.run, views.fit.log.n_actions
@@ -38,24 +37,13 @@ def calibration_checks(views: FittedViews) -> Iterator[CheckResult]:
             variance = total_by(band, predicted[a] * (1 - predicted[a]), len(BANDS) + 1)
             statistic += (total_by(band, record[a] - predicted[a], len(variance)) ** 2 / (variance + 1)).sum()
             degrees += int((variance > 1).sum())
-    advice = "Transform skewed columns, for example by a logarithm."
-    yield judge(
+    return judge(
         "stability.miscalibration",
         "size of EM's miscalibration against the record, beyond chance",
         np.sqrt(max(statistic - degrees - CHANCE_SDS * np.sqrt(2 * degrees), 0) / len(sample.record)),
         passed="EM's model is close enough to the log for lure to correct what is left.",
         failed="EM's model fits the log badly, which biases the error rates and the bridges together.",
-        advice=f"{advice} {USE_KNOWN_RATES}",
-    )
-    yield judge(
-        "stability.calibration",
-        "p-value of EM's probabilities predicting the record as they should",
-        chdtrc(degrees, statistic) if degrees else 1.0,
-        passed="EM's probabilities are well calibrated against the record.",
-        failed="EM's probabilities are miscalibrated, as skewed noise makes them, "
-        "and posterior rests on them.",
-        advice=f"Prefer lure. {advice}",
-        size=(statistic - degrees) / len(sample.record),
+        advice=f"Transform skewed columns, for example by a logarithm. {USE_KNOWN_RATES}",
     )
 
 

@@ -27,20 +27,12 @@ def em_checks(folds: Sequence[Mapping[str, float]]) -> Iterator[CheckResult]:
         advice=f"Raise max_iterations. {more}",
     )
     yield judge(
-        "stability.start_agreement",
-        "least agreement between equally good EM starts",
-        min(fold["start_agreement"] for fold in folds),
-        passed="Equally good starts found the same classes.",
-        failed="Different starts found different classes that fit equally well.",
+        "stability.agreement",
+        "least agreement on the classes, between equally good EM starts or between a fold and all rows",
+        min(min(fold["start_agreement"], fold["fold_agreement"]) for fold in folds),
+        passed="Other starts and other subjects give the same classes.",
+        failed="The hidden classes change with EM's start, or with the subjects that they are fitted to.",
         advice=f"Raise n_starts. {more}",
-    )
-    yield judge(
-        "stability.fold_agreement",
-        "least agreement between a fold's classes and those from all rows",
-        min(fold["fold_agreement"] for fold in folds),
-        passed="The folds found the same classes.",
-        failed="The hidden classes change with the subjects that they are fitted to.",
-        advice=more,
     )
 
 

@@ -44,14 +44,6 @@ _TWO_VIEWS = ("lure", *WITH_ERROR_RATES)
 
 # fmt: off
 THRESHOLDS = {
-    "structure.outcome_variance": Limits(
-        "below", 1e-3, 1e-4, HIDDEN_ACTION,
-        "EM's floor on a variance is 1e-4. A view with no more than that left cannot show the action.",
-    ),
-    "structure.trace_variance": Limits(
-        "below", 1e-3, 1e-4, HIDDEN_ACTION,
-        "As for the outcome.",
-    ),
     "structure.reward_variance": Limits(
         "below", 1e-4, None, HIDDEN_ACTION,
         "Only rounding is left. With a proxy the estimate still holds, but the reward is probably a mistake.",
@@ -108,11 +100,6 @@ THRESHOLDS = {
     "independence.likelihood_ratio": Limits(
         "below", 0.01, 1e-4, HIDDEN_ACTION,
         f"{_P_VALUE} Slight is a squared correlation of 0.02².",
-        slight=0.02**2,
-    ),
-    "independence.rank": Limits(
-        "below", 0.01, 1e-4, HIDDEN_ACTION,
-        "As for the likelihood ratio.",
         slight=0.02**2,
     ),
     "strength.outcome": Limits(
@@ -207,11 +194,6 @@ THRESHOLDS = {
         "In standard deviations of the record. Its bridge absorbs a small error in the model, "
         "not a large one.",
     ),
-    "stability.calibration": Limits(
-        "below", 0.01, None, _POSTERIOR,
-        "A sound log is doubted once in 100. Slight is an error of under 0.01 in the probabilities.",
-        slight=3e-4,
-    ),
     "stability.skewness": Limits(
         "above", 0.08, None, _POSTERIOR,
         "Low, since EM's classes take up most of the skew, and the figure is only what they leave.",
@@ -224,13 +206,9 @@ THRESHOLDS = {
         "below", 0.999, 0.5, HIDDEN_ACTION,
         "One unconverged fold is a doubt. If most are, the likelihood is flat.",
     ),
-    "stability.start_agreement": Limits(
+    "stability.agreement": Limits(
         "below", 0.85, 0.7, HIDDEN_ACTION,
         "Two unrelated partitions agree on about half. Starts stop early, so even one optimum gives under 1.",
-    ),
-    "stability.fold_agreement": Limits(
-        "below", 0.88, 0.75, HIDDEN_ACTION,
-        "As for starts, but stricter, since both fits have converged.",
     ),
     "stability.splits": Limits(
         "above", 1.0, 1.5, CORRECTING,

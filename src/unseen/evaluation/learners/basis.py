@@ -1,7 +1,7 @@
 """The basis in which Q and the density ratio are fitted. It grows slowly with the number of rows."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -23,19 +23,14 @@ PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
 # How large the basis is.
 ROWS_PER_FEATURE = 35
 """Features beyond the design are added only while each has this many rows to be fitted on."""
-MOST_COLUMNS_CROSSED, MOST_COLUMNS_SQUARED = 6, 16
-"""Products grow with the square of the columns. With more columns there are only squares, and with many
-only the terms that were selected: the rest would triple the time for little."""
-SATURATION = 3
-"""In standard deviations: squares and products level off beyond it, and so extrapolate no curve."""
 MOST_BUMPS, BUMPS_PER_COLUMN = 40, 6
 """Bumps grow with the cube root of the rows, up to these numbers in all and along one column."""
 BUMP_WIDTH = 12.0
 """Sets a bump's squared width, per column, to that of its share of the standardised states."""
 MOST_BUMP_COLUMNS = 3
 """Bumps in more dimensions are too thin to help."""
-FEW_COLUMNS, SEVERAL_COLUMNS = 2, 4
-"""Few columns all get bumps. Several do if nothing singles out some of them."""
+FEW_COLUMNS, SEVERAL_COLUMNS, MANY_COLUMNS = 2, 4, 6
+"""Few columns all get bumps, and several do if nothing singles out some. Past many, only the policy can."""
 FOLLOWED_SHARE, FOLLOWED_Z = 0.5, 4.0
 """A policy follows a column whose association with it is half of the strongest, and beyond chance."""
 LLOYD_ROUNDS = 3
@@ -46,10 +41,6 @@ SCALING_ROWS = 2_000
 """Enough random rows to place the bumps, and to scale the features within a few percent."""
 LEAST_SCALE = 0.05
 """A nearly constant feature is not blown up to unit variance."""
-MOST_KEPT_IN_HALVES = 2_000_000
-"""A basis of up to this many numbers keeps a copy of itself sorted by half, which every fit to it uses."""
-FEW_WITH_WEIGHT = 0.3
-"""Below this share, picking out the rows that have weight is quicker than multiplying them all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,22 +82,13 @@ class BasisRows:
         counts = ~(sizes <= VANISHING * sizes.max(axis=1, keepdims=True, initial=0))
         weights *= counts
         sums = np.zeros((2, len(weights), len(self.now), len(self.now)))
-        is_sparse = counts.any(axis=0).sum() < FEW_WITH_WEIGHT * len(self.weight)
-        is_kept = self.now.size <= MOST_KEPT_IN_HALVES and not is_sparse
-        for half, rows, now, following in self._kept if is_kept else self._pieces(counts.any(axis=0)):
-            for i, own in enumerate(pick(weights, rows)):
-                sums[half, i] += (now * own) @ (now if i < len(with_now) else following).T
-        return sums[:, : len(with_now)], sums[:, len(with_now) :]
-
-    def _pieces(self, wanted: Flags | bool) -> Iterator[tuple[int, Ints, Floats, Floats]]:
         for half, flags in enumerate(self.halves):
-            found = np.flatnonzero(flags & wanted)
+            found = np.flatnonzero(flags & counts.any(axis=0))
             for rows in (found[part] for part in chunks(len(found))):
-                yield half, rows, pick(self.now, rows), pick(self.following, rows)
-
-    @cached_property
-    def _kept(self) -> list[tuple[int, Ints, Floats, Floats]]:
-        return list(self._pieces(wanted=True))
+                now, following = pick(self.now, rows), pick(self.following, rows)
+                for i, own in enumerate(pick(weights, rows)):
+                    sums[half, i] += (now * own) @ (now if i < len(with_now) else following).T
+        return sums[:, : len(with_now)], sums[:, len(with_now) :]
 
     def next_values(self, q: Callable[[Floats], Floats]) -> Floats:
         """V(S′) under ``q``, and zero after a terminal step."""
@@ -115,15 +97,13 @@ class BasisRows:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The design, saturating squares and products of its columns, radial bumps, and the policy itself.
+    """The design, radial bumps, and the policy itself.
 
     A threshold policy bends Q near its threshold, so in many dimensions the bumps go on the few columns
     that the policy follows most, and on those in which the model of the log is curved.
     """
 
     state: StateFeatures
-    pairs: Ints
-    """(2, products): the design's features that are multiplied."""
     bump_columns: Ints
     centres: Floats
     sharpness: float
@@ -142,20 +122,18 @@ class Basis:
         design, policy = pick(design, some), pick(policy, some)
         room = n_rows // ROWS_PER_FEATURE - state.size
         varies = np.flatnonzero(policy.std(axis=1) > CONSTANT)
-        varies = (
-            varies[varies > 0] if np.allclose(policy.sum(axis=0), 1) else varies
-        )  # the rest imply the first
+        if np.allclose(policy.sum(axis=0), 1):  # the rest imply the first
+            varies = varies[varies > 0]
         varies = varies[:0] if state.cells else varies
-        pairs = _pairs(len(state.continuous), room)
         columns = _bump_columns(state, design, policy[varies])
-        count = _bump_count(state, n_rows, len(columns), room - pairs.shape[1]) if bumps else 0
+        count = _bump_count(state, n_rows, len(columns), room) if bumps else 0
         centres = _spread_out(design[columns], count)
         sharpness = count ** (2 / len(columns)) / (BUMP_WIDTH * len(columns)) if count else 1.0
-        extra = pairs.shape[1] + count + len(varies)
+        extra = count + len(varies)
         kinds = np.repeat([FREE, DESIGN, CURVE], [1, state.size - 1, extra])
         dtype = np.float64 if n_rows * len(kinds) < MOST_DOUBLE_PRECISION else np.float32
         shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
-        unscaled = cls(state, pairs, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
+        unscaled = cls(state, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
         raw = unscaled.features(design, policy)[state.size :]
         shift, scale = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
         return replace(
@@ -166,14 +144,12 @@ class Basis:
     def design_only(cls, state: StateFeatures) -> "Basis":
         none, kinds = np.empty(0, dtype=np.intp), np.repeat([FREE, DESIGN], [1, state.size - 1])
         empty = np.empty((0, 1))
-        return cls(
-            state, none.reshape(2, 0), none, np.empty((0, 0)), 1.0, none, empty, empty, kinds, np.float64
-        )
+        return cls(state, none, np.empty((0, 0)), 1.0, none, empty, empty, kinds, np.float64)
 
     def features(self, design: Floats, policy: Floats, further: Floats | None = None) -> Floats:
         """``further`` features, if there are any, are put after the basis's own."""
         further = design[:0] if further is None else further
-        size, squares, count = self.state.size, self.pairs.shape[1], len(self.centres)
+        size, count = self.state.size, len(self.centres)
         features: Floats = np.empty((len(self.kinds) + len(further), design.shape[1]), dtype=self.dtype)
         features[:size], features[len(self.kinds) :] = design, further
         # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
@@ -182,15 +158,13 @@ class Basis:
         )
         for rows in chunks(design.shape[1] if len(self.shift) else 0):
             part = features[: len(self.kinds), rows]
-            extra, columns = part[size:], part[: 1 + len(self.state.continuous)]
-            saturated = columns / np.sqrt(1 + columns * columns / SATURATION**2)
-            extra[:squares] = saturated[self.pairs[0]] * saturated[self.pairs[1]]
+            extra = part[size:]
             if count:
                 points = part[self.bump_columns]
                 distances = to_distance @ np.vstack([points, part[0], (points * points).sum(axis=0)])
                 distances *= distances
-                np.reciprocal(distances, out=extra[squares : squares + count])
-            extra[squares + count :] = policy[self.policy_rows, rows]
+                np.reciprocal(distances, out=extra[:count])
+            extra[count:] = policy[self.policy_rows, rows]
             extra -= self.shift
             extra *= 1 / self.scale
         return features
@@ -220,14 +194,6 @@ class Basis:
         )
 
 
-def _pairs(n_columns: int, room: int) -> Ints:
-    """All products of the continuous columns if there is room for them, else their squares, else none."""
-    pairs = np.array(np.triu_indices(n_columns)) + 1
-    if n_columns <= MOST_COLUMNS_CROSSED and pairs.shape[1] <= room:
-        return pairs
-    return np.tile(np.arange(1, 1 + n_columns * (n_columns <= min(room, MOST_COLUMNS_SQUARED))), (2, 1))
-
-
 def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:
     """The features in which Q is likeliest to bend."""
     columns = np.arange(1, 1 + len(state.continuous))
@@ -237,7 +203,7 @@ def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:
     ties = np.abs(design[columns] @ centred.T).sum(axis=1) / (np.linalg.norm(centred) + NO_ROWS)
     leading = np.argsort(-ties, kind="stable")[:MOST_BUMP_COLUMNS]
     followed = columns[leading[ties[leading] > max(FOLLOWED_SHARE * ties.max(), FOLLOWED_Z)]].tolist()
-    if len(columns) > MOST_COLUMNS_CROSSED:
+    if len(columns) > MANY_COLUMNS:
         return np.array(followed, dtype=int)
     curved = [term.i for term in state.terms if term.i in columns]
     chosen = list(dict.fromkeys([*followed[: MOST_BUMP_COLUMNS - 1], *curved, *followed]))[:MOST_BUMP_COLUMNS]
@@ -246,7 +212,7 @@ def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:
 
 def _bump_count(state: StateFeatures, n_rows: int, n_columns: int, room: int) -> int:
     """The cube root of the rows, and twice that where a small state has been seen to curve."""
-    is_curved = bool(state.terms) and len(state.continuous) <= MOST_COLUMNS_CROSSED
+    is_curved = bool(state.terms) and len(state.continuous) <= MANY_COLUMNS
     wanted = n_rows ** (1 / 3) * (2 if is_curved else 1)
     return int(min(wanted, BUMPS_PER_COLUMN**n_columns, MOST_BUMPS, max(room, 0))) if n_columns else 0
 

@@ -54,7 +54,7 @@ class Gaussian:
         for _ in range(n_rounds):
             trust = weights / (tails + model.distances(vector)) if tails and model else None
             if trust is None:
-                whole = vector.complete_grams(weights)
+                whole = vector.stacked.grams(vector.complete * weights)
             else:
                 whole = vector.stacked.grams(vector.complete * trust * (df + size))
             parts = [

@@ -14,7 +14,6 @@ from unseen.evaluation.logs import recorded
 from unseen.evaluation.mixture.structure import LogFeatures
 from unseen.evaluation.mixture.views import END, ViewColumns
 from unseen.evaluation.numerics import (
-    FEW_FEATURES,
     FeatureMatrix,
     centre_and_scale,
     chunks,
@@ -66,18 +65,6 @@ class ContinuousPart:
     @cached_property
     def design(self) -> FeatureMatrix:
         return FeatureMatrix(self.stacked.values[: self.size])
-
-    def complete_grams(self, shares: Floats) -> Floats:
-        """Of the complete rows, by classes whose ``shares`` sum to one. The largest class gets the rest."""
-        if len(self.stacked.values) <= FEW_FEATURES or len(shares) == 1:
-            return self.stacked.grams(self.complete * shares)
-        largest = int((shares @ self.complete).argmax())
-        others = self.stacked.grams(self.complete * np.delete(shares, largest, axis=0))
-        return np.insert(others, largest, self._whole_gram - others.sum(axis=0), axis=0)
-
-    @cached_property
-    def _whole_gram(self) -> Floats:
-        return cross_product(self.stacked.values, self.complete, self.stacked.values)
 
     @cached_property
     def by_pattern(self) -> list[FeatureMatrix]:

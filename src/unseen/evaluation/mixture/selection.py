@@ -15,7 +15,6 @@ from unseen.evaluation.mixture.budget import PILOT_ROWS, SEARCH_ROWS, SUBJECTS_P
 from unseen.evaluation.mixture.extensions import FittedMixture, fit_mixture
 from unseen.evaluation.mixture.persistence import NEGLIGIBLE_PERSISTENCE, Persistence, persistence_after
 from unseen.evaluation.mixture.sample import SampleScaling
-from unseen.evaluation.mixture.starts import fit_from_starts
 from unseen.evaluation.mixture.structure import SELECTION_ROWS, LogFeatures, ModelStructure
 from unseen.evaluation.numerics import one_hot
 from unseen.evaluation.settings import ModelSettings
@@ -29,9 +28,7 @@ LEAST_GAIN = 10
 NEARLY_LEAST = 1.3
 """If no number of types removes the persistence, the fewest within this factor of the least is taken."""
 MOST_TERMS = 30
-"""From both rounds of selection together."""
-ROUGH_STEPS = 12
-"""Of EM: enough for each row's likeliest action, which is all that the choice of terms needs."""
+"""From both selections within the types together."""
 NO_DIFFERENCES = "Subjects show no lasting differences beyond their state, so one type is fitted."
 
 
@@ -57,7 +54,7 @@ class TypeSearch:
 def select_model(
     log: FollowedLog, features: LogFeatures, settings: ModelSettings, type_start: Floats | None
 ) -> tuple[CandidateModel, TypeSearch]:
-    scaling = _refine_terms(subsample(log, PILOT_ROWS, settings.seed)[0], features, settings)
+    scaling = SampleScaling.fit(features, subsample(log, PILOT_ROWS, settings.seed)[0])
 
     def subjects_for(rows: int, n_types: int) -> tuple[FollowedLog, Floats | None]:
         part, kept = subsample(log, rows, settings.seed, SUBJECTS_PER_TYPE * n_types)
@@ -92,19 +89,6 @@ def select_model(
     found = chosen.fit.structure.n_types
     final = subjects_for(affordable(found), found)[0]
     return _finish(chosen, final if len(final) > len(part) else part, settings), search
-
-
-def _refine_terms(log: FollowedLog, features: LogFeatures, settings: ModelSettings) -> SampleScaling:
-    """Choose the non-linear terms again within EM's classes, where less noise hides them."""
-    scaling = SampleScaling.fit(features, log)
-    if not features.state.terms:
-        return scaling
-    part, structure = subsample(log, SELECTION_ROWS)[0], ModelStructure.simplest(features)
-    sample = scaling.sample(part)
-    once = settings.model_copy(update={"n_starts": 1, "max_iterations": ROUGH_STEPS})
-    run = fit_from_starts(part, scaling, structure, sample, once, []).run
-    found = _terms_within(FittedMixture(part, scaling, structure, sample, run), hidden=True)
-    return _with_terms(log, features, (*found, *features.state.terms))
 
 
 def _terms_within(fit: FittedMixture, hidden: bool) -> tuple[Term, ...]:

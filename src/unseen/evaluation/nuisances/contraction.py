@@ -5,22 +5,19 @@ stands for the iteration would hide both.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.learners.linear import ridge_penalties
-from unseen.evaluation.learners.ridge import CURVE, OFF, RIDGES, TREE, HalfSums, Penalty
+from unseen.evaluation.learners.ridge import RIDGES, HalfSums, Penalty
 from unseen.evaluation.nuisances.policy_basis import PolicyBasis
 
 ROUGH = Penalty(design=RIDGES[1], curves=RIDGES[2], trees=RIDGES[2])
 """Of the solutions that only supply the targets by which penalties are compared."""
-SMOOTHER = (8.0, 64.0, 512.0)
-"""Factors on the penalty of the curves and trees, in turn. By the last, little is left of those features."""
 ADDED = 4.0 ** np.arange(16)
-"""Then on the design too, in rows as extreme as each feature's most extreme. A few outlying rows are the
+"""Penalties to add in turn, in rows as extreme as each feature's most extreme. A few outlying rows are the
 usual cause, and so the features that have none are hardly shrunk."""
 DEFINITE_WITH = 1 / 3
 """The Gram matrix must be positive definite with only this share of the penalty, and not barely so."""
@@ -58,14 +55,8 @@ def contracting_penalty(
 
 
 def _candidates(penalty: Penalty, basis: PolicyBasis, n_actions: int) -> Iterator[tuple[Floats, float]]:
-    """The curves and trees give way first, which only simplifies the model."""
     kinds = basis.kinds
     yield (matrix := penalty.matrix(kinds, n_actions)), 0.0
-    for factor in SMOOTHER if np.isin(kinds, (CURVE, TREE)).any() else ():
-        smoother = replace(
-            penalty, curves=min(factor * penalty.curves, OFF), trees=min(factor * penalty.trees, OFF)
-        )
-        yield (matrix := smoother.matrix(kinds, n_actions)), 0.0
     extremes = basis.rows.train.extremes
     for added in ADDED:
         raised = ridge_penalties(len(kinds), added) * extremes

@@ -85,7 +85,6 @@ class FiniteQ:
     """As ``of_targets``, if the step is the last."""
     n_actions: int
     fading: float
-    last_fading: float
     penalty: Penalty
 
     @classmethod
@@ -108,45 +107,39 @@ class FiniteQ:
             mixed = moments.mixed(borrowing(n, fading)[steps])
             return replace(mixed, gram=mixed.definite().gram + one_extreme_row) if is_signed else mixed
 
-        before_last = cache(lambda fading: borrowed(onward, fading, slice(-1)))
-        at_last = cache(lambda fading: borrowed(last, fading, slice(-1, None)))
-
-        def chain(fading: float, last_fading: float) -> Chain:
-            return _chain(before_last(fading), at_last(last_fading), estimand)
+        @cache
+        def chain(fading: float) -> Chain:
+            return _chain(
+                borrowed(onward, fading, slice(-1)), borrowed(last, fading, slice(-1, None)), estimand
+            )
 
         own = _chain(onward.mixed(np.eye(n)[:-1]), last.mixed(np.eye(n)[-1:]), estimand)
         rough = ROUGH.matrix(kinds, k) + np.kron(np.eye(k), one_extreme_row)
-        references = chain(ROUGH_FADING, ROUGH_FADING).solve(rough[None])[0]
+        references = chain(ROUGH_FADING).solve(rough[None])[0]
         sums = ChainSums(*own, references, own)
         curvature, plain = sums.curvature(is_signed), Penalty()
         used = plain.values(kinds) < plain.curves
         matrix = plain.matrix(kinds[used], k)[None]
 
-        @cache
-        def loss(fadings: tuple[float, float]) -> float:
-            tried = replace(sums, fitted=chain(*fadings))
+        def loss(fading: float) -> float:
+            tried = replace(sums, fitted=chain(fading))
             return float(tried.excess_losses(matrix, np.tile(used, k), curvature)[0])
 
-        fadings = min(((fading, fading) for fading in FADINGS[: len(FADINGS) if n > 1 else 1]), key=loss)
-        if (
-            n > 1 and (rows.last_targets != rows.targets).any()
-        ):  # an outcome follows no rule of the other steps
-            fadings = min(((fadings[0], fading) for fading in FADINGS), key=loss)
+        fading = min(FADINGS, key=loss) if n > 1 else FADINGS[0]
         penalty, choice = choose_penalty(
-            replace(sums, fitted=chain(*fadings)),
+            replace(sums, fitted=chain(fading)),
             kinds,
             curvature,
             *_rough_loss(rows, references, weights, estimand),
         )
 
-        grams, transitions, targets = (part[0] for part in borrowed(onward.whole(), fadings[0]).stacked())
-        last_grams, _, last_targets = (part[0] for part in borrowed(last.whole(), fadings[1]).stacked())
+        grams, transitions, targets = (part[0] for part in borrowed(onward.whole(), fading).stacked())
+        last_grams, _, last_targets = (part[0] for part in borrowed(last.whole(), fading).stacked())
         ridge = penalty.matrix(kinds, k)
         both = np.linalg.solve(grams + ridge, np.concatenate([targets, transitions], axis=2))
         of_targets, of_next = np.split(both, [targets.shape[2]], axis=2)
-        return cls(
-            of_targets, of_next, np.linalg.solve(last_grams + ridge, last_targets), k, *fadings, penalty
-        ), choice
+        as_last = np.linalg.solve(last_grams + ridge, last_targets)
+        return cls(of_targets, of_next, as_last, k, fading, penalty), choice
 
     def by_step(self, estimand: Estimand) -> list[QFunction]:
         """Qₜ for each step before the ``estimand``'s horizon."""
@@ -182,7 +175,7 @@ class FiniteQ:
                 own = rows.weights * borrowing(n, self.fading)[step, step_of]
             else:
                 target = worth[step] @ rows.last_targets
-                own = rows.last_weights * borrowing(n, self.last_fading)[step, step_of]
+                own = rows.last_weights * borrowing(n, self.fading)[step, step_of]
             backwards.append(LearnedQ.regress(learner, fold, train, weights, target, own * train.weight))
         return backwards[::-1]
 
