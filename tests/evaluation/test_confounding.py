@@ -141,14 +141,17 @@ def test_the_bound_holds_the_truth_that_the_interval_misses(cell):
     assert abs(first["difference"] - first["truth"]) > first["least"] - first["lower"]
 
 
-def test_a_measured_column_gets_the_strength_that_it_would_have_if_hidden():
+def test_a_measured_column_gets_the_strength_that_a_hidden_twin_would_have():
+    """The twin explains as much, but of what is left once the column is adjusted for."""
     world = ConfoundedWorld(lasts=True, horizon=None)
     log = world.log(world.simulate(0), "true_action", ("grade", "frail"))
     table = evaluate(log, PAIR, world.gamma, record="exact", **QUICK).confounding_benchmarks
     found = table.query("policy == 'always' and versus == 'never'").set_index("column")
     expected = world.strength(1, 0)
-    assert found.loc["frail", "outcome"] == pytest.approx(expected.outcome, rel=0.3)
-    assert found.loc["frail", "treatment"] == pytest.approx(expected.treatment, rel=0.3)
+    assert found.loc["frail", "outcome"] == pytest.approx(expected.outcome / (1 - expected.outcome), rel=0.3)
+    assert found.loc["frail", "treatment"] == pytest.approx(
+        expected.treatment / (1 - expected.treatment), rel=0.3
+    )
     assert found.index[0] == ALL_COLUMNS
 
 

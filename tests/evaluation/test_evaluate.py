@@ -261,7 +261,7 @@ def test_a_previous_dose_in_the_state_does_not_pass_for_the_action(table):
     log = unseen.Transitions.from_frame(table, "id", "t", ["s1", "s2", "before"], "a", "r")
     result = unseen.evaluate(log, {"t": Continuous.target}, 0.7, ["lure"], 2)
     assert result.error_rates.to_numpy() == pytest.approx(flip_rates(0.2), abs=0.04)
-    assert "'before' gives the record away" in result.notes[0]
+    assert any("'before' gives the record away" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("seed", range(12))

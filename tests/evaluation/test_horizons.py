@@ -204,7 +204,7 @@ def test_the_estimate_is_a_plain_loop_over_the_formula():
     for _, episode in fitted.groupby("subject"):
         total, next_value = 0.0, 0.0
         for row in episode[::-1].itertuples():
-            q, b, h = (row.q_0, row.q_1), row.propensity_1, np.linalg.inv(rates)[row.chart]
+            q, b, h = (row.q_0, row.q_1), row.propensity_1, np.linalg.inv(rates)[int(row.chart)]
             p = odds * b / (odds * b + 1 - b)
             onward = gamma * next_value - row.died * sum(gamma**j for j in range(1, STEPS - row.t))
             term = sum(h[a] * [(1 - p) / (1 - b), p / b][a] * (row.gain + onward - q[a]) for a in (0, 1))

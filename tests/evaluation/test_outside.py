@@ -126,7 +126,9 @@ def test_no_estimate_jumps_as_a_view_or_a_missing_record_comes_to_follow_the_out
     frame = table(n=200)
 
     def with_proxy(tie):
-        return log_of(frame.assign(z=frame["proxy"] + tie * frame["noise"]), proxies="z"), None
+        return log_of(
+            frame.assign(r=frame["r"] + 4 * tie * (frame["proxy"] - 1.5 * frame["true"])), proxies="proxy"
+        ), None
 
     def with_missing(tie):
         return log_of(
@@ -243,7 +245,7 @@ def test_the_sharpened_bridge_keeps_its_mean_has_less_noise_and_knows_its_influe
     own, proxy = np.linalg.inv(FIRST)[frame["a"]].T, frame["proxy"].to_numpy()[None]
     inputs, training = (
         Views(proxy, np.ones_like(proxy), (frame["s"] > 0).to_numpy() * 1),
-        np.ones(len(frame), dtype=bool),
+        1 + frame["chance"].to_numpy(),
     )
     groups = training, (frame["id"] % 2 == 0).to_numpy()
     views = FurtherViews.fit(inputs, own, design, *groups)

@@ -105,7 +105,7 @@ def test_no_outcome_of_a_fold_reaches_its_own_predictions(horizon):
         return unseen.evaluate(log, {"p": 1}, 0.9, ["corrected"], **options).predictions("p", "corrected")
 
     before = predictions(table)
-    same_fold = before.query("fold == 0")["subject"].unique()
+    same_fold = before.query("fold == 0 and step == 0")["subject"].unique()  # they keep a transition
     changed = table["id"].isin(same_fold[::2])
     after = predictions(
         table.assign(r=table["r"].mask(changed, 5 * table["r"]).mask(changed & (table["t"] == 1)))
@@ -115,6 +115,8 @@ def test_no_outcome_of_a_fold_reaches_its_own_predictions(horizon):
     scale = len(after) / len(before) if horizon is None else 1
     for own in (name for name in untouched[1] if name.startswith(("weight", "state_ratio"))):
         untouched[1][own] *= scale
+    for own in untouched:  # a censored reward's placeholder has no weight
+        own["reward"] *= own["weight_1"]
     pd.testing.assert_frame_equal(*untouched, rtol=1e-9)
 
 

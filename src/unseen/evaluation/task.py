@@ -65,7 +65,7 @@ class Task:
             name: own.shift(log.action_labels, log.state.columns) for name, own in policies.items()
         }
         shifts = {name: shift for name, shift in every_shift.items() if shift is not None}
-        supplied = read_supplied(predictions or {}, log, question, settings, shifts)
+        supplied = read_supplied({} if predictions is None else predictions, log, question, settings, shifts)
         learners = UserLearners.make(settings, question)
         return cls(log, question, settings, estimand, policies, shifts, learners, supplied)
 

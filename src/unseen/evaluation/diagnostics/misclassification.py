@@ -128,7 +128,7 @@ def view_checks(log: FollowedLog, summary: LogSummary, learned: ViewRates) -> li
     )
     p_absence = min(presence_p_value(present, record, given, log.subject) for present in patterns)
     return [
-        variation_check(learned.records_by_stratum),
+        variation_check(learned.variation),
         precision_check(learned.relative_error),
         copy_check(source, learned.rates.matrix, learned.se),
         constant_rates_check(source, learned.misfit, learned.degrees, learned.n_rows),
@@ -140,17 +140,18 @@ def view_checks(log: FollowedLog, summary: LogSummary, learned: ViewRates) -> li
 def _shared_noise(log: FollowedLog, summary: LogSummary, learned: ViewRates) -> tuple[float, float]:
     """The p-value that no view is correlated with an outcome given the state and the true action, and the
     clearest correlation. Errors in the rates would show as one too, so their influence is in the test."""
-    rates, everywhere = learned.rates, np.ones(len(log))
+    rates, weights, everywhere = learned.rates, learned.missing_weights, np.ones(len(log))
     bridge = rates.bridge(log)
     real = summary.outcome_residuals.any(axis=1)
     outcomes = [
-        ActionMeans.fit(y / y.std(), everywhere, bridge, summary.design).noise for y in summary.outcomes[real]
+        ActionMeans.fit(y / y.std(), everywhere, bridge, summary.design, weights).noise
+        for y in summary.outcomes[real]
     ]
     z_scores, correlations = [0.0], [0.0]
     for column, present in zip(view_columns(log), learned.presence, strict=True):
-        view = ActionMeans.fit(column, present, bridge, summary.design)
+        view = ActionMeans.fit(column, present, bridge, summary.design, weights)
         for noise in outcomes:
-            products = view.noise * noise
+            products = view.noise * noise * weights
             terms = total_by(log.subject, (bridge * products).sum(axis=0), log.n_subjects)
             influence = terms - terms.mean() + rates.influence_on(log, products)
             spreads = np.vdot(bridge, view.noise**2) * np.vdot(bridge * view.present, noise**2)
@@ -162,16 +163,11 @@ def _shared_noise(log: FollowedLog, summary: LogSummary, learned: ViewRates) -> 
     )
 
 
-def variation_check(counts: Floats) -> CheckResult:
-    """``counts`` is (strata, records). The figure is the root of their χ², beyond chance."""
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    excess = ((counts - expected) ** 2 / (expected + NO_ROWS)).sum() - (len(counts) - 1) * (
-        counts.shape[1] - 1
-    )
+def variation_check(variation: float) -> CheckResult:
     return judge(
         "record.treatment_varies",
         "z-score of the chance of treatment varying between states",
-        np.sqrt(max(excess, 0)),
+        variation,
         passed="The chance of treatment varies between states, which is what tells the error rates apart.",
         failed="The chance of treatment hardly varies, so two views cannot give the error rates.",
         advice=f"Add the columns on which treatment was decided, or try lure. {USE_KNOWN_RATES}",

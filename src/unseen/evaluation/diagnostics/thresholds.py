@@ -6,6 +6,7 @@ An id is ``family.name``. It is stable, so programs and the report select by it,
 from dataclasses import dataclass
 from typing import Literal
 
+from unseen.evaluation.measurement.two_views import LEAST_VARIATION, PRECISE
 from unseen.evaluation.mixture.persistence import NEGLIGIBLE_PERSISTENCE
 from unseen.evaluation.mixture.selection import LEAST_SUBJECTS_PER_TYPE
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, SINGLE_MODEL, WITH_ERROR_RATES
@@ -115,11 +116,11 @@ THRESHOLDS = {
         "With two actions, error rates of 36% and 41%. Classes that follow something else show about those.",
     ),
     "record.treatment_varies": Limits(
-        "below", 6.0, 4.0, _TWO_VIEWS,
-        "With ten strata, chance reaches 4 in three logs of 1,000. Below 6 they are weak instruments.",
+        "below", 6.0, LEAST_VARIATION, _TWO_VIEWS,
+        "Below 4 the strata may differ by chance alone, and below 6 they are weak instruments.",
     ),
     "record.rates_precision": Limits(
-        "above", 0.1, 0.2, _TWO_VIEWS,
+        "above", PRECISE, 2 * PRECISE, _TWO_VIEWS,
         "The correction divides by that distance. Past a tenth its errors are skewed; past a fifth, wild.",
     ),
     "record.copied_view": Limits(

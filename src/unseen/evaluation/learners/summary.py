@@ -48,12 +48,16 @@ class LogSummary:
         return cls(encoder, design, value, outcomes, innovations, residuals(design, record))
 
     def outcomes_of(self, log: FollowedLog, rows: FollowedLog | IncompleteRows) -> Floats:
-        """As ``outcomes``, for other rows. A missing next state is taken for an average one."""
+        """As ``outcomes``, for other rows. What one lacks is taken to be the ``log``'s average."""
         assert rows.reward is not None
-        estimand, ends = typical(log), rows.closes if isinstance(rows, FollowedLog) else rows.terminal
+        estimand, ends, reward = typical(log), rows.terminal, rows.reward
+        if isinstance(rows, FollowedLog):
+            sums, counts = (np.bincount(log.closes, log.has_reward * part, 2) for part in (rewards(log), 1))
+            ends = rows.closes
+            reward = np.where(rows.has_reward, reward, (sums / np.maximum(counts, 1))[ends * 1])
         onward = estimand.gamma * self.value @ self.encoder.design(rows.next_state) * ~ends
         onward += estimand.after_end(rows.terminal_reward, rows.step)
-        return _apart(rows.reward, onward, ends & (log.outcome is not None))
+        return _apart(reward, onward, ends & (log.outcome is not None))
 
 
 def typical(log: FollowedLog) -> Estimand:

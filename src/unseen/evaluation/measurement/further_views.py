@@ -42,7 +42,7 @@ class ActionMeans:
 
     @classmethod
     def fit(
-        cls, column: Floats, present: Floats, bridge: Floats, design: Floats, training: Flags | bool = True
+        cls, column: Floats, present: Floats, bridge: Floats, design: Floats, training: Floats
     ) -> "ActionMeans":
         values, weights, slopes, k = np.nan_to_num(column), present * training, design[1:], len(bridge)
         own = bridge * weights
@@ -66,6 +66,7 @@ class FurtherViews:
 
     record_bridge: Floats
     design: Floats
+    weights: Floats
     means: tuple[ActionMeans, ...]
     group: Ints
     """Per row, its stratum, with its half of the training subjects."""
@@ -78,20 +79,24 @@ class FurtherViews:
 
     @classmethod
     def fit(
-        cls, views: Views, record_bridge: Floats, design: Floats, training: Flags, half: Flags
+        cls, views: Views, record_bridge: Floats, design: Floats, weights: Floats, half: Flags
     ) -> "FurtherViews":
         """The best gains differ with the chance of treatment, so each stratum has its own. They come from the
-        other half of the subjects, or they would take some of the action itself out of the bridge."""
-        columns, presence, strata = views
+        other half of the subjects, or they would take some of the action itself out of the bridge.
+
+        The ``weights`` are zero on held-out rows. Elsewhere they make up for missing steps, without which the
+        record's bridge would not have its mean.
+        """
+        (columns, presence, strata), training = views, weights > 0
         means = tuple(
-            ActionMeans.fit(*own, record_bridge, design, training)
+            ActionMeans.fit(*own, record_bridge, design, weights)
             for own in zip(columns, presence, strict=True)
         )
         u, group = np.vstack([record_bridge * mean.noise for mean in means]), 2 * strata + half
-        members, stacked = one_hot(group, 2 * strata.max() + 2) * training, np.vstack([u, record_bridge])
+        members, stacked = one_hot(group, 2 * strata.max() + 2) * weights, np.vstack([u, record_bridge])
         sums: Floats = np.array([cross_product(u, flags, stacked) for flags in members])
         sums = sums.reshape(-1, 2, len(u), len(stacked))
-        sums += sums.sum(axis=0) * POOLED_ROWS / (training.sum() / 2)
+        sums += sums.sum(axis=0) * POOLED_ROWS / (weights.sum() / 2)
         sums = sums[:, ::-1].reshape(len(members), len(u), -1)
         gains = -np.linalg.solve(
             sums[..., : len(u)] + LIGHT_RIDGE * np.eye(len(u)), sums[..., len(u) :]
@@ -101,7 +106,14 @@ class FurtherViews:
         group = np.where(training, group, len(members) + strata)
         bridge = record_bridge + _by_group(gains, u, group)
         return cls(
-            record_bridge, design, means, group, gains, bridge, _own_bridge(columns, means, design, training)
+            record_bridge,
+            design,
+            weights,
+            means,
+            group,
+            gains,
+            bridge,
+            _own_bridge(columns, means, design, training),
         )
 
     def influence(self, terms: Floats) -> tuple[Floats, Floats]:
@@ -112,7 +124,7 @@ class FurtherViews:
         for mean, pull in zip(self.means, pulls, strict=True):
             moved = pull * bridge * mean.present
             through = np.linalg.solve(mean.gram, np.append(moved.sum(axis=1), slopes @ moved.sum(axis=0)))
-            taken_back = through[:k, None] + through[k:] @ slopes
+            taken_back = (through[:k, None] + through[k:] @ slopes) * self.weights
             by_row -= (taken_back * bridge * mean.noise).sum(axis=0)
             on_bridge += (pull - taken_back) * mean.noise
         return by_row, on_bridge

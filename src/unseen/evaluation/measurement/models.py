@@ -80,7 +80,7 @@ def _with_views(log: FollowedLog, survey: Survey, estimators: tuple[str, ...]) -
     def on_all_rows() -> FurtherViews:
         design = StateEncoder.fit(survey.features, log.state).design(log.state)
         return FurtherViews.fit(
-            views, rates.bridge(log), design, np.ones(len(log), dtype=bool), halves(log.subject)
+            views, rates.bridge(log), design, learned.missing_weights, halves(log.subject)
         )
 
     return RecordModel(estimators, learned.source, rates.matrix, survey.trust, rates, views, on_all_rows)

@@ -50,9 +50,13 @@ class RecordModel:
         bridge = record_bridge(self.matrix[:, :, None], recorded(fold.whole))
         views, log = None, fold.whole
         if self.views is not None:
-            half, training = np.zeros(len(log), dtype=bool), ~fold.held_out[log.subject]
-            half[training] = fold.half
-            views = FurtherViews.fit(self.views, bridge, fold.encoder.design(log.state), training, half)
+            half, weights, training = (
+                np.zeros(len(log), bool),
+                np.zeros(len(log)),
+                ~fold.held_out[log.subject],
+            )
+            half[training], weights[training] = fold.half, fold.row_weights.train
+            views = FurtherViews.fit(self.views, bridge, fold.encoder.design(log.state), weights, half)
         sharpened = self.with_validated(fold.whole, views.bridge if views else bridge)
         return RecordFit(types, self, fold, by_type, fold.sides(sharpened), views)
 

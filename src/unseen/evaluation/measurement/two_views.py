@@ -25,6 +25,8 @@ from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, FeatureMatrix, one_ho
 
 PRECISE = 0.1
 """The correction divides by the record's distance from chance. Past a tenth of it, its errors are skewed."""
+LEAST_VARIATION = 4.0
+"""Of `ViewRates.variation`. With ten strata, chance reaches it in three logs of 1,000."""
 ROWS_PER_STRATUM, FEWEST_STRATA, STRATA_PER_ACTION, MOST_STRATA = 300, 4, 10, 30
 """Strata are added while their cells stay filled. Ten bands hold nearly all of one chance's variation."""
 BIN_EDGES = (0.03, 0.1, 0.22, 0.4, 0.6, 0.78, 0.9, 0.97)
@@ -50,6 +52,15 @@ class ViewRates:
     """Per column of the further views, `undo_selection_by_record`."""
     strata: Ints
     """Per row, its group of states with like chances of each record."""
+    missing_weights: Floats
+
+    @property
+    def variation(self) -> float:
+        """How far the chance of each record differs between strata: the root of their χ², beyond chance."""
+        counts = self.records_by_stratum
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+        degrees = (len(counts) - 1) * (counts.shape[1] - 1)
+        return float(np.sqrt(max(((counts - expected) ** 2 / (expected + NO_ROWS)).sum() - degrees, 0)))
 
     @property
     def relative_error(self) -> float:
@@ -58,8 +69,8 @@ class ViewRates:
 
     @property
     def are_identified(self) -> bool:
-        """If they are not precise, `lure` does better with the outcome's help."""
-        return self.relative_error <= PRECISE
+        """If not, as in a fair trial, `lure` does better with the outcome's help."""
+        return self.relative_error <= PRECISE and self.variation >= LEAST_VARIATION
 
     @classmethod
     def learn(cls, log: FollowedLog, summary: LogSummary, is_exact: bool) -> "ViewRates":
@@ -77,7 +88,8 @@ class ViewRates:
         weights: Floats = np.sum(
             [undone((pattern == own).tobytes()) for own in np.unique(pattern[used])], axis=0
         )
-        weights = (weights * missing_weights(log, [log], summary.encoder, is_exact)[0])[used]
+        (for_missing,) = missing_weights(log, [log], summary.encoder, is_exact)
+        weights = (weights * for_missing)[used]
 
         (try_trees,) = calls_for_trees(
             summary.encoder.features, summary.design, half, summary.record_residuals
@@ -122,6 +134,7 @@ class ViewRates:
             fit.se,
             presence,
             of_all,
+            for_missing,
         )
 
 
