@@ -143,8 +143,14 @@ def pair_states(
             now[name] = values[rows]
             then[name] = later[np.minimum(rows + 1, len(blank) - 1) if following is None else rows]
             then[name][blank[rows]] = np.nan
-    frames = [[pd.DataFrame(columns, copy=False) for columns in pair] for pair in pairs]
-    return frames, pd.DataFrame(initial, copy=False)
+    return [[_in_one_block(columns) for columns in pair] for pair in pairs], _in_one_block(initial)
+
+
+def _in_one_block(columns: dict[str, Any]) -> pd.DataFrame:
+    """pandas selects rows from it far faster. The ``columns`` are emptied, to save memory."""
+    frame = pd.DataFrame(columns)
+    columns.clear()
+    return frame
 
 
 def terminal_rewards(cells: Cells, terminal_reward: float | str, ends: Flags) -> Floats:

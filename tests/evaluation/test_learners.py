@@ -79,7 +79,7 @@ def test_extreme_values_that_the_outcome_follows_are_kept_as_they_are():
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(size=980), rng.normal(30, 3, 20))
     followed, ignored = (
-        choose_scale(x, (own + rng.normal(size=1_000))[None], 1_000) for own in (x, x * (x < 10))
+        choose_scale(x, (own + rng.normal(size=1_000))[None], 1_000, 1_000) for own in (x, x * (x < 10))
     )
     assert np.array_equal(followed(x), x) and np.array_equal(np.isnan(ignored(x)), x > 10)
 

@@ -148,6 +148,12 @@ CELLS = {
     "rare event": _one_decision(risk=0.01),
     "tabular": _hidden_action(Tabular()),
     "continuous": _hidden_action(Continuous()),
+    "small log": Cell(
+        lambda seed: Continuous().log(Continuous().simulate(0, seed, 30, 10)),
+        lambda: Continuous().true_value(1, ROLLOUTS)[0],
+        {"gamma": Continuous.gamma, **EXACT},
+        policies={"always": 1},
+    ),
     "cartpole": _hidden_action(CartPole(), n_logs=20),
     "three actions": _hidden_action(ThreeActions(), n_logs=20),
     "rule among many columns": _hidden_action(Wide(), ("corrected",), n_logs=20),

@@ -32,7 +32,9 @@ def set_aside_check(log: FollowedLog, features: StateFeatures, columns: list[Col
     # What follows is taken given the record, so that an instrument is no confounder.
     later = residuals(np.vstack([design, record]), np.vstack([outcome_targets(log), following]))
     scaled = [
-        own if own.levels else replace(own, scale=choose_scale(own.numbers(log.state), record, len(log)))
+        own
+        if own.levels
+        else replace(own, scale=choose_scale(own.numbers(log.state), record, len(log), log.n_subjects))
         for own in columns
     ]
     candidates = Candidates.of(log, scaled)

@@ -91,10 +91,13 @@ class Component:
 
 def numbers_of(columns: Sequence[ColumnLevels], states: pd.DataFrame) -> Floats:
     """`ColumnLevels.numbers` for many columns at once."""
-    values = states[[column.name for column in columns]].to_numpy(dtype=float).T
-    return np.array([column.scale(own) for column, own in zip(columns, values, strict=True)]).reshape(
-        values.shape
-    )
+    values = np.ascontiguousarray(states[[column.name for column in columns]].to_numpy(dtype=float).T)
+    low, high = np.array([(own.scale.low, own.scale.high) for own in columns]).reshape(-1, 2).T[..., None]
+    values = np.where((values < low) | (values > high), np.nan, values)
+    for row, column in zip(values, columns, strict=True):
+        if column.scale.knots:
+            row[:] = column.scale(row)
+    return values
 
 
 def cell_keys(columns: Sequence[ColumnLevels], values: Sequence["pd.Series[Any]"]) -> Ints:

@@ -36,7 +36,9 @@ def choose_state_features(
     targets = np.vstack([record_targets(some), outcome_targets(some)])
     targets = targets[targets.any(axis=1)]
     numeric = [column for column in described.columns if not column.levels]
-    scales = (choose_scale(values, targets, len(train)) for values in numbers_of(numeric, some.state))
+    is_last = np.append(np.diff(some.episode) != 0, True) & ~some.terminal  # a course may peak at its end
+    columns = np.hstack([numbers_of(numeric, some.state), numbers_of(numeric, some.next_state[is_last])])
+    scales = (choose_scale(values, targets, len(train), some.n_subjects) for values in columns)
     state = replace(
         described, continuous=tuple(replace(c, scale=own) for c, own in zip(numeric, scales, strict=True))
     )

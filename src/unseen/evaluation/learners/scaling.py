@@ -21,8 +21,8 @@ GROSS = 1.5
 """In standard deviations beyond Chauvenet's criterion: a value there is trusted only if the loss says so."""
 STRETCH = 1.15
 """A fence stands this much further from the median than the furthest value that it trusts."""
-GROWTH_BY_CHANCE = 7
-"""Over √rows, two standard errors of the logarithm of the spacings' ratio. So much is put down to chance."""
+BY_CHANCE = 7
+"""Over √n, about two standard errors of a fence's normal score, and of the log of a tail's growth."""
 NEARLY_NORMAL = 0.97
 """The correlation with its normal scores, above which a column is read as it is."""
 MOST_SCALING_ROWS = 5_000
@@ -49,13 +49,18 @@ class Scale:
         return (values < self.low) | (values > self.high)
 
 
-def choose_scale(column: Floats, targets: Floats, n_rows: int) -> Scale:
-    """From a sample of the ``n_rows``. A rival replaces the preferred scale if it gains BIC's log n."""
-    rows = np.flatnonzero(~np.isnan(column))
-    values, ordered = column[rows], np.sort(column[rows])
+def choose_scale(column: Floats, targets: Floats, n_rows: int, n_subjects: int) -> Scale:
+    """From a sample of the ``n_rows``. A rival replaces the preferred scale if it gains BIC's log n.
+
+    The ``column`` may go on beyond the ``targets``, with the values of next states.
+    """
+    rows = np.flatnonzero(~np.isnan(column[: targets.shape[1]]))
+    values, ordered = column[rows], np.sort(column[~np.isnan(column)])
     if len(rows) < len(KNOTS) or ordered[0] == ordered[-1]:
         return Scale()
-    lows, highs = _fences(-ordered[::-1], n_rows), _fences(ordered, n_rows)
+    # Chauvenet's criterion: a quarter of a row is expected beyond it. Few subjects place it only roughly.
+    extreme = -ndtri(0.25 / n_rows) + BY_CHANCE / np.sqrt(n_subjects)
+    lows, highs = _fences(-ordered[::-1], extreme), _fences(ordered, extreme)
     fences = [Scale(-low, high) for low, high in dict.fromkeys(zip(lows, highs, strict=True))]
     tightest = Scale(-lows[1], highs[1])
 
@@ -64,7 +69,7 @@ def choose_scale(column: Floats, targets: Floats, n_rows: int) -> Scale:
     ranked = {"knots": tuple(knots.tolist()), "scores": tuple(normal_scores(knots, ordered).tolist())}
     if _standardised(tightest(ordered)) @ _standardised(
         replace(tightest, **ranked)(ordered)
-    ) < NEARLY_NORMAL * len(rows):
+    ) < NEARLY_NORMAL * len(ordered):
         shapes.insert(0, ranked)
 
     # A square that held the outliers would fit them, and hide what they do to the slope.
@@ -88,19 +93,19 @@ def normal_scores(values: Floats, ordered: Floats) -> Floats:
     return np.asarray(ndtri(ranks / max(2 * len(ordered), 1)))
 
 
-def _fences(ordered: Floats, n_rows: int) -> list[float]:
+def _fences(ordered: Floats, score: float) -> list[float]:
     """Upper ones, in order of preference: without gross values, without all that are extreme, and with all.
 
-    By Chauvenet's criterion a value is extreme where a quarter of a row is expected beyond it. The tail's
-    spacings are equal for a normal column, and grow by a constant factor for a log-normal one.
+    A value is extreme beyond this normal ``score``. The tail's spacings are equal for a normal column, and
+    grow by a constant factor for a log-normal one.
     """
     median = ordered[len(ordered) // 2]
     tail = ordered[ordered > median]
     if not len(tail):
         return [np.inf] * 3
     near, far = tail[((2 * ndtr([SPACING, 2 * SPACING]) - 1) * len(tail)).astype(int)] - median
-    growth = max((far - near) / near * np.exp(-GROWTH_BY_CHANCE / np.sqrt(len(ordered))), 1)
-    spacings = (np.array([0, GROSS]) - ndtri(0.25 / n_rows)) / SPACING - 2
+    growth = max((far - near) / near * np.exp(-BY_CHANCE / np.sqrt(len(ordered))), 1)
+    spacings = (np.array([0, GROSS]) + score) / SPACING - 2
     geometric = spacings if growth == 1 else (growth**spacings - 1) / (growth - 1)
     extreme, gross = median + far + far / (1 + growth) * growth**2 * geometric
     trusted = median + STRETCH * (np.array([tail[tail <= gross].max(), tail[-1]]) - median)
