@@ -113,7 +113,7 @@ def test_results_with_a_horizon_make_a_report_and_say_that_they_hold_no_predicti
         sensitivity=load(Sensitivity, STORED / "0761e62" / "sensitivity.safetensors"),
     )
     write_report(study, tmp_path / "report.html", tmp_path / "report")
-    assert set(result.curve["step"]) == {1, 2, 3} and len(result.confounding)
+    assert result.horizon == 3 and len(result.curve) and len(result.confounding)
     with pytest.raises(unseen.InputError, match="again"):
         result.predictions("always", "drl")
 

@@ -45,8 +45,8 @@ def run_batch(batch: str) -> pd.DataFrame:
                 personalise=False,
             )
             seconds, clock = time.process_time() - clock, time.process_time()
-            found = {"start": start, "n_types": result.types.n_types, "cpu_seconds": seconds}
-            rows.append(result.contrasts[["difference", "se", "verdict"]].assign(**found))
+            contrast = result.contrasts[["difference", "se", "verdict"]]
+            rows.append(contrast.assign(start=start, n_types=result.types.n_types, cpu_seconds=seconds))
     return pd.concat(rows).assign(world=name, seed=seed, encoder_types=encoder.n_types)
 
 

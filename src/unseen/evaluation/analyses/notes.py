@@ -72,10 +72,10 @@ def notes(
         NAIVE
     ):
         yield "The estimators that trust the record know no types, so they skip policies that read the type."
-    for policy, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
+    for bounded, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
         if round(rows):
             yield (
-                f"For '{policy}', about {rows:,.0f} row(s) had a propensity too small to "
+                f"For '{bounded}', about {rows:,.0f} row(s) had a propensity too small to "
                 f"estimate, so their weights use the smallest one that can be: {ROWS_TO_TELL_FROM_ZERO} "
                 f"rows' worth, more for a noisy record, and at most {LEAST_SUPPORT}."
             )

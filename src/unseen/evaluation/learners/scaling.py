@@ -66,10 +66,12 @@ def choose_scale(column: Floats, targets: Floats, n_rows: int, n_subjects: int) 
 
     knots = np.unique(ordered[(ndtr(KNOTS) * len(ordered)).astype(int)])
     shapes: list[dict[str, Any]] = [{}]
-    ranked = {"knots": tuple(knots.tolist()), "scores": tuple(normal_scores(knots, ordered).tolist())}
-    if _standardised(tightest(ordered)) @ _standardised(
-        replace(tightest, **ranked)(ordered)
-    ) < NEARLY_NORMAL * len(ordered):
+    ranked: dict[str, Any] = {
+        "knots": tuple(knots.tolist()),
+        "scores": tuple(normal_scores(knots, ordered).tolist()),
+    }
+    as_it_is, as_ranks = (_standardised(own(ordered)) for own in (tightest, replace(tightest, **ranked)))
+    if np.mean(as_it_is * as_ranks) < NEARLY_NORMAL:
         shapes.insert(0, ranked)
 
     # A square that held the outliers would fit them, and hide what they do to the slope.

@@ -83,7 +83,7 @@ class ViewRates:
 
         # Only rows with a further view count. Which views they have may follow the outcome, and so the
         # action, so each pattern has strata of its own.
-        pattern = (~np.isnan(second)).any(axis=0) + 2 * (~np.isnan(proxies)).any(axis=0)
+        pattern = np.asarray((~np.isnan(second)).any(axis=0) + 2 * (~np.isnan(proxies)).any(axis=0))
         used = pattern > 0
         weights: Floats = np.sum(
             [undone((pattern == own).tobytes()) for own in np.unique(pattern[used])], axis=0
