@@ -45,15 +45,13 @@ def choose_state_features(
     is_full_table = state.cells and len(state.cells) * ROWS_PER_CELL <= n_rows
     if state.n_linear > room_for(n_rows) and not is_full_table:
         state = screen(train, state, room_for(n_rows), for_em)
-    numbered = enumerate(state.continuous, start=1)
-    curved = [i for i, own in numbered if isinstance(own, ColumnLevels) and own.scale.is_curved]
-    if for_em or not curved:  # EM chooses terms for its own targets
+    if for_em:  # EM chooses terms for its own targets
         return state
     design, record = (
         StateEncoder.fit(state, some.state).design(some.state),
         one_hot(recorded(some), some.n_actions),
     )
-    return replace(state, terms=choose_terms(state, design, outcome_targets(some), record, among=curved))
+    return replace(state, terms=choose_terms(state, design, outcome_targets(some), record))
 
 
 def set_aside(described: StateFeatures, features: StateFeatures) -> list[ColumnLevels]:

@@ -37,8 +37,6 @@ class Scale:
     knots: tuple[float, ...] = ()
     scores: tuple[float, ...] = ()
     """Empty if the column is read as it is."""
-    is_curved: bool = False
-    """Whether its square lowers the loss too, so that non-linear terms are worth a search."""
 
     def __call__(self, values: Floats) -> Floats:
         if (far := self.is_far(values)).any():
@@ -74,9 +72,12 @@ def choose_scale(column: Floats, targets: Floats, n_rows: int, n_subjects: int) 
     if np.mean(as_it_is * as_ranks) < NEARLY_NORMAL:
         shapes.insert(0, ranked)
 
+    scales = [replace(fence, **shape) for fence in fences for shape in shapes]
+    if len(scales) == 1:
+        return scales[0]
+
     # A square that held the outliers would fit them, and hide what they do to the slope.
     squares = [_standardised(replace(tightest, **shape)(values)) ** 2 for shape in shapes] * len(fences)
-    scales = [replace(fence, **shape) for fence in fences for shape in shapes]
     price, y = np.log(len(rows)), targets.take(rows, axis=1)
     losses = np.array(
         [
@@ -85,8 +86,7 @@ def choose_scale(column: Floats, targets: Floats, n_rows: int, n_subjects: int) 
         ]
     )
     losses[:, 1] += price
-    chosen = int(np.argmax(losses.min(axis=1) <= losses.min() + price))
-    return replace(scales[chosen], is_curved=bool(losses[chosen].argmin()))
+    return scales[int(np.argmax(losses.min(axis=1) <= losses.min() + price))]
 
 
 def normal_scores(values: Floats, ordered: Floats) -> Floats:

@@ -29,23 +29,20 @@ def choose_terms(
     targets: Floats,
     actions: Floats,
     types: Floats | None = None,
-    among: list[int] | None = None,
 ) -> tuple[Term, ...]:
     """The terms that clearly help to predict a target within classes, or the action within types.
 
     ``actions`` flags each row's action: the recorded one at first, and later its likeliest hidden one.
-    ``types`` flags its likeliest type. Only the features ``among`` these are tried, if any are named.
+    ``types`` flags its likeliest type.
     """
     size, n_rows = design.shape
     if state.cells or size == 1 or n_rows < LEAST_ROWS_PER_FEATURE * size:
         return ()
     left = residuals(design, np.vstack([targets, actions[1:]]))
     left /= left.std(axis=1, keepdims=True) + NO_SPREAD
-    if among is None:
-        ranking = np.nan_to_num(targets[-RANKING_TARGETS:]) if len(targets) else actions
-        relevance = np.abs(regress(design, ranking, design[:1])[0]).sum(axis=0)[1:] * design[1:].std(axis=1)
-        among = (1 + np.argsort(-relevance, kind="stable")).tolist()
-    candidates = _candidates(state, among)
+    ranking = np.nan_to_num(targets[-RANKING_TARGETS:]) if len(targets) else actions
+    relevance = np.abs(regress(design, ranking, design[:1])[0]).sum(axis=0)[1:] * design[1:].std(axis=1)
+    candidates = _candidates(state, (1 + np.argsort(-relevance, kind="stable")).tolist())
     if not candidates:
         return ()
     types = design[:1] if types is None else types
