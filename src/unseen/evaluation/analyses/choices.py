@@ -49,7 +49,7 @@ def _of_columns(log: FollowedLog, survey: Survey, by_fold: list[StateFeatures]) 
     ):
         yield (
             f"Some values of {far} lie far beyond the rest, so the default learners read them as missing. "
-            "Check them for a wrong unit or a typing error. No row is left out, and policies read them as "
+            "Check their units and their digits. No row is left out, and policies read them as "
             "they are."
         )
     narrowest = min(by_fold, key=lambda features: features.n_linear)

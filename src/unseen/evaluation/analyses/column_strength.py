@@ -15,13 +15,12 @@ from unseen.evaluation import strength
 from unseen.evaluation.analyses.confounding import coin_variance, exposed_rows
 from unseen.evaluation.analyses.held_out import Contrast, HeldOut, PolicyRows, SplitRows
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.basis import saturating_squares
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.numerics import NO_ROWS, TINY, cross_product
 from unseen.evaluation.results import ALL_COLUMNS, BENCHMARK_COLUMNS, USUAL_CARE
 from unseen.previous_action import PREVIOUS_ACTION
 
-SATURATION = 3
-"""In standard deviations: a column's square levels off beyond it, so that its tails do not decide the fit."""
 MOST_ROWS = 10_000
 """On so many random rows, a column that does nothing has a strength of about 0.01%."""
 ROWS_PER_FEATURE = 10
@@ -54,8 +53,7 @@ class _Design:
 
         def design(states: pd.DataFrame) -> Floats:
             linear = encoder.design(states.iloc[rows])
-            squares = linear[1 : 1 + len(features.continuous)] ** 2
-            return np.vstack([linear, squares / (1 + squares / SATURATION**2)])
+            return np.vstack([linear, saturating_squares(linear[1 : 1 + len(features.continuous)])])
 
         numbers = [column.name for column in features.continuous]
         owners = np.array(

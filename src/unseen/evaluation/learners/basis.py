@@ -23,6 +23,10 @@ PolicyRule: TypeAlias = Callable[[pd.DataFrame], Floats]
 # How large the basis is.
 ROWS_PER_FEATURE = 35
 """Features beyond the design are added only while each has this many rows to be fitted on."""
+MOST_COLUMNS_SQUARED = 16
+"""More columns get only the terms that were selected: all their squares would triple the time for little."""
+SATURATION = 3
+"""In standard deviations: squares level off beyond it, and so extrapolate no curve."""
 MOST_BUMPS, BUMPS_PER_COLUMN = 40, 6
 """Bumps grow with the cube root of the rows, up to these numbers in all and along one column."""
 BUMP_WIDTH = 12.0
@@ -97,13 +101,15 @@ class BasisRows:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The design, radial bumps, and the policy itself.
+    """The design, saturating squares of its columns, radial bumps, and the policy itself.
 
     A threshold policy bends Q near its threshold, so in many dimensions the bumps go on the few columns
     that the policy follows most, and on those in which the model of the log is curved.
     """
 
     state: StateFeatures
+    n_squares: int
+    """One for each continuous column, or none."""
     bump_columns: Ints
     centres: Floats
     sharpness: float
@@ -125,15 +131,16 @@ class Basis:
         if np.allclose(policy.sum(axis=0), 1):  # the rest imply the first
             varies = varies[varies > 0]
         varies = varies[:0] if state.cells else varies
+        squares = len(state.continuous) * (len(state.continuous) <= min(room, MOST_COLUMNS_SQUARED))
         columns = _bump_columns(state, design, policy[varies])
-        count = _bump_count(state, n_rows, len(columns), room) if bumps else 0
+        count = _bump_count(state, n_rows, len(columns), room - squares) if bumps else 0
         centres = _spread_out(design[columns], count)
         sharpness = count ** (2 / len(columns)) / (BUMP_WIDTH * len(columns)) if count else 1.0
-        extra = count + len(varies)
+        extra = squares + count + len(varies)
         kinds = np.repeat([FREE, DESIGN, CURVE], [1, state.size - 1, extra])
         dtype = np.float64 if n_rows * len(kinds) < MOST_DOUBLE_PRECISION else np.float32
         shift, scale = np.zeros((extra, 1)), np.ones((extra, 1))
-        unscaled = cls(state, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
+        unscaled = cls(state, squares, columns, centres, sharpness, varies, shift, scale, kinds, dtype)
         raw = unscaled.features(design, policy)[state.size :]
         shift, scale = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
         return replace(
@@ -144,12 +151,12 @@ class Basis:
     def design_only(cls, state: StateFeatures) -> "Basis":
         none, kinds = np.empty(0, dtype=np.intp), np.repeat([FREE, DESIGN], [1, state.size - 1])
         empty = np.empty((0, 1))
-        return cls(state, none, np.empty((0, 0)), 1.0, none, empty, empty, kinds, np.float64)
+        return cls(state, 0, none, np.empty((0, 0)), 1.0, none, empty, empty, kinds, np.float64)
 
     def features(self, design: Floats, policy: Floats, further: Floats | None = None) -> Floats:
         """``further`` features, if there are any, are put after the basis's own."""
         further = design[:0] if further is None else further
-        size, count = self.state.size, len(self.centres)
+        size, squares, count = self.state.size, self.n_squares, len(self.centres)
         features: Floats = np.empty((len(self.kinds) + len(further), design.shape[1]), dtype=self.dtype)
         features[:size], features[len(self.kinds) :] = design, further
         # From [x; 1; |x|²] to 1 + sharpness·|x − centre|².
@@ -159,12 +166,13 @@ class Basis:
         for rows in chunks(design.shape[1] if len(self.shift) else 0):
             part = features[: len(self.kinds), rows]
             extra = part[size:]
+            extra[:squares] = saturating_squares(part[1 : 1 + squares])
             if count:
                 points = part[self.bump_columns]
                 distances = to_distance @ np.vstack([points, part[0], (points * points).sum(axis=0)])
                 distances *= distances
-                np.reciprocal(distances, out=extra[:count])
-            extra[count:] = policy[self.policy_rows, rows]
+                np.reciprocal(distances, out=extra[squares : squares + count])
+            extra[squares + count :] = policy[self.policy_rows, rows]
             extra -= self.shift
             extra *= 1 / self.scale
         return features
@@ -192,6 +200,10 @@ class Basis:
         return BasisRows(
             now, following, policy_now, policy_next, rewards(log), after_end, np.ones(len(log)), no_halves
         )
+
+
+def saturating_squares(values: Floats) -> Floats:
+    return values**2 / (1 + values**2 / SATURATION**2)
 
 
 def _bump_columns(state: StateFeatures, design: Floats, policy: Floats) -> Ints:
