@@ -172,7 +172,7 @@ CHECKS = {
     "stability.agreement": ("no effect", "sound"),
     "stability.splits": ("rates too high and few rows", "sound"),
     "stability.range": ("rates far too high", "sound"),
-    "stability.possible": ("impossible rates", "sound"),
+    "stability.possible": ("rates far too high", "sound"),
     "stability.single_model": ("one model", "sound trial"),
     "stability.against_lure": ("skewed", "sound"),
     "stability.user_learners": ("users' learners", "sound"),

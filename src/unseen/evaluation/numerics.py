@@ -40,6 +40,10 @@ MOST_ROUNDED = 20_000_000
 """Keeps a matrix's copy in single precision within 80 MB."""
 NEARLY_COLLINEAR = 1e-4
 """An eigenvalue of the features' correlations, below which rounding to single precision could show."""
+PRIOR_STEPS = 2
+"""A subject's mean residual is shrunk by this many steps of none, so that short stays are not extreme."""
+LARGEST_RESIDUAL = 4
+"""In standard deviations, so that two outliers of one subject cannot pass for a trait."""
 LARGEST_EXPONENT = 300
 """Its exponential, squared, is still a finite double."""
 LEAST_EIGENVALUE = 1e-8

@@ -32,8 +32,6 @@ MOST_AGREEMENT_LOST = 0.05
 """Free variances can also chase outliers; the classes then drift away from the record."""
 TAIL_ROWS = 10_000
 """Enough to choose among a few degrees of freedom."""
-EXCESS_KURTOSIS = 1.05
-"""Below this multiple of a normal law's kurtosis, no heavy tail is tried."""
 TAIL_DEGREES = (2.5, 4.0, 7.0, 15.0)
 """About evenly spaced in 1/degrees, from barely a variance to nearly normal."""
 TAIL_MARGIN, TAIL_MARGIN_PER_ROW = 5, 0.003
@@ -140,8 +138,6 @@ def _best_tails(model: Gaussian | None, view: ViewData, weights: Floats) -> floa
     distances, size = model.distances(view.vector)[:, rows], model.covariances.shape[1]
     weights = weights.reshape(len(distances), -1)[:, rows] * view.vector.complete[rows]
     total = weights.sum() + NO_ROWS
-    if np.vdot(weights, distances**2) / total < EXCESS_KURTOSIS * size * (size + 2):  # Mardia's kurtosis
-        return None
     normal = float(np.vdot(weights, log_density(distances, model.covariances, None)))
     best: dict[float | None, float] = {None: normal + TAIL_MARGIN + TAIL_MARGIN_PER_ROW * total}
     for tails in TAIL_DEGREES:

@@ -26,8 +26,6 @@ SQUARED_MOVE = 0.5
 """The tilt moves the optimum by under a standard error: well beyond EM's tolerance, and still linear."""
 LARGEST_TILT = 3
 """In log-odds. A larger one on any single row would not be linear."""
-LEAST_TIGHTENING = 0.01
-"""Where that limit shrinks the tilt, the tolerance shrinks with it, down to this factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +78,7 @@ class EMInfluence:
         spread = np.ptp(by_class, axis=1).max() + np.ptp(totals, axis=0).max()
         size = min(np.sqrt(reach / doubt), LARGEST_TILT / spread)
         tilt = Posterior(size * by_class, size * by_type)
-        tolerance = TILT_TOLERANCE * max(size**2 * doubt / reach, LEAST_TIGHTENING)
+        tolerance = TILT_TOLERANCE * size**2 * doubt / reach
         base, before = self._optimum
         start = base.model.infer(train, tilt)[0]
         tilted = run_em(train, self.structure, start, MOST_STEPS, base.model, tolerance, tilt)

@@ -13,30 +13,33 @@ from unseen.evaluation.logs import recorded, uses_proxies
 from unseen.evaluation.mixture.em import EMRun
 from unseen.evaluation.mixture.sample import EMSample
 from unseen.evaluation.mixture.structure import ModelStructure
-from unseen.evaluation.numerics import NO_SPREAD, earlier_sums, inverse_root, normalise, one_hot, totals_by
+from unseen.evaluation.numerics import (
+    LARGEST_RESIDUAL,
+    NO_SPREAD,
+    PRIOR_STEPS,
+    earlier_sums,
+    inverse_root,
+    normalise,
+    one_hot,
+    totals_by,
+)
 
 NEGLIGIBLE_PERSISTENCE = 0.01
 """A correlation this small is not worth a type, however certain."""
-CLEAR_P, CERTAIN_P = 0.01, 1e-3
-"""After Bonferroni's correction: for the best of the tests, and for any other whose size is to count."""
 MOSTLY_PRESENT = 0.5
 """Rows with fewer of their targets, such as terminal ones, are left out of the regressions."""
 LEAST_VARIANCE = 1e-4
 """As a share of the largest: whitening a smaller direction would only blow up rounding."""
-LARGEST_RESIDUAL = 4
-"""In standard deviations, so that two outliers of one subject cannot pass for a trait."""
 LEAST_PAIRS = 10
 """Of steps within subjects. With fewer there is nothing to test."""
 LOOK_BACK_PARTS = 5
 """More parts would waste less of the log on the first, and cost an eigendecomposition each."""
-PRIOR_STEPS = 2
-"""A subject's mean residual is shrunk by this many steps of none, so that short stays are not extreme."""
 
 
 @dataclass(frozen=True)
 class Persistence:
     correlation: float
-    """The clearest correlation between two residuals of one subject."""
+    """The largest correlation between two residuals of one subject that lowers the extended BIC."""
     p_value: float
     """For the diagnostics alone."""
     is_clear: bool = False
@@ -142,11 +145,9 @@ def measure_persistence(log: FollowedLog, values: Floats) -> Persistence:
     sizes = np.concatenate([lasting.sum(axis=1) / pairs.sum(), recent.sum(axis=1) / max(adjacent.sum(), 1)])
     sizes[best] /= (values[best] ** 2).mean() + NO_SPREAD
     sizes[best + 1] = sizes[: best + 1].max()
-    clear = np.abs(sizes[p_values < CERTAIN_P]).max(initial=max(sizes[best], 0.0))
-    if p_values.min() < CLEAR_P:
-        clear = max(clear, abs(sizes[p_values.argmin()]))
-    gain = max(_z(lasting)[best:].max(), 0) ** 2
-    is_clear = gain > np.log(len(log)) and clear > NEGLIGIBLE_PERSISTENCE
+    z = np.append(np.maximum(_z(lasting), 0), _z(recent))
+    clear = np.abs(sizes[z**2 > np.log(len(log) * len(z))]).max(initial=max(sizes[best], 0.0))
+    is_clear = z[best : best + 2].max() ** 2 > np.log(len(log)) and clear > NEGLIGIBLE_PERSISTENCE
     return Persistence(float(clear), float(min(1.0, p_values.min())), bool(is_clear))
 
 

@@ -24,8 +24,8 @@ SPARE_CELLS = 8
 """A tabular state's category has room for twice its cells, and for this many kinds of end and reward."""
 LEAST_CELL_ROWS = 5
 """Rarer cells of a logistic model are pooled."""
-FEW_CANDIDATES, CLEAR_TIE = 3, 12
-"""Among more discrete columns than this, one needs a χ² with the record of this size (p about 0.0005)."""
+FEW_CANDIDATES = 3
+"""Among more discrete columns than this, one needs an association with the record that lowers the BIC."""
 LEVELS_TESTED = 50
 """Only a column's commonest levels are tested for that association, to bound the work."""
 FIXED_BY_STATE = 1e-3
@@ -102,7 +102,8 @@ def _by_tie_to_record(
         left = residuals(design, np.where(is_end, np.nan, indicators[:LEVELS_TESTED]))
         spread = (left**2).sum(axis=1)
         tie = ((left @ record.T) ** 2 / np.outer(spread + DETERMINED, record.var(axis=1) + NO_SPREAD)).max()
-        is_useful = spread.max() > FIXED_BY_STATE and (len(columns) <= FEW_CANDIDATES or tie > CLEAR_TIE)
+        is_tied = len(columns) <= FEW_CANDIDATES or tie > np.log(len(log) * len(columns))
+        is_useful = is_tied and spread.max() > FIXED_BY_STATE
         if column.name == END or state.cells or is_useful:
             ranked.append((np.inf if column.name == END else tie, column))
     return [column for _, column in sorted(ranked, key=lambda pair: -pair[0])]

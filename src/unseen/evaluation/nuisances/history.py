@@ -14,14 +14,19 @@ from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.linear import NUMERICAL_RIDGE, ridge_penalties
 from unseen.evaluation.learners.summary import LogSummary, within_records
 from unseen.evaluation.logs import follows_on, recorded
-from unseen.evaluation.numerics import NO_SPREAD, chunks, cross_product, earlier_sums, inverse_root, one_hot
+from unseen.evaluation.numerics import (
+    LARGEST_RESIDUAL,
+    NO_SPREAD,
+    PRIOR_STEPS,
+    chunks,
+    cross_product,
+    earlier_sums,
+    inverse_root,
+    one_hot,
+)
 
 WORTH_A_REFIT = 0.01
 """The p-value, after Bonferroni's correction, below which the diagnostic refits with the previous step."""
-PRIOR_STEPS = 2
-"""A subject's mean residual is shrunk by this many steps of none, so that short stays are not extreme."""
-LARGEST_RESIDUAL = 4
-"""In standard deviations, so that two outliers of one subject cannot pass for a trait."""
 LEAST_ROWS = 30
 """That follow another. With fewer there is nothing to test."""
 NEW_DIRECTION = 1e-4
