@@ -47,6 +47,18 @@ def test_one_mistyped_cell_changes_neither_the_estimate_nor_the_balance_and_is_n
     ]
 
 
+@pytest.mark.parametrize(("code", "share"), [(-99, 0.02), (9999, 0.06), (999, 0.15)])
+def test_a_code_for_a_missing_value_does_not_undo_the_adjustment(code, share):
+    frame = OneDecision().simulate(0)
+    is_coded = frame.index < share * len(frame)  # nobody saw their pressure, so it decided no treatment
+    coded = frame.assign(sbp=frame["sbp"].mask(is_coded, code), a=frame["a"].mask(is_coded, frame.index % 2))
+    result = run(coded)
+    row = result.contrasts.iloc[0]
+    assert abs(row["difference"]) < 3 * row["se"] < 0.3
+    assert any("'sbp' lie far beyond" in note for note in result.notes)
+    assert row["verdict"] == ("weak" if share > 0.05 else "supported")  # so many states are unknown
+
+
 def test_a_skewed_column_gives_the_same_answer_however_skewed_it_is():
     results = [run(OneDecision(log_sd=sd).simulate(0)) for sd in (1.0, 2.0, 3.0)]
     for result in results:

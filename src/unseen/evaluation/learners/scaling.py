@@ -26,7 +26,7 @@ BY_CHANCE = 7
 NEARLY_NORMAL = 0.97
 """The correlation with its normal scores, above which a column is read as it is."""
 MOST_SCALING_ROWS = 5_000
-"""Enough to choose among four regressions on one column."""
+"""Enough to choose among a few regressions on one column."""
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,10 @@ def choose_scale(column: Floats, targets: Floats, n_rows: int, n_subjects: int) 
     if len(scales) == 1:
         return scales[0]
 
-    # A square that held the outliers would fit them, and hide what they do to the slope.
-    squares = [_standardised(replace(tightest, **shape)(values)) ** 2 for shape in shapes] * len(fences)
+    # One square serves all. Their own would fit the far values, and hide what those do to the slope.
+    square = _standardised(replace(tightest, **shapes[0])(values)) ** 2
     price, y = np.log(len(rows)), targets.take(rows, axis=1)
-    losses = np.array(
-        [
-            _deviances(_standardised(own(values)), square, y)
-            for own, square in zip(scales, squares, strict=True)
-        ]
-    )
+    losses = np.array([_deviances(_standardised(own(values)), square, y) for own in scales])
     losses[:, 1] += price
     return scales[int(np.argmax(losses.min(axis=1) <= losses.min() + price))]
 
@@ -96,7 +91,8 @@ def normal_scores(values: Floats, ordered: Floats) -> Floats:
 
 
 def _fences(ordered: Floats, score: float) -> list[float]:
-    """Upper ones, in order of preference: without gross values, without all that are extreme, and with all.
+    """Upper ones, in order of preference: without gross values, without all that are extreme, with all, and
+    without a cluster beyond a wide gap, such as a code for a missing value, which distorts the other three.
 
     A value is extreme beyond this normal ``score``. The tail's spacings are equal for a normal column, and
     grow by a constant factor for a log-normal one.
@@ -104,14 +100,18 @@ def _fences(ordered: Floats, score: float) -> list[float]:
     median = ordered[len(ordered) // 2]
     tail = ordered[ordered > median]
     if not len(tail):
-        return [np.inf] * 3
+        return [np.inf] * 4
     near, far = tail[((2 * ndtr([SPACING, 2 * SPACING]) - 1) * len(tail)).astype(int)] - median
     growth = max((far - near) / near * np.exp(-BY_CHANCE / np.sqrt(len(ordered))), 1)
     spacings = (np.array([0, GROSS]) + score) / SPACING - 2
     geometric = spacings if growth == 1 else (growth**spacings - 1) / (growth - 1)
     extreme, gross = median + far + far / (1 + growth) * growth**2 * geometric
-    trusted = median + STRETCH * (np.array([tail[tail <= gross].max(), tail[-1]]) - median)
-    return [float(max(extreme, trusted[0])), float(extreme), float(max(extreme, trusted[1]))]
+    usual = tail[tail <= gross].max()
+    gaps = np.diff(tail, append=tail[-1])
+    before_gap = tail[gaps.argmax()] if gaps.max() > (tail[gaps.argmax()] - median) / 2 else np.inf
+    trusted = median + STRETCH * (np.array([usual, tail[-1], before_gap]) - median)
+    preferred = float(max(extreme, trusted[0]))
+    return [preferred, float(extreme), float(max(extreme, trusted[1])), min(preferred, float(trusted[2]))]
 
 
 def _standardised(values: Floats) -> Floats:
