@@ -59,6 +59,14 @@ def test_a_code_for_a_missing_value_does_not_undo_the_adjustment(code, share):
     assert row["verdict"] == ("weak" if share > 0.05 else "supported")  # so many states are unknown
 
 
+@pytest.mark.parametrize("sd", [1.5, 4, 12])
+def test_whole_numbers_are_not_fenced_off_at_the_gaps_between_them(sd):
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, sd, 2_000).round()
+    follows_one_side = np.where(x > 0, x / sd, 0) + rng.normal(size=len(x))
+    assert not choose_scale(x, follows_one_side[None], len(x), len(x)).is_far(x).any()
+
+
 def test_a_skewed_column_gives_the_same_answer_however_skewed_it_is():
     results = [run(OneDecision(log_sd=sd).simulate(0)) for sd in (1.0, 2.0, 3.0)]
     for result in results:

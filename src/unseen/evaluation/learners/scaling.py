@@ -107,8 +107,10 @@ def _fences(ordered: Floats, score: float) -> list[float]:
     geometric = spacings if growth == 1 else (growth**spacings - 1) / (growth - 1)
     extreme, gross = median + far + far / (1 + growth) * growth**2 * geometric
     usual = tail[tail <= gross].max()
-    gaps = np.diff(tail, append=tail[-1])
-    before_gap = tail[gaps.argmax()] if gaps.max() > (tail[gaps.argmax()] - median) / 2 else np.inf
+    outer = tail[tail - median >= near]
+    gaps = np.diff(outer, append=outer[-1])
+    edge = outer[gaps.argmax()]
+    before_gap = edge if gaps.max() > max(2 * near, (edge - median) / 2) else np.inf
     trusted = median + STRETCH * (np.array([usual, tail[-1], before_gap]) - median)
     preferred = float(max(extreme, trusted[0]))
     return [preferred, float(extreme), float(max(extreme, trusted[1])), min(preferred, float(trusted[2]))]
