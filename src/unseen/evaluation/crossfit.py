@@ -109,7 +109,7 @@ def fit_fold(
 ) -> CrossFit:
     """Fit everything on the other folds' subjects, and predict for those of this one."""
     survey, log, held_out = measurement.survey, task.log, split == number
-    fold = Fold.make(log, held_out, survey.columns)
+    fold = Fold.make(log, held_out, survey.columns, has_types=survey.n_types > 1)
     fold = replace(fold, missing_weights=Sides(*missing_weights(log, fold.logs, fold.encoder, task.is_exact)))
     trees_for_record, trees_for_value = worth_trees(fold)
 

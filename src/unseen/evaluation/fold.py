@@ -43,13 +43,19 @@ class Fold:
 
     @classmethod
     def make(
-        cls, log: FollowedLog, held_out: Flags, columns: StateFeatures, features: StateFeatures | None = None
+        cls,
+        log: FollowedLog,
+        held_out: Flags,
+        columns: StateFeatures,
+        features: StateFeatures | None = None,
+        has_types: bool = False,
     ) -> "Fold":
         logs = Sides(log.select_subjects(~held_out), log.select_subjects(held_out))
         if not len(logs.train) or (held_out.any() and not len(logs.test)):
             raise InputError("A fold has no transitions on one side. Lower n_folds.")
         encoder = StateEncoder.fit(
-            features or choose_state_features(logs.train, columns, len(log)), logs.train.state
+            features or choose_state_features(logs.train, columns, len(log), has_types=has_types),
+            logs.train.state,
         )
         designs = Sides(*(FeatureMatrix(encoder.design(own.state)) for own in logs))
         ones: Sides[Floats] = Sides(*(np.ones(len(own)) for own in logs))

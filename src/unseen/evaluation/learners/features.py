@@ -29,7 +29,7 @@ def room_for(n_rows: int) -> int:
 
 
 def choose_state_features(
-    train: FollowedLog, described: StateFeatures, n_rows: int, for_em: bool = False
+    train: FollowedLog, described: StateFeatures, n_rows: int, for_em: bool = False, has_types: bool = False
 ) -> StateFeatures:
     """``described`` and ``n_rows`` are the whole log's columns, with their levels, and its size."""
     some = subsample(train, MOST_SCALING_ROWS)[0]
@@ -51,7 +51,9 @@ def choose_state_features(
         StateEncoder.fit(state, some.state).design(some.state),
         one_hot(recorded(some), some.n_actions),
     )
-    return replace(state, terms=choose_terms(state, design, outcome_targets(some), record))
+    # A mixture of linear types looks curved, and needless terms make a type's weights erratic.
+    outcomes = outcome_targets(some)[: 0 if has_types else None]
+    return replace(state, terms=choose_terms(state, design, outcomes, record))
 
 
 def set_aside(described: StateFeatures, features: StateFeatures) -> list[ColumnLevels]:
