@@ -66,11 +66,14 @@ def _variance(study: Study) -> list[Block]:
             if shares[part].any()
         ),
     ]
-    text = (
-        "Each variance starts from the spread of the subjects' own scores. Estimating the error rates or the "
-        "hidden classes may add to that or take from it. Where the heavily weighted rows have fewer events "
-        "than a risk model expects, the shortfall is added as a part of its own."
-    )
+    text = "Each variance starts from the spread of the subjects' own scores."
+    if shares[["error_rates", "em"]].to_numpy().any():
+        text += " Estimating the error rates or the hidden classes may add to that or take from it."
+    if shares["rare_events"].any():
+        text += (
+            " Where the heavily weighted rows have fewer events than a risk model expects, the shortfall is "
+            "added as a part of its own."
+        )
     caption = "Each part's share of the variance."
     return [
         Heading("What the intervals are made of"),
