@@ -22,18 +22,13 @@ LEAST_SPREAD, LEAST_VARIANCE = 1e-4, 1e-6
 @dataclass(frozen=True, eq=False)
 class FittedViews:
     fit: FittedMixture
-    raw: tuple[Floats, ...]
-    """Standardised, with NaN where missing."""
-    left: tuple[Floats, ...]
-    """What the state leaves of them, with zero where missing."""
     white: tuple[Floats, ...]
-    """The same, whitened."""
+    """What the state leaves of each view, whitened, with zero where missing."""
 
     @classmethod
     def of(cls, fit: FittedMixture) -> "FittedViews":
-        raw = tuple(view.features(fit.log) for view in fit.structure.views)
-        left = tuple(residuals(fit.sample.design, view) for view in raw)
-        return cls(fit, raw, left, tuple(map(whiten, left)))
+        left = (residuals(fit.sample.design, view.features(fit.log)) for view in fit.structure.views)
+        return cls(fit, tuple(map(whiten, left)))
 
     @property
     def names(self) -> tuple[str, str]:
