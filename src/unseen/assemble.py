@@ -24,8 +24,10 @@ from unseen.episodes import (
     terminal_rewards,
 )
 from unseen.errors import InputError
+from unseen.expression import PREVIOUS_ACTION, lag_names
+from unseen.lags import with_lags
 from unseen.periods import steps_of_periods
-from unseen.previous_action import PREVIOUS_ACTION, previous_actions
+from unseen.previous_action import previous_actions
 from unseen.propensity import propensity_columns, read_propensity
 from unseen.roles import Roles
 
@@ -71,7 +73,8 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         (name, cells.state(name), cells.state(then) if then else None)
         for name, then in zip_longest(roles.state, roles.next_state)
     )
-    derived = roles.record_derived
+    columns, derived = with_lags(columns, roles.lags, first, gap), roles.record_derived
+    derived = [*derived, *lag_names({name: count for name, count in roles.lags.items() if name in derived})]
     if roles.previous_action:
         columns = chain(columns, [(PREVIOUS_ACTION, *previous_actions(recorded, labels, first, gap))])
         derived = list(dict.fromkeys([*derived, PREVIOUS_ACTION]))
@@ -101,6 +104,7 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "initial_state": initial,
         "initial_subject": subject_of[opens],
         "record_derived": tuple(derived),
+        "lagged": tuple(lag_names(roles.lags)),
         "outcome": outcomes,
         "horizon": int(steps.number[~no_action].max()) + 1 if has_horizon else None,
         "notes": (*steps.notes, *notes),

@@ -16,7 +16,13 @@ from unseen.errors import InputError, suggest
 
 MAX_LENGTH = 4_000
 MAX_DEPTH = 100
-TYPE_VARIABLE, STEP_VARIABLE, USUAL_VARIABLE = KEYWORDS = ("type", "step", "usual")
+TYPE_VARIABLE, STEP_VARIABLE, USUAL_VARIABLE = "type", "step", "usual"
+PREVIOUS_ACTION, STEPS_TREATED, STEPS_SINCE_CHANGE = PAST_VARIABLES = (
+    "previous_action",
+    "steps_treated",
+    "steps_since_change",
+)
+KEYWORDS = (TYPE_VARIABLE, STEP_VARIABLE, USUAL_VARIABLE, *PAST_VARIABLES)
 """What a rule may read beside the state. A state column of the same name wins."""
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
@@ -36,6 +42,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 _ARGUMENTS = {"abs": (1, 1), "missing": (1, 1), "min": (2, 100), "max": (2, 100)}
 # Quoted text, a name in backticks, or a word. Python would rewrite some letters of a word, such as µ.
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(\w+)""")
+
+
+def lag_names(lags: Mapping[str, int]) -> list[str]:
+    """The state columns that hold earlier values, as a rule names them."""
+    return [f"{name}_lag{lag}" for name, count in lags.items() for lag in range(1, count + 1)]
 
 
 class Expression:

@@ -11,7 +11,7 @@ import pandas as pd
 from unseen.action_labels import is_number
 from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
-from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, USUAL_VARIABLE, Expression
+from unseen.expression import PAST_VARIABLES, STEP_VARIABLE, TYPE_VARIABLE, USUAL_VARIABLE, Expression
 
 _USUAL = object()
 """The value of a rule where it leaves the choice to usual care."""
@@ -52,7 +52,8 @@ class Policy:
     - a `Shift`.
 
     Expressions and functions may read the latent type as the column ``type`` and, under a horizon, the number
-    of steps taken as ``step``. Where an expression's value is ``usual``, usual care decides.
+    of steps taken as ``step``. They may read the treatment so far as ``previous_action``, ``steps_treated`` and
+    ``steps_since_change``. Where an expression's value is ``usual``, usual care decides.
     """
 
     name: str
@@ -66,6 +67,25 @@ class Policy:
         """Whether this is a rule that reads the latent type, and not a state column of the same name."""
         rule = self.expression(labels)
         return rule is not None and TYPE_VARIABLE in rule.columns and TYPE_VARIABLE not in columns
+
+    def past_variables(self, labels: Sequence[Any], states: pd.DataFrame) -> list[str]:
+        """Those of `PAST_VARIABLES` that it reads, and that the ``states`` lack.
+
+        A function is given only those that it asks for, since it may hand its whole frame to a model.
+        """
+        lacking, read = [name for name in PAST_VARIABLES if name not in states], list[str]()
+        if (rule := self.expression(labels)) is not None:
+            return [name for name in lacking if name in rule.columns]
+        while callable(self.spec):
+            try:
+                self.spec(states.assign(**dict.fromkeys(read, 0.0)))
+                break
+            except (KeyError, AttributeError) as error:
+                unknown = [name for name in (*lacking, TYPE_VARIABLE) if name not in read]
+                if not (asked := [name for name in unknown if repr(name) in str(error)]):
+                    break  # it is raised again when the policy is applied
+                read += asked
+        return [name for name in lacking if name in read]
 
     def shift(self, labels: Sequence[Any], columns: Iterable[str]) -> Shift | None:
         """How it follows usual care, in the states where it does. None if it never does."""
@@ -183,6 +203,8 @@ def _apply(rule: Expression, states: pd.DataFrame, labels: tuple[Any, ...]) -> A
         raise InputError(
             "it reads the step, which a sum that goes on for ever does not count. Set a horizon."
         )
+    if unknown := [name for name in PAST_VARIABLES if name in rule.columns and name not in states]:
+        raise InputError(f"it reads {unknown[0]}, and these states come without a past. Add that column.")
     for name, text in rule.compared_text():
         dtype = states[name].dtype
         if isinstance(dtype, pd.CategoricalDtype) and text not in dtype.categories:

@@ -9,7 +9,6 @@ from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 
-PREVIOUS_ACTION = "previous_action"
 START = "start"
 """The level at an episode's first step. Among numbered actions it is −1, so that a rule can compare them."""
 

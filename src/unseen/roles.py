@@ -9,7 +9,7 @@ import numpy as np
 from unseen.action_labels import is_number
 from unseen.columns import MAX_STATE_COLUMNS, as_names
 from unseen.errors import InputError, suggest
-from unseen.previous_action import PREVIOUS_ACTION
+from unseen.expression import PREVIOUS_ACTION, lag_names
 from unseen.propensity import Propensity, propensity_columns
 
 
@@ -41,6 +41,7 @@ class Roles:
     status: str | None
     event: list[Any]
     competing: list[Any]
+    lags: Mapping[str, int]
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +54,7 @@ class Roles:
 
     def check(self) -> None:
         _check_state(self)
+        _check_lags(self)
         _check_parts(self)
         _check_timing(self)
         if self.period is None:
@@ -95,6 +97,25 @@ def _check_state(roles: Roles) -> None:
         raise InputError(
             "The state has a column 'previous_action' already. Rename it, or do not add another."
         )
+
+
+def _check_lags(roles: Roles) -> None:
+    if not isinstance(roles.lags, Mapping):
+        raise InputError(f"lags is {roles.lags!r}. Give a number of steps by column, such as {{'sbp': 2}}.")
+    for name, count in roles.lags.items():
+        if name not in roles.state:
+            raise InputError(
+                f"lags names {name!r}, which is not in the state. {suggest(str(name), roles.state)}"
+            )
+        most = MAX_STATE_COLUMNS - len(roles.state)
+        if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 0 <= count <= most:
+            raise InputError(
+                f"lags has {count!r} for {name!r}. Give a whole number of steps, up to {most:,}."
+            )
+    if roles.lags and roles.time is None and roles.period is None:
+        raise InputError("With one decision each there are no earlier values. Leave out lags, or name time.")
+    if taken := [name for name in lag_names(roles.lags) if name in roles.state]:
+        raise InputError(f"The state has a column {taken[0]!r} already. Rename it, or leave out those lags.")
 
 
 def _check_parts(roles: Roles) -> None:

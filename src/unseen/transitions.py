@@ -1,6 +1,6 @@
 """The table of transitions that every source ends in and every method starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -109,6 +109,8 @@ class Transitions:
     """Per episode, its weight in the population. A negative one counts in the estimate, and in no fit."""
     cluster: Ints | None = None
     """Per subject, the number of its cluster. Intervals take clusters, or else subjects, as independent."""
+    lagged: tuple[str, ...] = ()
+    """State columns that hold another's earlier values."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -129,6 +131,11 @@ class Transitions:
     @property
     def n_actions(self) -> int:
         return len(self.action_labels)
+
+    @property
+    def derived(self) -> tuple[str, ...]:
+        """The state columns whose next value is no new measurement."""
+        return tuple(dict.fromkeys((*self.record_derived, *self.lagged)))
 
     def select_rows(self, rows: Flags) -> "Transitions":
         """The flagged transitions, with every subject and initial state. Keep episodes' beginnings whole."""
@@ -187,6 +194,7 @@ class Transitions:
         status: str | None = None,
         event: Any = None,
         competing: Any = None,
+        lags: Mapping[str, int] | None = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -224,6 +232,8 @@ class Transitions:
                 outcome, the reward is 1 in the period of the event and 0 before, so that values are risks.
             event: The status of the event, or a list of them. By default 1, among 0 and 1.
             competing: Those that end an episode without the event. Any other status is censoring.
+            lags: Add earlier values to the state, after any ``period``: ``{"sbp": 2}`` adds ``sbp_lag1`` and
+                ``sbp_lag2``.
         """
         roles = Roles(
             subject=subject,
@@ -250,6 +260,7 @@ class Transitions:
             status=status,
             event=_as_codes(event),
             competing=_as_codes(competing),
+            lags={} if lags is None else lags,
         )
         fields, incomplete = assemble(frame, roles)
         return cls(**fields, incomplete=IncompleteRows(**incomplete))

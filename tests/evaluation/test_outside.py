@@ -354,15 +354,14 @@ def test_trees_are_chosen_where_a_linear_model_fails_and_only_there(frame):
 def test_the_held_out_loss_is_that_of_plain_ridge_fits():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 40, 3)), rng.normal(size=(2, 40))
-    reference, penalty = rng.normal(size=3), Penalty(design=7.0).matrix(np.array([FREE, DESIGN, DESIGN]), 1)
+    reference = rng.normal(size=3)
     grams, targets = x.transpose(0, 2, 1) @ x, np.einsum("hnj,hn->hj", x, y)
     plain = 0.0
     for own, other in ((0, 1), (1, 0)):
         fit = np.linalg.solve(x[own].T @ x[own] + np.diag([1e-6, 7, 7]), x[own].T @ y[own])
         plain += ((y[other] - x[other] @ fit) ** 2).sum() - ((y[other] - x[other] @ reference) ** 2).sum()
-    found = HalfSums(grams, 0 * grams, targets, np.array([reference] * 2)).excess_losses(
-        penalty[None], np.ones(3, dtype=bool), grams
-    )
+    sums = HalfSums(grams, 0 * grams, targets, np.array([reference] * 2), np.array([FREE, DESIGN, DESIGN]), grams)
+    found = sums.excess_losses([Penalty(design=7.0)])
     assert found[0] == pytest.approx(plain)
 
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.baselines import with_baseline
 from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.encoding import StateFeatures
-from unseen.evaluation.learners.ridge import FREE, Choice
+from unseen.evaluation.history.followers import followed_column
+from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
+from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.measurement.protocol import ActionFit, UsualCareFit, only_action
@@ -22,7 +21,6 @@ from unseen.evaluation.mixture.in_fold import FoldClasses, FoldEM, SubjectTypes,
 from unseen.evaluation.mixture.starts import agreement
 from unseen.evaluation.nuisances.censoring import Censoring
 from unseen.evaluation.nuisances.missingness import missing_weights
-from unseen.evaluation.nuisances.policy_basis import ExtraColumns
 from unseen.evaluation.nuisances.propensity import PropensitySource, calibration_sums
 from unseen.evaluation.nuisances.rare_events import RareEvents
 from unseen.evaluation.nuisances.tree_columns import tree_columns, worth_trees
@@ -59,16 +57,11 @@ class CrossFit:
     usual_care: Predictions | None
     learned: tuple[Predictions, ...]
     """Of the policies that were learned on each training side."""
-    with_history: tuple[Predictions, ...]
-    """For a diagnostic: the policies again, with lagged residuals in the basis, if they predict anything."""
     summaries: tuple[FoldSummary, ...] = field(metadata=PER_FOLD)
 
     def of_model(self, model: int) -> "CrossFit":
         """For measurement models that are alternatives, as the sensitivity map's are."""
-        policies, with_history = (
-            tuple(own for own in part if own.model == model) for part in (self.policies, self.with_history)
-        )
-        return replace(self, policies=policies, with_history=with_history)
+        return replace(self, policies=tuple(own for own in self.policies if own.model == model))
 
 
 StoredEM: TypeAlias = Mapping[int, Sequence[FoldEM]]
@@ -109,8 +102,11 @@ def fit_fold(
 ) -> CrossFit:
     """Fit everything on the other folds' subjects, and predict for those of this one."""
     survey, log, held_out = measurement.survey, task.log, split == number
-    fold = Fold.make(log, held_out, survey.columns, has_types=survey.n_types > 1)
-    fold = replace(fold, missing_weights=Sides(*missing_weights(log, fold.logs, fold.encoder, task.is_exact)))
+    columns = StateFeatures.describe(log) if log.history else survey.columns
+    fold = Fold.make(log, held_out, columns, has_types=survey.n_types > 1)
+    # The incomplete rows have no history, so they are compared without it.
+    plain = StateEncoder.fit(survey.features, fold.logs.train.state) if log.history else fold.encoder
+    fold = replace(fold, missing_weights=Sides(*missing_weights(log, fold.logs, plain, task.is_exact)))
     trees_for_record, trees_for_value = worth_trees(fold)
 
     # The types, the propensity, and what each measurement model says of the true action.
@@ -141,7 +137,7 @@ def fit_fold(
     )
     policies = tuple(
         replace(_with_curve(task, fit, policy, name, position), fits=(summary,))
-        for policy, position, fit in _fit_policies(task, measurement, shared, dict(enumerate(actions)))
+        for policy, position, fit in _fit_policies(task, measurement, shared, actions)
         for summary in [fit.summary()]
         for name in measurement.models[position].estimators
     )
@@ -152,18 +148,18 @@ def fit_fold(
         policies,
         _usual_care(task, linear, types) if extras.usual_care else None,
         extras.learn(task, linear, actions) if extras.learn else (),
-        tuple(_with_history(task, measurement, shared, actions)),
         (_summary(survey, propensity, actions[-1], em, classes),),
     )
 
 
 def _fit_policies(
-    task: Task, measurement: Measurement, shared: SharedNuisances, actions: Mapping[int, ActionFit]
+    task: Task, measurement: Measurement, shared: SharedNuisances, actions: Sequence[ActionFit]
 ) -> Iterator[tuple[str, int, PolicyFit]]:
     """One policy at a time, since its basis is the largest thing in memory."""
-    for policy, rules in task.rules(measurement.n_types).items() if actions else ():
-        bases, shift = [shared.basis(rule) for rule in rules], task.shifts.get(policy)
-        for position, own in actions.items():
+    for policy, rules in task.rules(measurement.n_types).items():
+        bases = [shared.basis(rule, own_columns=followed_column(shared.fold, rule)) for rule in rules]
+        shift = task.shifts.get(policy)
+        for position, own in enumerate(actions):
             if (
                 len(rules) > own.types.count
             ):  # a model that knows no types cannot value a rule that reads them
@@ -196,30 +192,6 @@ def _usual_care(task: Task, shared: SharedNuisances, types: SubjectTypes) -> Pre
         score(fit.up_to(horizon).predictions(USUAL_CARE, "drl")) for horizon in task.earlier_horizons
     )
     return replace(fit.predictions(USUAL_CARE, "drl"), earlier=earlier)
-
-
-def _with_history(
-    task: Task, measurement: Measurement, shared: SharedNuisances, actions: Sequence[ActionFit]
-) -> Iterator[Predictions]:
-    """For the estimators that get a verdict and know no types. EM's own check speaks for those that do."""
-    if (history := measurement.survey.history) is None:
-        return
-    tested = {
-        position: own
-        for position, own in enumerate(actions)
-        if own.types.count == 1 and task.is_judged(measurement.models[position].estimators[0])
-    }
-    count, sides = len(history.now), shared.fold.sides
-    columns = ExtraColumns(
-        np.full(count, FREE),
-        sides(history.now),
-        sides(history.following),
-        lambda at: np.zeros((count, len(at))),
-    )
-    longer = replace(shared, extras=(*shared.extras, columns))
-    for policy, position, fit in _fit_policies(task, measurement, longer, tested):
-        fit = replace(fit, supplied=fit.supplied and fit.supplied.without_q())
-        yield from (_predict(fit, policy, name, position) for name in measurement.models[position].estimators)
 
 
 def _summary(

@@ -45,6 +45,17 @@ class FollowedLog(Transitions):
     """The lesser of two shares of episodes that stop early, unflagged: with their outcome, and without."""
     to_the_end: "FollowedLog | None" = field(kw_only=True, default=None)
     """The whole log up to its last rows, if outcomes are lost after the horizon."""
+    history: tuple[str, ...] = field(kw_only=True, default=())
+    """The state columns that `history/` has added. The incomplete rows lack them."""
+    memory: float = field(kw_only=True, default=0)
+    """For how many steps back those read every action."""
+
+    def without_history(self) -> "FollowedLog":
+        if not self.history:
+            return self
+        frames = ("state", "next_state", "initial_state")
+        plain = {name: getattr(self, name).drop(columns=list(self.history)) for name in frames}
+        return replace(self, **plain, history=(), memory=0)
 
     def select_rows(self, rows: Flags) -> "FollowedLog":
         return self._with_own(super().select_rows(rows), rows)
@@ -277,7 +288,7 @@ class Stops:
         """``is_last_asked`` says that nothing after the ``n_steps`` is needed, beyond the outcome."""
         step, ends = rows["step"], rows["terminal"]
         is_last = np.append(np.diff(rows["episode"]) != 0, True)
-        measured = rows["next_state"].drop(columns=list(log.record_derived))
+        measured = rows["next_state"].drop(columns=list(log.derived))
         no_next = ends | np.isin(rows["reason"], [REASONS.index(NO_NEXT_ROW), REASONS.index(GAP)])
         no_next |= is_last & measured.isna().all(axis=1).to_numpy() & bool(measured.shape[1])
         has_no_reward = np.ones(len(step), dtype=bool) if log.reward is None else np.isnan(rows["reward"])

@@ -1,5 +1,6 @@
 """One policy on one fold: its nuisances, fitted on the training side and predicted on the held-out one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -12,7 +13,6 @@ from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
 from unseen.evaluation.learners.basis import Basis, PolicyRule
 from unseen.evaluation.learners.protocol import Learner
-from unseen.evaluation.learners.ridge import TREE
 from unseen.evaluation.measurement.em_influence import em_influence
 from unseen.evaluation.measurement.protocol import ActionFit
 from unseen.evaluation.nuisances.censoring import Censoring
@@ -37,16 +37,18 @@ class SharedNuisances:
     """Under a horizon."""
     q_learner: Learner | None = None
 
-    def basis(self, rule: PolicyRule, bumps: bool = True) -> PolicyBasis:
+    def basis(
+        self, rule: PolicyRule, bumps: bool = True, own_columns: Sequence[ExtraColumns] = ()
+    ) -> PolicyBasis:
         fold = self.fold
         functions = Basis.fit(
             fold.encoder.features, fold.designs.train.values, rule(fold.logs.train.state), bumps
         )
-        basis = PolicyBasis.make(fold, rule, self.estimand, functions, self.extras)
+        basis = PolicyBasis.make(fold, rule, self.estimand, functions, (*self.extras, *own_columns))
         if self.q_learner is None:
             return basis
-        # It gets every column and any history, and none of our curves or trees.
-        columns = [ExtraColumns.for_learner(fold), *(own for own in self.extras if TREE not in own.kinds)]
+        # It gets every column, and none of our curves or trees.
+        columns = [ExtraColumns.for_learner(fold), *own_columns]
         return replace(
             basis,
             for_learner=PolicyBasis.make(

@@ -55,6 +55,8 @@ CONFOUNDING_COLUMNS = (
 BENCHMARK_COLUMNS = ("policy", "versus", "estimator", "column", "outcome", "treatment", "strength")
 BALANCE_COLUMNS = ("estimator", "steps", "action", "versus", "column", "level", "before", "after", "se")
 POLICY_BALANCE_COLUMNS = ("estimator", "policy", *BALANCE_COLUMNS[4:])
+FOLLOWER_COLUMNS = ("policy", "step", "episodes", "events")
+CUMULATIVE_COLUMNS = ("policy", "estimator", "value", "se", "lower", "upper", "steps_covered", "is_complete")
 VARIANCE_PARTS = ("scores", "error_rates", "em", "rare_events", "splits")
 VARIANCE_COLUMNS = ("policy", "versus", "estimator", *VARIANCE_PARTS)
 ALL_COLUMNS = "(all columns)"
@@ -217,6 +219,14 @@ class Evaluation:
     """`VARIANCE_COLUMNS`: the parts of the square of each ``se``. ``versus`` is empty for a value."""
     out_of_fold: OutOfFold | None = None
     """Patient-level. Read it through `predictions`."""
+    history: tuple[str, ...] = ()
+    """The summaries of the past that were added to the state."""
+    followers: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=FOLLOWER_COLUMNS))
+    """`FOLLOWER_COLUMNS`: the episodes whose record has followed the policy up to and including each step,
+    and their events at it. Where the value is no risk, those are their ends."""
+    cumulative_weights: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CUMULATIVE_COLUMNS))
+    """`CUMULATIVE_COLUMNS`, for an exact record: each value with weights that multiply π/b over at most
+    ``steps_covered`` earlier steps. If those are all of them, it ``is_complete``, and assumes no Markov state."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:

@@ -13,15 +13,15 @@ from unseen.columns import is_discrete, require
 from unseen.errors import InputError
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.followed import OWN_STEP, FollowedLog, follow
+from unseen.evaluation.history.columns import with_history, with_rule_columns
 from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.learners.user import UserLearners
 from unseen.evaluation.logs import check_log, unchecked_action
 from unseen.evaluation.mixture.views import view_columns
 from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, ModelSettings, Question
 from unseen.evaluation.supplied import SuppliedPredictions, read_supplied
-from unseen.expression import STEP_VARIABLE
+from unseen.expression import PREVIOUS_ACTION, STEP_VARIABLE
 from unseen.policy import Policy, Shift, parse_policy
-from unseen.previous_action import PREVIOUS_ACTION
 from unseen.transitions import Transitions
 
 MOST_CURVE_STEPS, MOST_CURVE_NUMBERS = 120, 12_000_000
@@ -35,12 +35,15 @@ ROUNDING = 1e-6
 @dataclass(frozen=True, eq=False)
 class Task:
     log: FollowedLog
+    """With its history in the state."""
     question: Question
     settings: ModelSettings
     estimand: Estimand
     policies: dict[str, Policy]
     shifts: dict[str, Shift]
     """For the policies that follow usual care."""
+    reads: dict[str, list[str]]
+    """By policy, which of the history's columns it is shown."""
     learners: UserLearners
     supplied: dict[str, SuppliedPredictions]
     """By policy, the user's own predictions."""
@@ -56,22 +59,26 @@ class Task:
         log = follow(log, question.horizon)
         check_log(log)
         _check_estimators(log, question, settings)
-        given = None if question.initial_states is None else _given_states(log, question.initial_states)
-        estimand = Estimand.of(log, question.gamma, given)
         policies = {name: parse_policy(name, spec) for name, spec in question.policies.items()}
-        for policy in policies.values():  # `auto` may find several types, so a rule may name one
-            _rules(policy, log, 2 if settings.n_types == "auto" else settings.n_types)
+        reads = {name: own.past_variables(log.action_labels, log.state) for name, own in policies.items()}
+        log = with_rule_columns(log, [name for own in reads.values() for name in own])
+        for name, policy in policies.items():  # `auto` may find several types, so a rule may name one
+            _rules(policy, log, 2 if settings.n_types == "auto" else settings.n_types, reads[name])
         every_shift = {
             name: own.shift(log.action_labels, log.state.columns) for name, own in policies.items()
         }
         shifts = {name: shift for name, shift in every_shift.items() if shift is not None}
+        if settings.record == "exact" and policies:
+            log = with_history(log, follows_usual_care=bool(shifts))
+        given = None if question.initial_states is None else _given_states(log, question.initial_states)
+        estimand = Estimand.of(log, question.gamma, given)
         supplied = read_supplied({} if predictions is None else predictions, log, question, settings, shifts)
         learners = UserLearners.make(settings, question)
-        return cls(log, question, settings, estimand, policies, shifts, learners, supplied)
+        return cls(log, question, settings, estimand, policies, shifts, reads, learners, supplied)
 
     def rules(self, n_types: int) -> dict[str, list[PolicyRule]]:
         """Per policy: one rule, or one for each type if it reads the type."""
-        return {name: _rules(policy, self.log, n_types) for name, policy in self.policies.items()}
+        return {name: _rules(own, self.log, n_types, self.reads[name]) for name, own in self.policies.items()}
 
     @property
     def is_exact(self) -> bool:
@@ -96,11 +103,14 @@ class Task:
         return self.is_exact or estimator not in NAIVE
 
 
-def _rules(policy: Policy, log: Transitions, n_types: int) -> list[PolicyRule]:
+def _rules(policy: Policy, log: FollowedLog, n_types: int, reads: list[str]) -> list[PolicyRule]:
+    hidden = [name for name in log.history if name not in reads]
+
     def for_type(latent_type: int | None) -> PolicyRule:
         def rule(states: pd.DataFrame) -> Floats:
+            shown = states.drop(columns=hidden) if hidden else states
             table = policy.own_probabilities(
-                states, log.action_labels, latent_type, ordered=log.actions_ordered
+                shown, log.action_labels, latent_type, ordered=log.actions_ordered
             )
             return np.ascontiguousarray(table.T)
 
@@ -166,10 +176,11 @@ def require_better_than_chance(matrix: Floats) -> None:
         )
 
 
-def _given_states(log: Transitions, frame: object) -> pd.DataFrame:
+def _given_states(log: FollowedLog, frame: object) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise InputError("initial_states must be a data frame with at least one row and the state's columns.")
     ours = [name for name in log.record_derived if name in (PREVIOUS_ACTION, STEP_VARIABLE, OWN_STEP)]
+    ours += [*log.history, *(name for name in log.lagged if name not in frame)]
     frame = frame.assign(**{name: log.initial_state[name].iloc[0] for name in ours})  # as at any first step
     require(frame, list(log.state.columns))
     columns: dict[str, object] = {}

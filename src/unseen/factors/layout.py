@@ -109,7 +109,7 @@ class Layout:
         values = variables.values(log)
         condition = np.hstack(variables.features(values))
         mean = condition.mean(axis=0)
-        informative, carried = _informative(values, [name in log.record_derived for name in log.state])
+        informative, carried = _informative(values, [name in log.derived for name in log.state])
         carried &= (variables.state.n_levels == 0) & informative[: len(carried)]
         outcome = _fresh(values, carried)
         candidates = np.flatnonzero(informative & (variables.n_levels == 0))

@@ -18,7 +18,7 @@ from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.scaling import normal_scores
 from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, totals_by
 from unseen.evaluation.results import BALANCE_COLUMNS, MISSING_LEVEL, POLICY_BALANCE_COLUMNS
-from unseen.previous_action import PREVIOUS_ACTION
+from unseen.expression import PREVIOUS_ACTION
 
 MOST_LEVELS = 20
 """Of one column, the commonest. Beyond them each is too rare for its share to say much."""
@@ -32,11 +32,10 @@ class _Comparison:
 
 
 def balance_table(held_out: HeldOut) -> pd.DataFrame:
-    """`Evaluation.balance`. The previous action is left to the policies' own: often it fixes the next."""
+    """`Evaluation.balance`. The history is left to the policies' own: often it fixes the next action."""
     log = held_out.log
-    columns = [
-        name for name in log.state.columns if name != PREVIOUS_ACTION or name not in log.record_derived
-    ]
+    ours = {*log.history, *{PREVIOUS_ACTION} & set(log.record_derived)}
+    columns = [name for name in log.state.columns if name not in ours]
     labels = list(map(str, log.action_labels))
 
     def comparisons(split: SplitRows) -> Iterator[_Comparison]:

@@ -19,7 +19,7 @@ from unseen.evaluation.learners.basis import saturating_squares
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.numerics import NO_ROWS, TINY, cross_product
 from unseen.evaluation.results import ALL_COLUMNS, BENCHMARK_COLUMNS, USUAL_CARE
-from unseen.previous_action import PREVIOUS_ACTION
+from unseen.expression import PREVIOUS_ACTION
 
 MOST_ROWS = 10_000
 """On so many random rows, a column that does nothing has a strength of about 0.01%."""
@@ -65,7 +65,7 @@ class _Design:
                 *numbers,
             ]
         )
-        ours = (PREVIOUS_ACTION, log.step_column)
+        ours = (PREVIOUS_ACTION, log.step_column, *log.history)
         names = [name for name in dict.fromkeys(owners[1:]) if name not in ours]
         columns: dict[str, Ints] = {name: np.flatnonzero(owners == name) for name in names}
         if columns:

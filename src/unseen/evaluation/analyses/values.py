@@ -23,14 +23,19 @@ from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.personalise import learned_actions, predict_personalised
 from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.crossfit import CrossFit, Extras
+from unseen.evaluation.cumulative import Cumulative, cumulative_estimates
 from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log, mixture_checks
 from unseen.evaluation.diagnostics.verdict import Verdicts, diagnostics_table
 from unseen.evaluation.followed import FollowedLog, follow_up_table
+from unseen.evaluation.history.columns import has_past
+from unseen.evaluation.history.followers import followers_table
 from unseen.evaluation.inference import Estimate, Estimates, estimate_each
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.results import (
+    CUMULATIVE_COLUMNS,
     CURVE_COLUMNS,
+    FOLLOWER_COLUMNS,
     LEARNED_SINGLE,
     TYPE_KNOWN,
     USABLE,
@@ -52,7 +57,11 @@ def summarise(
     """Score the predictions, diagnose the estimates, and lay both out as tables."""
     log, question, survey = task.log, task.question, measurement.survey
     found = estimate_each(task, measurement, [fit.policies for fit in fits])
-    verdicts, weights = diagnose(task, measurement, fits, found, diagnose_log(task, measurement, fits))
+    cumulative, of_log = (
+        list(cumulative_estimates(task, measurement, fits)),
+        diagnose_log(task, measurement, fits),
+    )
+    verdicts, weights = diagnose(task, measurement, fits, found, of_log, cumulative)
 
     tables = ResultTables(verdicts, question, task.is_risk)
     estimates, usual_care = tables.asked_for(found), _usual_care(task, measurement, fits)
@@ -72,6 +81,7 @@ def summarise(
         versus_usual_care=versus_usual_care,
         variance=variance,
         **_curves(task, measurement, fits, tables, estimates, usual_care),
+        **_history(task, fits[0], tables, cumulative),
         **_confounding(task, measurement, fits, contrasts, versus_usual_care, t),
         **record,
         **em_tables(fits),
@@ -149,6 +159,33 @@ def _curves(
     }
 
 
+def _history(
+    task: Task, fit: CrossFit, tables: ResultTables, cumulative: Sequence[Cumulative]
+) -> dict[str, Any]:
+    """The fields of `Evaluation` on the past."""
+    if not has_past(task.log):
+        return {}
+    policies = {own.policy: own.nuisances for own in fit.policies}
+    followers = [
+        followers_table(task.log, np.mean([at.own_policy for at in by_type], axis=0)).assign(policy=name)
+        for name, by_type in policies.items()
+    ]
+    weighted = [
+        {"policy": own.policy, "estimator": name, **tables.numbers(own.weighted)}
+        | {"steps_covered": int(own.covered.max()), "is_complete": own.is_complete}
+        for own in cumulative
+        for name in own.estimators
+        if name in task.question.estimators
+    ]
+    return {
+        "history": task.log.history,
+        "followers": pd.concat(followers or [pd.DataFrame()], ignore_index=True).reindex(
+            columns=FOLLOWER_COLUMNS
+        ),
+        "cumulative_weights": pd.DataFrame(weighted, columns=CUMULATIVE_COLUMNS),
+    }
+
+
 def _confounding(
     task: Task,
     measurement: Measurement,
@@ -158,7 +195,8 @@ def _confounding(
     t: float,
 ) -> dict[str, Any]:
     """The fields of `Evaluation` on confounding and balance, each worked out when it is first read."""
-    held_out, features = HeldOut.gather(task, measurement, fits), measurement.survey.features
+    held_out = HeldOut.gather(task, measurement, fits)
+    features = fits[0].summaries[0].features if task.log.history else measurement.survey.features
     table = pd.concat([contrasts, versus_usual_care][contrasts.empty :], ignore_index=True)
     keys = [
         Contrast(row["policy"], row["versus"] if i < len(contrasts) else None, row["estimator"])

@@ -8,7 +8,9 @@ import numpy as np
 
 from unseen.arrays import Floats
 from unseen.evaluation.crossfit import CrossFit
+from unseen.evaluation.cumulative import Cumulative
 from unseen.evaluation.diagnostics import stability
+from unseen.evaluation.diagnostics.history import RecordedPast, cumulative_weights_check
 from unseen.evaluation.diagnostics.identification import (
     FittedViews,
     learned_matrix_check,
@@ -28,10 +30,11 @@ from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingn
 from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_check, skewness_check
 from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
 from unseen.evaluation.diagnostics.screening import set_aside_check
-from unseen.evaluation.diagnostics.state import heterogeneity_check, history_check, response_check
+from unseen.evaluation.diagnostics.state import heterogeneity_check, response_check
 from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.inference import Estimates, estimate_each
+from unseen.evaluation.history.columns import Past, has_past, summarised
+from unseen.evaluation.inference import Estimates
 from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.learners.screening import screened_rows
@@ -40,11 +43,12 @@ from unseen.evaluation.logs import knows_propensity
 from unseen.evaluation.measurement.models import Measurement, MeasurementModel
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.mixture.persistence import lasting_differences
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.nuisances.missingness import missing_kinds, unmatched_steps
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL, WITH_ERROR_RATES
 from unseen.evaluation.task import Task
-from unseen.previous_action import PREVIOUS_ACTION
+from unseen.expression import PREVIOUS_ACTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,8 @@ class LogChecks:
     of_views: list[CheckResult]
     """Of the rates that a second record or a proxy gives, if there is one."""
     binding_all: list[CheckResult]
+    recorded_past: RecordedPast | None
+    """Where the record may be wrong."""
 
 
 def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> LogChecks:
@@ -73,7 +79,13 @@ def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit])
         checks.append(set_aside_check(screened_rows(log, survey.columns), narrowest, columns))
     estimators = dict.fromkeys(name for model in measurement.models for name in model.estimators)
     checks = [check.only_for("", list(filter(task.is_judged, estimators))) for check in checks]
-    return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks])
+    judged = list(filter(task.is_judged, estimators))
+    if without_types := [name for name in judged if measurement.n_types == 1 or name in NAIVE]:
+        of_effects = lasting_differences(log, summarised(log) if log.history else summary)[1]
+        checks.append(response_check(of_effects).only_for("", without_types))
+    is_asked = judged and not task.is_exact and has_past(log)
+    past = RecordedPast.of(Past.of(log.without_history(), survey.features)) if is_asked else None
+    return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks], past)
 
 
 def diagnose(
@@ -82,11 +94,12 @@ def diagnose(
     fits: Sequence[CrossFit],
     estimates: Estimates,
     of_log: LogChecks,
+    cumulative: Sequence[Cumulative] = (),
 ) -> tuple[Verdicts, list[dict[str, object]]]:
     """The verdicts, and the rows of `Evaluation.overlap`."""
     overlap, of_positivity = _positivity(task, fits)
     checks = [*of_log.binding_all, *of_positivity, *_estimate_checks(task, estimates)]
-    checks += _history_checks(task, measurement, fits, estimates)
+    checks += _history_checks(task, measurement, fits[0], of_log, cumulative)
     for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
         model = measurement.models[position]
         checks += [
@@ -149,7 +162,7 @@ def _record_checks(
             yield implied_shares_check(log, matrix)
             yield validated_count_check(log, trust)
             yield from validated_fit_checks(log, of_log.summary, trust, None)
-    if PREVIOUS_ACTION in log.record_derived and not is_trusted:
+    if (PREVIOUS_ACTION in log.record_derived or log.history) and not is_trusted:
         yield previous_action_check()
 
 
@@ -175,17 +188,16 @@ def _positivity(task: Task, fits: Sequence[CrossFit]) -> tuple[list[dict[str, ob
 
 
 def _history_checks(
-    task: Task, measurement: Measurement, fits: Sequence[CrossFit], estimates: Estimates
+    task: Task, measurement: Measurement, fit: CrossFit, of_log: LogChecks, cumulative: Sequence[Cumulative]
 ) -> Iterator[CheckResult]:
-    """For the estimators that know no types."""
-    history, has_types = measurement.survey.history, measurement.n_types > 1
-    tested = [key for key in estimates if task.is_judged(key[1]) and (not has_types or key[1] in NAIVE)]
-    longer = estimate_each(task, measurement, [fit.with_history for fit in fits])
-    for policy, name in tested:
-        check = history_check(policy, history, estimates[policy, name], longer.get((policy, name)))
-        yield check.only_for(policy, [name])
-    if tested:
-        yield response_check(history).only_for("", list(dict.fromkeys(name for _, name in tested)))
+    """The estimators of one measurement model share their weights and their residuals."""
+    for own in cumulative:
+        yield cumulative_weights_check(own).only_for(own.policy, own.estimators)
+    for predictions in fit.policies if of_log.recorded_past else ():
+        estimators = measurement.models[predictions.model].estimators
+        if of_log.recorded_past and predictions.estimator == estimators[0] and task.is_judged(estimators[0]):
+            check = of_log.recorded_past.check(predictions.policy, predictions)
+            yield check.only_for(predictions.policy, estimators)
 
 
 def _estimate_checks(task: Task, estimates: Estimates) -> Iterator[CheckResult]:

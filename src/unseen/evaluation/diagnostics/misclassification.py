@@ -107,14 +107,14 @@ def _validated_p_values(
 
 
 def previous_action_check() -> CheckResult:
-    """Made only where the state holds the previous record, and that may be wrong."""
+    """Made only where the state or a rule holds the earlier record, and that may be wrong."""
     return judge(
         "record.previous_action",
         "the state holds a previous action that may be wrong",
         1.0,
         passed="The previous action in the state is the true one.",
-        failed="The state holds the recorded previous action, which may be wrong. If the future depends on "
-        "the true one, as it does when a treatment or its effect lasts, the correction does not undo that.",
+        failed="The state or a rule reads the earlier record, which may be wrong. If the future depends on the "
+        "true treatment so far, as it does when that or its effect lasts, the correction does not undo that.",
         advice="Verify when each treatment began, or leave previous_action out if nothing outlasts a step.",
     )
 

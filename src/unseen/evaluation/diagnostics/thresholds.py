@@ -40,6 +40,7 @@ class Limits:
 
 
 _P_VALUE = "A sound log is doubted once in 100, and refused once in 10,000, since each log takes many tests."
+_EACH_POLICY = "Two-sided p-values of 0.005 and under 1e-4, since the test is made for each policy."
 _POSTERIOR = ("posterior",)
 _TWO_VIEWS = ("lure", *WITH_ERROR_RATES)
 
@@ -73,13 +74,13 @@ THRESHOLDS = {
         slight=3 * NEGLIGIBLE_PERSISTENCE,
     ),
     "heterogeneity.history": Limits(
-        "above", 0.3, 1.0, CORRECTING,
-        "The figure understates the bias. At one standard error, a 95% interval misses one time in six.",
+        "above", 2.8, 4.0, CORRECTING,
+        _EACH_POLICY,
     ),
     "heterogeneity.response": Limits(
         "above", 3 * NEGLIGIBLE_PERSISTENCE, None, CORRECTING,
         "Effects then differ by a third of the noise or more. A few steps reveal too little of that for the "
-        "refit to show all of its harm.",
+        "history to make up for it.",
     ),
     "losses.outcome": Limits(
         "below", 0.01, None, CORRECTING,
@@ -144,6 +145,10 @@ THRESHOLDS = {
     "record.previous_action": Limits(
         "above", 0.0, None, CORRECTING,
         "The log cannot tell a lasting effect of the true action from an error in the record of it.",
+    ),
+    "record.history": Limits(
+        "below", 0.01, None, CORRECTING,
+        "A sound log is doubted once in 100. The test shows that the past matters, but not by how much.",
     ),
     "record.implied_shares": Limits(
         "below", 0.02, 0.0, WITH_ERROR_RATES,
@@ -230,7 +235,7 @@ THRESHOLDS = {
     ),
     "stability.against_lure": Limits(
         "above", 2.8, 4.0, _POSTERIOR,
-        "Two-sided p-values of 0.005 and under 1e-4, since the test is made for each policy.",
+        _EACH_POLICY,
     ),
     "stability.user_learners": Limits(
         "above", 0.0, None, _POSTERIOR,
@@ -245,8 +250,5 @@ LEAST_VALIDATED = 10
 CLEAR_SKEW_Z = 3.3
 """For stability.skewness: a smaller z-score (p above 0.001) counts as no skewness."""
 LEAST_GAP_SE = 0.5
-"""For stability.against_lure, as a share of the estimate's own standard error. Two estimators that are nearly
-the same would otherwise differ significantly, by an amount that does not matter."""
-CHANCE_SES = 1
-"""For heterogeneity.history: so many of the move's own standard errors are put down to chance. One will
-do, since a test has already found that the past predicts something."""
+"""For stability.against_lure and heterogeneity.history, as a share of the estimate's own standard error. Two
+estimators that are nearly the same would otherwise differ significantly, by an amount that does not matter."""

@@ -16,12 +16,12 @@ WORTHWHILE_SHARE, WORTHWHILE_ROWS = 0.005, 50
 a large log, that of this many rows."""
 
 
-def calls_for_trees(
+def gains_of_splits(
     features: StateFeatures, design: Floats, half: Flags, *residual_sets: Floats
-) -> list[bool]:
-    """For each array of what the design leaves of some targets."""
+) -> list[Floats]:
+    """For what the design leaves of each target, the fall of its held-out loss beyond a worthwhile one."""
     if features.cells or features.n_linear == 1:  # a table has a parameter for every state already
-        return [False] * len(residual_sets)
+        return [np.zeros(len(left)) for left in residual_sets]
     rows = slice(None, None, design.shape[1] // MOST_SEARCHED_ROWS + 1)
     design, half = np.ascontiguousarray(design[:, rows]), half[rows]
     columns = design[1 : min(features.n_linear, MOST_COLUMNS + 1)]
@@ -36,13 +36,13 @@ def calls_for_trees(
     parts = [(own, splits.compress(own, axis=1), steps.compress(own, axis=1)) for own in (half, ~half)]
     sizes = np.array([np.append((x**2).sum(axis=1), (square := s * s) @ square.T) for _, s, x in parts]) + 1
 
-    def is_found(y: Floats) -> bool:
+    def net_gain(y: Floats) -> float:
         sums = np.array([np.append(x @ y[own], cross_product(s, y[own], s)) for own, s, x in parts])
         gain = 0.0
         for own, other in ((0, 1), (1, 0)):
             best = (sums[own] ** 2 / sizes[own]).argmax()
             slope = sums[own, best] / sizes[own, best]
             gain += slope * (2 * sums[other, best] - slope * sizes[other, best])
-        return bool(gain > np.mean(y**2) * min(WORTHWHILE_SHARE * len(y), WORTHWHILE_ROWS))
+        return float(gain - np.mean(y**2) * min(WORTHWHILE_SHARE * len(y), WORTHWHILE_ROWS))
 
-    return [any(is_found(y[rows]) for y in left if y.any()) for left in residual_sets]
+    return [np.array([net_gain(y[rows]) for y in left]) for left in residual_sets]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import LinearOperator, cg
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.learners.linear import ridge_penalties, tied_positions
@@ -26,6 +28,10 @@ ROUNDING = 1e-6
 """A fall of the objective that is no reason to halve the step."""
 STALE_SHARE, STALE_FLOOR = 0.2, 1e-4
 """The information is computed again once it mispredicts a step's gain by this share, and by this much."""
+MANY_CATEGORIES = 8
+"""From here on, forming the information costs more than finding Newton's step without it."""
+STEP_PRECISION = 0.05
+"""Of such a step. The next one mends what it misses."""
 LEAST_CURVATURE = 1e-3
 """Bounds a step's length where the objective is flat."""
 
@@ -117,10 +123,13 @@ def fit_softmax(
         residual = expected[:, 1:] - totals[:, None] * p[:, 1:]
         slope = residual @ design.values.T - ridges * coefficients
         gradient = np.bincount(positions.ravel(), slope.ravel())
-        if inverse is None:
-            information = _information(design, p, totals, hidden, positions, ridges)
-            inverse = np.linalg.inv(information) if hidden is None else _uphill_inverse(information)
-        direction = inverse @ gradient
+        if categories >= MANY_CATEGORIES and groups == 1:
+            direction = _conjugate_gradient_step(design, p[0, 1:], totals[0], ridges, slope[0]).T.ravel()
+        else:
+            if inverse is None:
+                information = _information(design, p, totals, hidden, positions, ridges)
+                inverse = np.linalg.inv(information) if hidden is None else _uphill_inverse(information)
+            direction = inverse @ gradient
         decrement, step = float(gradient @ direction), direction[positions]
         for _ in range(MOST_HALVINGS):
             fitted = _softmax(coefficients + step, design)
@@ -159,6 +168,24 @@ def _information(
             if i != j:
                 information[at[j][:, None], at[i]] += gram
     return information
+
+
+def _conjugate_gradient_step(
+    design: FeatureMatrix, p: Floats, totals: Floats, penalty: Floats, slope: Floats
+) -> Floats:
+    """Newton's step, as if the categories were seen, in time that is proportional to their number."""
+    x, p, weighted = (own.astype(np.float32) for own in (design.values, p, p * totals))
+    diagonal = ((weighted * (1 - p)) @ (x * x).T + penalty).ravel()
+
+    def times_information(step: Floats) -> Floats:
+        moves = step.reshape(slope.shape).astype(np.float32) @ x
+        moves -= np.einsum("cn,cn->n", p, moves)
+        moves *= weighted
+        return np.asarray(moves @ x.T + penalty * step.reshape(slope.shape)).ravel()
+
+    information = LinearOperator((slope.size, slope.size), times_information, dtype=float)
+    guess = diags_array(1 / diagonal)
+    return np.asarray(cg(information, slope.ravel(), rtol=STEP_PRECISION, M=guess)[0]).reshape(slope.shape)
 
 
 def _uphill_inverse(information: Floats) -> Floats:

@@ -1,12 +1,12 @@
 """Ridge penalties for a linear nuisance, chosen by the loss on one half of a fit to the other half."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.evaluation.numerics import absolute
 
 FREE, DESIGN, CURVE, TREE = range(4)
 """The kinds of feature, each with a penalty of its own. The intercept is free."""
@@ -37,7 +37,7 @@ class Penalty:
         return np.asarray(_matrices([self], kinds, n_actions)[0])
 
 
-def _matrices(penalties: list[Penalty], kinds: Ints, n_actions: int) -> Floats:
+def _matrices(penalties: Sequence[Penalty], kinds: Ints, n_actions: int) -> Floats:
     table = np.array([[SOLVABLE, own.design, own.curves, own.trees, own.tie] for own in penalties])
     size, same = len(kinds), np.eye(n_actions)[..., None]
     ties = table[:, -1, None, None, None] * (kinds != FREE) * (same - 1 / n_actions)
@@ -55,6 +55,24 @@ class Choice:
     chosen: str
 
 
+class HeldOutLoss(Protocol):
+    def excess_losses(self, penalties: Sequence[Penalty]) -> Floats:
+        """For each penalty, the held-out loss less that of a rough solution."""
+
+
+def in_use(penalties: Sequence[Penalty], kinds: Ints) -> Flags:
+    """The features that some penalty leaves in."""
+    return np.asarray(np.min([own.values(kinds) for own in penalties], axis=0) < OFF)
+
+
+def excess_losses(fits: Floats, rough: Floats, slopes: Floats, curvature: Floats) -> Floats:
+    """Of a quadratic loss, from its ``slopes`` at the ``rough`` solution. Each half judges the other's fit."""
+    moves = (fits[:, ::-1] - rough)[..., None]
+    return np.asarray(
+        (moves * (curvature @ moves - 2 * slopes[..., None])).reshape(len(fits), -1).sum(axis=1)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class HalfSums:
     """A fixed point on each half of the training subjects: gram·β = known + carried·β.
@@ -67,43 +85,32 @@ class HalfSums:
     carried: Floats
     known: Floats
     references: Floats
+    kinds: Ints
+    curvature: Floats
+    """Of the loss: ``grams``, with any negative direction turned, since that would reward a wild fit."""
 
     @property
     def targets(self) -> Floats:
         return np.asarray(self.known + (self.carried @ self.references[..., None])[..., 0])
 
-    def fits(self, penalties: Floats, used: Flags) -> Floats:
-        """For each penalty matrix on the ``used`` coefficients, each half's solution."""
+    def excess_losses(self, penalties: Sequence[Penalty]) -> Floats:
+        n_actions, features = self.known.shape[-1] // len(self.kinds), in_use(penalties, self.kinds)
+        used, matrices = np.tile(features, n_actions), _matrices(penalties, self.kinds[features], n_actions)
         fits = np.zeros((len(penalties), *self.known.shape, 1))
         systems = (self.grams - self.carried).compress(used, axis=1).compress(used, axis=2)
-        fits[:, :, used] = np.linalg.solve(systems + penalties[:, None], self.known[None, :, used, None])
-        return fits[..., 0]
-
-    def excess_losses(self, penalties: Floats, used: Flags, curvature: Floats) -> Floats:
-        """For each penalty matrix on the ``used`` coefficients, the held-out loss less the references'."""
-        references = self.references[..., None]
-        moves = (
-            self.fits(penalties, used)[:, ::-1, ..., None] - references
-        )  # each half judges the other's fit
-        slopes = self.targets[..., None] - self.grams @ references
-        return np.asarray((moves * (curvature @ moves - 2 * slopes)).reshape(len(penalties), -1).sum(axis=1))
-
-    def curvature(self, is_signed: bool) -> Floats:
-        """Of the loss. A Gram matrix with a negative direction would reward a wild fit."""
-        return absolute(self.grams) if is_signed else self.grams
+        fits[:, :, used] = np.linalg.solve(systems + matrices[:, None], self.known[None, :, used, None])
+        slopes = self.targets - (self.grams @ self.references[..., None])[..., 0]
+        return excess_losses(fits[..., 0], self.references, slopes, self.curvature)
 
 
 def choose_penalty(
-    sums: HalfSums, kinds: Ints, curvature: Floats, reference_loss: float, n_rows: float
+    sums: HeldOutLoss, kinds: Ints, n_actions: int, reference_loss: float, n_rows: float
 ) -> tuple[Penalty, Choice]:
     """Start with the design alone, then offer the curves, then the trees, each at its best penalty."""
-    n_actions = sums.known.shape[-1] // len(kinds)
 
     def best(start: Penalty, name: str, ladder: tuple[float, ...]) -> tuple[float, Penalty]:
         tried = [Penalty(**vars(start) | {name: value}) for value in ladder]
-        used = tried[0].values(kinds) < OFF  # ladders rise
-        matrices = _matrices(tried, kinds[used], n_actions)
-        excess = sums.excess_losses(matrices, np.tile(used, n_actions), curvature)
+        excess = sums.excess_losses(tried)
         return (reference_loss + float(excess.min())) / n_rows, tried[int(excess.argmin())]
 
     start = best(Penalty(), "tie", (0.0, *RIDGES[2:], OFF))[1] if n_actions > 1 else Penalty()
@@ -114,37 +121,3 @@ def choose_penalty(
             found[f"with {name}"] = best(so_far, name, RIDGES)
     chosen = min(found, key=lambda name: found[name][0])
     return found[chosen][1], Choice({name: loss for name, (loss, _) in found.items()}, chosen)
-
-
-class Chain(NamedTuple):
-    """gramᵢ·βᵢ = knownᵢ + carriedᵢ·βᵢ₋₁. Each array's axes are the groups of rows, the links, and its own."""
-
-    grams: Floats
-    carried: Floats
-    known: Floats
-
-    def solve(self, penalties: Floats, used: Flags | None = None) -> Floats:
-        """(penalties, groups, links, coefficients), of which only the ``used`` are not zero."""
-        at = np.arange(self.known.shape[-1]) if used is None else np.flatnonzero(used)
-        fits = np.zeros((len(penalties), *self.known.shape))
-        for link in range(self.known.shape[1]):
-            right = self.known[:, link, :, None] + self.carried[:, link] @ fits[:, :, link - 1, :, None]
-            systems = self.grams[:, link].take(at, axis=1).take(at, axis=2) + penalties[:, None]
-            fits[:, :, link, at] = np.linalg.solve(systems, right[:, :, at])[..., 0]
-        return fits
-
-
-@dataclass(frozen=True, eq=False)
-class ChainSums(HalfSums):
-    """`HalfSums` with an axis of links after that of the halves. Each link is judged on its own rows."""
-
-    fitted: Chain
-    """What is solved, which may borrow the rows of other links."""
-
-    @property
-    def targets(self) -> Floats:
-        before = np.roll(self.references, 1, axis=1)  # the first link carries nothing
-        return np.asarray(self.known + (self.carried @ before[..., None])[..., 0])
-
-    def fits(self, penalties: Floats, used: Flags) -> Floats:
-        return self.fitted.solve(penalties, used)

@@ -40,8 +40,12 @@ EXPLAINED = 1e-6
 """The mean square below which nothing is left of a standardised feature or target."""
 
 
+def rows_to_search(state: StateFeatures) -> int:
+    return int(np.clip(MOST_NUMBERS // state.n_linear, LEAST_ROWS, MOST_ROWS))
+
+
 def screened_rows(log: FollowedLog, state: StateFeatures) -> FollowedLog:
-    return subsample(log, int(np.clip(MOST_NUMBERS // state.n_linear, LEAST_ROWS, MOST_ROWS)))[0]
+    return subsample(log, rows_to_search(state))[0]
 
 
 def screen(log: FollowedLog, state: StateFeatures, room: int, for_em: bool = False) -> StateFeatures:
@@ -61,7 +65,7 @@ def screen(log: FollowedLog, state: StateFeatures, room: int, for_em: bool = Fal
     selection.keep(np.isin(candidates.column, np.flatnonzero(safe)) & candidates.is_linear)
     selection.keep_direct_predictors(most)
     if for_em:
-        fresh = [i for i, column in enumerate(columns) if column.name not in log.record_derived]
+        fresh = [i for i, column in enumerate(columns) if column.name not in log.derived]
         selection.keep_responders(np.isin(candidates.column, fresh))
     selection.keep_earlier_causes(min(most, int(selection.kept.sum()) + room))
 

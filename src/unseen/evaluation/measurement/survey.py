@@ -10,16 +10,17 @@ import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.history.columns import summarised, with_history
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.learners.features import choose_state_features
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import check_log
 from unseen.evaluation.measurement.two_views import ViewRates
 from unseen.evaluation.measurement.validation import Validation
+from unseen.evaluation.mixture.persistence import lasting_differences
 from unseen.evaluation.mixture.pilot import PilotMixture, as_type_start
 from unseen.evaluation.mixture.summary import one_type
 from unseen.evaluation.mixture.views import second_record_columns, view_columns
-from unseen.evaluation.nuisances.history import History
 from unseen.evaluation.results import TypeResults
 from unseen.evaluation.settings import HIDDEN_ACTION, ModelSettings, needs_em
 
@@ -30,7 +31,6 @@ class Survey:
     """Every column of the state, with its levels."""
     features: StateFeatures
     """The default learners', as chosen on all rows. The error rates and the checks use them; no fold does."""
-    history: History | None
     validation: Validation | None
     view_rates: ViewRates | None
     seeks_types: bool
@@ -46,7 +46,7 @@ class Survey:
         type_start: pd.DataFrame | None = None,
     ) -> "Survey":
         """EM runs only if the types or one of the ``estimators`` need it."""
-        check_log(log)
+        check_log(log := log.without_history())
         start = None if type_start is None else as_type_start(log, type_start)
         is_exact = settings.record == "exact"
         columns = StateFeatures.describe(log)
@@ -54,14 +54,14 @@ class Survey:
         summary = LogSummary.of(log, StateEncoder.fit(features, log.state))
         has_views = len(second_record_columns(log) if is_exact else view_columns(log)) > 0
         view_rates = ViewRates.learn(log, summary, is_exact) if has_views else None
-        history, validation = History.find(log, summary), None if is_exact else Validation.find(log, summary)
+        validation = None if is_exact else Validation.find(log, summary)
 
         # Where the action is known without a model of the outcome, a poor model would buy types for its
         # misfit. So `auto` then seeks them only if something lasts about a subject's reward or prospects.
         is_known = is_exact or (view_rates is not None and view_rates.are_identified)
-        if settings.n_types == "auto" and is_known and not (history and history.lasting):
+        if settings.n_types == "auto" and is_known and not _something_lasts(log, summary, is_exact):
             settings = settings.model_copy(update={"n_types": 1})
-        survey = cls(columns, features, history, validation, view_rates, settings.n_types == "auto")
+        survey = cls(columns, features, validation, view_rates, settings.n_types == "auto")
         if needs_em(estimators, settings.n_types, survey.gives_lure_two_views(settings)):
             return replace(survey, mixture=PilotMixture.fit(log, settings, start))
         return survey
@@ -83,3 +83,10 @@ class Survey:
         if self.mixture is not None and (self.seeks_types or settings.n_types != "auto"):
             return self.mixture.types
         return one_type(log, was_sought=settings.n_types == "auto")
+
+
+def _something_lasts(log: FollowedLog, summary: LogSummary, is_exact: bool) -> bool:
+    """Beyond the effect of the treatment so far, where that is known."""
+    if is_exact and (wider := with_history(log, with_values=False)).history:
+        log, summary = wider, summarised(wider)
+    return lasting_differences(log, summary)[0].is_clear

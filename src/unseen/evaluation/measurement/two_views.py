@@ -11,7 +11,7 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.curvature import calls_for_trees
+from unseen.evaluation.learners.curvature import gains_of_splits
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import halves, recorded
@@ -91,10 +91,10 @@ class ViewRates:
         (for_missing,) = missing_weights(log, [log], summary.encoder, is_exact)
         weights = (weights * for_missing)[used]
 
-        (try_trees,) = calls_for_trees(
-            summary.encoder.features, summary.design, half, summary.record_residuals
+        (gains,) = gains_of_splits(summary.encoder.features, summary.design, half, summary.record_residuals)
+        learner = PropensityLearner.choose(
+            FeatureMatrix(summary.design), record, k, half, bool(gains.sum() > 0)
         )
-        learner = PropensityLearner.choose(FeatureMatrix(summary.design), record, k, half, try_trees)
         chances = learner.held_out(record, half)
         if log.propensity is not None:
             chances = np.where(np.isnan(log.propensity.T), chances, log.propensity.T)

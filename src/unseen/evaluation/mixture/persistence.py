@@ -9,6 +9,7 @@ from scipy.special import chdtrc, ndtr
 from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.linear import regress, residuals
+from unseen.evaluation.learners.summary import LogSummary, within_records
 from unseen.evaluation.logs import recorded, uses_proxies
 from unseen.evaluation.mixture.em import EMRun
 from unseen.evaluation.mixture.sample import EMSample
@@ -57,6 +58,14 @@ def persistence_after(
     filtered = normalise(past + normalise(model.log_recorded(sample), axis=1)[1], axis=0)[0]
     smoothed = run.posterior.weights.sum(axis=1)
     return measure_persistence(log, whitened_residuals(log, structure, sample.design, smoothed, filtered))
+
+
+def lasting_differences(log: FollowedLog, summary: LogSummary) -> tuple[Persistence, Persistence]:
+    """In the outcomes or in the action's effect on them; and in that effect alone. It needs no EM."""
+    clipped = summary.outcome_residuals.clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+    levels = within_records(log, summary.design, clipped)  # clipping a skewed residual moves its mean
+    effects = levels * summary.record_residuals.sum(axis=0)
+    return measure_persistence(log, np.vstack([levels, effects])), measure_persistence(log, effects)
 
 
 def whitened_residuals(

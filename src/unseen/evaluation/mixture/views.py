@@ -32,7 +32,7 @@ SAME_MOVE = 1.001
 
 def view_names(log: FollowedLog) -> tuple[list[str], list[str]]:
     """Everything that could be in the outcome and in the trace."""
-    outcome = [END, *(NEXT + str(name) for name in log.state if name not in log.record_derived)]
+    outcome = [END, *(NEXT + str(name) for name in log.state if name not in log.derived)]
     if uses_proxies(log):
         return [*outcome, REWARD], [PROXY + str(name) for name in log.proxies]
     return outcome, [REWARD]

@@ -15,7 +15,8 @@ from scipy.special import expit
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.followed import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, FollowedLog
-from unseen.evaluation.learners.curvature import calls_for_trees
+from unseen.evaluation.learners.curvature import gains_of_splits
+from unseen.evaluation.learners.encoding import StateFeatures
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.learners.logistic import fit_softmax
 from unseen.evaluation.learners.ridge import SOLVABLE
@@ -112,10 +113,10 @@ def _log_odds_by_state(fold: Fold, at_risk: Flags, lost: Flags) -> Sides[Floats]
     if np.bincount(2 * is_lost + half, minlength=4).min() < LEAST_TO_MODEL:
         return Sides(train, test)
     design = FeatureMatrix(pick(designs.train.values, rows))
-    (try_trees,) = calls_for_trees(
+    (gains,) = gains_of_splits(
         fold.encoder.features, design.values, half, residuals(design.values, 1.0 * is_lost[None])
     )
-    learner = PropensityLearner.choose(design, is_lost, 2, half, try_trees)
+    learner = PropensityLearner.choose(design, is_lost, 2, half, bool(gains[0] > 0))
     held_out, fitted = (
         learner.held_out(is_lost, half),
         learner.fit_shares(one_hot(is_lost, 2)).predict(designs.test),
@@ -190,7 +191,8 @@ def _after_horizon(fold: Fold, log: FollowedLog) -> tuple[Floats, Flags]:
     """
     by_episode, goes_past = np.ones(len(log.initial_state)), np.zeros(len(log.initial_state), dtype=bool)
     if (whole := log.to_the_end) is not None:
-        longer = Fold.make(whole, fold.held_out, fold.columns, fold.encoder.features)
+        columns = StateFeatures.describe(whole) if log.history else fold.columns  # it has no history
+        longer = Fold.make(whole, fold.held_out, columns, None if log.history else fold.encoder.features)
         each, is_held_out = np.empty(len(whole)), fold.held_out[whole.subject]
         for seen, own, rows in zip(
             Censoring.fit(longer).under_usual_care(),

@@ -33,9 +33,8 @@ def half_sums(
         contracting_penalty(*own, ROUGH, basis, estimand)[0] for own in zip(grams, transitions, strict=True)
     ]
     carried = estimand.gamma * transitions
-    return HalfSums(
-        grams, carried, known, np.linalg.solve(grams + raised - carried, known[..., None])[..., 0]
-    )
+    rough = np.linalg.solve(grams + raised - carried, known[..., None])[..., 0]
+    return HalfSums(grams, carried, known, rough, basis.kinds, curvature=grams)
 
 
 def contracting_penalty(

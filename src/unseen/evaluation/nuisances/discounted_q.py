@@ -1,7 +1,7 @@
 """Q(s, a) = E[R + γV(S′) | s, a], by weighted fitted Q evaluation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -62,8 +62,9 @@ class LinearQ:
             errors += flags * (rows.known_return + estimand.gamma * rows.next_values(rough) - rough(rows.now))
         each = weights.by_precision * rows.weight
         loss, total = float(np.vdot(each, errors**2)), float(each.sum()) + NO_ROWS
-        curvature = moments.curvature() if weights.noise > 0 else grams
-        penalty, choice = choose_penalty(sums, basis.kinds, curvature, loss, total)
+        if weights.noise > 0:
+            sums = replace(sums, curvature=moments.curvature())
+        penalty, choice = choose_penalty(sums, basis.kinds, len(errors), loss, total)
         return cls.fit(moments, penalty, basis, estimand), choice
 
     def __call__(self, features: Floats) -> Floats:

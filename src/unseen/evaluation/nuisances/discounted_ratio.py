@@ -45,7 +45,7 @@ class DiscountedRatio:
         sums = half_sums(grams, arrivals, starts, basis, estimand)
         rough = sums.references
         loss = float(np.einsum("hi,hij,hj->", rough, grams, rough) - 2 * np.vdot(rough, sums.targets))
-        penalty, choice = choose_penalty(sums, kinds, grams, loss, len(members))
+        penalty, choice = choose_penalty(sums, kinds, 1, loss, len(members))
 
         gram, arrival = grams.sum(axis=0), arrivals.sum(axis=0)
         raised, added = contracting_penalty(gram, arrival, penalty, basis, estimand)

@@ -6,7 +6,7 @@ step between them. The factor is chosen by held-out loss: 1 shares one model of 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -15,14 +15,15 @@ from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import Fold
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.basis import BasisRows
+from unseen.evaluation.learners.chain import Chain, ChainSums, TiedRidge
 from unseen.evaluation.learners.protocol import Learner
-from unseen.evaluation.learners.ridge import Chain, ChainSums, Choice, Penalty, choose_penalty
+from unseen.evaluation.learners.ridge import Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.censoring import CensoringWeights
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.discounted_q import LearnedQ, QFunction
 from unseen.evaluation.nuisances.moments import ActionWeights, Moments
 from unseen.evaluation.nuisances.policy_basis import PolicyBasis
-from unseen.evaluation.numerics import NO_ROWS, combine
+from unseen.evaluation.numerics import NO_ROWS, absolute, combine
 
 FADINGS = (1.0, 0.7, 0.3, 0.01)
 """The last is not quite zero, so that a step with no row of some action still has a fit."""
@@ -61,10 +62,11 @@ class StepRows:
 
     def moments(self, weights: ActionWeights) -> tuple[Moments, Moments]:
         """Of the steps that lead on, and of each step as the last."""
-        ended = [replace(rows, policy_next=0 * rows.policy_next) for rows in self.steps]
+        taken = np.flatnonzero(np.any([rows.policy_next.any(axis=1) for rows in self.steps], axis=0))
+        onward, last = weights.by_precision * self.weights, weights.by_precision * self.last_weights
         return (
-            Moments.by_step(self.steps, self.at, weights.by_precision * self.weights, self.targets),
-            Moments.by_step(ended, self.at, weights.by_precision * self.last_weights, self.last_targets),
+            Moments.by_step(self.steps, self.at, onward, self.targets, taken),
+            Moments.by_step(self.steps, self.at, last, self.last_targets, taken[:0]),
         )
 
 
@@ -78,12 +80,12 @@ class FiniteQ:
     """Each step's regressions, solved once. Q for any horizon then follows by substitution."""
 
     of_targets: Floats
-    """(steps, coefficients, targets)."""
+    """(steps, actions, features, targets)."""
     of_next: Floats
-    """(steps, coefficients, coefficients): takes the next step's coefficients to those of E V(S′)."""
+    """Takes the next step's coefficients of the ``taken`` actions to those of E V(S′)."""
     as_last: Floats
     """As ``of_targets``, if the step is the last."""
-    n_actions: int
+    taken: Ints
     fading: float
     penalty: Penalty
 
@@ -107,39 +109,33 @@ class FiniteQ:
             mixed = moments.mixed(borrowing(n, fading)[steps])
             return replace(mixed, gram=mixed.definite().gram + one_extreme_row) if is_signed else mixed
 
-        @cache
         def chain(fading: float) -> Chain:
             return _chain(
                 borrowed(onward, fading, slice(-1)), borrowed(last, fading, slice(-1, None)), estimand
             )
 
+        def rough_solution(rough: Chain) -> Floats:
+            return np.asarray(replace(rough, grams=rough.grams + one_extreme_row).solve([ROUGH], kinds)[0])
+
         own = _chain(onward.mixed(np.eye(n)[:-1]), last.mixed(np.eye(n)[-1:]), estimand)
-        rough = ROUGH.matrix(kinds, k) + np.kron(np.eye(k), one_extreme_row)
-        references = chain(ROUGH_FADING).solve(rough[None])[0]
-        sums = ChainSums(*own, references, own)
-        curvature, plain = sums.curvature(is_signed), Penalty()
-        used = plain.values(kinds) < plain.curves
-        matrix = plain.matrix(kinds[used], k)[None]
+        references = rough_solution(chain(ROUGH_FADING))
+        sums = ChainSums.of(own, references, absolute(own.grams) if is_signed else own.grams, kinds)
 
         def loss(fading: float) -> float:
-            tried = replace(sums, fitted=chain(fading))
-            return float(tried.excess_losses(matrix, np.tile(used, k), curvature)[0])
+            return float(replace(sums, fitted=chain(fading)).excess_losses([Penalty()])[0])
 
         fading = min(FADINGS, key=loss) if n > 1 else FADINGS[0]
-        penalty, choice = choose_penalty(
-            replace(sums, fitted=chain(fading)),
-            kinds,
-            curvature,
-            *_rough_loss(rows, references, weights, estimand),
-        )
+        rough_loss = _rough_loss(rows, references, weights, estimand)
+        penalty, choice = choose_penalty(replace(sums, fitted=chain(fading)), kinds, k, *rough_loss)
 
-        grams, transitions, targets = (part[0] for part in borrowed(onward.whole(), fading).stacked())
-        last_grams, _, last_targets = (part[0] for part in borrowed(last.whole(), fading).stacked())
-        ridge = penalty.matrix(kinds, k)
-        both = np.linalg.solve(grams + ridge, np.concatenate([targets, transitions], axis=2))
-        of_targets, of_next = np.split(both, [targets.shape[2]], axis=2)
-        as_last = np.linalg.solve(last_grams + ridge, last_targets)
-        return cls(of_targets, of_next, as_last, k, fading, penalty), choice
+        ridge, leading, ending = TiedRidge.of([penalty], kinds), onward.whole(), last.whole()
+        leading, ending = borrowed(leading, fading), borrowed(ending, fading)
+        both = ridge.solver(leading.gram[0])(np.concatenate([leading.targets, leading.transition], axis=-1))[
+            0
+        ]
+        of_targets, of_next = np.split(both, [leading.targets.shape[-1]], axis=-1)
+        as_last = ridge.solver(ending.gram[0])(ending.targets)[0]
+        return cls(of_targets, of_next, as_last, onward.taken, fading, penalty), choice
 
     def by_step(self, estimand: Estimand) -> list[QFunction]:
         """Qₜ for each step before the ``estimand``'s horizon."""
@@ -147,14 +143,13 @@ class FiniteQ:
         worth = _worth(estimand, n)
         backwards = [self.as_last[n - 1] @ worth[n - 1]]
         for step in range(n - 2, -1, -1):
-            backwards.append(
-                self.of_targets[step] @ worth[step] + estimand.gamma * self.of_next[step] @ backwards[-1]
-            )
-        return [partial(combine, own.reshape(self.n_actions, -1)) for own in backwards[::-1]]
+            onward = self.of_next[step] @ backwards[-1][self.taken].ravel()
+            backwards.append(self.of_targets[step] @ worth[step] + estimand.gamma * onward)
+        return [partial(combine, own) for own in backwards[::-1]]
 
     def mean_rewards(self) -> list[QFunction]:
         """θ_R at each step."""
-        return [partial(combine, own[:, OWN_REWARD].reshape(self.n_actions, -1)) for own in self.as_last]
+        return [partial(combine, own[..., OWN_REWARD]) for own in self.as_last]
 
     def with_learner(
         self,
@@ -188,21 +183,21 @@ def _worth(estimand: Estimand, n_steps: int) -> Floats:
 
 def _chain(onward: Moments, last: Moments, estimand: Estimand) -> Chain:
     """From the last step back to the first."""
-    grams, transitions, targets = (
-        np.concatenate(parts, axis=1)[:, ::-1] for parts in zip(onward.stacked(), last.stacked(), strict=True)
-    )
-    worth = _worth(estimand, grams.shape[1])[::-1]
-    return Chain(grams, estimand.gamma * transitions, (targets @ worth[:, :, None])[..., 0])
+    grams = np.concatenate([onward.gram, last.gram], axis=1)[:, ::-1]
+    targets = np.concatenate([onward.targets, last.targets], axis=1)
+    known = (targets @ _worth(estimand, grams.shape[1])[:, None, :, None])[:, ::-1, ..., 0]
+    carried = onward.transition if estimand.gamma == 1 else estimand.gamma * onward.transition
+    return Chain(grams, known, carried[:, ::-1], onward.taken)
 
 
 def _rough_loss(
     rows: StepRows, references: Floats, weights: ActionWeights, estimand: Estimand
 ) -> tuple[float, float]:
     """The references' squared errors on their own rows, and the rows' weight."""
-    n, k, loss, total = len(rows.at), len(weights.signed), 0.0, NO_ROWS
+    n, loss, total = len(rows.at), 0.0, NO_ROWS
     worth, by_precision = _worth(estimand, n), weights.by_precision
     for half, backwards in enumerate(references):
-        rough: Sequence[QFunction] = [partial(combine, own.reshape(k, -1)) for own in backwards[::-1]]
+        rough: Sequence[QFunction] = [partial(combine, own) for own in backwards[::-1]]
         for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
             target, seen = worth[step] @ rows.targets[:, at], rows.last_weights
             if step < n - 1:

@@ -9,17 +9,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from unseen.arrays import Floats, Ints
-from unseen.evaluation.learners.ridge import (
-    OFF,
-    RIDGES,
-    SOLVABLE,
-    Chain,
-    ChainSums,
-    Choice,
-    Penalty,
-    choose_penalty,
-)
+from unseen.arrays import Floats
+from unseen.evaluation.learners.chain import Chain, ChainSums
+from unseen.evaluation.learners.ridge import OFF, RIDGES, SOLVABLE, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.discounted_ratio import AHEAD, ratio_sums, steady_action_ratio
 from unseen.evaluation.nuisances.finite_q import FiniteQ, StepRows, borrowing
@@ -65,18 +57,16 @@ class FiniteRatio:
 
         extremes = train.extremes
         halves = _chain(grams, arrivals, train.halves.mean(axis=1)[:, None, None] * starts, extremes)
-        rough = halves.solve(ROUGH.matrix(kinds, 1)[None])[0]
-        sums = ChainSums(*halves, rough, halves)
-        loss = float(np.vdot(rough, (halves.grams @ rough[..., None])[..., 0] - 2 * sums.targets))
-        penalty, choice = choose_penalty(sums, kinds, halves.grams, loss, len(members))
-        penalty = _towards(
-            q.penalty, penalty, sums, kinds, SPARE_VARIANCE * abs(choice.losses[choice.chosen]) * len(members)
-        )
+        rough = halves.solve([ROUGH], kinds)[0]
+        sums = ChainSums.of(halves, rough, halves.grams, kinds)
+        loss = -float(np.vdot(rough, (halves.grams @ rough[..., None])[..., 0] + 2 * sums.slopes))
+        penalty, choice = choose_penalty(sums, kinds, 1, loss, len(members))
+        spare = SPARE_VARIANCE * abs(choice.losses[choice.chosen]) * len(members)
         whole = _chain(grams.sum(axis=0)[None], arrivals.sum(axis=0)[None], starts[None], extremes)
-        return cls(whole.solve(penalty.matrix(kinds, 1)[None])[0, 0], choice)
+        return cls(whole.solve([_towards(q.penalty, penalty, sums, spare)], kinds)[0, 0, :, 0], choice)
 
 
-def _towards(of_q: Penalty, best: Penalty, sums: ChainSums, kinds: Ints, spare: float) -> Penalty:
+def _towards(of_q: Penalty, best: Penalty, sums: ChainSums, spare: float) -> Penalty:
     """The lightest ridges, down to Q's, whose loss is within ``spare`` of the ``best``.
 
     Where Q leans on a feature, only a ratio that balances it takes out Q's bias, and carries its error into
@@ -86,8 +76,7 @@ def _towards(of_q: Penalty, best: Penalty, sums: ChainSums, kinds: Ints, spare: 
     tried = list(
         dict.fromkeys(Penalty(*(min(own, max(q, ridge)) for own, q in pairs)) for ridge in (*RIDGES, OFF))
     )
-    matrices = np.array([penalty.matrix(kinds, 1) for penalty in tried])
-    excess = sums.excess_losses(matrices, np.ones(len(kinds), dtype=bool), sums.grams)
+    excess = sums.excess_losses(tried)
     return tried[int(np.argmax(excess <= excess[-1] + spare))]
 
 
@@ -101,4 +90,5 @@ def _chain(grams: Floats, arrivals: Floats, starts: Floats, extremes: Floats) ->
     grams[..., 0, 0] = np.maximum(grams[..., 0, 0], 1)
     ridge = np.diag(np.append(SOLVABLE, extremes[1:]))
     kept = np.linalg.solve(grams + ridge, grams).swapaxes(-1, -2)
-    return Chain(grams, kept @ arrivals, (kept @ starts[..., None])[..., 0])
+    known, carried = (kept @ starts[..., None])[..., 0], (kept @ arrivals)[:, 1:]
+    return Chain(grams[:, :, None], known[:, :, None], carried[:, :, None], np.zeros(1, dtype=np.intp))

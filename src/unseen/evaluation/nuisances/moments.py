@@ -11,6 +11,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.fold import Sides
 from unseen.evaluation.learners.basis import BasisRows
 from unseen.evaluation.learners.linear import ridge_penalties
+from unseen.evaluation.learners.ridge import SOLVABLE
 from unseen.evaluation.nuisances.contraction import DEFINITE_WITH
 from unseen.evaluation.nuisances.propensity import propensity_floor
 from unseen.evaluation.numerics import FeatureMatrix, absolute, is_definite, pick, sum_products
@@ -54,58 +55,63 @@ class ActionWeights:
 @dataclass(frozen=True, eq=False)
 class Moments:
     """Per half of the subjects and action a, the weighted sums of φ(s) times φ(s), π(b | s′)·φ(s′) for each
-    b, and some targets. Under a horizon, an axis of steps follows that of the halves."""
+    ``taken`` b, and some targets. Under a horizon, an axis of steps follows that of the halves."""
 
     gram: Floats
     transition: Floats
     targets: Floats
     """The last axis is theirs."""
+    taken: Ints
+    """The actions that the policy takes in some next state."""
 
     @classmethod
-    def of(cls, basis: BasisRows, weights: Floats, targets: Floats | None = None) -> "Moments":
+    def of(
+        cls, basis: BasisRows, weights: Floats, targets: Floats | None = None, taken: Ints | None = None
+    ) -> "Moments":
         """By default the ``targets`` are the known return and the reward."""
         targets = np.array([basis.known_return, basis.reward]) if targets is None else targets
-        k, (size, n_rows) = len(weights), basis.now.shape
-        taken = [b for b in range(k) if basis.policy_next[b].any()]
-        weights = weights * basis.weight
-        gram, onward = basis.products(
-            weights, (weights[:, None] * basis.policy_next[taken]).reshape(k * len(taken), n_rows)
-        )
-        transition = np.zeros((2, k, size, k, size))
-        transition[:, :, :, taken] = onward.reshape(2, k, len(taken), size, size).swapaxes(2, 3)
+        taken = np.flatnonzero(basis.policy_next.any(axis=1)) if taken is None else taken
+        k, (size, n_rows), weights = len(weights), basis.now.shape, weights * basis.weight
+        gram, transition = np.empty((2, k, size, size)), np.empty((2, k, size, len(taken) * size))
+        for a, own in enumerate(weights):
+            gram[:, a : a + 1], onward = basis.products(own[None], own * basis.policy_next[taken])
+            transition[:, a] = onward.swapaxes(1, 2).reshape(2, size, -1)
         weighted = basis.halves[:, None, None] * weights[:, None] * targets
-        sums = sum_products(weighted.reshape(2 * k * len(targets), n_rows), basis.now).reshape(
-            *weighted.shape[:3], size
-        )
-        return cls(gram, transition.reshape(2, k, size, k * size), sums.swapaxes(2, 3))
+        sums = sum_products(weighted.reshape(2 * k * len(targets), n_rows), basis.now)
+        return cls(gram, transition, sums.reshape(*weighted.shape[:3], size).swapaxes(2, 3), taken)
 
     @classmethod
     def by_step(
-        cls, steps: Sequence[BasisRows], rows: Sequence[Ints], weights: Floats, targets: Floats
+        cls, steps: Sequence[BasisRows], rows: Sequence[Ints], weights: Floats, targets: Floats, taken: Ints
     ) -> "Moments":
         """``steps`` are the basis at each step's ``rows``."""
         parts = [
-            cls.of(own, pick(weights, at), pick(targets, at)) for own, at in zip(steps, rows, strict=True)
+            cls.of(own, pick(weights, at), pick(targets, at), taken)._sums
+            for own, at in zip(steps, rows, strict=True)
         ]
-        return cls(
-            *(np.stack(sums, axis=1) for sums in zip(*(vars(part).values() for part in parts), strict=True))
-        )
+        gram, transition, sums = (np.stack(same, axis=1) for same in zip(*parts, strict=True))
+        return cls(gram, transition, sums, taken)
+
+    @property
+    def _sums(self) -> tuple[Floats, Floats, Floats]:
+        return self.gram, self.transition, self.targets
 
     def whole(self) -> "Moments":
         """With both halves as one."""
-        return Moments(*(sums.sum(axis=0, keepdims=True) for sums in vars(self).values()))
+        gram, transition, targets = (sums.sum(axis=0, keepdims=True) for sums in self._sums)
+        return Moments(gram, transition, targets, self.taken)
 
     def mixed(self, weights: Floats) -> "Moments":
         """For each row of ``weights``, the steps' sums added up with them."""
-        flat = (weights @ sums.reshape(*sums.shape[:2], -1) for sums in vars(self).values())
-        shapes = (sums.shape[2:] for sums in vars(self).values())
-        return Moments(
-            *(sums.reshape(*sums.shape[:2], *shape) for sums, shape in zip(flat, shapes, strict=True))
+        gram, transition, targets = (
+            (weights @ sums.reshape(*sums.shape[:2], -1)).reshape(len(sums), len(weights), *sums.shape[2:])
+            for sums in self._sums
         )
+        return Moments(gram, transition, targets, self.taken)
 
     def definite(self) -> "Moments":
         """A negative eigenvalue shows how noisy signed weights have made a Gram matrix, and adds a ridge."""
-        if is_definite(self.gram):
+        if is_definite(self.gram + SOLVABLE * np.eye(self.gram.shape[-1])):
             return self
         noise = np.maximum(-np.linalg.eigvalsh(self.gram)[..., :1, None], 0)
         ridge = np.diag(ridge_penalties(self.gram.shape[-1], 1 / DEFINITE_WITH))
@@ -118,15 +124,18 @@ class Moments:
     def stacked(self) -> tuple[Floats, Floats, Floats]:
         """For all actions' coefficients in one vector: the Gram and transition matrices, and the targets."""
         *groups, k, size, _ = self.gram.shape
-        grams = np.zeros((*groups, k, size, k, size))
+        grams, transitions = np.zeros((2, *groups, k, size, k, size))
         for a in range(k):
             grams[..., a, :, a, :] = self.gram[..., a, :, :]
+        transitions[..., self.taken, :] = self._by_next_action
         square = (*groups, k * size, k * size)
         targets = self.targets.reshape(*groups, k * size, self.targets.shape[-1])
-        return grams.reshape(square), self.transition.reshape(square), targets
+        return grams.reshape(square), transitions.reshape(square), targets
+
+    @property
+    def _by_next_action(self) -> Floats:
+        return self.transition.reshape(*self.gram.shape[:-1], len(self.taken), self.gram.shape[-1])
 
     def next_features(self, penalty: Floats) -> Floats:
         """(…, actions, features, features): the regression of φ(s′) on φ(s) under each action."""
-        *groups, k, size, _ = self.gram.shape
-        following = self.transition.reshape(*groups, k, size, k, size).sum(axis=-2)
-        return np.linalg.solve(self.definite().gram + penalty, following)
+        return np.linalg.solve(self.definite().gram + penalty, self._by_next_action.sum(axis=-2))

@@ -39,7 +39,7 @@ class StartStates:
 
 @dataclass(frozen=True, eq=False)
 class ExtraColumns:
-    """Features beyond the basis that every policy shares: trees' predictions, or a subject's history."""
+    """Features beyond the basis, such as trees' predictions, or whether the policy has been followed."""
 
     kinds: Ints
     now: Sides[Floats]

@@ -6,7 +6,7 @@ import numpy as np
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import Fold, Sides
-from unseen.evaluation.learners.curvature import MOST_SEARCHED_ROWS, calls_for_trees
+from unseen.evaluation.learners.curvature import MOST_SEARCHED_ROWS, gains_of_splits
 from unseen.evaluation.learners.ridge import TREE
 from unseen.evaluation.learners.summary import LogSummary, typical, usual_care_outcomes, within_records
 from unseen.evaluation.learners.trees import HalfTrees
@@ -20,14 +20,14 @@ def worth_trees(fold: Fold) -> tuple[bool, bool]:
     log = subsample(fold.logs.train, MOST_SEARCHED_ROWS)[0]
     designs = (fold.designs.train.values, fold.next_designs.train) if log is fold.logs.train else None
     summary = LogSummary.of(log, fold.encoder, designs)
-    for_record, for_value = calls_for_trees(
+    for_record, for_value = gains_of_splits(
         fold.encoder.features,
         summary.design,
         halves(log.subject),
         summary.record_residuals,
         summary.outcome_residuals,
     )
-    return for_record, for_value
+    return bool(for_record.sum() > 0), bool(for_value.max() > 0)  # each record has trees of its own
 
 
 def tree_columns(

@@ -1,0 +1,245 @@
+"""Summaries of an episode so far: of its treatment, its earlier values, and its stale measurements (ours).
+
+Each is a function from a log to its value in every row's next state. That is the next row's own value, so a
+summary never reads the action that it precedes.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy.signal import lfilter
+
+from unseen.action_labels import is_number
+from unseen.arrays import Flags, Floats
+from unseen.episodes import latest_rows
+from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.encoding import FEW_VALUES, TERM_LIMIT, ColumnLevels, StateFeatures
+from unseen.evaluation.logs import follows_on, recorded, rewards
+from unseen.evaluation.mixture.views import NEXT, RARE_REPEATS, carried_forward
+from unseen.evaluation.numerics import centre_and_scale, earlier_sums
+from unseen.expression import STEPS_TREATED
+
+Series: TypeAlias = Callable[[FollowedLog], Floats]
+"""A number for each row."""
+
+TREATMENT_LAGS, VALUE_LAGS = 8, 4
+"""Single steps that far back are tried. Beyond them only the averages and totals reach."""
+HALF_LIVES = (2, 8)
+"""In steps, of the exponentially weighted means."""
+WHOLE_PAST = np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    name: str
+    following: Series
+    memory: float | None = None
+    """For how many steps back it reads every action. None if it does not read the treatment."""
+    needs: tuple["Summary", ...] = ()
+    """Those from which its next value comes, so that the wider state is Markov."""
+    column: str | None = None
+    """The state column whose earlier values it reads, if any."""
+
+    @property
+    def lags(self) -> int:
+        """How many of those values would do in its place."""
+        return len(self.needs) + 1 if "before" in self.name else VALUE_LAGS
+
+    def now(self, log: FollowedLog) -> Floats:
+        return in_own_row(log, self.following(log))
+
+
+def in_own_row(log: FollowedLog, following: Floats) -> Floats:
+    """Zero at an episode's start, and missing after a step that the log lacks."""
+    return np.where(follows_on(log), np.roll(following, 1), np.where(log.step == 0, 0.0, np.nan))
+
+
+def treatment_summaries(log: FollowedLog) -> list[list[Summary]]:
+    """For each way of reading the action as a number. An endless sum gets only stationary ones."""
+    return [list(_of_treatment(log, name, series)) for name, series in _codings(log)]
+
+
+def _of_treatment(log: FollowedLog, name: str, series: Series) -> Iterator[Summary]:
+    lags = _lags(log, name, series, TREATMENT_LAGS, is_treatment=True)
+    yield from lags
+    for half_life in HALF_LIVES:
+        yield Summary(
+            f"{name}, fading by half in {half_life} steps", _of(series, _fading, half_life), WHOLE_PAST
+        )
+    longest = TREATMENT_LAGS if log.horizon is None else np.inf
+    yield Summary(f"{name}, steps in a row", _of(series, _streak, True, longest), WHOLE_PAST)
+    yield Summary(f"{name}, steps since the last", _of(series, _streak, False, longest), WHOLE_PAST)
+    if log.horizon is not None:
+        yield Summary(
+            STEPS_TREATED if series is treated else f"{name}, in total", _of(series, total), WHOLE_PAST
+        )
+        yield Summary(f"{name}, ever", lambda own: np.sign(total(own, series(own))), WHOLE_PAST)
+        yield Summary(f"{name}, at the first step", _of(series, _first), memory=0)
+
+
+def treated(log: FollowedLog) -> Floats:
+    """Whether the action is any but the first."""
+    return 1.0 * (recorded(log) > 0)
+
+
+def _codings(log: FollowedLog) -> Iterator[tuple[str, Series]]:
+    yield "treated", treated
+    if log.n_actions > 2:
+        if log.actions_ordered:
+            labels = log.action_labels
+            doses = np.array(labels if all(map(is_number, labels)) else range(len(labels)), dtype=float)
+            yield "dose", lambda own: np.abs(doses - doses[0])[recorded(own)]
+        for action, label in list(enumerate(log.action_labels))[1:]:
+            yield f"action {label}", partial(_takes, action)
+
+
+def _takes(action: int, log: FollowedLog) -> Floats:
+    return 1.0 * (recorded(log) == action)
+
+
+def value_summaries(log: FollowedLog, features: StateFeatures) -> list[list[Summary]]:
+    """For each measurement that changes within an episode, and for the reward."""
+    groups = []
+    for column, name, series in _measurements(log, features):
+        values = series(log)
+        if np.abs(np.nan_to_num(np.diff(values)))[follows_on(log)[1:]].any():
+            own = _lags(log, name, series, VALUE_LAGS, is_treatment=False)
+            own.append(Summary(f"{name}, mean so far", _of(series, _mean_so_far)))
+            if log.horizon is not None:
+                own.append(Summary(f"{name}, at the first step", _of(series, _first)))
+            if np.isnan(values[~log.terminal]).any():
+                own.append(Summary(f"{name}, last known", _of(series, _last_known)))
+            groups.append([replace(each, column=column) for each in own])
+    return groups
+
+
+def _measurements(log: FollowedLog, features: StateFeatures) -> Iterator[tuple[str | None, str, Series]]:
+    """As the default learners read them, and standardised, so that zero at the start is a typical value."""
+    for column in features.columns:
+        if column.name in log.record_derived:
+            continue
+        if log.state[column.name].dtype != "category":
+            yield column.name, column.name, _standardised(log, partial(_numbers, column))
+        else:
+            for code, level in list(enumerate(column.levels or ()))[1:FEW_VALUES]:
+                yield column.name, f"{column.name} is {level}", partial(_has_level, column, code)
+    yield (
+        None,
+        "reward",
+        _standardised(log, lambda own: np.where(own.has_reward & ~own.closes, rewards(own), np.nan)),
+    )
+
+
+def _numbers(column: ColumnLevels, log: FollowedLog) -> Floats:
+    return column.numbers(log.state)
+
+
+def _has_level(column: ColumnLevels, code: int, log: FollowedLog) -> Floats:
+    return 1.0 * (column.codes(log.state[column.name]) == code)
+
+
+def _standardised(log: FollowedLog, series: Series) -> Series:
+    centre, scale = centre_and_scale(series(log))
+    return lambda own: np.clip((series(own) - centre) / scale, -TERM_LIMIT, TERM_LIMIT)
+
+
+def stale_shares(log: FollowedLog, features: StateFeatures) -> dict[str, float]:
+    """By measurement, the share of its next values that are missing or carried forward, if it is not slight."""
+    shares, seen = {}, log.has_next
+    for column in features.columns:
+        if not column.levels and column.name not in log.derived and seen.any():
+            values = log.next_state[column.name].to_numpy()[seen]
+            is_fixed = np.array_equal(values, log.state[column.name].to_numpy()[seen], equal_nan=True)
+            share = 0.0 if is_fixed else carried_forward(log, NEXT + column.name)[1] + np.isnan(values).mean()
+            if share > RARE_REPEATS:
+                shares[column.name] = min(float(share), 1.0)
+    return shares
+
+
+def stale_summaries(log: FollowedLog, features: StateFeatures) -> list[list[Summary]]:
+    """A value that was not measured anew does not show what the treatment has done since."""
+    return [
+        [
+            Summary(f"{name}, steps since measured", partial(_since_measured, name, False)),
+            Summary(f"{name}, steps treated since measured", partial(_since_measured, name, True), memory=0),
+        ]
+        for name in stale_shares(log, features)
+    ]
+
+
+def _since_measured(name: str, if_treated: bool, log: FollowedLog) -> Floats:
+    after = log.next_state[name].to_numpy()
+    is_stale = np.isnan(after) | (after == log.state[name].to_numpy())
+    begins = ~follows_on(log) | ~np.roll(is_stale, 1)
+    return _sums_from(begins, treated(log) if if_treated else np.ones(len(log))) * is_stale
+
+
+def _of(series: Series, summary: Callable[..., Floats], *arguments: object) -> Series:
+    return lambda log: summary(log, series(log), *arguments)
+
+
+def _lags(log: FollowedLog, name: str, series: Series, most: int, is_treatment: bool) -> list[Summary]:
+    lags: list[Summary] = []
+    for lag in range(1, min(most, int(log.step.max())) + 1):
+        label = f"{name}, {lag} step{'s' * (lag > 1)} before"
+        lags.append(Summary(label, _of(series, _lagged, lag), lag if is_treatment else None, tuple(lags)))
+    return lags
+
+
+def _lagged(log: FollowedLog, values: Floats, lag: int) -> Floats:
+    for _ in range(lag - 1):
+        values = in_own_row(log, values)
+    return values
+
+
+def _sums_from(begins: Flags, values: Floats) -> Floats:
+    """Cumulative sums that start again wherever a stretch ``begins``."""
+    return np.asarray(earlier_sums(values[None], np.cumsum(begins))[0] + values)
+
+
+def is_whole(log: FollowedLog) -> Flags:
+    """Per row, whether the log has every earlier step of its episode."""
+    return np.asarray(np.arange(len(log)) - np.searchsorted(log.episode, log.episode) == log.step)
+
+
+def total(log: FollowedLog, values: Floats) -> Floats:
+    return np.where(is_whole(log), _sums_from(~follows_on(log), values), np.nan)
+
+
+def run_length(log: FollowedLog, values: Floats) -> Floats:
+    """The steps for which the value has been the same. Unknown if they reach back to a missing step."""
+    follows = follows_on(log)
+    begins = ~follows | (values != np.roll(values, 1))
+    is_known = (follows | (log.step == 0))[begins][np.cumsum(begins) - 1]
+    return np.where(is_known, _sums_from(begins, np.ones(len(log))), np.nan)
+
+
+def _streak(log: FollowedLog, values: Floats, is_on: bool, longest: float) -> Floats:
+    return np.where((values > 0) == is_on, np.minimum(run_length(log, 1.0 * (values > 0)), longest), 0.0)
+
+
+def _first(log: FollowedLog, values: Floats) -> Floats:
+    opening = np.searchsorted(log.episode, log.episode)
+    return np.where(log.step[opening] == 0, values[opening], np.nan)
+
+
+def _fading(log: FollowedLog, values: Floats, half_life: float) -> Floats:
+    """One filter runs over all rows, and what it carries in from earlier episodes is taken out again."""
+    kept, opening = 0.5 ** (1 / half_life), np.searchsorted(log.episode, log.episode)
+    means = lfilter([1 - kept], [1, -kept], values)
+    carried = np.append(0, means)[opening] * kept ** (np.arange(len(log)) - opening + 1)
+    return np.asarray(np.round(means - carried, 12))
+
+
+def _mean_so_far(log: FollowedLog, values: Floats) -> Floats:
+    begins = np.diff(log.episode, prepend=-1) != 0
+    sums, counts = (_sums_from(begins, own) for own in (np.nan_to_num(values), 1.0 * ~np.isnan(values)))
+    return np.asarray(sums / np.maximum(counts, 1))
+
+
+def _last_known(log: FollowedLog, values: Floats) -> Floats:
+    rows = latest_rows(~np.isnan(values), np.diff(log.episode, prepend=-1) != 0)
+    return np.where(rows < 0, 0.0, values[rows])
