@@ -52,7 +52,7 @@ class Policy:
     - a `Shift`.
 
     Expressions and functions may read the latent type as the column ``type`` and, under a horizon, the number
-    of steps taken as ``step``. They may read the treatment so far as ``previous_action``, ``steps_treated`` and
+    of steps taken as ``step``. The treatment so far is ``previous_action``, ``steps_treated`` and
     ``steps_since_change``. Where an expression's value is ``usual``, usual care decides.
     """
 

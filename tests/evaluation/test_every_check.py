@@ -12,6 +12,7 @@ from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.worlds.failures import Flawed
 from unseen.worlds.graded import graded_ward
 from unseen.worlds.hidden_actions import Typed, flip_rates
+from unseen.worlds.memory import MemoryWorld
 from unseen.worlds.one_decision import OneDecision
 from unseen.worlds.wide import WideState
 
@@ -52,6 +53,13 @@ def wide(world):
     return run(world.log(world.simulate(0), "true_action"), EXACT)
 
 
+def forgetful_predictions():
+    world = MemoryWorld("builds")
+    log = world.log(world.simulate(0), previous_action=True)
+    given = run(log, world.question | {"estimators": ["drl"]}, policy=0).predictions("p", "drl")
+    return run(log, EXACT | world.question | {"predictions": {"p": given}}, policy=0)
+
+
 two_records = partial(flawed, LEARNED, roles={"second_record": "second"})
 charts = partial(flawed, roles={"validated_action": "chart"})
 TRUE = {"action": "true_action"}
@@ -75,6 +83,7 @@ LOGS = {
     "shared noise": lambda: flawed(EM, shared_noise=0.7),
     "no effect": lambda: flawed(EM, weakness=1.0),
     "stale": lambda: flawed(EM, carried_forward=0.6),
+    "stale with rates": lambda: flawed(STATED, carried_forward=0.6),
     "measured when treated": lambda: flawed(
         EM, lambda t: {"drawn": t["true_action"] == 1}, {"measured": ["drawn"]}
     ),
@@ -116,6 +125,7 @@ LOGS = {
     "ends not flagged": lambda: deaths(terminal=None),
     "skipped steps": lambda: deaths(lambda t: t[(t["t"] != 1) | (t["id"] % 2 == 0) | t["end"]]),
     "many weak confounders": lambda: wide(WideState(n_levels=900, confounder="all")),
+    "forgetful predictions": forgetful_predictions,
     "one model": lambda: flawed(EXACT | {"estimators": ["fqe"]}, roles=TRUE),
     "far starts": lambda: flawed(
         EXACT | {"initial_states": pd.DataFrame({"s1": [3.5], "s2": -3, "s3": 3, "s4": 3}), "gamma": 0.3},
@@ -137,7 +147,8 @@ CHECKS = {
     "artefacts.measurement_tie": ("measured when treated", "sound"),
     "artefacts.carried_forward": ("stale", "sound"),
     "heterogeneity.residuals": ("types", "sound"),
-    "heterogeneity.history": ("stale", "sound"),
+    "heterogeneity.history": ("forgetful predictions", "sound trial"),
+    "record.history": ("stale with rates", "sound"),
     "heterogeneity.response": ("types", "sound"),
     "losses.outcome": ("missing by outcome", "sound with missing records"),
     "losses.unclear_stops": ("ends not flagged", "sound deaths"),

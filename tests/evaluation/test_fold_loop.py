@@ -33,7 +33,7 @@ def log():
     ("world", "n_subjects", "checked", "options", "decided_by"),
     [
         (Flawed(), 300, 0, {}, "none"),
-        (Flawed(type_gap=1.6), 300, 0, {}, "heterogeneity.history"),
+        (Flawed(type_gap=1.6), 300, 0, {}, "heterogeneity.response"),
         (Flawed(), 300, 0.3, {}, "record.validated_fit"),
         (Flawed(), 6, 0, {}, "overlap.effective_subjects"),
         (Typed(), 300, 0, {"n_types": 2}, "none"),
@@ -176,7 +176,7 @@ def test_drl_does_not_depend_on_the_estimators_beside_it(world, options):
             "estimator == 'drl'"
         )
         for names, more in (
-            (["drl"], {"record": "exact", "n_types": 1}),
+            (["drl"], {"record": "uncertain" if "n_types" in options else "exact", "n_types": 1}),
             (["posterior", "corrected", "drl"], {"error_rates": flip_rates(0.2)}),
         )
     )

@@ -297,7 +297,7 @@ def test_validated_rows_may_be_chosen_by_the_record_or_the_outcome(frame, rate):
 
 
 def test_with_every_row_validated_the_answer_is_that_of_the_clean_record(frame):
-    clean = run(log_of(frame, "true"), record="exact").contrasts.iloc[0]
+    clean = run(log_of(frame, "true"), ["drl"]).contrasts.iloc[0]  # with no history, as corrected has none
     checked = run(log_of(frame, validated_action="true"), ["corrected"]).contrasts.iloc[0]
     assert checked["difference"] == pytest.approx(clean["difference"], abs=0.25 * clean["se"])
     assert checked["se"] == pytest.approx(clean["se"], rel=0.1) and checked["verdict"] == "supported"
@@ -360,17 +360,24 @@ def test_the_held_out_loss_is_that_of_plain_ridge_fits():
     for own, other in ((0, 1), (1, 0)):
         fit = np.linalg.solve(x[own].T @ x[own] + np.diag([1e-6, 7, 7]), x[own].T @ y[own])
         plain += ((y[other] - x[other] @ fit) ** 2).sum() - ((y[other] - x[other] @ reference) ** 2).sum()
-    sums = HalfSums(grams, 0 * grams, targets, np.array([reference] * 2), np.array([FREE, DESIGN, DESIGN]), grams)
+    sums = HalfSums(
+        grams, 0 * grams, targets, np.array([reference] * 2), np.array([FREE, DESIGN, DESIGN]), grams
+    )
     found = sums.excess_losses([Penalty(design=7.0)])
     assert found[0] == pytest.approx(plain)
 
 
-def test_a_second_lag_that_moves_the_value_is_objected_to_and_a_harmless_trait_is_not():
-    lagged = run(log_of(table(n=1_500, lag=0.25), "true"), record="exact").contrasts.iloc[0]
-    assert (lagged["verdict"], lagged["check_id"]) == ("violated", "heterogeneity.history")
-    log = log_of(table(n=3_000, trait=0.5), "true")
-    assert Survey.of(follow(log, None), ModelSettings(record="exact"), estimators=()).history.lasting
-    assert_right(run(log, record="exact"))
+def test_a_second_lag_that_moves_the_value_is_added_and_a_harmless_trait_is_not():
+    lagged = run(log_of(table(n=1_500, lag=0.25), "true"), record="exact")
+    row, truth = (
+        lagged.contrasts.iloc[0],
+        (EFFECT + 0.9 * 0.5 * 0.5 / (1 - 0.9 * 0.5 - 0.81 * 0.25)) / (1 - 0.9),
+    )
+    assert lagged.history == ("s, 1 step before",) and row["verdict"] == "supported"
+    assert row["difference"] == pytest.approx(truth, abs=3 * row["se"]) and 3 * row["se"] < truth - CONTRAST
+    with_trait = run(log_of(table(n=3_000, trait=0.5), "true"), record="exact")
+    assert not with_trait.history
+    assert_right(with_trait)
 
 
 def test_an_interval_does_not_vanish_with_the_events(frame):

@@ -9,7 +9,7 @@ from unseen.arrays import Floats, Ints
 from unseen.evaluation.baselines import with_baseline
 from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.history.followers import followed_column
+from unseen.evaluation.history.followers import followed_lately
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.logs import knows_propensity, recorded
@@ -157,7 +157,7 @@ def _fit_policies(
 ) -> Iterator[tuple[str, int, PolicyFit]]:
     """One policy at a time, since its basis is the largest thing in memory."""
     for policy, rules in task.rules(measurement.n_types).items():
-        bases = [shared.basis(rule, own_columns=followed_column(shared.fold, rule)) for rule in rules]
+        bases = [shared.basis(rule, followed=followed_lately(task.log, rule)) for rule in rules]
         shift = task.shifts.get(policy)
         for position, own in enumerate(actions):
             if (

@@ -2,8 +2,8 @@
 
 The state ratio becomes the product of π/b over the earlier steps, so that only those who have followed the
 policy count, as in a clone-censor-weight analysis. With our Q, that is the sequentially doubly robust
-estimator (Jiang and Li, 2016), which is right if the propensity given the past is. Where too few are left, the
-product covers as many of the latest steps as it can, and the state ratio stands for those before (ours).
+estimator (Jiang and Li, 2016), which is right if the propensity given the past is. Where too few are left,
+the product covers as many of the latest steps as it can, and the state ratio stands for those before (ours).
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ import numpy as np
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.history.columns import Past, has_past
+from unseen.evaluation.history.past import Past, has_past
 from unseen.evaluation.inference import Estimate, estimate
 from unseen.evaluation.learners.logistic import fit_softmax
 from unseen.evaluation.logs import follows_on, knows_propensity, recorded
@@ -60,7 +60,7 @@ def cumulative_estimates(
         or (log.horizon is None and task.estimand.initial_states is not None)
     ):
         return
-    found = Past.of(log, None if log.history else measurement.survey.features).of_record()
+    found = Past.of(log, None if log.history else measurement.survey.features).habits
     predictors = np.array([_standard(own.now(log)) for own in found]).reshape(-1, len(log))
     for position, model in enumerate(measurement.models):
         by_split = [

@@ -31,7 +31,7 @@ class Estimand:
     horizon: int | None = None
 
     @classmethod
-    def of(cls, log: FollowedLog, gamma: float | None, initial_states: pd.DataFrame | None) -> "Estimand":
+    def of(cls, log: FollowedLog, gamma: float | None) -> "Estimand":
         if log.outcome is not None and gamma not in (None, 1):
             raise InputError(f"gamma is {gamma}, but an outcome is not discounted. Leave gamma out.")
         if log.horizon is None and gamma == 1:
@@ -39,7 +39,7 @@ class Estimand:
                 "gamma is 1, but should be less than 1. For a sum with no discount, set horizon."
             )
         default = ENDLESS_GAMMA if log.horizon is None else 1.0
-        return cls(default if gamma is None else gamma, initial_states, log.horizon)
+        return cls(default if gamma is None else gamma, horizon=log.horizon)
 
     def total(self, per_step: Amount) -> Amount:
         """The value of earning ``per_step`` at every step."""

@@ -1,6 +1,5 @@
 """One policy on one fold: its nuisances, fitted on the training side and predicted on the held-out one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -8,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
 from unseen.evaluation.learners.basis import Basis, PolicyRule
@@ -38,13 +37,19 @@ class SharedNuisances:
     q_learner: Learner | None = None
 
     def basis(
-        self, rule: PolicyRule, bumps: bool = True, own_columns: Sequence[ExtraColumns] = ()
+        self, rule: PolicyRule, bumps: bool = True, followed: tuple[Flags, Flags] | None = None
     ) -> PolicyBasis:
-        fold = self.fold
+        """``followed`` is `followed_lately`."""
+        fold, own_columns = (
+            self.fold,
+            [] if followed is None else [ExtraColumns.of_flag(self.fold, *followed)],
+        )
         functions = Basis.fit(
             fold.encoder.features, fold.designs.train.values, rule(fold.logs.train.state), bumps
         )
         basis = PolicyBasis.make(fold, rule, self.estimand, functions, (*self.extras, *own_columns))
+        if followed is not None:
+            basis = replace(basis, reachable=fold.sides(1.0 * followed[0]))
         if self.q_learner is None:
             return basis
         # It gets every column, and none of our curves or trees.

@@ -56,7 +56,7 @@ BENCHMARK_COLUMNS = ("policy", "versus", "estimator", "column", "outcome", "trea
 BALANCE_COLUMNS = ("estimator", "steps", "action", "versus", "column", "level", "before", "after", "se")
 POLICY_BALANCE_COLUMNS = ("estimator", "policy", *BALANCE_COLUMNS[4:])
 FOLLOWER_COLUMNS = ("policy", "step", "episodes", "events")
-CUMULATIVE_COLUMNS = ("policy", "estimator", "value", "se", "lower", "upper", "steps_covered", "is_complete")
+CUMULATIVE_COLUMNS = ("policy", "versus", "estimator", "value", "se", "lower", "upper", "is_complete")
 VARIANCE_PARTS = ("scores", "error_rates", "em", "rare_events", "splits")
 VARIANCE_COLUMNS = ("policy", "versus", "estimator", *VARIANCE_PARTS)
 ALL_COLUMNS = "(all columns)"
@@ -225,8 +225,8 @@ class Evaluation:
     """`FOLLOWER_COLUMNS`: the episodes whose record has followed the policy up to and including each step,
     and their events at it. Where the value is no risk, those are their ends."""
     cumulative_weights: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CUMULATIVE_COLUMNS))
-    """`CUMULATIVE_COLUMNS`, for an exact record: each value with weights that multiply π/b over at most
-    ``steps_covered`` earlier steps. If those are all of them, it ``is_complete``, and assumes no Markov state."""
+    """`CUMULATIVE_COLUMNS`, for an exact record: each value and contrast with weights that multiply π/b
+    over the earlier steps. If they cover them all, it ``is_complete``, and assumes no Markov state."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:

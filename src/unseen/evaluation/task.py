@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,7 @@ class Task:
         _check_estimators(log, question, settings)
         policies = {name: parse_policy(name, spec) for name, spec in question.policies.items()}
         reads = {name: own.past_variables(log.action_labels, log.state) for name, own in policies.items()}
+        estimand = Estimand.of(log, question.gamma)
         log = with_rule_columns(log, [name for own in reads.values() for name in own])
         for name, policy in policies.items():  # `auto` may find several types, so a rule may name one
             _rules(policy, log, 2 if settings.n_types == "auto" else settings.n_types, reads[name])
@@ -70,8 +71,8 @@ class Task:
         shifts = {name: shift for name, shift in every_shift.items() if shift is not None}
         if settings.record == "exact" and policies:
             log = with_history(log, follows_usual_care=bool(shifts))
-        given = None if question.initial_states is None else _given_states(log, question.initial_states)
-        estimand = Estimand.of(log, question.gamma, given)
+        if question.initial_states is not None:
+            estimand = replace(estimand, initial_states=_given_states(log, question.initial_states))
         supplied = read_supplied({} if predictions is None else predictions, log, question, settings, shifts)
         learners = UserLearners.make(settings, question)
         return cls(log, question, settings, estimand, policies, shifts, reads, learners, supplied)
@@ -104,11 +105,11 @@ class Task:
 
 
 def _rules(policy: Policy, log: FollowedLog, n_types: int, reads: list[str]) -> list[PolicyRule]:
-    hidden = [name for name in log.history if name not in reads]
+    names = [name for name in log.state if name not in log.history or name in reads]
 
     def for_type(latent_type: int | None) -> PolicyRule:
         def rule(states: pd.DataFrame) -> Floats:
-            shown = states.drop(columns=hidden) if hidden else states
+            shown = states if states.shape[1] == len(names) else states[names]
             table = policy.own_probabilities(
                 shown, log.action_labels, latent_type, ordered=log.actions_ordered
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from unseen.evaluation.analyses.fit_tables import learner_table
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.history.summaries import stale_shares
 from unseen.evaluation.learners.encoding import Component, StateFeatures
 from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.measurement.hidden import HiddenModel
@@ -12,6 +13,7 @@ from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.pilot import PilotMixture
+from unseen.evaluation.mixture.structure import STALE_SHARE
 from unseen.evaluation.mixture.views import NEXT
 from unseen.evaluation.task import Task
 
@@ -22,6 +24,7 @@ NAMES_SHOWN = 5
 def automatic_choices(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> Iterator[str]:
     features = [fold.features for fit in fits for fold in fit.summaries]
     yield from _of_columns(task.log, measurement.survey, features)
+    yield from _of_the_past(task.log, measurement.survey)
     if chosen := _chosen_learners(fits):
         yield f"Chosen in each training fold by held-out loss, with their penalties: {chosen}."
     if len(fits) > 1:
@@ -63,6 +66,19 @@ def _of_columns(log: FollowedLog, survey: Survey, by_fold: list[StateFeatures]) 
         yield (
             "The state is wide for its rows, so the default learners screen it in each training fold. In the "
             f"narrowest they {' and '.join(steps)}. Policies and your own learners read every column."
+        )
+
+
+def _of_the_past(log: FollowedLog, survey: Survey) -> Iterator[str]:
+    if log.history:
+        yield f"Added to the state from each episode's past: {_listed(log.history)}."
+    shares = stale_shares(log, survey.features)
+    if stale := sorted(
+        (name for name in shares if shares[name] > STALE_SHARE), key=lambda name: -shares[name]
+    ):
+        yield (
+            f"Up to {shares[stale[0]]:.0%} of the values of {_listed(stale)} are missing or repeat the last. "
+            "If they are carried forward, they do not show what the treatment has done since."
         )
 
 

@@ -19,23 +19,20 @@ from unseen.evaluation.analyses.fit_tables import (
     out_of_fold,
 )
 from unseen.evaluation.analyses.held_out import Contrast, HeldOut
+from unseen.evaluation.analyses.history_tables import history_tables
 from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.personalise import learned_actions, predict_personalised
 from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.crossfit import CrossFit, Extras
-from unseen.evaluation.cumulative import Cumulative, cumulative_estimates
+from unseen.evaluation.cumulative import cumulative_estimates
 from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log, mixture_checks
 from unseen.evaluation.diagnostics.verdict import Verdicts, diagnostics_table
 from unseen.evaluation.followed import FollowedLog, follow_up_table
-from unseen.evaluation.history.columns import has_past
-from unseen.evaluation.history.followers import followers_table
 from unseen.evaluation.inference import Estimate, Estimates, estimate_each
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.results import (
-    CUMULATIVE_COLUMNS,
     CURVE_COLUMNS,
-    FOLLOWER_COLUMNS,
     LEARNED_SINGLE,
     TYPE_KNOWN,
     USABLE,
@@ -57,10 +54,8 @@ def summarise(
     """Score the predictions, diagnose the estimates, and lay both out as tables."""
     log, question, survey = task.log, task.question, measurement.survey
     found = estimate_each(task, measurement, [fit.policies for fit in fits])
-    cumulative, of_log = (
-        list(cumulative_estimates(task, measurement, fits)),
-        diagnose_log(task, measurement, fits),
-    )
+    cumulative = list(cumulative_estimates(task, measurement, fits))
+    of_log = diagnose_log(task, measurement, fits)
     verdicts, weights = diagnose(task, measurement, fits, found, of_log, cumulative)
 
     tables = ResultTables(verdicts, question, task.is_risk)
@@ -81,7 +76,7 @@ def summarise(
         versus_usual_care=versus_usual_care,
         variance=variance,
         **_curves(task, measurement, fits, tables, estimates, usual_care),
-        **_history(task, fits[0], tables, cumulative),
+        **history_tables(task, fits[0], tables, cumulative),
         **_confounding(task, measurement, fits, contrasts, versus_usual_care, t),
         **record,
         **em_tables(fits),
@@ -156,33 +151,6 @@ def _curves(
             [{"step": step, **tables.numbers(own)} for step, own in zip(steps, usual, strict=True)]
         ),
         "follow_up": follow_up_table(log),
-    }
-
-
-def _history(
-    task: Task, fit: CrossFit, tables: ResultTables, cumulative: Sequence[Cumulative]
-) -> dict[str, Any]:
-    """The fields of `Evaluation` on the past."""
-    if not has_past(task.log):
-        return {}
-    policies = {own.policy: own.nuisances for own in fit.policies}
-    followers = [
-        followers_table(task.log, np.mean([at.own_policy for at in by_type], axis=0)).assign(policy=name)
-        for name, by_type in policies.items()
-    ]
-    weighted = [
-        {"policy": own.policy, "estimator": name, **tables.numbers(own.weighted)}
-        | {"steps_covered": int(own.covered.max()), "is_complete": own.is_complete}
-        for own in cumulative
-        for name in own.estimators
-        if name in task.question.estimators
-    ]
-    return {
-        "history": task.log.history,
-        "followers": pd.concat(followers or [pd.DataFrame()], ignore_index=True).reindex(
-            columns=FOLLOWER_COLUMNS
-        ),
-        "cumulative_weights": pd.DataFrame(weighted, columns=CUMULATIVE_COLUMNS),
     }
 
 

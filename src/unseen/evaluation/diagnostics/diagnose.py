@@ -33,7 +33,7 @@ from unseen.evaluation.diagnostics.screening import set_aside_check
 from unseen.evaluation.diagnostics.state import heterogeneity_check, response_check
 from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.history.columns import Past, has_past, summarised
+from unseen.evaluation.history.past import Past, has_past, summarised
 from unseen.evaluation.inference import Estimates
 from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.features import set_aside
@@ -43,7 +43,7 @@ from unseen.evaluation.logs import knows_propensity
 from unseen.evaluation.measurement.models import Measurement, MeasurementModel
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
-from unseen.evaluation.mixture.persistence import lasting_differences
+from unseen.evaluation.mixture.persistence import lasting_response
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.nuisances.missingness import missing_kinds, unmatched_steps
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL, WITH_ERROR_RATES
@@ -81,8 +81,8 @@ def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit])
     checks = [check.only_for("", list(filter(task.is_judged, estimators))) for check in checks]
     judged = list(filter(task.is_judged, estimators))
     if without_types := [name for name in judged if measurement.n_types == 1 or name in NAIVE]:
-        of_effects = lasting_differences(log, summarised(log) if log.history else summary)[1]
-        checks.append(response_check(of_effects).only_for("", without_types))
+        correlation = lasting_response(log, summarised(log) if log.history else summary)
+        checks.append(response_check(correlation).only_for("", without_types))
     is_asked = judged and not task.is_exact and has_past(log)
     past = RecordedPast.of(Past.of(log.without_history(), survey.features)) if is_asked else None
     return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks], past)

@@ -1,19 +1,19 @@
 """Does the state hold all that matters of the past?"""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc
 
-from unseen.arrays import Flags, Floats
+from unseen.arrays import Floats, Ints
 from unseen.evaluation.cumulative import Cumulative
 from unseen.evaluation.diagnostics.stability import ROUNDING_OF_ESTIMATORS
-from unseen.evaluation.diagnostics.thresholds import LEAST_GAP_SE
+from unseen.evaluation.diagnostics.thresholds import LEAST_GAP_SE, THRESHOLDS
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
-from unseen.evaluation.history.columns import Past
-from unseen.evaluation.history.selection import Adjustment, score_statistics
-from unseen.evaluation.history.summaries import Summary
+from unseen.evaluation.history.past import Past
+from unseen.evaluation.history.selection import Adjustment
+from unseen.evaluation.learners.encoding import FEW_VALUES
 from unseen.evaluation.numerics import NO_SPREAD
 from unseen.evaluation.predictions import Predictions
 
@@ -23,8 +23,13 @@ def cumulative_weights_check(found: Cumulative) -> CheckResult:
     policy, estimate, weighted = found.policy, found.markov, found.weighted
     gap, longest = (weighted - estimate).given_em(), int(found.covered.max())
     se = max(gap.se, LEAST_GAP_SE * estimate.se) + ROUNDING_OF_ESTIMATORS * abs(estimate.value) + NO_SPREAD
+    advice = (
+        f"Too few follow '{policy}' throughout for that value to be free of the past either. Shorten the "
+        "horizon, or evaluate a policy closer to usual care, until its cumulative weights are complete."
+    )
     if found.is_complete:
         passed = "The value agrees with one by cumulative weights, which needs no Markov assumption."
+        advice = "Quote the value by cumulative weights. It is less precise, and free of that assumption."
     elif longest:
         passed = (
             f"The value agrees with one by cumulative weights. Too few follow '{policy}' throughout, so "
@@ -37,10 +42,9 @@ def cumulative_weights_check(found: Cumulative) -> CheckResult:
         "distance from the value by cumulative weights, in standard errors of the difference",
         abs(gap.value) / se,
         passed=passed,
-        failed=f"Those who followed '{policy}' give {weighted.value:.3g} (standard error {weighted.se:.2g}), "
-        f"against {estimate.value:.3g}. So the state misses something of the past, or a model is wrong.",
-        advice="Quote the value by cumulative weights, in the result's `cumulative_weights`. It is less precise, "
-        "and does not need the state to sum up the past.",
+        failed=f"Cumulative weights on those who followed '{policy}' give {weighted.value:.3g}, against "
+        f"{estimate.value:.3g}. So the state does not sum up the past, or a model is wrong.",
+        advice=advice,
     )
 
 
@@ -48,19 +52,26 @@ def cumulative_weights_check(found: Cumulative) -> CheckResult:
 class RecordedPast:
     """What would bias an estimate if it mattered: the treatment so far, and earlier values that guide it."""
 
-    rows: Flags
-    """Of the whole log, those that are used."""
-    summaries: Sequence[Summary]
+    past: Past
     adjustment: Adjustment
+    names: list[str]
     columns: Floats
+    """What the state leaves of each summary."""
+    n_tests: Ints
+    """For each, Bonferroni's factor. Every kind of summary gets the same share of the error rate."""
 
     @classmethod
     def of(cls, past: Past) -> "RecordedPast":
-        groups = (*past.treatment, *past.stale, past.of_record())
-        summaries = list(dict.fromkeys(own for group in groups for own in group))
+        by_kind = past.treatment[:FEW_VALUES], past.products, past.stale, [past.guides]
+        kinds = [kind for groups in by_kind if (kind := [own for group in groups for own in group])]
+        summaries, sizes = [own for kind in kinds for own in kind], np.array(list(map(len, kinds)))
         adjustment = Adjustment.of(past.log, past.summary.design)
-        columns = adjustment.residuals(np.array([own.now(past.log) for own in summaries]))
-        return cls(past.rows, summaries, adjustment, columns)
+        columns = np.array(
+            [adjustment.residuals(own.now(past.log)[None])[0].astype(np.float32) for own in summaries]
+        )
+        return cls(
+            past, adjustment, [own.name for own in summaries], columns, np.repeat(sizes * len(kinds), sizes)
+        )
 
     def check(self, policy: str, predictions: Predictions) -> CheckResult:
         """The residuals go through the bridge, since an earlier record also tells of today's true action."""
@@ -69,24 +80,31 @@ class RecordedPast:
             actions.type_probability[at.latent_type] * at.censoring_weight * at.missing_weight * at.residual
             for at in predictions.nuisances
         )
-        by_action = (actions.bridge * terms).compress(self.rows, axis=1)
+        by_action = (actions.bridge * terms).compress(self.past.rows, axis=1)
         targets = np.array([by_action.sum(axis=0), by_action[0], by_action[1:].sum(axis=0)])
-        statistics = score_statistics(self.columns, self.adjustment.residuals(targets))
-        strongest = self.summaries[int(statistics.max(axis=1).argmax())]
-        if strongest.memory is None and strongest.column:
-            advice = (
-                f"Add its earlier values to the state, with lags: {{{strongest.column!r}: {strongest.lags}}}."
-            )
-        else:
-            advice = (
-                "No column made from a wrong record mends that. Get an exact record, if need be for fewer "
-                "subjects, or ask about the first decision alone."
-            )
+        statistics = self.adjustment.score_statistics(self.columns, self.adjustment.residuals(targets))
+        p_values = chdtrc(1, statistics.max(axis=1)) * self.n_tests * len(targets)
+        p_value, strongest = min(1.0, float(p_values.min())), self.names[int(p_values.argmin())]
         return judge(
             "record.history",
             "p-value of the recorded past predicting nothing beyond the state",
-            min(1.0, float(chdtrc(1, statistics.max())) * statistics.size),
+            p_value,
             passed="The recorded past predicts nothing that the state and the true action do not.",
-            failed=f"The past matters beyond the state ({strongest.name}), and the value leaves it out.",
-            advice=advice,
+            failed=f"The past matters beyond the state ({strongest}), and the value leaves it out.",
+            advice=self._advice if p_value < THRESHOLDS["record.history"].weak else "",
         )
+
+    @cached_property
+    def _advice(self) -> str:
+        """Earlier values can be added whatever the record. They may explain what the treatment seemed to."""
+        found, lags = self.past.of_outcomes(self.past.values), dict[str, int]()
+        for own in found:
+            if own.column is not None:
+                lags[own.column] = max(lags.get(own.column, 0), own.lags)
+        advice = (
+            "A wrong record cannot give the treatment so far. An exact one gets it by itself, so verify the "
+            "record, if need be for fewer subjects. Or ask about the first decision alone."
+        )
+        if not lags:
+            return advice
+        return f"Add earlier values to the state, with lags: {lags}. If the doubt remains: {advice}"

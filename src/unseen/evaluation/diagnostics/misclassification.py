@@ -113,8 +113,8 @@ def previous_action_check() -> CheckResult:
         "the state holds a previous action that may be wrong",
         1.0,
         passed="The previous action in the state is the true one.",
-        failed="The state or a rule reads the earlier record, which may be wrong. If the future depends on the "
-        "true treatment so far, as it does when that or its effect lasts, the correction does not undo that.",
+        failed="The state or a rule reads the earlier record, which may be wrong. If the future depends on "
+        "the true treatment so far, as when that or its effect lasts, the correction does not undo that.",
         advice="Verify when each treatment began, or leave previous_action out if nothing outlasts a step.",
     )
 

@@ -13,16 +13,16 @@ def heterogeneity_check(persistence: Persistence, n_types: int) -> CheckResult:
         passed=f"Subjects show no lasting differences beyond {beyond}.",
         failed=f"A subject's residuals are correlated over time ({persistence.correlation:.2f}), so "
         f"something beyond {beyond} shapes what happens next.",
-        advice="Set n_types to auto or raise it, or add what is missing to the state, such as earlier values with `lags`.",
+        advice="Set n_types to auto or raise it, or add what is missing to the state, as `lags` does.",
         size=persistence.correlation,
     )
 
 
-def response_check(of_effects: Persistence) -> CheckResult:
+def response_check(correlation: float) -> CheckResult:
     return judge(
         "heterogeneity.response",
         "correlation between a subject's steps in how much the action did",
-        of_effects.correlation if of_effects.is_clear else 0.0,
+        correlation,
         passed="Subjects show no large lasting differences in their response to the action.",
         failed="Subjects differ lastingly in their response to the action, so the value averages over "
         "some whom the policy suits and some whom it may not.",

@@ -250,5 +250,5 @@ LEAST_VALIDATED = 10
 CLEAR_SKEW_Z = 3.3
 """For stability.skewness: a smaller z-score (p above 0.001) counts as no skewness."""
 LEAST_GAP_SE = 0.5
-"""For stability.against_lure and heterogeneity.history, as a share of the estimate's own standard error. Two
-estimators that are nearly the same would otherwise differ significantly, by an amount that does not matter."""
+"""For stability.against_lure and heterogeneity.history, as a share of the estimate's own standard error.
+Two estimators that are nearly the same would otherwise differ significantly, by too little to matter."""

@@ -3,21 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Flags, Floats
-from unseen.evaluation.fold import Fold, Sides
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.history.summaries import in_own_row, is_whole, run_length
-from unseen.evaluation.learners.basis import LEAST_SCALE, PolicyRule
-from unseen.evaluation.learners.ridge import DESIGN
-from unseen.evaluation.logs import recorded
-from unseen.evaluation.nuisances.policy_basis import ExtraColumns
+from unseen.evaluation.history.summaries import is_whole, sums_from
+from unseen.evaluation.learners.basis import PolicyRule
+from unseen.evaluation.logs import follows_on, recorded
 from unseen.evaluation.numerics import earlier_sums
+
+FOLLOWERS_PER_ROOT = 3
+"""Times the root of the episodes. Fewer followers add more variance than extrapolating adds bias."""
 
 
 def follows(log: FollowedLog, own_policy: Floats) -> Flags:
     """Per row, whether the policy could have taken the recorded action. Usual care can take any."""
-    leaves_open = ~np.isclose(own_policy.sum(axis=0), 1)
-    return np.asarray(leaves_open | (own_policy[recorded(log), np.arange(len(log))] > 0))
+    return np.asarray(~own_policy.any(axis=0) | (own_policy[recorded(log), np.arange(len(log))] > 0))
 
 
 def followed_throughout(log: FollowedLog, own_policy: Floats) -> Flags:
@@ -26,24 +25,31 @@ def followed_throughout(log: FollowedLog, own_policy: Floats) -> Flags:
     return np.asarray(is_whole(log) & ~departs & (earlier_sums(1.0 * departs[None], log.episode)[0] == 0))
 
 
-def followed_column(fold: Fold, rule: PolicyRule) -> tuple[ExtraColumns, ...]:
-    """Whether the policy was followed for as far back as the state remembers, if that is beyond one step.
+def followed_lately(log: FollowedLog, rule: PolicyRule) -> tuple[Flags, Flags] | None:
+    """Whether the policy was followed as far back as the state remembers: before each row, and after it.
 
-    Only such rows have the history that the policy leads to, so the state ratio is zero on all others. No
-    sum of the summaries could say that.
+    Only such rows have a history that the policy leads to, so the state ratio is zero on all others. Where
+    too few are left, fewer steps count, and the summaries extrapolate over those before. None if that holds
+    on every row.
     """
-    log = fold.whole
-    if log.memory <= 1:
-        return ()
+    if not log.memory:
+        return None
     is_followed = follows(log, rule(log.state))
-    streak = np.nan_to_num(run_length(log, 1.0 * is_followed)) * is_followed
-    following = 1.0 * (streak >= np.minimum(log.memory, log.step + 1))
-    now = np.where(log.step == 0, 1.0, np.nan_to_num(in_own_row(log, following)))
-    if now.all():
-        return ()
-    centre, scale = now.mean(), max(now.std(), LEAST_SCALE)
-    sides: list[Sides[Floats]] = [fold.sides((own[None] - centre) / scale) for own in (now, following)]
-    return (ExtraColumns(np.array([DESIGN]), *sides, lambda at: np.full((1, len(at)), (1 - centre) / scale)),)
+    after = sums_from(~follows_on(log) | ~is_followed, 1.0 * is_followed).astype(np.intp)
+    before = np.roll(after, 1) * follows_on(log)
+    least_share, n_steps = FOLLOWERS_PER_ROOT / np.sqrt(log.n_episodes), int(log.step.max()) + 2
+
+    def longest(streaks: Ints) -> int:
+        shares = np.bincount(streaks, minlength=1)[::-1].cumsum()[::-1] / max(len(streaks), 1)
+        return int(min((shares[1:] >= least_share).sum(), log.memory))
+
+    if log.horizon is None:
+        windows = np.minimum(np.arange(n_steps), longest(before))
+    else:
+        windows = np.array([longest(before[log.step == step]) for step in range(n_steps)])
+        windows = np.minimum.accumulate(windows - np.arange(n_steps)) + np.arange(n_steps)  # one more at most
+    now = before >= windows[log.step]
+    return None if now.all() else (now, after >= windows[log.step + 1])
 
 
 def followers_table(log: FollowedLog, own_policy: Floats) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from unseen.evaluation.history.summaries import TREATMENT_LAGS, Summary, treated
 from unseen.evaluation.learners.screening import EXPLAINED, ROWS_PER_KEPT_FEATURE
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import recorded
-from unseen.evaluation.numerics import NO_SPREAD, inverse_root, one_hot
+from unseen.evaluation.nuisances.missingness import unmatched_steps
+from unseen.evaluation.numerics import NO_SPREAD, PRIOR_STEPS, inverse_root, one_hot, totals_by
 
 Groups = Sequence[Sequence[Summary]]
 """The summaries of each series of one kind. The more series there are, the more a summary must show."""
@@ -23,23 +24,29 @@ class Adjustment:
     """Takes out of any column its regression on some controls, with one regression for each step.
 
     Summaries grow with the step, so one regression for all would take any bend in time for a memory. Steps
-    with too few rows are joined.
+    with too few rows share their slopes. In an endless sum, so do all the later ones.
     """
 
-    rows: list[Ints]
+    rows: Sequence[Ints]
+    subject: Ints
+    """Of each of those rows in turn."""
     bases: list[Floats]
     """Orthonormal, and spanning the controls on those rows."""
 
     @classmethod
     def of(cls, log: FollowedLog, controls: Floats) -> "Adjustment":
         step = log.step if log.horizon is not None else np.minimum(log.step, TREATMENT_LAGS)
+        step = np.where(np.isin(log.step, unmatched_steps(log)), step.max() + 1, step)  # these hold only ends
         order, least, cuts = np.argsort(step, kind="stable"), ROWS_PER_KEPT_FEATURE * len(controls), [0]
         for end in np.cumsum(np.bincount(step)):
             if min(end - cuts[-1], len(log) - end) >= least:
                 cuts.append(int(end))
         rows = [order[start:end] for start, end in pairwise([*cuts, len(log)])]
-        parts = (controls.take(own, axis=1) for own in rows)
-        return cls(rows, [inverse_root(part @ part.T) @ part for part in parts])
+        parts = (
+            np.vstack([controls.take(own, axis=1), step[own] == np.unique(step[own])[1:, None]])
+            for own in rows
+        )
+        return cls(rows, log.subject[order], [inverse_root(part @ part.T) @ part for part in parts])
 
     def residuals(self, columns: Floats) -> Floats:
         """With the rows in this adjustment's own order. A missing value counts as its step's mean."""
@@ -53,24 +60,36 @@ class Adjustment:
         left = np.hstack(parts)
         return np.asarray(left * (np.einsum("jn,jn->j", left, left) > EXPLAINED * left.shape[1])[:, None])
 
+    def score_statistics(self, columns: Floats, targets: Floats, by_subject: bool = False) -> Floats:
+        """(columns, targets): χ² on one degree of freedom, for `residuals`.
 
-def score_statistics(columns: Floats, targets: Floats) -> Floats:
-    """(columns, targets): χ² on one degree of freedom, for residuals.
+        The variance is the larger of the sandwich and the classical one, since the first is too small for a
+        rare event that a few rows happen to lack. ``by_subject``, it is at least the clustered one too.
+        """
+        squares, noise = columns**2, targets**2
+        variances = np.maximum(squares @ noise.T, np.outer(squares.sum(axis=1), noise.mean(axis=1)))
+        if by_subject:
+            sums = np.array([totals_by(self.subject, own * targets, 0) for own in columns])
+            variances = np.maximum(variances, sums.var(axis=-1) * sums.shape[-1])
+        free_share = max(1 - sum(map(len, self.bases)) / columns.shape[1], 0)
+        return np.asarray(free_share * (columns @ targets.T) ** 2 / (variances + NO_SPREAD))
 
-    The variance is the larger of the sandwich and the classical one, since the first is too small for a rare
-    event that a few rows happen to lack.
+
+def outcome_predictors(
+    log: FollowedLog, summary: LogSummary, kinds: Sequence[Groups], within_subjects: bool = False
+) -> list[Summary]:
+    """Of the reward or the next state's worth, or of the treatment's effect on either.
+
+    ``within_subjects`` also allows for each subject's level and response, as their other steps show them.
     """
-    squares, noise = columns**2, targets**2
-    variances = np.maximum(squares @ noise.T, np.outer(squares.sum(axis=1), noise.mean(axis=1)))
-    return np.asarray((columns @ targets.T) ** 2 / (variances + NO_SPREAD))
-
-
-def outcome_predictors(log: FollowedLog, summary: LogSummary, kinds: Sequence[Groups]) -> list[Summary]:
-    """Of the reward or the next state's worth, or of the treatment's effect on either."""
-    is_treated = treated(log)
-    controls = np.vstack(
-        [summary.design, summary.design * is_treated, one_hot(recorded(log), log.n_actions)[2:]]
-    )
+    is_treated, given = treated(log), summary.design
+    if within_subjects:
+        own = np.vstack(
+            [summary.outcome_residuals, summary.outcome_residuals * summary.record_residuals.sum(axis=0)]
+        )
+        others = totals_by(log.subject, own, 0)[:, log.subject] - own
+        given = np.vstack([given, others / (np.bincount(log.subject)[log.subject] + PRIOR_STEPS)])
+    controls = np.vstack([given, given * is_treated, one_hot(recorded(log), log.n_actions)[2:]])
     modifiers = np.array([np.ones(len(log)), is_treated - is_treated.mean()])
     return _select(log, Adjustment.of(log, controls), summary.outcome_residuals, modifiers, kinds)
 
@@ -83,20 +102,21 @@ def record_predictors(log: FollowedLog, summary: LogSummary, kinds: Sequence[Gro
 def _select(
     log: FollowedLog, adjustment: Adjustment, targets: Floats, modifiers: Floats, kinds: Sequence[Groups]
 ) -> list[Summary]:
-    """A summary enters times each of the ``modifiers``."""
+    """A summary enters times each of the ``modifiers``, and pays AIC's price for those that it needs."""
     targets, pool = adjustment.residuals(targets), {}
 
-    def gains(columns: Floats) -> Floats:
-        statistics = score_statistics(columns.reshape(-1, len(log)), targets)
+    def gains(columns: Floats, by_subject: bool = False) -> Floats:
+        statistics = adjustment.score_statistics(columns.reshape(-1, len(log)), targets, by_subject)
         return np.asarray(statistics.reshape(len(columns), -1).max(axis=1))
 
     for groups in kinds:
         for group in groups:
-            price = np.log(len(log)) + 2 * np.log(len(groups))
+            searched = len(groups) * len(modifiers) * len(targets)
+            prices = np.log(len(log)) + 2 * np.log(searched) + [2 * len(own.needs) for own in group]
             values = np.array([own.now(log) for own in group])[:, None] * modifiers
             columns = adjustment.residuals(values.reshape(-1, len(log))).reshape(values.shape)
-            for i in np.flatnonzero(gains(columns) > price):
-                pool[group[i]] = price, columns[i].copy()
+            for i in np.flatnonzero(gains(columns) > prices).tolist():
+                pool[group[i]] = prices[i], columns[i].copy()
 
     chosen: list[Summary] = []
     if not pool:
@@ -104,8 +124,9 @@ def _select(
     names, (prices, left) = list(pool), map(np.array, zip(*pool.values(), strict=True))
     while (excess := gains(left) - prices).max() > 0:
         best = int(excess.argmax())
-        chosen.append(names[best])
-        basis = inverse_root(left[best] @ left[best].T) @ left[best]
-        left, targets = (part - (part @ basis.T) @ basis for part in (left, targets))
+        if gains(left[best : best + 1], by_subject=True)[0] > prices[best]:
+            chosen.append(names[best])
+            basis = inverse_root(left[best] @ left[best].T) @ left[best]
+            left, targets = (part - (part @ basis.T) @ basis for part in (left, targets))
         prices[best] = np.inf
     return chosen

@@ -6,7 +6,7 @@ summary never reads the action that it precedes.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -42,11 +42,8 @@ class Summary:
     """Those from which its next value comes, so that the wider state is Markov."""
     column: str | None = None
     """The state column whose earlier values it reads, if any."""
-
-    @property
-    def lags(self) -> int:
-        """How many of those values would do in its place."""
-        return len(self.needs) + 1 if "before" in self.name else VALUE_LAGS
+    lags: int = VALUE_LAGS
+    """How many of those values would do in its place."""
 
     def now(self, log: FollowedLog) -> Floats:
         return in_own_row(log, self.following(log))
@@ -65,10 +62,7 @@ def treatment_summaries(log: FollowedLog) -> list[list[Summary]]:
 def _of_treatment(log: FollowedLog, name: str, series: Series) -> Iterator[Summary]:
     lags = _lags(log, name, series, TREATMENT_LAGS, is_treatment=True)
     yield from lags
-    for half_life in HALF_LIVES:
-        yield Summary(
-            f"{name}, fading by half in {half_life} steps", _of(series, _fading, half_life), WHOLE_PAST
-        )
+    yield from (_fading_mean(name, series, half_life, WHOLE_PAST) for half_life in HALF_LIVES)
     longest = TREATMENT_LAGS if log.horizon is None else np.inf
     yield Summary(f"{name}, steps in a row", _of(series, _streak, True, longest), WHOLE_PAST)
     yield Summary(f"{name}, steps since the last", _of(series, _streak, False, longest), WHOLE_PAST)
@@ -91,36 +85,48 @@ def _codings(log: FollowedLog) -> Iterator[tuple[str, Series]]:
         if log.actions_ordered:
             labels = log.action_labels
             doses = np.array(labels if all(map(is_number, labels)) else range(len(labels)), dtype=float)
-            yield "dose", lambda own: np.abs(doses - doses[0])[recorded(own)]
+            yield "dose", lambda own: np.abs(doses - doses[0]).take(recorded(own))
         for action, label in list(enumerate(log.action_labels))[1:]:
             yield f"action {label}", partial(_takes, action)
 
 
 def _takes(action: int, log: FollowedLog) -> Floats:
-    return 1.0 * (recorded(log) == action)
+    return np.asarray(recorded(log) == action, dtype=float)
 
 
-def value_summaries(log: FollowedLog, features: StateFeatures) -> list[list[Summary]]:
-    """For each measurement that changes within an episode, and for the reward."""
-    groups = []
+def value_summaries(
+    log: FollowedLog, features: StateFeatures
+) -> tuple[list[list[Summary]], list[list[Summary]]]:
+    """For each measurement that changes within an episode, and for the reward: its earlier values.
+
+    And their products with the treatment, for a late effect that depends on the state in which it was given.
+    """
+    values, products, share = [], [], float(treated(log).mean())
     for column, name, series in _measurements(log, features):
-        values = series(log)
-        if np.abs(np.nan_to_num(np.diff(values)))[follows_on(log)[1:]].any():
-            own = _lags(log, name, series, VALUE_LAGS, is_treatment=False)
-            own.append(Summary(f"{name}, mean so far", _of(series, _mean_so_far)))
-            if log.horizon is not None:
-                own.append(Summary(f"{name}, at the first step", _of(series, _first)))
-            if np.isnan(values[~log.terminal]).any():
-                own.append(Summary(f"{name}, last known", _of(series, _last_known)))
-            groups.append([replace(each, column=column) for each in own])
-    return groups
+        numbers = series(log)
+        if not np.nan_to_num(np.diff(numbers))[follows_on(log)[1:]].any():
+            continue
+        group = _lags(log, name, series, VALUE_LAGS, is_treatment=False)
+        group.append(_fading_mean(name, series, HALF_LIVES[-1], memory=None))
+        if log.horizon is not None:
+            group.append(Summary(f"{name}, at the first step", _of(series, _first)))
+        if np.isnan(numbers[~log.terminal]).any():
+            group.append(Summary(f"{name}, last known", _of(series, _last_known)))
+        values.append([replace(own, column=column) for own in group])
+        if column is not None:
+            label, product = f"{name} when treated", _of(series, _times_treated, share)
+            fading = _fading_mean(label, product, HALF_LIVES[0], WHOLE_PAST)
+            products.append([*_lags(log, label, product, 1, is_treatment=True), fading])
+    return values, products
+
+
+def _times_treated(log: FollowedLog, values: Floats, share: float) -> Floats:
+    return np.nan_to_num(values) * (treated(log) - share)
 
 
 def _measurements(log: FollowedLog, features: StateFeatures) -> Iterator[tuple[str | None, str, Series]]:
     """As the default learners read them, and standardised, so that zero at the start is a typical value."""
     for column in features.columns:
-        if column.name in log.record_derived:
-            continue
         if log.state[column.name].dtype != "category":
             yield column.name, column.name, _standardised(log, partial(_numbers, column))
         else:
@@ -138,16 +144,16 @@ def _numbers(column: ColumnLevels, log: FollowedLog) -> Floats:
 
 
 def _has_level(column: ColumnLevels, code: int, log: FollowedLog) -> Floats:
-    return 1.0 * (column.codes(log.state[column.name]) == code)
+    return np.asarray(column.codes(log.state[column.name]) == code, dtype=float)
 
 
 def _standardised(log: FollowedLog, series: Series) -> Series:
     centre, scale = centre_and_scale(series(log))
-    return lambda own: np.clip((series(own) - centre) / scale, -TERM_LIMIT, TERM_LIMIT)
+    return lru_cache(1)(lambda own: np.clip((series(own) - centre) / scale, -TERM_LIMIT, TERM_LIMIT))
 
 
 def stale_shares(log: FollowedLog, features: StateFeatures) -> dict[str, float]:
-    """By measurement, the share of its next values that are missing or carried forward, if it is not slight."""
+    """By measurement, the share of its next values that are missing or carried forward, unless slight."""
     shares, seen = {}, log.has_next
     for column in features.columns:
         if not column.levels and column.name not in log.derived and seen.any():
@@ -160,21 +166,35 @@ def stale_shares(log: FollowedLog, features: StateFeatures) -> dict[str, float]:
 
 
 def stale_summaries(log: FollowedLog, features: StateFeatures) -> list[list[Summary]]:
-    """A value that was not measured anew does not show what the treatment has done since."""
-    return [
-        [
-            Summary(f"{name}, steps since measured", partial(_since_measured, name, False)),
-            Summary(f"{name}, steps treated since measured", partial(_since_measured, name, True), memory=0),
-        ]
-        for name in stale_shares(log, features)
-    ]
+    """A value that was not measured anew says less the older it is, and hides what the treatment has done."""
+    return [list(_of_stale(name, log.state[name].median())) for name in stale_shares(log, features)]
 
 
-def _since_measured(name: str, if_treated: bool, log: FollowedLog) -> Floats:
-    after = log.next_state[name].to_numpy()
-    is_stale = np.isnan(after) | (after == log.state[name].to_numpy())
-    begins = ~follows_on(log) | ~np.roll(is_stale, 1)
-    return _sums_from(begins, treated(log) if if_treated else np.ones(len(log))) * is_stale
+def _of_stale(name: str, centre: float) -> Iterator[Summary]:
+    def is_stale(log: FollowedLog) -> Flags:
+        after = log.next_state[name].to_numpy()
+        return np.asarray(np.isnan(after) | (after == log.state[name].to_numpy()))
+
+    def if_stale(series: Series, is_summed: bool = False) -> Series:
+        def following(log: FollowedLog) -> Floats:
+            values, stale = series(log), is_stale(log)
+            if is_summed:
+                values = sums_from(~follows_on(log) | ~np.roll(stale, 1), values)
+            return np.where(stale, values, 0.0)
+
+        return following
+
+    def ones(log: FollowedLog) -> Floats:
+        return np.ones(len(log))
+
+    def value(log: FollowedLog) -> Floats:
+        return np.nan_to_num(log.state[name].to_numpy() - centre)
+
+    yield Summary(f"{name}, is stale", if_stale(ones))
+    yield Summary(f"{name}, if stale", if_stale(value))
+    yield Summary(f"{name}, steps since measured", if_stale(ones, is_summed=True))
+    yield Summary(f"{name}, stale and just treated", if_stale(treated), memory=0)
+    yield Summary(f"{name}, steps treated since measured", if_stale(treated, is_summed=True), memory=0)
 
 
 def _of(series: Series, summary: Callable[..., Floats], *arguments: object) -> Series:
@@ -185,7 +205,9 @@ def _lags(log: FollowedLog, name: str, series: Series, most: int, is_treatment: 
     lags: list[Summary] = []
     for lag in range(1, min(most, int(log.step.max())) + 1):
         label = f"{name}, {lag} step{'s' * (lag > 1)} before"
-        lags.append(Summary(label, _of(series, _lagged, lag), lag if is_treatment else None, tuple(lags)))
+        lags.append(
+            Summary(label, _of(series, _lagged, lag), lag if is_treatment else None, tuple(lags), lags=lag)
+        )
     return lags
 
 
@@ -195,7 +217,7 @@ def _lagged(log: FollowedLog, values: Floats, lag: int) -> Floats:
     return values
 
 
-def _sums_from(begins: Flags, values: Floats) -> Floats:
+def sums_from(begins: Flags, values: Floats) -> Floats:
     """Cumulative sums that start again wherever a stretch ``begins``."""
     return np.asarray(earlier_sums(values[None], np.cumsum(begins))[0] + values)
 
@@ -206,7 +228,7 @@ def is_whole(log: FollowedLog) -> Flags:
 
 
 def total(log: FollowedLog, values: Floats) -> Floats:
-    return np.where(is_whole(log), _sums_from(~follows_on(log), values), np.nan)
+    return np.where(is_whole(log), sums_from(~follows_on(log), values), np.nan)
 
 
 def run_length(log: FollowedLog, values: Floats) -> Floats:
@@ -214,7 +236,7 @@ def run_length(log: FollowedLog, values: Floats) -> Floats:
     follows = follows_on(log)
     begins = ~follows | (values != np.roll(values, 1))
     is_known = (follows | (log.step == 0))[begins][np.cumsum(begins) - 1]
-    return np.where(is_known, _sums_from(begins, np.ones(len(log))), np.nan)
+    return np.where(is_known, sums_from(begins, np.ones(len(log))), np.nan)
 
 
 def _streak(log: FollowedLog, values: Floats, is_on: bool, longest: float) -> Floats:
@@ -226,18 +248,16 @@ def _first(log: FollowedLog, values: Floats) -> Floats:
     return np.where(log.step[opening] == 0, values[opening], np.nan)
 
 
+def _fading_mean(name: str, series: Series, half_life: int, memory: float | None) -> Summary:
+    return Summary(f"{name}, fading by half in {half_life} steps", _of(series, _fading, half_life), memory)
+
+
 def _fading(log: FollowedLog, values: Floats, half_life: float) -> Floats:
     """One filter runs over all rows, and what it carries in from earlier episodes is taken out again."""
     kept, opening = 0.5 ** (1 / half_life), np.searchsorted(log.episode, log.episode)
-    means = lfilter([1 - kept], [1, -kept], values)
+    means = lfilter([1 - kept], [1, -kept], np.nan_to_num(values))
     carried = np.append(0, means)[opening] * kept ** (np.arange(len(log)) - opening + 1)
     return np.asarray(np.round(means - carried, 12))
-
-
-def _mean_so_far(log: FollowedLog, values: Floats) -> Floats:
-    begins = np.diff(log.episode, prepend=-1) != 0
-    sums, counts = (_sums_from(begins, own) for own in (np.nan_to_num(values), 1.0 * ~np.isnan(values)))
-    return np.asarray(sums / np.maximum(counts, 1))
 
 
 def _last_known(log: FollowedLog, values: Floats) -> Floats:

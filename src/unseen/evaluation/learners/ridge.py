@@ -66,7 +66,7 @@ def in_use(penalties: Sequence[Penalty], kinds: Ints) -> Flags:
 
 
 def excess_losses(fits: Floats, rough: Floats, slopes: Floats, curvature: Floats) -> Floats:
-    """Of a quadratic loss, from its ``slopes`` at the ``rough`` solution. Each half judges the other's fit."""
+    """Of a quadratic loss with these ``slopes`` at the ``rough`` fit. Each half judges the other's fit."""
     moves = (fits[:, ::-1] - rough)[..., None]
     return np.asarray(
         (moves * (curvature @ moves - 2 * slopes[..., None])).reshape(len(fits), -1).sum(axis=1)

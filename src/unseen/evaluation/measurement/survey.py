@@ -10,14 +10,15 @@ import pandas as pd
 
 from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.history.columns import summarised, with_history
+from unseen.evaluation.history.columns import with_history
+from unseen.evaluation.history.past import summarised
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.learners.features import choose_state_features
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import check_log
 from unseen.evaluation.measurement.two_views import ViewRates
 from unseen.evaluation.measurement.validation import Validation
-from unseen.evaluation.mixture.persistence import lasting_differences
+from unseen.evaluation.mixture.persistence import something_lasts
 from unseen.evaluation.mixture.pilot import PilotMixture, as_type_start
 from unseen.evaluation.mixture.summary import one_type
 from unseen.evaluation.mixture.views import second_record_columns, view_columns
@@ -59,7 +60,7 @@ class Survey:
         # Where the action is known without a model of the outcome, a poor model would buy types for its
         # misfit. So `auto` then seeks them only if something lasts about a subject's reward or prospects.
         is_known = is_exact or (view_rates is not None and view_rates.are_identified)
-        if settings.n_types == "auto" and is_known and not _something_lasts(log, summary, is_exact):
+        if settings.n_types == "auto" and is_known and not _lasts_beyond_history(log, summary, is_exact):
             settings = settings.model_copy(update={"n_types": 1})
         survey = cls(columns, features, validation, view_rates, settings.n_types == "auto")
         if needs_em(estimators, settings.n_types, survey.gives_lure_two_views(settings)):
@@ -85,8 +86,8 @@ class Survey:
         return one_type(log, was_sought=settings.n_types == "auto")
 
 
-def _something_lasts(log: FollowedLog, summary: LogSummary, is_exact: bool) -> bool:
-    """Beyond the effect of the treatment so far, where that is known."""
+def _lasts_beyond_history(log: FollowedLog, summary: LogSummary, is_exact: bool) -> bool:
+    """An effect of the treatment so far would pass for a type. Only an exact record can tell them apart."""
     if is_exact and (wider := with_history(log, with_values=False)).history:
         log, summary = wider, summarised(wider)
-    return lasting_differences(log, summary)[0].is_clear
+    return something_lasts(log, summary)

@@ -60,12 +60,21 @@ def persistence_after(
     return measure_persistence(log, whitened_residuals(log, structure, sample.design, smoothed, filtered))
 
 
-def lasting_differences(log: FollowedLog, summary: LogSummary) -> tuple[Persistence, Persistence]:
-    """In the outcomes or in the action's effect on them; and in that effect alone. It needs no EM."""
+def something_lasts(log: FollowedLog, summary: LogSummary) -> bool:
+    """In the outcomes, or in the action's effect on them. It needs no EM."""
+    return measure_persistence(log, np.vstack(_levels_and_effects(log, summary))).is_clear
+
+
+def lasting_response(log: FollowedLog, summary: LogSummary) -> float:
+    """The correlation between two of a subject's steps in how much the action did, if it is clear."""
+    found = (measure_persistence(log, own[None]) for own in _levels_and_effects(log, summary)[1])
+    return max(own.correlation * own.is_clear for own in found)
+
+
+def _levels_and_effects(log: FollowedLog, summary: LogSummary) -> tuple[Floats, Floats]:
     clipped = summary.outcome_residuals.clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
     levels = within_records(log, summary.design, clipped)  # clipping a skewed residual moves its mean
-    effects = levels * summary.record_residuals.sum(axis=0)
-    return measure_persistence(log, np.vstack([levels, effects])), measure_persistence(log, effects)
+    return levels, levels * summary.record_residuals.sum(axis=0)
 
 
 def whitened_residuals(

@@ -38,7 +38,7 @@ class DiscountedRatio:
         w in the target, chooses the penalty.
         """
         rows, kinds = basis.rows.train, basis.kinds
-        members = weights.signed.sum(axis=0) * rows.weight
+        members = weights.signed.sum(axis=0) * rows.weight * basis.reachable.train
         ahead = moments.next_features(AHEAD.matrix(kinds, 1))
         grams, arrivals = ratio_sums(rows, ahead, steady_action_ratio(basis, weights), members)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
@@ -60,7 +60,8 @@ def steady_action_ratio(basis: PolicyBasis, weights: ActionWeights) -> Floats:
     A bridge's noise joins b, so that a regression decides where the action is rare.
     """
     chances = np.maximum(weights.propensity.train + weights.noise, weights.propensity_floor)
-    return np.asarray(basis.rows.train.policy_now * weights.signed * basis.rows.train.weight / chances)
+    rows = basis.rows.train
+    return np.asarray(rows.policy_now * weights.signed * (rows.weight * basis.reachable.train) / chances)
 
 
 def ratio_sums(rows: BasisRows, ahead: Floats, taken: Floats, members: Floats) -> tuple[Floats, Floats]:

@@ -117,7 +117,7 @@ class FiniteQ:
         def rough_solution(rough: Chain) -> Floats:
             return np.asarray(replace(rough, grams=rough.grams + one_extreme_row).solve([ROUGH], kinds)[0])
 
-        own = _chain(onward.mixed(np.eye(n)[:-1]), last.mixed(np.eye(n)[-1:]), estimand)
+        own = _chain(onward.at(slice(-1)), last.at(slice(-1, None)), estimand)
         references = rough_solution(chain(ROUGH_FADING))
         sums = ChainSums.of(own, references, absolute(own.grams) if is_signed else own.grams, kinds)
 

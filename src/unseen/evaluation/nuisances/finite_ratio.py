@@ -43,10 +43,10 @@ class FiniteRatio:
         """``starts`` is (steps, features): the episodes' sum of features where the policy takes over."""
         train, kinds, n = basis.rows.train, basis.kinds, len(rows.at)
         members, taken = (
-            weights.signed.sum(axis=0) * train.weight,
+            weights.signed.sum(axis=0) * train.weight * basis.reachable.train,
             steady_action_ratio(basis, weights) * rows.weights,
         )
-        ahead = onward.mixed(borrowing(n, q.fading)[:-1]).next_features(AHEAD.matrix(kinds, 1))
+        ahead = onward.next_features(AHEAD.matrix(kinds, 1), borrowing(n, q.fading)[:-1])
         grams, arrivals = np.zeros((2, 2, n, len(kinds), len(kinds)))
         for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
             if step < n - 1:

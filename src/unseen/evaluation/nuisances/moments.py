@@ -85,12 +85,13 @@ class Moments:
         cls, steps: Sequence[BasisRows], rows: Sequence[Ints], weights: Floats, targets: Floats, taken: Ints
     ) -> "Moments":
         """``steps`` are the basis at each step's ``rows``."""
-        parts = [
-            cls.of(own, pick(weights, at), pick(targets, at), taken)._sums
-            for own, at in zip(steps, rows, strict=True)
-        ]
-        gram, transition, sums = (np.stack(same, axis=1) for same in zip(*parts, strict=True))
-        return cls(gram, transition, sums, taken)
+        sums: list[Floats] = []
+        for step, (own, at) in enumerate(zip(steps, rows, strict=True)):
+            parts = cls.of(own, pick(weights, at), pick(targets, at), taken)._sums
+            sums = sums or [np.empty((2, len(steps), *part.shape[1:])) for part in parts]
+            for whole, part in zip(sums, parts, strict=True):
+                whole[:, step] = part
+        return cls(sums[0], sums[1], sums[2], taken)
 
     @property
     def _sums(self) -> tuple[Floats, Floats, Floats]:
@@ -100,6 +101,9 @@ class Moments:
         """With both halves as one."""
         gram, transition, targets = (sums.sum(axis=0, keepdims=True) for sums in self._sums)
         return Moments(gram, transition, targets, self.taken)
+
+    def at(self, steps: slice) -> "Moments":
+        return Moments(self.gram[:, steps], self.transition[:, steps], self.targets[:, steps], self.taken)
 
     def mixed(self, weights: Floats) -> "Moments":
         """For each row of ``weights``, the steps' sums added up with them."""
@@ -136,6 +140,11 @@ class Moments:
     def _by_next_action(self) -> Floats:
         return self.transition.reshape(*self.gram.shape[:-1], len(self.taken), self.gram.shape[-1])
 
-    def next_features(self, penalty: Floats) -> Floats:
-        """(…, actions, features, features): the regression of φ(s′) on φ(s) under each action."""
-        return np.linalg.solve(self.definite().gram + penalty, self._by_next_action.sum(axis=-2))
+    def next_features(self, penalty: Floats, mixing: Floats | None = None) -> Floats:
+        """(…, actions, features, features): the regression of φ(s′) on φ(s) under each action.
+
+        Under a horizon, the steps are first `mixed`.
+        """
+        summed = replace(self, transition=self._by_next_action.sum(axis=-2))
+        summed = summed if mixing is None else summed.mixed(mixing)
+        return np.linalg.solve(summed.definite().gram + penalty, summed.transition)

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
-from unseen.evaluation.learners.basis import Basis, BasisRows, PolicyRule
+from unseen.evaluation.learners.basis import LEAST_SCALE, Basis, BasisRows, PolicyRule
 from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.ridge import DESIGN
 from unseen.evaluation.logs import follows_on, knows_propensity
@@ -47,6 +47,13 @@ class ExtraColumns:
     at_start: Callable[[pd.DataFrame], Floats]
 
     @classmethod
+    def of_flag(cls, fold: Fold, now: Flags, following: Flags) -> "ExtraColumns":
+        """One that is set at the start, on the whole log's rows."""
+        centre, scale = now.mean(), max(now.std(), LEAST_SCALE)
+        own, later = (fold.sides((flags[None] - centre) / scale) for flags in (now, following))
+        return cls(np.array([DESIGN]), own, later, lambda at: np.full((1, len(at)), (1 - centre) / scale))
+
+    @classmethod
     def for_learner(cls, fold: Fold) -> "ExtraColumns":
         def columns(states: pd.DataFrame) -> Floats:
             return fold.plain.design(states)[1:]
@@ -69,6 +76,8 @@ class PolicyBasis:
     starts: Sides[StartStates]
     given: StartStates | None
     """The user's own initial states, which then define the value."""
+    reachable: Sides[Floats]
+    """One on the rows that the policy can reach, and zero where the state ratio is known to be."""
     usual: Sides[ShiftPart] | None = None
     """For a policy that follows usual care."""
     for_learner: "PolicyBasis | None" = None
@@ -112,7 +121,9 @@ class PolicyBasis:
                 functions, rule, extras, estimand.initial_states, fold.encoder.design(estimand.initial_states)
             )
         )
-        return cls(rule, functions, extras, rows, starts, given)
+        return cls(
+            rule, functions, extras, rows, starts, given, Sides(*(np.ones(len(log)) for log in fold.logs))
+        )
 
     def following(
         self, shift: Shift, usual_care: PolicyRule, fold: Fold, estimand: Estimand

@@ -106,7 +106,9 @@ class DiscountedModels(ValueModels):
     def predict(self, side: int) -> ValuePredictions:
         rows, for_q = self.basis.rows[side], self.q_basis.rows[side]
         return ValuePredictions(
-            combine(self.ratio.coefficients, rows.now) * self.estimand.mean_weight(self.fold.whole),
+            combine(self.ratio.coefficients, rows.now)
+            * self.estimand.mean_weight(self.fold.whole)
+            * self.basis.reachable[side],
             np.ones((1, len(rows.reward))),
             self.q(for_q.now),
             combine(self.linear_q.reward_coefficients, rows.now),
@@ -189,7 +191,11 @@ class FiniteModels(ValueModels):
         steps_left = len(self.q) - 1 - log.step
         kappa = np.where(steps_left > 0, censoring.onward, censoring.last * (steps_left == 0))
         return ValuePredictions(
-            self.state_ratios[side] * (steps_left >= 0), kappa, q, mean_reward, next_value
+            self.state_ratios[side] * self.basis.reachable[side] * (steps_left >= 0),
+            kappa,
+            q,
+            mean_reward,
+            next_value,
         )
 
     def start_values(self, start: StartStates) -> Floats:

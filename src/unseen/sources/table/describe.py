@@ -15,7 +15,8 @@ def describe(
     exact: bool = False,
 ) -> StudyDescription:
     who = f", told apart by {columns.subject}" if columns.subject else ", one to a row"
-    state = [*columns.state, *["the previous action"] * columns.previous_action]
+    earlier = [f"{count} earlier value(s) of {name}" for name, count in columns.lags.items() if count]
+    state = [*columns.state, *earlier, *["the previous action"] * columns.previous_action]
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
         title="",

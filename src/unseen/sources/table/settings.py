@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from unseen.errors import suggest
+from unseen.expression import PREVIOUS_ACTION, lag_names
 
 MAX_COLUMNS = 20_000
 """In the file. The state has a lower limit of its own."""
@@ -46,6 +47,10 @@ class ColumnSettings(BaseModel):
     previous_action: bool = Field(
         default=False,
         description="Add the state column `previous_action`, for treatment that is assigned or started once.",
+    )
+    lags: dict[str, Annotated[int, Field(ge=0)]] = Field(
+        default={},
+        description="Earlier values as state, by column: `{sbp: 2}` adds `sbp_lag1` and `sbp_lag2`.",
     )
     period: float | None = Field(
         default=None,
@@ -117,7 +122,7 @@ class ColumnSettings(BaseModel):
     @property
     def rule_names(self) -> tuple[str, ...]:
         """The columns of the log's state, which a policy may read."""
-        return (*self.state, *["previous_action"] * self.previous_action)
+        return (*self.state, *lag_names(self.lags), *[PREVIOUS_ACTION] * self.previous_action)
 
     @property
     def has_horizon(self) -> bool:
@@ -168,6 +173,9 @@ class ColumnSettings(BaseModel):
         for part in _as_list(self.propensity):
             if not isinstance(part, str) and not 0 <= part <= 1:
                 raise ValueError(f"propensity holds {part:g}. A chance is from 0 to 1.")
+        for name in self.lags:
+            if name not in self.state:
+                raise ValueError(f"lags has {name!r}, not in the state. {suggest(name, self.state)}")
         for name in self.record_derived:
             if name not in self.rule_names:
                 raise ValueError(
