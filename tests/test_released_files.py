@@ -126,9 +126,8 @@ def test_old_results_get_the_ids_and_limits_that_the_same_study_gets_today():
     before, now = (result.diagnostics[columns].drop_duplicates().set_index("id") for result in (old, new))
     gone = before.index.difference(now.index)
     assert all(f"`{name}`" in (REPOSITORY / "CHANGELOG.md").read_text("utf-8") for name in gone)
-    pd.testing.assert_frame_equal(
-        before.drop(gone), now.drop(["stability.possible", "stability.agreement"]), check_like=True
-    )
+    added = ["stability.possible", "stability.agreement", "record.history"]
+    pd.testing.assert_frame_equal(before.drop(gone), now.drop(added), check_like=True)
     for before, now in ((old.estimates, new.estimates), (old.types.gains, new.types.gains)):
         assert before["check_id"].tolist() == now["check_id"].tolist()
 

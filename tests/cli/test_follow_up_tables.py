@@ -114,3 +114,16 @@ def test_an_outcome_on_every_row_and_treatment_that_only_starts(trial, capsys):
     printed = checked(config, capsys)
     assert "40 outcomes and 0 lost" in printed and "Ready" in printed and "Left out" not in printed
     assert "Usual care follows" in protocol(config)["How episodes end"]
+
+
+def test_lags_and_rules_that_read_the_past(trial, capsys):
+    config = proposed(trial) | {"horizon": 6}
+    config["policies"] += [{"name": "a year", "action": "steps_treated < 4 and steps_since_change < 9"}]
+    config["policies"] += [{"name": "twice low", "action": "previous_action == 1 or lab_lag1 + lab < 0"}]
+    assert "Ready" in checked(config, capsys, lags={"lab": 1})
+    lagged = config | {"columns": config["columns"] | {"lags": {"lab": 1}}}
+    assert any("1 earlier value(s) of lab" in text for text in protocol(lagged).values())
+    with pytest.raises(SystemExit, match="lab_lag1"):
+        checked(config, capsys)
+    with pytest.raises(SystemExit, match="'lba', not in the state"):
+        checked(config, capsys, lags={"lba": 1})

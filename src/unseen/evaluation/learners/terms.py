@@ -7,7 +7,7 @@ import numpy as np
 from unseen.arrays import Floats
 from unseen.evaluation.learners.encoding import StateFeatures, Term
 from unseen.evaluation.learners.linear import NUMERICAL_RIDGE, regress, residuals, solve_linear, sweep
-from unseen.evaluation.numerics import NO_SPREAD, pick, weighted_chunks
+from unseen.evaluation.numerics import NO_SPREAD, chunks
 
 LEAST_ROWS_PER_FEATURE = 20
 """A log with fewer can hardly fit its linear terms, and gets no others."""
@@ -48,15 +48,12 @@ def choose_terms(
     types = design[:1] if types is None else types
     classes = (types[:, None] * actions).reshape(-1, n_rows)
     grams = np.zeros((len(classes), *[size + len(candidates) + len(left)] * 2))
-    for gram, flags in zip(grams, classes, strict=True):
-        for rows in weighted_chunks(
-            flags
-        ):  # all rows' candidates at once would be the largest thing in memory
-            part = pick(design, rows)
-            stacked = np.vstack([part, *(term(part) for term in candidates), pick(left, rows)]) * np.sqrt(
-                flags[rows]
-            )
-            gram += stacked @ stacked.T
+    for rows in chunks(n_rows):  # all rows' candidates at once would be the largest thing in memory
+        part = design[:, rows]
+        stacked = np.vstack([part, *(term(part) for term in candidates), left[:, rows]])
+        for gram, flags in zip(grams, classes[:, rows], strict=True):
+            own = stacked.compress(flags > 0, axis=1) * np.sqrt(flags[flags > 0])
+            gram += own @ own.T
     by_type = grams.reshape(len(types), len(actions), *grams.shape[1:]).sum(axis=1)
     scatter = solve_linear(np.concatenate([grams, by_type]), size, ridge=NUMERICAL_RIDGE)[1]
     count, n_views = len(candidates), len(targets)

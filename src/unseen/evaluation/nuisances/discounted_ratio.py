@@ -39,7 +39,7 @@ class DiscountedRatio:
         """
         rows, kinds = basis.rows.train, basis.kinds
         members = weights.signed.sum(axis=0) * rows.weight * basis.reachable.train
-        ahead = moments.next_features(AHEAD.matrix(kinds, 1))
+        ahead = moments.next_features(rows.policy_now, AHEAD.matrix(kinds, 1))
         grams, arrivals = ratio_sums(rows, ahead, steady_action_ratio(basis, weights), members)
         starts = estimand.per_step(np.outer(rows.halves.sum(axis=1), start))
         sums = half_sums(grams, arrivals, starts, basis, estimand)

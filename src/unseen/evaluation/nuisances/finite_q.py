@@ -17,7 +17,7 @@ from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.basis import BasisRows
 from unseen.evaluation.learners.chain import Chain, ChainSums, TiedRidge
 from unseen.evaluation.learners.protocol import Learner
-from unseen.evaluation.learners.ridge import Choice, Penalty, choose_penalty
+from unseen.evaluation.learners.ridge import RIDGES, Choice, Penalty, choose_penalty
 from unseen.evaluation.nuisances.censoring import CensoringWeights
 from unseen.evaluation.nuisances.contraction import ROUGH
 from unseen.evaluation.nuisances.discounted_q import LearnedQ, QFunction
@@ -122,7 +122,9 @@ class FiniteQ:
         sums = ChainSums.of(own, references, absolute(own.grams) if is_signed else own.grams, kinds)
 
         def loss(fading: float) -> float:
-            return float(replace(sums, fitted=chain(fading)).excess_losses([Penalty()])[0])
+            """At the better of two ridges, or borrowing less would win merely by shrinking more."""
+            penalties = [Penalty(design=ridge) for ridge in RIDGES[1:3]]
+            return float(replace(sums, fitted=chain(fading)).excess_losses(penalties).min())
 
         fading = min(FADINGS, key=loss) if n > 1 else FADINGS[0]
         rough_loss = _rough_loss(rows, references, weights, estimand)

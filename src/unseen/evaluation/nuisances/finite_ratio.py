@@ -46,7 +46,7 @@ class FiniteRatio:
             weights.signed.sum(axis=0) * train.weight * basis.reachable.train,
             steady_action_ratio(basis, weights) * rows.weights,
         )
-        ahead = onward.next_features(AHEAD.matrix(kinds, 1), borrowing(n, q.fading)[:-1])
+        ahead = onward.next_features(train.policy_now, AHEAD.matrix(kinds, 1), borrowing(n, q.fading))
         grams, arrivals = np.zeros((2, 2, n, len(kinds), len(kinds)))
         for step, (at, own) in enumerate(zip(rows.at, rows.steps, strict=True)):
             if step < n - 1:

@@ -140,11 +140,15 @@ class Moments:
     def _by_next_action(self) -> Floats:
         return self.transition.reshape(*self.gram.shape[:-1], len(self.taken), self.gram.shape[-1])
 
-    def next_features(self, penalty: Floats, mixing: Floats | None = None) -> Floats:
+    def next_features(self, policy: Floats, penalty: Floats, mixing: Floats | None = None) -> Floats:
         """(…, actions, features, features): the regression of φ(s′) on φ(s) under each action.
 
-        Under a horizon, the steps are first `mixed`.
+        It is zero for those that the ``policy`` never takes. Under a horizon, the steps are first `mixed`.
         """
-        summed = replace(self, transition=self._by_next_action.sum(axis=-2))
-        summed = summed if mixing is None else summed.mixed(mixing)
-        return np.linalg.solve(summed.definite().gram + penalty, summed.transition)
+        used, found = policy.any(axis=1), np.zeros_like(self.gram)
+        gram, transition, targets = (own.compress(used, axis=-3) for own in self._sums)
+        own = Moments(gram, transition, targets, self.taken)
+        own = replace(own, transition=own._by_next_action.sum(axis=-2))
+        own = own if mixing is None else own.mixed(mixing)
+        found[..., used, :, :] = np.linalg.solve(own.definite().gram + penalty, own.transition)
+        return found
