@@ -1,4 +1,4 @@
-"""The examples in the README and the tutorial, run as they are written."""
+"""The examples in the README and the manual, run as they are written."""
 
 import os
 import re
@@ -66,6 +66,11 @@ def test_the_readme():
     if "unseen example" not in (REPOSITORY / "README.md").read_text("utf-8"):
         main(["example", "visits.csv"])
     follow("README.md", dry_run=True)
+
+
+def test_the_page_on_history():
+    result = follow("docs/history.md", dry_run=True)["result"]
+    assert "steps_treated" in result.history and set(result.estimates["verdict"]) == {"supported"}
 
 
 def test_the_tutorial_says_what_is_so():

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 from unseen.action_labels import is_number
@@ -110,6 +111,9 @@ def value_summaries(
         group.append(_fading_mean(name, series, HALF_LIVES[-1], memory=None))
         if log.horizon is not None:
             group.append(Summary(f"{name}, at the first step", _of(series, _first)))
+            if column is not None:
+                group.append(Summary(f"{name}, below its peak", partial(_from_extreme, series, 1)))
+                group.append(Summary(f"{name}, above its nadir", partial(_from_extreme, series, -1)))
         if np.isnan(numbers[~log.terminal]).any():
             group.append(Summary(f"{name}, last known", _of(series, _last_known)))
         values.append([replace(own, column=column) for own in group])
@@ -149,7 +153,7 @@ def _has_level(column: ColumnLevels, code: int, log: FollowedLog) -> Floats:
 
 def _standardised(log: FollowedLog, series: Series) -> Series:
     centre, scale = centre_and_scale(series(log))
-    return lru_cache(1)(lambda own: np.clip((series(own) - centre) / scale, -TERM_LIMIT, TERM_LIMIT))
+    return lru_cache(2)(lambda own: np.clip((series(own) - centre) / scale, -TERM_LIMIT, TERM_LIMIT))
 
 
 def stale_shares(log: FollowedLog, features: StateFeatures) -> dict[str, float]:
@@ -246,6 +250,12 @@ def _streak(log: FollowedLog, values: Floats, is_on: bool, longest: float) -> Fl
 def _first(log: FollowedLog, values: Floats) -> Floats:
     opening = np.searchsorted(log.episode, log.episode)
     return np.where(log.step[opening] == 0, values[opening], np.nan)
+
+
+def _from_extreme(series: Series, sign: int, log: FollowedLog) -> Floats:
+    """With the value itself, this gives its highest or lowest so far."""
+    highest = pd.Series(sign * series(log)).fillna(-np.inf).groupby(log.episode).cummax().to_numpy()
+    return np.asarray(np.fmax(highest - sign * series(replace(log, state=log.next_state)), 0))
 
 
 def _fading_mean(name: str, series: Series, half_life: int, memory: float | None) -> Summary:
