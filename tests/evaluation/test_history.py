@@ -84,6 +84,15 @@ def test_the_summaries_are_those_of_a_plain_loop(seed):
             assert summaries["dose, at the first step"][i] == (before[0] if step else 0)
 
 
+def test_the_nadir_is_the_lowest_value_so_far():
+    table = ragged(0).fillna(0).assign(x=lambda own: np.sin(own.index.to_numpy() ** 2))
+    log = followed(table)
+    (nadir,) = (own for own in Past.of(log).values[0] if own.name == "x, lowest so far")
+    lowest = log.state["x"].groupby(log.episode).cummin()
+    found = pd.Series(nadir.now(log))  # on the learners' scale
+    assert found[log.step > 0].rank().to_list() == lowest[log.step > 0].rank().to_list()
+
+
 @pytest.mark.parametrize("horizon", [8, None])
 def test_no_summary_reads_its_own_step_or_a_later_one(horizon):
     table = ragged(0).fillna(0)
@@ -111,6 +120,7 @@ def test_no_summary_reads_its_own_step_or_a_later_one(horizon):
         MemoryWorld("wears off"),
         MemoryWorld("delayed", horizon=None),
         MemoryWorld(stale=0.5),
+        MemoryWorld(nadir=0.6),
         LATE,
         MemoryWorld(late_confounder=1.0, is_guided_late=False),
     ],

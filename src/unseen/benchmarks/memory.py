@@ -46,6 +46,7 @@ CELLS = {
     "late confounder": Cell(_LATE),
     "late confounder with lags": Cell(_LATE, columns={"lags": {"z": 2}}),
     "late confounder guiding at once": Cell(replace(_LATE, is_guided_late=False)),
+    "nadir": Cell(MemoryWorld(nadir=0.6)),
     **{f"stale {x}": Cell(MemoryWorld(stale=x)) for x in (0.1, 0.5)},
     "four steps then stop": Cell(_BUILDS, "1 if steps_treated < 4 else 0"),
     "two low values": Cell(_BUILDS, "previous_action == 1 or (x < 0 and x_lag1 < 0)", {"lags": {"x": 1}}),

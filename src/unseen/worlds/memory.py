@@ -46,6 +46,8 @@ class MemoryWorld:
     """Whether z guides the treatment two steps later too, and not at once."""
     late_modifier: float = 0.0
     """How far z decides the sign of a further effect, which the action has one step later."""
+    nadir: float = 0.0
+    """The effect of the lowest x so far on the reward, and against it on the log-odds of treatment."""
     stale: float = 0.0
     """The chance that x is not measured anew, and is carried forward."""
     horizon: int | None = 8
@@ -74,14 +76,13 @@ class MemoryWorld:
     def _steps(self, policy: PolicySpec | None, n: int, n_steps: int, rng: Rng) -> list[pd.DataFrame]:
         true_x, steps = rng.normal(size=n), []
         x, lagged_x, held = true_x, np.full(n, np.nan), np.zeros(n)
-        before, z = np.zeros((LOOK_BACK, n)), np.zeros((LOOK_BACK, n))
+        before, z, lowest = np.zeros((LOOK_BACK, n)), np.zeros((LOOK_BACK, n)), x
         for step in range(n_steps):
-            z = np.vstack([rng.normal(size=n), z[:-1]])
+            z, lowest = np.vstack([rng.normal(size=n), z[:-1]]), np.minimum(lowest, x)
             seen = pd.DataFrame({"x": x, "z": z[0], "step": step})
             guide = z[2] if self.late_confounder and self.is_guided_late else z[0]
-            chances = treat_with(
-                expit(-0.5 * x + 0.5 * guide + self.habit * (2 * before[0] - 1) * (step > 0))
-            )
+            habit = self.habit * (2 * before[0] - 1) * (step > 0)
+            chances = treat_with(expit(-0.5 * x + 0.5 * guide + habit - self.nadir * lowest))
             if policy is not None:
                 past = {
                     PREVIOUS_ACTION: before[0] - (step == 0),
@@ -96,6 +97,7 @@ class MemoryWorld:
             plain, own = (BENEFITS[name](1.0 * action, before) for name in ("none", self.benefit))
             reward = 0.5 * true_x + 0.2 * z[0] + self.late_confounder * z[2] + rng.normal(size=n)
             reward += self.late_modifier * z[1] * (2 * before[0] - 1) + plain + self.strength * (own - plain)
+            reward += self.nadir * lowest
             steps.append(seen.assign(id=np.arange(n), true_action=action, r=reward))
 
             held = 1 + held * (action == before[0])

@@ -112,8 +112,8 @@ def value_summaries(
         if log.horizon is not None:
             group.append(Summary(f"{name}, at the first step", _of(series, _first)))
             if column is not None:
-                group.append(Summary(f"{name}, below its peak", partial(_from_extreme, series, 1)))
-                group.append(Summary(f"{name}, above its nadir", partial(_from_extreme, series, -1)))
+                group.append(Summary(f"{name}, highest so far", partial(_extreme, series, 1)))
+                group.append(Summary(f"{name}, lowest so far", partial(_extreme, series, -1)))
         if np.isnan(numbers[~log.terminal]).any():
             group.append(Summary(f"{name}, last known", _of(series, _last_known)))
         values.append([replace(own, column=column) for own in group])
@@ -252,10 +252,11 @@ def _first(log: FollowedLog, values: Floats) -> Floats:
     return np.where(log.step[opening] == 0, values[opening], np.nan)
 
 
-def _from_extreme(series: Series, sign: int, log: FollowedLog) -> Floats:
-    """With the value itself, this gives its highest or lowest so far."""
-    highest = pd.Series(sign * series(log)).fillna(-np.inf).groupby(log.episode).cummax().to_numpy()
-    return np.asarray(np.fmax(highest - sign * series(replace(log, state=log.next_state)), 0))
+def _extreme(series: Series, sign: int, log: FollowedLog) -> Floats:
+    """The next state's own value counts too, so that a threshold on the peak or nadir needs one column."""
+    earlier = pd.Series(sign * series(log)).fillna(-np.inf).groupby(log.episode).cummax().to_numpy()
+    highest = np.fmax(earlier, sign * series(replace(log, state=log.next_state)))
+    return np.asarray(sign * np.nan_to_num(highest, neginf=0))
 
 
 def _fading_mean(name: str, series: Series, half_life: int, memory: float | None) -> Summary:
