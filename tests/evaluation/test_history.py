@@ -78,10 +78,10 @@ def test_the_summaries_are_those_of_a_plain_loop(seed):
         assert log.state.iloc[i][list(expected)].to_dict() == pytest.approx(expected, nan_ok=True)
         if not np.isnan(before).any():
             fading = sum(a * 0.5 ** (n / 2) for n, a in enumerate(before[::-1])) * (1 - 0.5**0.5)
-            assert summaries["dose, fading by half in 2 steps"][i] == pytest.approx(fading)
+            assert summaries["dose, fading by half in 2 steps"][i] == pytest.approx(fading / 2)
             assert summaries["action 2, in total"][i] == before.count(2)
-            assert summaries["dose, 3 steps before"][i] == (before[-3] if step >= 3 else 0)
-            assert summaries["dose, at the first step"][i] == (before[0] if step else 0)
+            assert summaries["dose, 3 steps before"][i] == (before[-3] / 2 if step >= 3 else 0)
+            assert summaries["dose, at the first step"][i] == (before[0] / 2 if step else 0)
 
 
 def test_the_nadir_is_the_lowest_value_so_far():
@@ -265,6 +265,17 @@ def test_a_wrong_record_is_not_supported_where_the_past_matters(world):
 def test_a_wrong_record_stays_supported_with_a_habit_or_with_the_lags_that_were_advised():
     assert_right(run(MemoryWorld(), options=WRONG), MemoryWorld())
     assert_right(run(LATE, options=WRONG, lags={"z": 2}), LATE)
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e6])
+def test_the_units_change_nothing(unit):
+    world = MemoryWorld(stale=0.5, horizon=4)
+    table = world.simulate(0)
+    tables = table, table.assign(r=unit * table["r"], x=unit * table["x"])
+    first, second = (with_history(follow(world.log(own), 4)).history for own in tables)
+    assert first and first == second
+    result = unseen.evaluate(world.log(tables[1], "a"), ARMS, **WRONG, **QUICK, **world.question)
+    assert result.contrasts["check_id"][0] == "record.history"
 
 
 def test_a_rule_that_reads_a_wrong_record_is_in_doubt():

@@ -14,6 +14,7 @@ from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.history.past import Past
 from unseen.evaluation.history.selection import Adjustment
 from unseen.evaluation.learners.encoding import FEW_VALUES
+from unseen.evaluation.learners.summary import standardised
 from unseen.evaluation.numerics import NO_SPREAD
 from unseen.evaluation.predictions import Predictions
 
@@ -66,9 +67,7 @@ class RecordedPast:
         kinds = [kind for groups in by_kind if (kind := [own for group in groups for own in group])]
         summaries, sizes = [own for kind in kinds for own in kind], np.array(list(map(len, kinds)))
         adjustment = Adjustment.of(past.log, past.summary.design)
-        columns = np.array(
-            [adjustment.residuals(own.now(past.log)[None])[0].astype(np.float32) for own in summaries]
-        )
+        columns = np.array([adjustment.residuals(own.now(past.log)[None])[0] for own in summaries])
         return cls(
             past, adjustment, [own.name for own in summaries], columns, np.repeat(sizes * len(kinds), sizes)
         )
@@ -82,6 +81,7 @@ class RecordedPast:
         )
         by_action = (actions.bridge * terms).compress(self.past.rows, axis=1)
         targets = np.array([by_action.sum(axis=0), by_action[0], by_action[1:].sum(axis=0)])
+        targets = standardised(targets, beside=self.past.summary.outcomes.sum(axis=0, keepdims=True))
         statistics = self.adjustment.score_statistics(self.columns, self.adjustment.residuals(targets))
         p_values = chdtrc(1, statistics.max(axis=1)) * self.n_tests * len(targets)
         p_value, strongest = min(1.0, float(p_values.min())), self.names[int(p_values.argmin())]

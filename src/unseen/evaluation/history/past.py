@@ -26,30 +26,40 @@ class Past:
     rows: Flags
     """Which they are, of the whole log's."""
     summary: LogSummary
-    treatment: Groups
-    stale: Groups
-    values: Groups
-    products: Groups
+    measured: StateFeatures
+    """Without the columns that are summaries of the past already."""
 
     @classmethod
     def of(cls, log: FollowedLog, features: StateFeatures | None = None) -> "Past":
-        features = features or _features(log)
+        features, made = features or _features(log), (*log.history, *log.derived)
         some, subjects = subsample(log, rows_to_search(features))
         measured = replace(
             features,
-            continuous=tuple(
-                own for own in features.continuous if own.name not in (*log.history, *log.derived)
-            ),
-            discrete=tuple(own for own in features.discrete if own.name not in (*log.history, *log.derived)),
+            continuous=tuple(own for own in features.continuous if own.name not in made),
+            discrete=tuple(own for own in features.discrete if own.name not in made),
         )
-        return cls(
-            some,
-            subjects[log.subject],
-            LogSummary.of(some, StateEncoder.fit(features, some.state)),
-            treatment_summaries(some),
-            stale_summaries(some, measured),
-            *value_summaries(some, measured),
-        )
+        summary = LogSummary.of(some, StateEncoder.fit(features, some.state))
+        return cls(some, subjects[log.subject], summary, measured)
+
+    @cached_property
+    def treatment(self) -> Groups:
+        return treatment_summaries(self.log)
+
+    @cached_property
+    def stale(self) -> Groups:
+        return stale_summaries(self.log, self.measured)
+
+    @cached_property
+    def _values_and_products(self) -> tuple[Groups, Groups]:
+        return value_summaries(self.log, self.measured)
+
+    @property
+    def values(self) -> Groups:
+        return self._values_and_products[0]
+
+    @property
+    def products(self) -> Groups:
+        return self._values_and_products[1]
 
     def of_outcomes(self, values: Groups, within_subjects: bool = False) -> list[Summary]:
         """A stale column is known to hide something, so one of its summaries brings them all."""

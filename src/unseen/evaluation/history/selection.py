@@ -31,7 +31,7 @@ class Adjustment:
     subject: Ints
     """Of each of those rows in turn."""
     bases: list[Floats]
-    """Orthonormal, and spanning the controls on those rows."""
+    """Orthonormal, and spanning the controls on those rows. Single precision halves the search's time."""
 
     @classmethod
     def of(cls, log: FollowedLog, controls: Floats) -> "Adjustment":
@@ -46,11 +46,12 @@ class Adjustment:
             np.vstack([controls.take(own, axis=1), step[own] == np.unique(step[own])[1:, None]])
             for own in rows
         )
-        return cls(rows, log.subject[order], [inverse_root(part @ part.T) @ part for part in parts])
+        bases = [(inverse_root(part @ part.T) @ part).astype(np.float32) for part in parts]
+        return cls(rows, log.subject[order], bases)
 
     def residuals(self, columns: Floats) -> Floats:
         """With the rows in this adjustment's own order. A missing value counts as its step's mean."""
-        parts = []
+        parts, columns = [], columns.astype(np.float32)
         for rows, basis in zip(self.rows, self.bases, strict=True):
             part = columns.take(rows, axis=1)
             if (missing := np.isnan(part)).any():
@@ -121,7 +122,7 @@ def _select(
     chosen: list[Summary] = []
     if not pool:
         return chosen
-    names, (prices, left) = list(pool), map(np.array, zip(*pool.values(), strict=True))
+    names, (prices, left) = list(pool), (np.array(own, float) for own in zip(*pool.values(), strict=True))
     while (excess := gains(left) - prices).max() > 0:
         best = int(excess.argmax())
         if gains(left[best : best + 1], by_subject=True)[0] > prices[best]:

@@ -86,7 +86,7 @@ def _codings(log: FollowedLog) -> Iterator[tuple[str, Series]]:
         if log.actions_ordered:
             labels = log.action_labels
             doses = np.array(labels if all(map(is_number, labels)) else range(len(labels)), dtype=float)
-            yield "dose", lambda own: np.abs(doses - doses[0]).take(recorded(own))
+            yield "dose", lambda own: np.abs(doses - doses[0]).take(recorded(own)) / np.ptp(doses)
         for action, label in list(enumerate(log.action_labels))[1:]:
             yield f"action {label}", partial(_takes, action)
 
@@ -171,10 +171,12 @@ def stale_shares(log: FollowedLog, features: StateFeatures) -> dict[str, float]:
 
 def stale_summaries(log: FollowedLog, features: StateFeatures) -> list[list[Summary]]:
     """A value that was not measured anew says less the older it is, and hides what the treatment has done."""
-    return [list(_of_stale(name, log.state[name].median())) for name in stale_shares(log, features)]
+    shares = stale_shares(log, features)
+    stale = (own for own in features.columns if own.name in shares)
+    return [list(_of_stale(own.name, _standardised(log, partial(_numbers, own)))) for own in stale]
 
 
-def _of_stale(name: str, centre: float) -> Iterator[Summary]:
+def _of_stale(name: str, numbers: Series) -> Iterator[Summary]:
     def is_stale(log: FollowedLog) -> Flags:
         after = log.next_state[name].to_numpy()
         return np.asarray(np.isnan(after) | (after == log.state[name].to_numpy()))
@@ -192,7 +194,7 @@ def _of_stale(name: str, centre: float) -> Iterator[Summary]:
         return np.ones(len(log))
 
     def value(log: FollowedLog) -> Floats:
-        return np.nan_to_num(log.state[name].to_numpy() - centre)
+        return np.nan_to_num(numbers(log))
 
     yield Summary(f"{name}, is stale", if_stale(ones))
     yield Summary(f"{name}, if stale", if_stale(value))
