@@ -65,10 +65,10 @@ def _of_treatment(log: FollowedLog, name: str, series: Series) -> Iterator[Summa
     yield from lags
     yield from (_fading_mean(name, series, half_life, WHOLE_PAST) for half_life in HALF_LIVES)
     longest = TREATMENT_LAGS if log.horizon is None else np.inf
-    for is_on, label in ((True, "steps in a row"), (False, "steps since the last")):
-        streak = _of(series, _streak, is_on, longest)
-        yield Summary(f"{name}, {label}", streak, WHOLE_PAST)
-        yield Summary(f"{name}, log of {label}", _of(streak, _levelling_off), WHOLE_PAST)
+    streak = _of(series, _streak, True, longest)
+    yield Summary(f"{name}, steps in a row", streak, WHOLE_PAST)
+    yield Summary(f"{name}, log of steps in a row", _of(streak, _levelling_off), WHOLE_PAST)
+    yield Summary(f"{name}, steps since the last", _of(series, _streak, False, longest), WHOLE_PAST)
     if log.horizon is not None:
         yield Summary(
             STEPS_TREATED if series is treated else f"{name}, in total", _of(series, total), WHOLE_PAST
@@ -252,7 +252,7 @@ def _streak(log: FollowedLog, values: Floats, is_on: bool, longest: float) -> Fl
 
 
 def _levelling_off(log: FollowedLog, steps: Floats) -> Floats:
-    """Tolerance and wash-out slow down, which a line would miss in the long runs that few subjects have."""
+    """Tolerance builds ever more slowly, which a line would miss in the long runs that few subjects have."""
     return np.log1p(steps)
 
 
