@@ -54,7 +54,7 @@ def chunks(n_rows: int) -> Iterator[slice]:
     return (slice(start, start + CHUNK) for start in range(0, n_rows, CHUNK))
 
 
-def weighted_chunks(weights: Floats, worth_copying: float = WORTH_COPYING) -> Iterator[slice | Ints]:
+def weighted_chunks(weights: Floats, worth_copying: float) -> Iterator[slice | Ints]:
     """The rows in pieces that fit the cache. Where most weights vanish, only the other rows.
 
     With several types most rows belong to another, so this keeps the work from growing with their number.

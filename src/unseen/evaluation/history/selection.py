@@ -31,7 +31,7 @@ class Adjustment:
     subject: Ints
     """Of each of those rows in turn."""
     bases: list[Floats]
-    """Orthonormal, and spanning the controls on those rows. Single precision halves the search's time."""
+    """Orthonormal, and spanning the controls on those rows. Single precision is enough for a search."""
 
     @classmethod
     def of(cls, log: FollowedLog, controls: Floats) -> "Adjustment":

@@ -154,6 +154,7 @@ def _has_level(column: ColumnLevels, code: int, log: FollowedLog) -> Floats:
 
 
 def _standardised(log: FollowedLog, series: Series) -> Series:
+    """The cache has room for two logs, since `_extreme` also reads the next states."""
     centre, scale = centre_and_scale(series(log))
     return lru_cache(2)(lambda own: np.clip((series(own) - centre) / scale, -TERM_LIMIT, TERM_LIMIT))
 

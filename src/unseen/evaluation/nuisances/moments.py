@@ -146,9 +146,9 @@ class Moments:
         It is zero for those that the ``policy`` never takes. Under a horizon, the steps are first `mixed`.
         """
         used, found = policy.any(axis=1), np.zeros_like(self.gram)
-        gram, transition, targets = (own.compress(used, axis=-3) for own in self._sums)
+        sums = self.gram, self._by_next_action.sum(axis=-2), self.targets
+        gram, transition, targets = (part.compress(used, axis=-3) for part in sums)
         own = Moments(gram, transition, targets, self.taken)
-        own = replace(own, transition=own._by_next_action.sum(axis=-2))
         own = own if mixing is None else own.mixed(mixing)
         found[..., used, :, :] = np.linalg.solve(own.definite().gram + penalty, own.transition)
         return found
