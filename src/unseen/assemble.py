@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats, Ints
 from unseen.columns import Cells, as_frame, require
 from unseen.episodes import (
@@ -54,7 +55,8 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
     breaks_before: Ints = np.cumsum(breaks) - breaks
     unbroken: Flags = breaks_before == breaks_before[first][episode_of]
 
-    validated = roles.validated_action
+    name = roles.validated_action
+    validated = cells.action_codes(name, labels) if name else np.full(len(keep), -1)
     per_step = {
         "subject": subject_of[opens][episode_of],
         "episode": episode_of,
@@ -63,7 +65,8 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "reward": steps.rewards,
         "terminal": ends,
         "terminal_reward": steps.end_rewards,
-        "validated_action": cells.action_codes(validated, labels) if validated else np.full(len(keep), -1),
+        "validated_action": validated,
+        "validation_chance": _validation_chance(cells, roles.validation_chance, validated >= 0),
         "second_record": _second_record(cells, roles.second_record, labels, keep),
         "propensity": _propensity(steps, roles, labels, ordered, keep),
     }
@@ -155,6 +158,23 @@ def _second_record(cells: Cells, name: str | None, labels: tuple[Any, ...], keep
             "Check the column, or leave it out."
         )
     return second
+
+
+def _validation_chance(cells: Cells, given: float | str | None, is_validated: Flags) -> Floats | None:
+    if given is None:
+        return None
+    if not isinstance(given, str):
+        if isinstance(given, bool) or not is_number(given) or not 0 < given <= 1:
+            raise InputError(
+                f"validation_chance is {given!r}. Give a column, or a number above 0 and up to 1."
+            )
+        return np.full(len(is_validated), float(given))
+    chances = cells.numbers(given)
+    cells.refuse(
+        given, (chances < 0) | (chances > 1), "a chance is from 0 to 1, and not a weight or a percentage."
+    )
+    cells.refuse(given, is_validated & ~(chances > 0), "the row is validated, so it needs a chance above 0.")
+    return chances
 
 
 def _propensity(

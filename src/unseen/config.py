@@ -19,7 +19,9 @@ from unseen.evaluation.settings import (
     Question,
     RehearsalSettings,
     SensitivitySettings,
+    are_counts,
     default_estimators,
+    rate_tables,
 )
 from unseen.expression import STEP_VARIABLE, TYPE_VARIABLE, Expression
 from unseen.factors.settings import TypeSettings
@@ -205,10 +207,10 @@ class StudyConfig(Question):
             raise ValueError(f"policies has the name {repeated[0]!r} twice. Rename one.")
         if "policies" in self.model_fields_set and not self.policies:
             raise ValueError("policies is empty. List at least one, such as {name: always, action: 1}.")
-        for row in self.error_rates or ():
+        for row in (row for own in rate_tables(self.error_rates) if not are_counts(own) for row in own):
             if not _are_probabilities(row):
                 raise ValueError(
-                    f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1."
+                    f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1, or hold counts."
                 )
         if self.gamma == 1 and not self.has_horizon():
             raise ValueError(
@@ -283,7 +285,9 @@ class StudyConfig(Question):
 
     def _check_sepsis(self) -> None:
         sepsis.check_source(SEPSIS_SOURCES[self.source], self.surrogate, simulated=self.source == "simulated")
-        sepsis.check_question(self.surrogate, self.higher_is_better, self.gamma, self.error_rates)
+        sepsis.check_question(
+            self.surrogate, self.higher_is_better, self.gamma, rate_tables(self.error_rates)
+        )
         for policy in self._policies():
             with _naming(policy):
                 if isinstance(policy.action, str) and not policy.action.isdecimal():
@@ -299,9 +303,9 @@ class StudyConfig(Question):
         if self.estimators:
             return self.estimators
         if self.model.record == "exact":
-            return default_estimators("exact", has_second_record=False)
+            return default_estimators("exact", can_correct=False)
         if self._has_second_record():  # posterior would not read it
-            return default_estimators("uncertain", has_second_record=True)
+            return default_estimators("uncertain", can_correct=True)
         return ("lure", "posterior", *["corrected"] * self._corrects_by_default(), "drl")
 
     def has_horizon(self) -> bool:

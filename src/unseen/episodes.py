@@ -143,12 +143,15 @@ def pair_states(
             now[name] = values[rows]
             then[name] = later[np.minimum(rows + 1, len(blank) - 1) if following is None else rows]
             then[name][blank[rows]] = np.nan
-    return [[_in_one_block(columns) for columns in pair] for pair in pairs], _in_one_block(initial)
+    states = [
+        [_in_one_block(own, len(rows)) for own in pair] for rows, pair in zip(groups, pairs, strict=True)
+    ]
+    return states, _in_one_block(initial, int(first.sum()))
 
 
-def _in_one_block(columns: dict[str, Any]) -> pd.DataFrame:
+def _in_one_block(columns: dict[str, Any], n_rows: int) -> pd.DataFrame:
     """pandas selects rows from it far faster. The ``columns`` are emptied, to save memory."""
-    frame = pd.DataFrame(columns)
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(n_rows))
     columns.clear()
     return frame
 

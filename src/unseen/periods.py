@@ -188,9 +188,10 @@ def _time_average(at_start: Floats, later: Floats, origin: Ints, at: Floats, rea
 
 def _carried(visits: Cells, opens: Flags, source: Ints, fresh: Flags, decided: Flags, roles: Roles) -> Cells:
     """The cells of each period: those of its ``source`` visit, with these exceptions."""
-    rows = {name: np.where(decided, source, -1) for name in as_names(roles.action)}
-    # A check of one visit's record is one piece of evidence, however long that record is carried.
-    for name in (*roles.proxies, *as_names(roles.second_record), *as_names(roles.validated_action)):
+    actions = (*as_names(roles.action), *as_names(roles.validated_action))
+    rows = {name: np.where(decided, source, -1) for name in actions}
+    # A further view of one visit's record is one piece of evidence, however long that record is carried.
+    for name in (*roles.proxies, *as_names(roles.second_record)):
         rows[name] = np.where(fresh & decided, source, -1)
     # A visit at which something was not measured does not erase what was known of it.
     for name in roles.state:

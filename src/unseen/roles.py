@@ -42,6 +42,7 @@ class Roles:
     event: list[Any]
     competing: list[Any]
     lags: Mapping[str, int]
+    validation_chance: float | str | None
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +50,13 @@ class Roles:
         named = [*as_names(self.subject), *as_names(self.time), *self.state, *as_names(self.action)]
         named += [*self.next_state, *self.proxies, *self.measured, *propensity_columns(self.propensity)]
         optional = [self.reward, self.episode, self.terminal, self.validated_action, self.terminal_reward]
-        optional += [self.second_record, self.outcome, self.follow_up_end, self.status]
+        optional += [
+            self.second_record,
+            self.outcome,
+            self.follow_up_end,
+            self.status,
+            self.validation_chance,
+        ]
         return named + [name for name in optional if isinstance(name, str)]
 
     def check(self) -> None:
@@ -65,14 +72,18 @@ class Roles:
                 )
         else:
             _check_periods(self, self.period)
+        if self.validation_chance is not None and not self.validated_action:
+            raise InputError(
+                "validation_chance is that of a row having a validated_action. Name that column."
+            )
         if (self.event or self.competing) and not self.status:
             raise InputError("event and competing are codes of the `status` column. Name that column too.")
 
 
 def _check_state(roles: Roles) -> None:
     state, following = roles.state, roles.next_state
-    if not 1 <= len(state) <= MAX_STATE_COLUMNS or len(set(state)) < len(state):
-        raise InputError(f"The state must name between 1 and {MAX_STATE_COLUMNS:,} columns, each once.")
+    if len(state) > MAX_STATE_COLUMNS or len(set(state)) < len(state):
+        raise InputError(f"The state may name at most {MAX_STATE_COLUMNS:,} columns, each once.")
     if following and len(following) != len(state):
         raise InputError("next_state must name one column for each state column, in the same order.")
     for name in as_names(roles.action):

@@ -40,6 +40,7 @@ class IncompleteRows:
     measured: pd.DataFrame
     second_record: Ints | None = None
     propensity: Floats | None = None
+    validation_chance: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -111,6 +112,8 @@ class Transitions:
     """Per subject, the number of its cluster. Intervals take clusters, or else subjects, as independent."""
     lagged: tuple[str, ...] = ()
     """State columns that hold another's earlier values."""
+    validation_chance: Floats | None = None
+    """Per row, its known chance of being validated. It may be NaN where the row was not."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -139,7 +142,11 @@ class Transitions:
 
     def select_rows(self, rows: Flags) -> "Transitions":
         """The flagged transitions, with every subject and initial state. Keep episodes' beginnings whole."""
-        return replace(self, **_take_rows(self, rows, "unbroken"))
+        return self.take_rows(np.flatnonzero(rows))
+
+    def take_rows(self, at: Ints) -> "Transitions":
+        """The same, by their positions."""
+        return replace(self, **_take_rows(self, at, "unbroken"))
 
     def select_subjects(self, keep: Flags) -> "Transitions":
         """The log of the subjects flagged in ``keep``, which follows ``subject_ids``."""
@@ -147,7 +154,7 @@ class Transitions:
         subject_position, episode_position = np.cumsum(keep) - 1, np.cumsum(episodes) - 1
 
         def theirs(rows: Transitions | IncompleteRows, extra: str) -> dict[str, Any]:
-            taken = _take_rows(rows, keep[rows.subject], extra)
+            taken = _take_rows(rows, np.flatnonzero(keep[rows.subject]), extra)
             taken["subject"] = subject_position[taken["subject"]]
             taken["episode"] = episode_position[taken["episode"]]
             return taken
@@ -195,6 +202,7 @@ class Transitions:
         event: Any = None,
         competing: Any = None,
         lags: Mapping[str, int] | None = None,
+        validation_chance: float | str | None = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -202,7 +210,8 @@ class Transitions:
             frame: A pandas or polars DataFrame, or an Arrow table. An index's named levels count as columns.
             time: Numbers, durations, or dates, which may be ISO text and may be in several time zones.
                 None for one decision per subject; ``subject`` may then be None too.
-            state: Categorical and text columns are discrete. Values may be missing.
+            state: Categorical and text columns are discrete. Values may be missing. None at all gives a
+                crude analysis.
             action: The recorded action, or a list of continuous columns (for `fit_types`).
             reward: What followed the row's action. May be None with an outcome, and for `fit_types`.
             next_state: Columns in the order of ``state``; by default the episode's next row.
@@ -234,6 +243,8 @@ class Transitions:
             competing: Those that end an episode without the event. Any other status is censoring.
             lags: Add earlier values to the state, after any ``period``: ``{"sbp": 2}`` adds ``sbp_lag1`` and
                 ``sbp_lag2``.
+            validation_chance: The known chance of being validated: a number or a column. By default it is
+                estimated from all else that the log holds.
         """
         roles = Roles(
             subject=subject,
@@ -261,6 +272,7 @@ class Transitions:
             event=_as_codes(event),
             competing=_as_codes(competing),
             lags={} if lags is None else lags,
+            validation_chance=validation_chance,
         )
         fields, incomplete = assemble(frame, roles)
         return cls(**fields, incomplete=IncompleteRows(**incomplete))
@@ -269,6 +281,7 @@ class Transitions:
 _PER_ROW = (
     *("subject", "episode", "step", "state", "next_state", "action", "reward", "terminal"),
     *("terminal_reward", "proxies", "validated_action", "measured", "second_record", "propensity"),
+    "validation_chance",
 )
 
 
@@ -276,9 +289,8 @@ def _as_codes(codes: Any) -> list[Any]:
     return [] if codes is None else list(codes) if pd.api.types.is_list_like(codes) else [codes]
 
 
-def _take_rows(source: Transitions | IncompleteRows, rows: Flags, extra: str) -> dict[str, Any]:
-    """The flagged rows of the per-row fields that both classes have, and of the ``extra`` one."""
-    at = np.flatnonzero(rows)
+def _take_rows(source: Transitions | IncompleteRows, at: Ints, extra: str) -> dict[str, Any]:
+    """Those rows of the per-row fields that both classes have, and of the ``extra`` one."""
     taken: dict[str, Any] = {}
     for name in (*_PER_ROW, extra):
         value = getattr(source, name)

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unseen.benchmarks.replications import performance, seeds
+from unseen.benchmarks.replications import performance, run_in_r, seeds
 from unseen.errors import InputError
 from unseen.evaluation.api import evaluate
 from unseen.storage import write_csv
@@ -44,10 +44,6 @@ def _by_unseen(table: pd.DataFrame, state: list[str], seed: int) -> pd.DataFrame
 
 def _by_lmtp(table: pd.DataFrame, state: list[str], seed: int) -> pd.DataFrame:
     """It takes one row per patient, with an end carried forward, and discharge as a competing event."""
-    if (program := shutil.which("Rscript")) is None:
-        raise InputError(
-            "This benchmark needs Rscript with lmtp and ranger: conda-forge's r-lmtp and r-ranger."
-        )
     long = table[state].add_prefix("s_").assign(id=table["id"], t=table["t"], a=table["true_action"], seen=1)
     wide = long.assign(died=table["died"], left=table["end"] - table["died"]).pivot(index="id", columns="t")
     wide = wide.set_axis(
@@ -55,12 +51,7 @@ def _by_lmtp(table: pd.DataFrame, state: list[str], seed: int) -> pd.DataFrame:
     )
     for name in ("died", "left", "seen"):
         wide.update(wide.filter(regex=f"^{name}_").ffill(axis=1))
-    with TemporaryDirectory() as folder:
-        given, found = Path(folder, "wide.csv"), Path(folder, "result.csv")
-        write_csv(wide, given)
-        script = Path(__file__).with_name("lmtp.R")
-        subprocess.run([program, script, given, found, str(HORIZON), str(seed % 2**31)], check=True)
-        return pd.read_csv(found).assign(verdict="")
+    return run_in_r("lmtp.R", [wide], HORIZON, seed % 2**31).assign(verdict="")
 
 
 def summarise(rows: pd.DataFrame, folder: Path) -> None:

@@ -1,13 +1,19 @@
 """What the simulation benchmarks of policy evaluation share: batch names, truths, and summaries."""
 
+import shutil
+import subprocess
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
+from unseen.errors import InputError
 from unseen.report.comparisons import best_checked
+from unseen.storage import write_csv
 from unseen.worlds.hidden_actions import World
 
 BATCH_SIZE = 20
@@ -36,6 +42,18 @@ def seeds(batch: str, size: int = BATCH_SIZE) -> Iterator[tuple[str, int]]:
 def truth(world: World, n_rollouts: int = 100_000) -> dict[str, float]:
     value, se = world.true_value(n_rollouts=n_rollouts)
     return {"truth": value, "truth_se": se}
+
+
+def run_in_r(script: str, tables: Sequence[pd.DataFrame], *arguments: int) -> pd.DataFrame:
+    """A script of this folder, which takes the paths of the ``tables``, that of its result, and the rest."""
+    if (program := shutil.which("Rscript")) is None:
+        raise InputError(f"This benchmark needs Rscript on the PATH, with the packages that {script} uses.")
+    with TemporaryDirectory() as folder:
+        *given, found = (Path(folder, f"{i}.csv") for i in range(len(tables) + 1))
+        for table, path in zip(tables, given, strict=True):
+            write_csv(table, path)
+        subprocess.run([program, Path(__file__).with_name(script), *given, found, *map(str, arguments)], check=True)
+        return pd.read_csv(found)
 
 
 def as_headline(estimates: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -35,6 +35,7 @@ _NOT_FOR_LEARNING = (
     "policies",
     "estimators",
     "error_rates",
+    "errors",
     "level",
     "initial_states",
     "q_learner",
@@ -67,9 +68,11 @@ def evaluate(
         policies: Names with actions, rules, probabilities, functions or shifts; see `unseen.policy.Policy`.
         gamma: By default 0.9, and 1 with a horizon.
         estimators: Among lure, posterior, corrected, and the record-trusting drl, fqe, mis, sis and lstd.
-            By default lure and drl, with corrected if there is a second record; drl alone for an exact one.
-        error_rates: Known matrix[true][recorded] for corrected; by default from the log's validated rows,
-            or else from its second record or proxies.
+            By default lure and drl, with corrected if there are error rates, validated rows or a second
+            record; drl alone for an exact record.
+        error_rates: For corrected, matrix[true][recorded] as rates or as a validation table's counts, or a
+            mapping with one for "event" and one for "no_event". Validated rows come before them, and a second
+            record or proxies after. With nothing validated corrected gives a range, unless errors="random".
         initial_states: A frame of states; by default each episode's first.
         n_types: The number of latent types, or "auto".
         n_repeats: Splits to average over; "auto" takes three for a small log and one otherwise.
@@ -81,7 +84,10 @@ def evaluate(
         options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
     """
     if estimators is None:
-        estimators = default_estimators(record, log.second_record is not None)
+        has_charts = bool((log.validated_action >= 0).any())
+        estimators = default_estimators(
+            record, error_rates is not None or has_charts or log.second_record is not None
+        )
     settings, question = _settings(
         record=record,
         horizon=horizon,
@@ -174,6 +180,12 @@ def _settings(**values: Any) -> tuple[ModelSettings, Question]:
     for name in names:
         if name not in ESTIMATORS:
             raise InputError(f"There is no estimator {name!r}. {suggest(name, ESTIMATORS)}")
-    if isinstance(values.get("error_rates"), np.ndarray | pd.DataFrame):
-        values["error_rates"] = np.asarray(values["error_rates"]).tolist()
+    if isinstance(rates := values.get("error_rates"), Mapping):
+        values["error_rates"] = {name: _as_lists(own) for name, own in rates.items()}
+    else:
+        values["error_rates"] = _as_lists(rates)
     return checked(ModelSettings, values), checked(Question, values)
+
+
+def _as_lists(table: Any) -> Any:
+    return np.asarray(table).tolist() if isinstance(table, np.ndarray | pd.DataFrame) else table

@@ -44,7 +44,7 @@ def with_baseline(fit: PolicyFit, predictions: Predictions) -> Predictions:
                 terms = doubly_robust(predictions.actions.bridge, weight, at.residual, at.shift_term)
                 scores = replace(scores, start=at.start_value[None], correction=terms.sum(axis=0)[None])
         scores = replace(scores, plug_in=scores.start[0])
-    return replace(predictions, baseline=scores)
+    return replace(predictions, scores=scores)
 
 
 def _implied_weight(models: DiscountedModels, q: LinearQ) -> Floats:

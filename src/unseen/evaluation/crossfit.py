@@ -1,34 +1,32 @@
 """The only cross-fitting. `evaluate`, the workflow, the sensitivity map and the rehearsal run through it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 from unseen.arrays import Floats, Ints
-from unseen.evaluation.baselines import with_baseline
+from unseen.evaluation.copy_fit import predict_from_copies
 from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.followers import followed_lately
 from unseen.evaluation.learners.encoding import StateEncoder, StateFeatures
 from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.logs import knows_propensity, recorded
+from unseen.evaluation.measurement.copies import CopyModel
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.measurement.protocol import ActionFit, UsualCareFit, only_action
 from unseen.evaluation.measurement.record import RecordFit, RecordModel
 from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.mixture.in_fold import FoldClasses, FoldEM, SubjectTypes, fit_fold_em
 from unseen.evaluation.mixture.starts import agreement
-from unseen.evaluation.nuisances.censoring import Censoring
 from unseen.evaluation.nuisances.missingness import missing_weights
 from unseen.evaluation.nuisances.propensity import PropensitySource, calibration_sums
-from unseen.evaluation.nuisances.rare_events import RareEvents
-from unseen.evaluation.nuisances.tree_columns import tree_columns, worth_trees
 from unseen.evaluation.policy_fit import PolicyFit, SharedNuisances
+from unseen.evaluation.policy_predictions import fit_policies, fit_shared, with_curve
 from unseen.evaluation.predictions import PER_EPISODE, PER_FOLD, PER_SUBJECT, Predictions, join
 from unseen.evaluation.results import USUAL_CARE
 from unseen.evaluation.scores import score
-from unseen.evaluation.settings import SINGLE_MODEL
 from unseen.evaluation.task import Task
 
 
@@ -74,8 +72,6 @@ class Extras:
     """What is fitted beside the policies."""
 
     usual_care: bool = False
-    type_influence: bool = True
-    """Whether intervals allow for the estimation of the types, which costs a run of EM for every score."""
     learn: LearnPolicies | None = None
 
 
@@ -107,20 +103,22 @@ def fit_fold(
     # The incomplete rows have no history, so they are compared without it.
     plain = StateEncoder.fit(survey.features, fold.logs.train.state) if log.history else fold.encoder
     fold = replace(fold, missing_weights=Sides(*missing_weights(log, fold.logs, plain, task.is_exact)))
-    trees_for_record, trees_for_value = worth_trees(fold)
 
-    # The types, the propensity, and what each measurement model says of the true action.
+    # The types, the propensity, and what each measurement model and each of its ends says of the true action.
     types, classes, em = SubjectTypes.single(fold.logs), None, em if measurement.uses_em else None
     if measurement.uses_em:
         assert survey.mixture is not None
         em = em or fit_fold_em(log, survey.mixture, held_out, task.settings)
         classes = FoldClasses.rebuild(fold, em, task.learners)
         if classes.types.count > 1:
-            types = classes.types if extras.type_influence else replace(classes.types, through_em=None)
-    reads_record = any(isinstance(model, RecordModel) for model in measurement.models)
-    propensity = PropensitySource.make(fold, task.learners.behaviour, trees_for_record, reads_record)
+            types = classes.types
+    models = [
+        (position, end) for position, model in enumerate(measurement.models) for end in (model, *model.ends)
+    ]
+    direct = [(position, model) for position, model in models if not isinstance(model, CopyModel)]
+    propensity, shared = fit_shared(task, fold, any(isinstance(model, RecordModel) for _, model in direct))
     actions: list[ActionFit] = []
-    for model in measurement.models:
+    for _, model in direct:
         if isinstance(model, RecordModel):
             actions.append(model.fit(propensity, types))
         else:
@@ -128,61 +126,36 @@ def fit_fold(
             actions.append(model.fit(propensity, classes))
 
     # Q and the state ratio of each policy.
-    of_record = propensity.ours.trees if propensity.ours else None
-    trees = tree_columns(fold, task.estimand, of_record, trees_for_value)
-    censoring = None if log.horizon is None else Censoring.fit(fold)
-    events = RareEvents.fit(fold, task.estimand)
-    shared = SharedNuisances(
-        fold, task.estimand, events, () if trees is None else (trees,), censoring, task.learners.q
-    )
-    policies = tuple(
-        replace(_with_curve(task, fit, policy, name, position), fits=(summary,))
-        for policy, position, fit in _fit_policies(task, measurement, shared, actions)
+    of_record = (
+        replace(with_curve(task, fit, policy, name, direct[i][0]), fits=(summary,))
+        for policy, i, fit in fit_policies(task, measurement.n_types, shared, actions, followed_lately)
         for summary in [fit.summary()]
-        for name in measurement.models[position].estimators
+        for name in direct[i][1].estimators
+    )
+    of_copies = (
+        predict_from_copies(model, fold, types, position)
+        for position, model in models
+        if isinstance(model, CopyModel)
     )
     linear = replace(shared, q_learner=None)
     return CrossFit(
         split[held_out],
         types.start_terms(1.0, task.estimand.initial_states, 1.0),
-        policies,
+        _with_ends(task, chain(of_record, *of_copies)),
         _usual_care(task, linear, types) if extras.usual_care else None,
-        extras.learn(task, linear, actions) if extras.learn else (),
-        (_summary(survey, propensity, actions[-1], em, classes),),
+        extras.learn(task, linear, actions) if extras.learn and actions else (),
+        (_summary(survey, propensity, actions[-1] if actions else None, em, classes),),
     )
 
 
-def _fit_policies(
-    task: Task, measurement: Measurement, shared: SharedNuisances, actions: Sequence[ActionFit]
-) -> Iterator[tuple[str, int, PolicyFit]]:
-    """One policy at a time, since its basis is the largest thing in memory."""
-    for policy, rules in task.rules(measurement.n_types).items():
-        bases = [shared.basis(rule, followed=followed_lately(task.log, rule)) for rule in rules]
-        shift = task.shifts.get(policy)
-        for position, own in enumerate(actions):
-            if (
-                len(rules) > own.types.count
-            ):  # a model that knows no types cannot value a rule that reads them
-                continue
-            parts = []
-            for i in range(own.types.count):
-                basis = bases[i if len(rules) > 1 else 0]
-                if shift is not None:
-                    basis = basis.following(shift, partial(own.propensity_at, i), shared.fold, task.estimand)
-                parts.append(shared.fit(basis, own, i))
-            yield policy, position, PolicyFit(shared, own, tuple(parts), task.supplied.get(policy))
-
-
-def _predict(fit: PolicyFit, policy: str, estimator: str, model: int, by_type: bool = False) -> Predictions:
-    found = fit.predictions(policy, estimator, model, by_type)
-    return with_baseline(fit, found) if estimator in SINGLE_MODEL else found
-
-
-def _with_curve(task: Task, fit: PolicyFit, policy: str, estimator: str, model: int) -> Predictions:
-    is_asked = estimator in task.question.estimators  # otherwise it runs only to check another
-    shorter = map(fit.up_to, task.earlier_horizons if is_asked else ())
-    earlier = tuple(score(_predict(own, policy, estimator, model)) for own in shorter)
-    return replace(_predict(fit, policy, estimator, model, by_type=is_asked), earlier=earlier)
+def _with_ends(task: Task, found: Iterable[Predictions]) -> tuple[Predictions, ...]:
+    """In order of policy and model. A model's ends come after it, and only their scores are kept."""
+    kept: dict[tuple[str, int, str], Predictions] = {}
+    for own in found:
+        if (first := kept.setdefault(key := (own.policy, own.model, own.estimator), own)) is not own:
+            kept[key] = replace(first, ends=(*first.ends, (*own.earlier, score(own))))
+    policies = list(task.policies)
+    return tuple(sorted(kept.values(), key=lambda own: (policies.index(own.policy), own.model)))
 
 
 def _usual_care(task: Task, shared: SharedNuisances, types: SubjectTypes) -> Predictions:
@@ -197,7 +170,7 @@ def _usual_care(task: Task, shared: SharedNuisances, types: SubjectTypes) -> Pre
 def _summary(
     survey: Survey,
     propensity: PropensitySource,
-    actions: ActionFit,
+    actions: ActionFit | None,
     em: FoldEM | None,
     classes: FoldClasses | None,
 ) -> FoldSummary:

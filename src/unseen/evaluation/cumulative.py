@@ -8,7 +8,7 @@ the product covers as many of the latest steps as it can, and the state ratio st
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from unseen.evaluation.inference import Estimate, estimate
 from unseen.evaluation.learners.logistic import fit_softmax
 from unseen.evaluation.logs import follows_on, knows_propensity, recorded
 from unseen.evaluation.measurement.models import Measurement
+from unseen.evaluation.measurement.two_phase import EpisodeCopies
 from unseen.evaluation.nuisances.propensity import propensity_floor
-from unseen.evaluation.numerics import TINY, FeatureMatrix, centre_and_scale, one_hot, total_by
+from unseen.evaluation.numerics import TINY, FeatureMatrix, one_hot, standard_scores, total_by
 from unseen.evaluation.predictions import Nuisances, Predictions
 from unseen.evaluation.scores import score
 from unseen.evaluation.task import Task
@@ -43,6 +44,8 @@ class Cumulative:
     weighted: Estimate
     covered: Ints
     """For each step, the earlier steps that its weights cover."""
+    is_of_record: bool
+    """Otherwise both are of a completed log, and serve only as a check."""
 
     @property
     def is_complete(self) -> bool:
@@ -52,24 +55,26 @@ class Cumulative:
 def cumulative_estimates(
     task: Task, measurement: Measurement, fits: Sequence[CrossFit]
 ) -> Iterator[Cumulative]:
-    """For an exact record. An endless sum from given states has no rows to start the product from."""
-    log = task.log
-    if (
-        not task.is_exact
-        or not has_past(log)
-        or (log.horizon is None and task.estimand.initial_states is not None)
-    ):
+    """Where the true past is known. An endless sum from given states has no rows to start the product from."""
+    if not has_past(task.log) or (task.log.horizon is None and task.estimand.initial_states is not None):
         return
-    found = Past.of(log, None if log.history else measurement.survey.features).habits
-    predictors = np.array([_standard(own.now(log)) for own in found]).reshape(-1, len(log))
+
+    @cache
+    def habits(log: FollowedLog) -> Floats:
+        found = Past.of(log, None if log.history else measurement.survey.features).habits
+        return np.array([standard_scores(own.now(log)) for own in found]).reshape(-1, len(log))
+
     for position, model in enumerate(measurement.models):
+        if not (task.is_exact or isinstance(model, EpisodeCopies)):
+            continue
+        log = model.completed if isinstance(model, EpisodeCopies) else task.log
         by_split = [
             [own for own in fit.policies if own.model == position and own.estimator == model.estimators[0]]
             for fit in fits
         ]
         propensities = [
             [
-                _given_past(log, at.propensity, predictors, own[0].actions.type_probability[at.latent_type])
+                _given_past(log, at.propensity, habits(log), own[0].actions.type_probability[at.latent_type])
                 for at in own[0].nuisances
             ]
             for own in by_split
@@ -79,18 +84,18 @@ def cumulative_estimates(
             weighted, covered = zip(
                 *map(partial(with_cumulative_weights, log), same, propensities), strict=True
             )
-            markov = [replace(own, baseline=None) for own in same]
+            markov = [replace(own, scores=None) for own in same]
             both = (
                 Estimate.average([estimate(log, score(own)) for own in part]) for part in (markov, weighted)
             )
             yield Cumulative(
-                same[0].policy, model.estimators, next(both), next(both), np.min(covered, axis=0)
+                same[0].policy,
+                model.estimators,
+                next(both),
+                next(both),
+                np.min(covered, axis=0),
+                task.is_exact,
             )
-
-
-def _standard(values: Floats) -> Floats:
-    centre, scale = centre_and_scale(values)
-    return np.nan_to_num((values - centre) / scale)
 
 
 def _given_past(log: FollowedLog, propensity: Floats, predictors: Floats, members: Floats) -> Floats:
@@ -118,7 +123,7 @@ def with_cumulative_weights(
         )
         parts.append(replace(at, state_ratio=weights, shift_term=shift_term))
         covered.append(factors)
-    return replace(predictions, nuisances=tuple(parts), baseline=None), np.min(covered, axis=0)
+    return replace(predictions, nuisances=tuple(parts), scores=None), np.min(covered, axis=0)
 
 
 def _cumulative(log: FollowedLog, at: Nuisances, record: Floats, members: Floats) -> tuple[Floats, Ints]:

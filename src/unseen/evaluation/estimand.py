@@ -29,6 +29,8 @@ class Estimand:
     initial_states: pd.DataFrame | None = None
     """The user's own starting states. Without them, each episode's first."""
     horizon: int | None = None
+    episodes_per_row: float | None = None
+    """Of the user's log, where the rows in hand are copies of it."""
 
     @classmethod
     def of(cls, log: FollowedLog, gamma: float | None) -> "Estimand":
@@ -64,7 +66,7 @@ class Estimand:
 
     def mean_weight(self, log: FollowedLog) -> float:
         """The discounted steps of an endless episode, per row of the log. Weights average about this."""
-        return self.total(log.n_episodes / len(log))
+        return self.total(self.episodes_per_row or log.n_episodes / len(log))
 
     def known_return(self, log: FollowedLog) -> Floats:
         """Per row, the part of R + γV(S′) that needs no model: the reward, and all that follows an end."""

@@ -58,12 +58,15 @@ class FollowedLog(Transitions):
         return replace(self, **plain, history=(), memory=0)
 
     def select_rows(self, rows: Flags) -> "FollowedLog":
-        return self._with_own(super().select_rows(rows), rows)
+        return self.take_rows(np.flatnonzero(rows))
+
+    def take_rows(self, at: Ints) -> "FollowedLog":
+        return self._with_own(super().take_rows(at), at)
 
     def select_subjects(self, keep: Flags) -> "FollowedLog":
         return self._with_own(super().select_subjects(keep), keep[self.subject])
 
-    def _with_own(self, selected: Transitions, rows: Flags) -> "FollowedLog":
+    def _with_own(self, selected: Transitions, rows: Flags | Ints) -> "FollowedLog":
         assert isinstance(selected, FollowedLog)
         return replace(
             selected, stop=self.stop[rows], has_next=self.has_next[rows], has_reward=self.has_reward[rows]

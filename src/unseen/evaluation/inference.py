@@ -4,8 +4,9 @@ Episodes' weights and subjects' clusters enter an estimate only here.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import cycle
 from typing import TypeAlias
 
 import numpy as np
@@ -13,14 +14,20 @@ import numpy as np
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.numerics import LARGEST_EXPONENT, NO_ROWS, total_by, totals_by
 from unseen.evaluation.predictions import Predictions, Scores
-from unseen.evaluation.results import VARIANCE_PARTS
+from unseen.evaluation.results import RATIO_COLUMNS, VARIANCE_PARTS
 from unseen.evaluation.scores import score
 from unseen.evaluation.strength import quantile
 from unseen.evaluation.task import Task
+
+INTERVAL_SES = 4
+"""The width of a 95% interval, about. No verdict depends on the level that the user asks for."""
+LEAST_RANGE, LEAST_RELATIVE_RANGE = 1e-9, 1e-3
+"""A constant reward leaves no range of values, and its estimate must not fail on rounding."""
+_INFLUENCES = ("sources", "rare_events", "tables")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,31 +37,61 @@ class Estimate:
     repeats: Floats
     """The value from each split into folds."""
     sources: Floats
-    """(3, subjects): the influence of each subject's own scores, and through the error rates and EM."""
+    """(3, subjects): the influence of each subject's own scores, through the rates or charts, and through EM."""
     rare_events: Floats
     """(2, rows): what they are expected to contribute, and what they did. No rows if there are none."""
     cluster: Ints | None = None
+    tables: Floats = field(default_factory=lambda: np.zeros(1))
+    """The influence of each cell of the user's validation tables, which are independent of the log."""
+    ends: tuple["Estimate", ...] = ()
+    """The same under further suppositions about the errors. With this one, they span a range."""
+    has_diverged: bool = False
 
     @classmethod
     def average(cls, splits: Sequence["Estimate"]) -> "Estimate":
         return replace(
             splits[0],
             repeats=np.concatenate([split.repeats for split in splits]),
-            sources=np.mean([split.sources for split in splits], axis=0),
-            rare_events=np.mean([split.rare_events for split in splits], axis=0),
+            **{name: np.mean([getattr(split, name) for split in splits], axis=0) for name in _INFLUENCES},
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         own, others = self.rare_events, other.rare_events
-        events = own - others if own.shape == others.shape else own[:, :0]
-        return Estimate(self.repeats - other.repeats, self.sources - other.sources, events, self.cluster)
+        return Estimate(
+            self.repeats - other.repeats,
+            self.sources - other.sources,
+            own - others if own.shape == others.shape else own[:, :0],
+            self.cluster,
+            self.tables - other.tables,
+            tuple(first - second for first, second in self._paired_with(other)[1:]),
+            self.has_diverged or other.has_diverged,
+        )
+
+    @property
+    def suppositions(self) -> list["Estimate"]:
+        """Each by itself."""
+        return [replace(self, ends=()), *self.ends] if self.ends else [self]
+
+    def _paired_with(self, other: "Estimate") -> list[tuple["Estimate", "Estimate"]]:
+        """Usual care's value is the same whatever is supposed."""
+        return list(zip(self.suppositions, cycle(other.suppositions)))
 
     def scaled(self, factor: float) -> "Estimate":
-        return Estimate(factor * self.repeats, factor * self.sources, factor * self.rare_events, self.cluster)
+        return replace(self, **{name: factor * getattr(self, name) for name in ("repeats", *_INFLUENCES)})
 
     def given_em(self) -> "Estimate":
         """As if EM's classes were known."""
         return replace(self, sources=self.sources * [[1], [1], [0]])
+
+    def beyond(self, low: float, high: float) -> float:
+        """How far the value lies outside the possible ones, but for rounding."""
+        rounding = LEAST_RELATIVE_RANGE * max(abs(low), abs(high)) + LEAST_RANGE
+        return max(low - rounding - self.value, self.value - high - rounding, 0.0)
+
+    def diverges(self, low: float, high: float) -> bool:
+        """Whether the value is impossible, and its interval is so too or is wider than all that is possible."""
+        beyond, width = self.beyond(low, high), INTERVAL_SES * self.se
+        return beyond > width / 2 or (beyond > 0 and beyond + width > high - low)
 
     @property
     def value(self) -> float:
@@ -75,8 +112,9 @@ class Estimate:
         sums = self._by_cluster.cumsum(axis=0)
         expected, realised = self.rare_events
         shortfall = max(0.0, float(expected @ expected - realised @ realised))
-        clustered = np.diff(sums.var(axis=1, ddof=1) * sums.shape[1], prepend=0).tolist()
-        parts = (*clustered, shortfall, self.split_sd**2 / len(self.repeats))
+        own, of_rates, of_em = np.diff(sums.var(axis=1, ddof=1) * sums.shape[1], prepend=0).tolist()
+        of_rates += float(self.tables @ self.tables)
+        parts = (own, of_rates, of_em, shortfall, self.split_sd**2 / len(self.repeats))
         return dict(zip(VARIANCE_PARTS, parts, strict=True))
 
     @cached_property
@@ -94,28 +132,38 @@ class Estimate:
     ) -> dict[str, float]:
         """The value with Student's interval, on one degree of freedom fewer than there are clusters.
 
-        Both are cut to lie ``within`` what is possible, which cannot lower the coverage.
+        Both are cut to lie ``within`` what is possible, which cannot lower the coverage. A range runs from
+        ``least`` to ``most``, and its interval holds those of all its ends. Its value is then its middle, and its
+        ``se`` is that which would give so wide an interval about the middle.
         """
-        value, se = self.value, self.se
-        if not np.isfinite(value + se):
+        if self.has_diverged:
+            return dict.fromkeys((name, "se", "lower", "upper"), np.nan)
+        values, errors = np.array([(own.value, own.se) for own in self.suppositions]).T
+        if not np.isfinite(values + errors).all():
             raise InputError(
                 "An estimate overflowed. Rescale the reward, and check that the policies take actions that "
                 "the log has in similar states."
             )
-        margin = quantile(level, self._by_cluster.shape[1]) * se
-        ends = np.clip([value, value - margin, value + margin], *within or (-np.inf, np.inf)).tolist()
-        return {name: ends[0], "se": se, "lower": ends[1], "upper": ends[2]}
+        t, middle = quantile(level, self._by_cluster.shape[1]), (values.min() + values.max()) / 2
+        found = {name: middle, "lower": (values - t * errors).min(), "upper": (values + t * errors).max()}
+        if self.ends:
+            found |= {"least": values.min(), "most": values.max()}
+        found = dict(
+            zip(found, np.clip(list(found.values()), *within or (-np.inf, np.inf)).tolist(), strict=True)
+        )
+        return {name: found.pop(name), "se": float((np.abs(values - middle) / t + errors).max()), **found}
 
     def ratio_to(self, other: "Estimate", level: float) -> dict[str, float]:
         """With an interval by the delta method for its logarithm. Missing unless both values are positive."""
-        ratio = lower = upper = np.nan
-        if min(self.value, other.value) > 0:
-            ratio = self.value / other.value
-            of_log = (self.scaled(1 / self.value) - other.scaled(1 / other.value)).summary(level)
-            lower, upper = ratio * np.exp(
-                np.clip([of_log["lower"], of_log["upper"]], -LARGEST_EXPONENT, LARGEST_EXPONENT)
-            )
-        return {"ratio": ratio, "ratio_lower": lower, "ratio_upper": upper}
+        logs = []
+        for first, second in self._paired_with(other):
+            if min(first.value, second.value) <= 0 or self.has_diverged or other.has_diverged:
+                return dict.fromkeys(RATIO_COLUMNS, np.nan)
+            about = (first.scaled(1 / first.value) - second.scaled(1 / second.value)).summary(level)
+            logs.append(np.log(first.value / second.value) + np.array([0, about["lower"], about["upper"]]))
+        values, lower, upper = np.clip(logs, -LARGEST_EXPONENT, LARGEST_EXPONENT).T
+        ends = np.exp([(values.min() + values.max()) / 2, lower.min(), upper.max()])
+        return dict(zip(RATIO_COLUMNS, ends.tolist(), strict=True))
 
 
 Estimates: TypeAlias = dict[tuple[str, str], Estimate]
@@ -130,20 +178,31 @@ def estimate_each(
     curve_point: int | None = None,
 ) -> Estimates:
     """Score each policy's predictions, and average over the splits into folds."""
-    estimates = {}
+    estimates, log, possible = {}, task.log, task.estimand.value_range(task.log)
     for same in zip(*splits, strict=True):
-        first, model = same[0], measurement.models[same[0].model]
-        through_rates = (
-            partial(model.influence, task.log, first.estimator) if isinstance(model, RecordModel) else None
-        )
-        scores = (score(own) if curve_point is None else own.earlier[curve_point] for own in same)
-        estimates[first.policy, first.estimator] = Estimate.average(
-            [
-                estimate(task.log, own, through_rates, of_type[i] if of_type else None)
-                for i, own in enumerate(scores)
+        first, model, found = same[0], measurement.models[same[0].model], []
+        for end, supposed in enumerate((model, *model.ends)[: 1 + len(first.ends)]):
+            through = (
+                None
+                if isinstance(supposed, HiddenModel)
+                else partial(supposed.influence, log, first.estimator)
+            )
+            scores = (_scores(own, end, curve_point) for own in same)
+            by_split = [
+                estimate(log, own, through, of_type[i] if of_type else None) for i, own in enumerate(scores)
             ]
+            found.append(Estimate.average(by_split))
+        has_diverged = (curve_point is None or task.is_risk) and any(own.diverges(*possible) for own in found)
+        estimates[first.policy, first.estimator] = replace(
+            found[0], ends=tuple(found[1:]), has_diverged=has_diverged
         )
     return estimates
+
+
+def _scores(predictions: Predictions, end: int, curve_point: int | None) -> Scores:
+    if end:
+        return predictions.ends[end - 1][-1 if curve_point is None else curve_point]
+    return score(predictions) if curve_point is None else predictions.earlier[curve_point]
 
 
 def estimate(
@@ -155,7 +214,7 @@ def estimate(
     """The weighted mean of one split's scores.
 
     Args:
-        through_rates: From the estimate's slope in the bridge to each subject's influence through the rates.
+        through_rates: From the estimate's slope in the bridge to `influence_through` the rates.
         of_type: A type, with each episode's probability of it. Its value is its part over its share.
     """
     types = slice(None) if of_type is None else slice(of_type[0], of_type[0] + 1)
@@ -163,6 +222,15 @@ def estimate(
     row_weights = weights[log.episode]
     start, correction = weights * scores.start[types].sum(0), row_weights * scores.correction[types].sum(0)
     value = start.sum() + correction.sum() if scores.plug_in is None else weights @ scores.plug_in
+    sources, tables = np.zeros((3, log.n_subjects)), np.zeros(0)
+    if scores.bridge_slope is not None and through_rates is not None:
+        through = through_rates(row_weights * scores.bridge_slope[types].sum(axis=0))
+        sources[1], tables = np.split(through, [log.n_subjects])
+    if scores.remainder is not None:
+        remainder = row_weights * scores.remainder[types].sum(axis=0)
+        value += remainder.sum()
+        remainder -= remainder.sum() * row_weights / row_weights.sum()
+        sources[1] += total_by(log.subject, remainder, log.n_subjects)
 
     share = 1.0
     if of_type is not None:
@@ -172,14 +240,13 @@ def estimate(
         correction -= correction.sum() * row_weights / row_weights.sum()
     start -= (start.sum() + correction.sum()) * weights
 
-    sources = np.zeros((3, log.n_subjects))
     sources[0] = total_by(log.initial_subject, start, log.n_subjects)
     sources[0] += total_by(log.subject, correction, log.n_subjects)
-    if scores.bridge_slope is not None and through_rates is not None:
-        sources[1] = through_rates(row_weights * scores.bridge_slope[types].sum(axis=0))
     if scores.em_influence is not None:
         sources[2] = scores.em_influence[-1 if of_type is None else of_type[0]] / log.n_episodes
     events = (
         np.zeros((2, 0)) if scores.rare_events is None else row_weights * scores.rare_events[types].sum(0)
     )
-    return Estimate(np.array([value]), sources, events, log.cluster).scaled(1 / share)
+    return Estimate(
+        np.array([value]), sources, events, log.cluster, tables if len(tables) else np.zeros(1)
+    ).scaled(1 / share)

@@ -10,6 +10,8 @@ from unseen.transitions import Transitions
 WORTH_SUBSAMPLING = 1.5
 """A log within this multiple of a limit is used whole: the time saved would not pay for the lost rows."""
 HALF_BLOCKS = 16
+LEAST_VALIDATED = 10
+"""Rows of each true action, and right and wrong records within it, for a normal law to hold at all."""
 
 
 def check_log(log: FollowedLog) -> None:
@@ -69,6 +71,11 @@ def halves(subject: Ints) -> Flags:
         return np.asarray(np.arange(len(subject)) % 2 == 0)
     n_blocks = min(HALF_BLOCKS, position[-1] + 1)
     return np.asarray(position * n_blocks // (position[-1] + 1) % 2 == 0)
+
+
+def random_halves(subject: Ints) -> Flags:
+    """As `halves`, for what a file may be sorted by, as when the validated subjects come first."""
+    return np.asarray(np.random.default_rng(0).permutation(subject.max() + 1) % 2 == 0)[subject]
 
 
 def validated_counts(log: Transitions) -> Ints:

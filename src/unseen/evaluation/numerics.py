@@ -183,6 +183,12 @@ def centre_and_scale(values: Floats) -> tuple[float, float]:
     return centre, spread if spread > NO_SPREAD * abs(centre) else 1.0
 
 
+def standard_scores(values: Floats) -> Floats:
+    """A missing value counts as the mean."""
+    centre, scale = centre_and_scale(values)
+    return np.nan_to_num((values - centre) / scale)
+
+
 class FeatureMatrix:
     """(features, rows) values that are never changed, and that many fits use."""
 

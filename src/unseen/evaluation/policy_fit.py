@@ -106,8 +106,9 @@ class PolicyFit:
     def _on_training_rows(self, part: int) -> Nuisances:
         return self.nuisances(*self.parts[part], TRAIN)
 
-    def summary(self) -> FitSummary:
-        posterior = self.actions.held_out.posterior
+    def summary(self, counted: Flags | bool = True) -> FitSummary:
+        """Of the held-out rows that are ``counted``."""
+        posterior = self.actions.held_out.posterior * counted
         supports = (
             support(self._with_own_propensity(models), at, posterior[i])
             for (i, models), at in zip(self.parts, self.held_out, strict=True)

@@ -74,8 +74,8 @@ class Indicators:
     for_reward: Floats | None = None
     for_next_value: Floats | None = None
     """LURE's products of the record's bridge with that of a view which shares no noise with the term."""
-    further_view: Floats | None = None
-    """LURE's second bridge by itself, where the first rests on estimated error rates."""
+    slope_factor: Floats | None = None
+    """Where the error rates are estimated, what multiplies their part of it, such as LURE's second bridge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class TrueActions:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """One estimator's terms. The value is (Σ start + Σ correction) / episodes."""
+    """One estimator's terms. The value is (Σ start + Σ correction + Σ remainder) / episodes."""
 
     start: Floats = field(metadata=PER_EPISODE)
     """(types, episodes)."""
@@ -102,11 +102,13 @@ class Scores:
     em_influence: Floats | None = field(default=None, metadata=PER_SUBJECT)
     """On that sum, through EM: a row for each type, and then one for all together."""
     bridge_slope: Floats | None = None
-    """(types, actions, rows): the correction's derivative in a bridge that rests on estimated rates."""
+    """(types, actions or options, rows): the correction's derivative in a bridge that rests on estimated rates."""
     rare_events: Floats | None = None
     """(types, 2, rows): what they are expected to add to each row's correction, and what they did."""
     plug_in: Floats | None = field(default=None, metadata=PER_EPISODE)
     """The value of an estimator that is not that sum, which then gives only its interval."""
+    remainder: Floats | None = None
+    """(types, rows): where the others are a completed log's, what its weighted copies add."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,15 +154,23 @@ class Predictions:
     fits: tuple[FitSummary, ...] = field(default=(), metadata=PER_FOLD)
     em_influence: Floats | None = field(default=None, metadata=PER_SUBJECT)
     """As in `Scores`. It needs the fold's EM, and so is found there."""
-    baseline: Scores | None = None
-    """The scores of an estimator that is not doubly robust. Some need the fold's training rows."""
+    scores: Scores | None = None
+    """Where they need more than the above: the fold's training rows, or copies of the log."""
+    residuals: Floats | None = None
+    """From copies of the log, their `residuals_by_action`."""
     earlier: tuple[Scores, ...] = ()
     """At each earlier horizon of the curve, whose predictions are too many to keep."""
+    ends: tuple[tuple[Scores, ...], ...] = ()
+    """For each of the measurement model's ``ends``, the scores at those horizons and at the last."""
 
 
 def join(folds: Sequence[T], fold_of: Mapping[str, Ints]) -> T:
     """The folds' records as one. ``fold_of`` gives the fold of each row, episode and subject of the log."""
-    places = {unit: np.argsort(np.argsort(own, kind="stable")) for unit, own in fold_of.items()}
+    return arrange(folds, {unit: np.argsort(np.argsort(own, kind="stable")) for unit, own in fold_of.items()})
+
+
+def arrange(records: Sequence[T], places: Mapping[str, Ints]) -> T:
+    """The records end to end, and then their rows, episodes and subjects at those ``places``, or else all."""
     done: dict[tuple[int, ...], Any] = {}  # an array that several estimators share stays one array
 
     def joined(parts: Sequence[Any], unit: str) -> Any:
@@ -169,7 +179,9 @@ def join(folds: Sequence[T], fold_of: Mapping[str, Ints]) -> T:
             return tuple(chain.from_iterable(parts))
         if isinstance(first, np.ndarray):
             if (key := tuple(map(id, parts))) not in done:
-                done[key] = np.concatenate(parts, axis=-1).take(places[unit], axis=-1)
+                done[key] = np.concatenate(parts, axis=-1)
+                if unit in places:
+                    done[key] = done[key].take(places[unit], axis=-1)
             return done[key]
         if isinstance(first, tuple):
             return tuple(joined(same, unit) for same in zip(*parts, strict=True))
@@ -178,4 +190,4 @@ def join(folds: Sequence[T], fold_of: Mapping[str, Ints]) -> T:
             return replace(first, **{n: joined([getattr(p, n) for p in parts], u) for n, u in units.items()})
         return first
 
-    return cast(T, joined(folds, "row"))
+    return cast(T, joined(records, "row"))

@@ -42,6 +42,8 @@ UNSEEN_BY_CHECKS = (
 UNSEEN_WITH_EXACT_RECORD = tuple(line for line in UNSEEN_BY_CHECKS if line not in _UNSEEN_OF_THE_RECORD)
 
 RATIO_COLUMNS = ("ratio", "ratio_lower", "ratio_upper")
+RANGE_COLUMNS = ("least", "most")
+"""A table has them if `corrected` gives a range. Its value is then their middle."""
 CURVE_COLUMNS = ("policy", "estimator", "step", "value", "se", "lower", "upper")
 DIAGNOSTIC_COLUMNS = (
     *("check", "measure", "policy", "estimators", "value", "threshold", "status", "meaning", "advice"),
@@ -58,7 +60,7 @@ POLICY_BALANCE_COLUMNS = ("estimator", "policy", *BALANCE_COLUMNS[4:])
 FOLLOWER_COLUMNS = ("policy", "step", "episodes", "events")
 CUMULATIVE_COLUMNS = ("policy", "versus", "estimator", "value", "se", "lower", "upper", "is_complete")
 VARIANCE_PARTS = ("scores", "error_rates", "em", "rare_events", "splits")
-VARIANCE_COLUMNS = ("policy", "versus", "estimator", *VARIANCE_PARTS)
+VARIANCE_COLUMNS = ("policy", "versus", "estimator", *VARIANCE_PARTS, "range")
 ALL_COLUMNS = "(all columns)"
 """The benchmark that hides them together."""
 MISSING_LEVEL = "(missing)"
@@ -227,6 +229,8 @@ class Evaluation:
     cumulative_weights: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=CUMULATIVE_COLUMNS))
     """`CUMULATIVE_COLUMNS`, for an exact record: each value and contrast with weights that multiply π/b
     over the earlier steps. If they cover them all, it ``is_complete``, and assumes no Markov state."""
+    corrected_by: str = ""
+    """What ``corrected`` rests on: one of `RATE_SOURCES`. Empty if it did not run."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:

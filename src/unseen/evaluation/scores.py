@@ -39,8 +39,8 @@ def correction(at: Nuisances, h: Indicators) -> Floats:
 
 
 def score(predictions: Predictions) -> Scores:
-    if predictions.baseline is not None:
-        return predictions.baseline
+    if predictions.scores is not None:
+        return predictions.scores
     actions, first = predictions.actions, predictions.nuisances[0]
     n_types, _, n_rows = actions.posterior.shape
     start, corrections = np.zeros((n_types, len(first.start_value))), np.zeros((n_types, n_rows))
@@ -52,12 +52,24 @@ def score(predictions: Predictions) -> Scores:
         start[i] += at.start_value
         corrections[i] += of_type * correction(at, h).sum(axis=0)
         if slopes is not None:
-            second_bridge = 1.0 if h.further_view is None else h.further_view
-            slopes[i] += of_type * (second_bridge * at.weight * at.residual + at.shift_term)
+            factor = 1.0 if h.slope_factor is None else h.slope_factor
+            slopes[i] += of_type * (factor * at.weight * at.residual + at.shift_term)
         if events is not None:
             on_next_value = h.action if h.for_next_value is None else h.for_next_value
             events[i] += of_type * (on_next_value * at.weight).sum(axis=0) * at.event_jumps
     return Scores(start, corrections, predictions.em_influence, slopes, events)
+
+
+def residuals_by_action(predictions: Predictions) -> Floats:
+    """hₐ·κ·(R + γV(S′) − Q), as (actions, rows). Their mean is zero given any past, if the state sums it up."""
+    if predictions.residuals is not None:
+        return predictions.residuals
+    actions = predictions.actions
+    terms = (
+        actions.type_probability[at.latent_type] * at.censoring_weight * at.missing_weight * at.residual
+        for at in predictions.nuisances
+    )
+    return np.asarray(actions.bridge * sum(terms))
 
 
 def cumulative_weights(ratio: Floats, episode: Ints) -> Floats:

@@ -44,6 +44,16 @@ class LearnerSpec(Settings):
     params: dict[str, Any] = Field(default={}, description="Arguments of its constructor.")
 
 
+Matrix = tuple[tuple[float, ...], ...]
+
+
+class RatesByEvent(Settings):
+    """Error rates that differ with the outcome. Each is a matrix[true][recorded] of rates or of counts."""
+
+    event: Matrix = Field(description="In the step of the event, or in an episode whose outcome is 1.")
+    no_event: Matrix = Field(description="Everywhere else.")
+
+
 class _WithLearners(Settings):
     @field_validator("behaviour_learner", "outcome_learner", "q_learner", mode="before", check_fields=False)
     @classmethod
@@ -98,8 +108,15 @@ class Question(_WithLearners):
     )
     level: float = Field(default=0.95, gt=0, lt=1, description="Confidence level of the intervals.")
     higher_is_better: bool = Field(default=True, description="False when the reward is a cost.")
-    error_rates: tuple[tuple[float, ...], ...] | None = Field(
-        default=None, description="Known matrix[true][recorded], for corrected."
+    error_rates: Matrix | RatesByEvent | None = Field(
+        default=None,
+        description="For corrected: matrix[true][recorded], as rates or as the counts of a validation table; "
+        "or one for `event` and one for `no_event`.",
+    )
+    errors: Literal["any", "random"] = Field(
+        default="any",
+        description="`random` vouches that errors are non-differential and independent over time. Otherwise, "
+        "with nothing validated, corrected gives a range.",
     )
     q_learner: Any = Field(
         default=None, description="Regressor for Q; the default is a ridge regression on a basis."
@@ -138,10 +155,28 @@ class RehearsalSettings(Settings):
     seed: int = Field(default=0, ge=0, description="Seeds what is planted.")
 
 
-def default_estimators(record: str, has_second_record: bool) -> tuple[str, ...]:
+def rate_tables(given: Matrix | RatesByEvent | None) -> tuple[Matrix, ...]:
+    """None, one, or that for no event and then that for the event."""
+    return (
+        (given.no_event, given.event)
+        if isinstance(given, RatesByEvent)
+        else ()
+        if given is None
+        else (given,)
+    )
+
+
+def are_counts(table: Matrix) -> bool:
+    """Percentages pass for counts. They then give the same rates, with the doubt of a hundred charts each."""
+    is_whole = all(cell >= 0 and float(cell).is_integer() for row in table for cell in row)
+    return is_whole and all(map(sum, table)) and any(sum(row) > 1 for row in table)
+
+
+def default_estimators(record: str, can_correct: bool) -> tuple[str, ...]:
+    """One ``can_correct`` with error rates, validated rows or a second record."""
     if record == "exact":
         return ("drl",)
-    return ("lure", "corrected", "drl") if has_second_record else ("lure", "drl")
+    return ("lure", "corrected", "drl") if can_correct else ("lure", "drl")
 
 
 def needs_em(estimators: Iterable[str], n_types: int | str, has_two_views: bool = False) -> bool:

@@ -1,7 +1,7 @@
 """A user's own out-of-fold propensity and Q, handed in as the table of `Evaluation.predictions`."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from unseen.arrays import Floats
 from unseen.errors import InputError, suggest
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.out_of_fold import table_keys, with_ids
+from unseen.evaluation.predictions import PER_EPISODE
 from unseen.evaluation.settings import SINGLE_MODEL, ModelSettings, Question
 
 ROUNDING = 0.025
@@ -25,7 +26,7 @@ class SuppliedPredictions:
     q: Floats | None
     next_value: Floats | None
     state_ratio: Floats | None
-    start_value: Floats | None
+    start_value: Floats | None = field(metadata=PER_EPISODE)
     """Per episode. Without it, V(S₀) is Σ π·Q on the episode's first row."""
 
     def without_q(self) -> "SuppliedPredictions":

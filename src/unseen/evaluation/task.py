@@ -1,7 +1,7 @@
 """The question, checked against the log before anything is fitted. It is built once."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,8 @@ from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.learners.user import UserLearners
 from unseen.evaluation.logs import check_log, unchecked_action
 from unseen.evaluation.mixture.views import view_columns
-from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, ModelSettings, Question
+from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, ModelSettings, Question, rate_tables
+from unseen.evaluation.stated_rates import check_rates
 from unseen.evaluation.supplied import SuppliedPredictions, read_supplied
 from unseen.expression import PREVIOUS_ACTION, STEP_VARIABLE
 from unseen.policy import Policy, Shift, parse_policy
@@ -26,10 +27,6 @@ from unseen.transitions import Transitions
 
 MOST_CURVE_STEPS, MOST_CURVE_NUMBERS = 120, 12_000_000
 """Each point of a curve keeps a few numbers per row for every estimate. These bound the time and memory."""
-NEAR_CHANCE = 0.02
-"""The matrix's smallest singular value. Below it, the correction would multiply every error by over 50."""
-ROUNDING = 1e-6
-"""By which a row of probabilities may miss 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +133,7 @@ def _check_estimators(log: FollowedLog, question: Question, settings: ModelSetti
                 f"`{hidden[0]}` looks for the true action, and record: exact says that it is the "
                 "recorded one. Use drl, or `corrected` if there are types, or leave record out."
             )
-        if rates is not None and not np.array_equal(rates, np.eye(log.n_actions)):
+        if any(not np.array_equal(own, np.eye(log.n_actions)) for own in rate_tables(rates)):
             raise InputError(
                 "error_rates give the record errors, and record: exact gives it none. Leave one out."
             )
@@ -146,7 +143,7 @@ def _check_estimators(log: FollowedLog, question: Question, settings: ModelSetti
                 "`corrected`, or mend those rows."
             )
     elif "corrected" in asked and rates is not None:
-        _check_rates(rates, log.n_actions)
+        check_rates(rates, log)
     elif "corrected" in asked and not len(view_columns(log)):
         if not (log.validated_action >= 0).any():
             raise InputError(
@@ -158,23 +155,6 @@ def _check_estimators(log: FollowedLog, question: Question, settings: ModelSetti
                 f"The validated sample lacks action {absent!r} as a recorded or as a true action. "
                 "Validate more rows, or give error_rates."
             )
-
-
-def _check_rates(rows: Sequence[Sequence[float]], k: int) -> None:
-    if len(rows) != k or any(len(row) != k for row in rows):
-        raise InputError(f"error_rates must be a {k} by {k} matrix[true][recorded], one row for each action.")
-    matrix = np.array(rows, dtype=float)
-    if not ((matrix >= 0).all() and np.allclose(matrix.sum(axis=1), 1, atol=ROUNDING)):
-        raise InputError("Each row of error_rates is P(recorded | one true action), so it must sum to 1.")
-    require_better_than_chance(matrix)
-
-
-def require_better_than_chance(matrix: Floats) -> None:
-    if np.linalg.svd(matrix, compute_uv=False).min() < NEAR_CHANCE:
-        raise InputError(
-            f"The error rates {matrix.round(3).tolist()} make the record no better than chance, so "
-            "nothing can be corrected. Check that the matrix is [true][recorded], or validate more rows."
-        )
 
 
 def _given_states(log: FollowedLog, frame: object) -> pd.DataFrame:

@@ -10,8 +10,8 @@ from unseen.evaluation.learners.encoding import Component, StateFeatures
 from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.measurement.two_phase import VALIDATED
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.mixture.structure import STALE_SHARE
 from unseen.evaluation.mixture.views import NEXT
@@ -24,7 +24,7 @@ NAMES_SHOWN = 5
 def automatic_choices(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> Iterator[str]:
     features = [fold.features for fit in fits for fold in fit.summaries]
     yield from _of_columns(task.log, measurement.survey, features)
-    yield from _of_the_past(task.log, measurement.survey)
+    yield from _of_the_past(task.log, measurement)
     if chosen := _chosen_learners(fits):
         yield f"Chosen in each training fold by held-out loss, with their penalties: {chosen}."
     if len(fits) > 1:
@@ -69,10 +69,10 @@ def _of_columns(log: FollowedLog, survey: Survey, by_fold: list[StateFeatures]) 
         )
 
 
-def _of_the_past(log: FollowedLog, survey: Survey) -> Iterator[str]:
-    if log.history:
-        yield f"Added to the state from each episode's past: {_listed(log.history)}."
-    shares = stale_shares(log, survey.features)
+def _of_the_past(log: FollowedLog, measurement: Measurement) -> Iterator[str]:
+    if added := measurement.history(log):
+        yield f"Added to the state from each episode's past: {_listed(added)}."
+    shares = stale_shares(log, measurement.survey.features)
     if stale := sorted(
         (name for name in shares if shares[name] > STALE_SHARE), key=lambda name: -shares[name]
     ):
@@ -99,10 +99,22 @@ def _of_record(task: Task, measurement: Measurement) -> Iterator[str]:
             and "lure" in asked
         ):
             yield f"lure also needed a model of the outcome, beside the {learned.source}."
-        elif isinstance(model, RecordModel) and model.estimated is not None and names:
-            has_shape = model.views is not None and "proxy" in model.source
-            shape = " The proxy's distribution was chosen by AIC." * has_shape
+        elif isinstance(model, HiddenModel) or not names:
+            continue
+        elif model.source == VALIDATED:
+            yield _of_validation(task.log, measurement.survey)
+        elif learned is not None and model.source == learned.source:
+            shape = " The proxy's distribution was chosen by AIC." * ("proxy" in model.source)
             yield f"The error rates for {names} were estimated from the {model.source}.{shape}"
+
+
+def _of_validation(log: FollowedLog, survey: Survey) -> str:
+    assert survey.validation is not None
+    units = "whole episodes" if survey.validation.is_whole else "single rows"
+    chances = "estimated from the log" if log.validation_chance is None else "as given"
+    text = f"corrected is a two-phase estimator. Its validated units are {units}, with chances {chances}."
+    has_gaps = ((survey.validation.weight > 0) & (log.validated_action < 0)).any()
+    return text + " Some of their rows were not validated, and are imputed." * bool(has_gaps)
 
 
 def _of_mixture(pilot: PilotMixture, runs_in_folds: bool) -> Iterator[str]:

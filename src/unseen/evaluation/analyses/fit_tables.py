@@ -13,9 +13,11 @@ from unseen.arrays import Floats
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.logs import recorded
+from unseen.evaluation.measurement.copies import CopyModel
 from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.measurement.record import RecordModel
+from unseen.evaluation.measurement.two_phase import VALIDATED
 from unseen.evaluation.nuisances.propensity import BANDS
 from unseen.evaluation.out_of_fold import OutOfFold, PredictionColumns, table_keys
 from unseen.evaluation.predictions import Nuisances, Predictions
@@ -28,29 +30,36 @@ _EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "
 def describe_record(task: Task, measurement: Measurement) -> dict[str, Any]:
     """``error_rates`` are those of the estimators that rest on the fewest assumptions."""
     log, survey, model = task.log, measurement.survey, measurement.of("corrected")
-    corrected = model if isinstance(model, RecordModel) else None
     views, by_views = survey.view_rates, survey.gives_lure_two_views(task.settings)
-    learned: RateEstimate | None = None
-    matrix: Floats
+    used = (
+        ()
+        if model is None or isinstance(model, HiddenModel)
+        else model.rates
+        if isinstance(model, CopyModel)
+        else (model.rates,)
+    )
+    own = getattr(model, "source", "")
+    rates: RateEstimate | None = None
     if task.is_exact:
-        source, matrix = "exact", np.eye(log.n_actions)
-    elif corrected and corrected.source == "validated rows" and (by_views or not measurement.uses_em):
-        source, matrix, learned = corrected.source, corrected.matrix, corrected.estimated
-    elif views and (by_views or (corrected and corrected.estimated is views.rates and views.are_identified)):
-        source, matrix, learned = views.source, views.rates.matrix, views.rates
-    elif corrected and not measurement.uses_em:
-        source, matrix, learned = corrected.source, corrected.matrix, corrected.estimated
+        source, rates = "exact", RateEstimate.stated(np.eye(log.n_actions))
+    elif own == VALIDATED:
+        source, rates = own, used[0]
+    elif views and (by_views or (used and used[0] is views.rates and views.are_identified)):
+        source, rates = views.source, views.rates
+    elif used and not measurement.uses_em:
+        source, rates = own, used[0]
     else:
-        assert survey.mixture is not None
-        source, matrix = "EM", survey.mixture.error_rates
+        source = "EM"
+    assert rates or survey.mixture
     return {
         "record": task.settings.record,
-        "error_rates": _matrix(log, matrix),
+        "error_rates": _matrix(log, rates.matrix if rates else survey.mixture.error_rates),
         "rates_source": source,
-        "rate_intervals": learned.intervals(log.action_labels, task.question.level)
-        if learned
+        "rate_intervals": rates.intervals(log.action_labels, task.question.level)
+        if rates and rates.is_estimated
         else pd.DataFrame(),
-        "corrected_rates": _matrix(log, corrected.matrix) if corrected else pd.DataFrame(),
+        "corrected_rates": _matrix(log, used[0].matrix) if used else pd.DataFrame(),
+        "corrected_by": own,
         "record_agreement": _agreement(log),
     }
 
@@ -150,6 +159,8 @@ def _by_row(predictions: Predictions, at: Nuisances) -> dict[str, Floats]:
         "q": at.q,
         "shift_term": at.shift_term,
     }
+    if predictions.scores is not None and predictions.scores.remainder is not None:
+        columns["remainder"] = predictions.scores.remainder[at.latent_type]
     if h.for_reward is not None and h.for_next_value is not None:
         columns |= {
             "reward_indicator": with_type(h.for_reward),

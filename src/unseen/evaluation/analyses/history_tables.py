@@ -17,7 +17,11 @@ from unseen.evaluation.task import Task
 
 
 def history_tables(
-    task: Task, fit: CrossFit, tables: ResultTables, cumulative: Sequence[Cumulative]
+    task: Task,
+    history: tuple[str, ...],
+    fit: CrossFit,
+    tables: ResultTables,
+    cumulative: Sequence[Cumulative],
 ) -> dict[str, Any]:
     """The fields of `Evaluation`."""
     if not (has_past(task.log) and fit.policies):
@@ -29,14 +33,14 @@ def history_tables(
 
     rows = []
     for estimator in task.question.estimators:
-        found = [own for own in cumulative if estimator in own.estimators]
+        found = [own for own in cumulative if estimator in own.estimators and own.is_of_record]
         for own in found:
             rows.append(_row(estimator, tables.numbers(own.weighted), own))
         for first, second in combinations(found, 2):
             numbers = tables.difference(first.weighted, second.weighted)
             rows.append(_row(estimator, numbers | {"value": numbers["difference"]}, first, second))
     return {
-        "history": task.log.history,
+        "history": history,
         "followers": followers[list(FOLLOWER_COLUMNS)].reset_index(drop=True),
         "cumulative_weights": pd.DataFrame(rows, columns=CUMULATIVE_COLUMNS),
     }

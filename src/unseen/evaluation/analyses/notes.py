@@ -12,6 +12,7 @@ from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import follow_up_notes
 from unseen.evaluation.logs import knows_propensity
 from unseen.evaluation.measurement.models import Measurement
+from unseen.evaluation.measurement.two_phase import VALIDATED
 from unseen.evaluation.nuisances.missingness import missing_kinds, unfinished_steps_note, unmatched_steps
 from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO
 from unseen.evaluation.results import VARIANCE_PARTS
@@ -33,6 +34,12 @@ def notes(
     has_given, unmatched = task.estimand.initial_states is not None, unmatched_steps(log)
     yield from question_notes(task, n_types)
     yield from automatic_choices(task, measurement, fits)
+    if (corrected := measurement.of("corrected")) and corrected.ends:
+        lasting = ", and over how long errors may last" * (len(corrected.ends) > 1)
+        yield (
+            "corrected gives a range, from an outcome that follows the true action to one that follows the "
+            f"record{lasting}. Validated charts would narrow it, as would errors: random if that is known."
+        )
     for policy, own in task.supplied.items():
         given = {"propensity": own.propensity, "Q": own.q, "state ratio": own.state_ratio}
         names = ", ".join(name for name, values in given.items() if values is not None)
@@ -101,6 +108,8 @@ def unused_options(task: Task, measurement: Measurement) -> Iterator[str]:
     question, asked = task.question, set(task.question.estimators)
     if question.error_rates is not None and not asked & set(WITH_ERROR_RATES):
         yield "error_rates had no effect: only `corrected` uses them. Add it to the estimators."
+    if question.error_rates is not None and getattr(measurement.of("corrected"), "source", "") == VALIDATED:
+        yield "error_rates had no effect: the validated sample assumes less. errors: random would use them."
     if question.q_learner is not None and asked <= {"mis", "sis", "lstd"}:
         yield "q_learner changed no value: mis, sis and lstd do not use it."
     if task.settings.outcome_learner is not None and not measurement.uses_em:

@@ -143,7 +143,10 @@ def rehearse(
         SMALL_LOG_FOLDS if len(log) < SMALL_LOG else 2,
     )
     asked = {"policies": {"always": 1, "never": 0}, "gamma": gamma, "estimators": REHEARSED, "level": LEVEL}
-    question, estimand = checked(Question, asked | {"error_rates": rates.tolist()}), Estimand(gamma)
+    question, estimand = (
+        checked(Question, asked | {"error_rates": rates.tolist(), "errors": "random"}),
+        Estimand(gamma),
+    )
     rows = []
     for scenario, planted in (("effect", effect), ("null", 0.0)):
         runs = []

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats, Ints
-from unseen.evaluation.analyses.tables import ResultTables
+from unseen.evaluation.analyses.tables import ResultTables, table_of
 from unseen.evaluation.crossfit import Extras, StoredEM, cross_fit
 from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log
 from unseen.evaluation.diagnostics.misclassification import implied_shares
@@ -17,7 +17,8 @@ from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.evaluation.diagnostics.verdict import Verdicts
 from unseen.evaluation.followed import FollowedLog, follow
 from unseen.evaluation.inference import Estimates, estimate_each
-from unseen.evaluation.measurement.models import Measurement, at_stated_rates
+from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.models import Corrections, Measurement
 from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.results import RATIO_COLUMNS, Sensitivity
 from unseen.evaluation.settings import ModelSettings, Question, SensitivitySettings
@@ -124,10 +125,10 @@ def sensitivity(
                 row["verdict"] = verdict if fits_every_stratum(log, survey, *rates) else "violated"
             shared.append(row)
     return Sensitivity(
-        pd.DataFrame(grids, columns=[*_GRID, *RATIO_COLUMNS * task.is_risk]),
+        table_of(grids, [*_GRID, *RATIO_COLUMNS * task.is_risk]),
         pd.DataFrame(tipping, columns=_TIPPING),
         tables.values(found[EXACT].estimates).drop(columns="estimator"),
-        pd.DataFrame(shared, columns=_CORRELATED),
+        table_of(shared, _CORRELATED),
     )
 
 
@@ -135,12 +136,14 @@ def _at_each(
     task: Task, survey: Survey, splits: Ints, points: list[tuple[float, float]], stored_em: StoredEM | None
 ) -> Iterator[_Point]:
     """As many points as memory allows share one cross-fitting."""
-    log, of_log = task.log, None
+    log, of_log, corrections = task.log, None, Corrections(task, survey)
     together = max(MOST_PREDICTED_ROWS // (len(log) * len(task.policies) * survey.n_types * len(splits)), 1)
     for first in range(0, len(points), together):
         matrices = (rate_matrix(log.n_actions, *point) for point in points[first : first + together])
-        measurement = Measurement(survey, tuple(at_stated_rates(matrix, survey) for matrix in matrices))
-        fits = cross_fit(task, measurement, splits, Extras(type_influence=False), stored_em)
+        measurement = Measurement(
+            survey, tuple(corrections.at_stated(RateEstimate.stated(own)) for own in matrices)
+        )
+        fits = cross_fit(task, measurement, splits, Extras(), stored_em)
         of_log = diagnose_log(task, measurement, fits) if of_log is None else of_log
         for model in range(len(measurement.models)):
             own = [fit.of_model(model) for fit in fits]

@@ -1,6 +1,6 @@
 """Estimates as rows with intervals and verdicts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeAlias
@@ -9,12 +9,18 @@ import pandas as pd
 
 from unseen.evaluation.diagnostics.verdict import Verdict, Verdicts
 from unseen.evaluation.inference import Estimate, Estimates
-from unseen.evaluation.results import RATIO_COLUMNS, USUAL_CARE, VARIANCE_COLUMNS
+from unseen.evaluation.results import RANGE_COLUMNS, RATIO_COLUMNS, USUAL_CARE, VARIANCE_COLUMNS
 from unseen.evaluation.settings import Question
 
 Pair: TypeAlias = tuple[str, str, str, Estimate, Estimate]
 """Two policies, an estimator, and their estimates."""
 _JUDGED = ["se", "lower", "upper", *Verdict._fields]
+
+
+def table_of(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> pd.DataFrame:
+    """With the ends of ranges, if a row has any."""
+    has_range = any(RANGE_COLUMNS[0] in row for row in rows)
+    return pd.DataFrame(rows, columns=[*columns, *RANGE_COLUMNS * has_range])
 
 
 @dataclass(frozen=True)
@@ -41,12 +47,12 @@ class ResultTables:
         rows = [
             self._row(self.numbers(estimate), name, policy) for (policy, name), estimate in estimates.items()
         ]
-        return pd.DataFrame(rows, columns=["policy", "estimator", "value", *_JUDGED])
+        return table_of(rows, ["policy", "estimator", "value", *_JUDGED])
 
     def differences(self, pairs: Iterable[Pair]) -> pd.DataFrame:
         rows = [self._row(self.difference(*both), name, a, b) | {"versus": b} for a, b, name, *both in pairs]
         ratios = RATIO_COLUMNS * self.is_risk
-        return pd.DataFrame(rows, columns=["policy", "versus", "estimator", "difference", *_JUDGED, *ratios])
+        return table_of(rows, ["policy", "versus", "estimator", "difference", *_JUDGED, *ratios])
 
     def contrasts(self, estimates: Estimates) -> pd.DataFrame:
         return self.differences(self._pairs(estimates))
@@ -58,9 +64,17 @@ class ResultTables:
             *((a, b, name, first - second) for a, b, name, first, second in self._pairs(estimates)),
             *((policy, USUAL_CARE, name, own - usual_care) for (policy, name), own in estimates.items()),
         ]
-        return pd.DataFrame(
-            [(a, b, name, *own.variance.values()) for a, b, name, own in found], columns=VARIANCE_COLUMNS
-        )
+        rows = [
+            (
+                a,
+                b,
+                name,
+                *own.variance.values(),
+                self.numbers(own)["se"] ** 2 - own.se**2 if own.ends else 0.0,
+            )
+            for a, b, name, own in found
+        ]
+        return pd.DataFrame(rows, columns=VARIANCE_COLUMNS)
 
     def _pairs(self, estimates: Estimates) -> list[Pair]:
         return [

@@ -22,7 +22,7 @@ from unseen.evaluation.analyses.held_out import Contrast, HeldOut
 from unseen.evaluation.analyses.history_tables import history_tables
 from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.personalise import learned_actions, predict_personalised
-from unseen.evaluation.analyses.tables import ResultTables
+from unseen.evaluation.analyses.tables import ResultTables, table_of
 from unseen.evaluation.crossfit import CrossFit, Extras
 from unseen.evaluation.cumulative import cumulative_estimates
 from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log, mixture_checks
@@ -76,7 +76,7 @@ def summarise(
         versus_usual_care=versus_usual_care,
         variance=variance,
         **_curves(task, measurement, fits, tables, estimates, usual_care),
-        **history_tables(task, fits[0], tables, cumulative),
+        **history_tables(task, measurement.history(log), fits[0], tables, cumulative),
         **_confounding(task, measurement, fits, contrasts, versus_usual_care, t),
         **record,
         **em_tables(fits),
@@ -146,7 +146,7 @@ def _curves(
         "horizon": log.horizon,
         "has_outcome": log.outcome is not None,
         "is_risk": task.is_risk,
-        "curve": pd.DataFrame(curve, columns=CURVE_COLUMNS),
+        "curve": table_of(curve, CURVE_COLUMNS),
         "usual_care_curve": pd.DataFrame(
             [{"step": step, **tables.numbers(own)} for step, own in zip(steps, usual, strict=True)]
         ),

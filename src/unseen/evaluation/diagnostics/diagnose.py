@@ -1,7 +1,8 @@
 """Every check that binds an estimate. All verdicts come from here, and no number goes back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -20,10 +21,11 @@ from unseen.evaluation.diagnostics.identification import (
 from unseen.evaluation.diagnostics.independence import independence_checks
 from unseen.evaluation.diagnostics.misclassification import (
     claim_check,
+    diverged_check,
     implied_shares_check,
+    persistence_check,
+    precision_check,
     previous_action_check,
-    validated_count_check,
-    validated_fit_checks,
     view_checks,
 )
 from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingness_check
@@ -31,6 +33,7 @@ from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibrati
 from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
 from unseen.evaluation.diagnostics.screening import set_aside_check
 from unseen.evaluation.diagnostics.state import heterogeneity_check, response_check
+from unseen.evaluation.diagnostics.validated import sample_checks, shows_pairs, validated_fit_checks
 from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.past import Past, has_past, summarised
@@ -40,13 +43,19 @@ from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.learners.screening import screened_rows
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import knows_propensity
+from unseen.evaluation.measurement.copies import CopyModel, RowCopies, holds_previous_action
+from unseen.evaluation.measurement.error_rates import relative_error
+from unseen.evaluation.measurement.evidence import Evidence
+from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement, MeasurementModel
+from unseen.evaluation.measurement.pairs import PairCopies
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.measurement.two_phase import VALIDATED, EpisodeCopies
 from unseen.evaluation.mixture.persistence import lasting_response
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.nuisances.missingness import missing_kinds, unmatched_steps
-from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL, WITH_ERROR_RATES
+from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL
 from unseen.evaluation.task import Task
 from unseen.expression import PREVIOUS_ACTION
 
@@ -59,8 +68,8 @@ class LogChecks:
     of_views: list[CheckResult]
     """Of the rates that a second record or a proxy gives, if there is one."""
     binding_all: list[CheckResult]
-    recorded_past: RecordedPast | None
-    """Where the record may be wrong."""
+    recorded_past: Callable[[bool], RecordedPast]
+    """For a record that may be wrong; beyond the true previous action, if that is asked for."""
 
 
 def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -> LogChecks:
@@ -80,12 +89,23 @@ def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit])
     estimators = dict.fromkeys(name for model in measurement.models for name in model.estimators)
     checks = [check.only_for("", list(filter(task.is_judged, estimators))) for check in checks]
     judged = list(filter(task.is_judged, estimators))
-    if without_types := [name for name in judged if measurement.n_types == 1 or name in NAIVE]:
+    without_types = [name for name in judged if measurement.n_types == 1 or name in NAIVE]
+    if without_types and isinstance(model := measurement.of("corrected"), EpisodeCopies):
+        correlation = lasting_response(model.completed, summarised(model.completed))
+        checks.append(
+            response_check(correlation).only_for("", [without_types.pop(without_types.index("corrected"))])
+        )
+    if without_types:
         correlation = lasting_response(log, summarised(log) if log.history else summary)
         checks.append(response_check(correlation).only_for("", without_types))
-    is_asked = judged and not task.is_exact and has_past(log)
-    past = RecordedPast.of(Past.of(log.without_history(), survey.features)) if is_asked else None
-    return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks], past)
+
+    @cache
+    def recorded_past(beyond_previous: bool) -> RecordedPast:
+        if beyond_previous:
+            return RecordedPast.of(Past.of(Evidence.of(log).log), skips_a_step=True)
+        return RecordedPast.of(Past.of(log.without_history(), survey.features))
+
+    return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks], recorded_past)
 
 
 def diagnose(
@@ -97,14 +117,14 @@ def diagnose(
     cumulative: Sequence[Cumulative] = (),
 ) -> tuple[Verdicts, list[dict[str, object]]]:
     """The verdicts, and the rows of `Evaluation.overlap`."""
-    overlap, of_positivity = _positivity(task, fits)
+    overlap, of_positivity = _positivity(task, fits, estimates)
     checks = [*of_log.binding_all, *of_positivity, *_estimate_checks(task, estimates)]
-    checks += _history_checks(task, measurement, fits[0], of_log, cumulative)
+    checks += _history_checks(task, measurement, fits[0], of_log, cumulative, estimates)
     for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
         model = measurement.models[position]
         checks += [
             check.only_for("", model.estimators)
-            for check in _record_checks(task.log, measurement.survey, of_log, model)
+            for check in _record_checks(task, measurement.survey, of_log, model)
         ]
     return Verdicts(tuple(checks), task.is_exact), overlap
 
@@ -138,32 +158,49 @@ def _em_checks(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -
     if measurement.n_types > 1:
         return [c.only_for("", CORRECTING) if c.estimators == HIDDEN_ACTION else c for c in checks]
     without_em = [
-        name for model in measurement.models if isinstance(model, RecordModel) for name in model.estimators
+        name
+        for model in measurement.models
+        if not isinstance(model, HiddenModel)
+        for name in model.estimators
     ]
     return [c.only_for("", [name for name in c.estimators if name not in without_em]) for c in checks]
 
 
 def _record_checks(
-    log: FollowedLog, survey: Survey, of_log: LogChecks, model: MeasurementModel
+    task: Task, survey: Survey, of_log: LogChecks, model: MeasurementModel
 ) -> Iterator[CheckResult]:
-    is_trusted = False
-    if isinstance(model, RecordModel):
-        matrix, trust, estimated = model.matrix, model.trust, model.estimated
-        is_trusted = estimated is None and bool((np.diag(matrix) == 1).all())
-        if model.views is not None and estimated is not None:
+    log, validation = task.log, survey.validation
+    if isinstance(model, CopyModel) and model.source == VALIDATED and validation is not None:
+        yield from sample_checks(log, validation)
+    elif not isinstance(model, HiddenModel) and model.source != "exact":
+        rates, *of_event = model.rates if isinstance(model, CopyModel) else [model.rates]
+        if not rates.is_stated:
             yield from of_log.of_views
-            yield implied_shares_check(log, matrix)
-            yield from validated_fit_checks(log, of_log.summary, trust, matrix, estimated.se)
-        elif model.source == "given":
-            yield implied_shares_check(log, matrix)
-            yield from validated_fit_checks(log, of_log.summary, trust, matrix)
-            yield from _against_views(survey, of_log.of_views, matrix)
-        elif trust is not None and (log.validated_action < 0).any():  # otherwise nothing rests on the rates
-            yield implied_shares_check(log, matrix)
-            yield validated_count_check(log, trust)
-            yield from validated_fit_checks(log, of_log.summary, trust, None)
-    if (PREVIOUS_ACTION in log.record_derived or log.history) and not is_trusted:
+        elif rates.is_estimated:
+            yield precision_check(max(relative_error(own.matrix, own.se) for own in (rates, *of_event)))
+        if isinstance(model, PairCopies) and holds_previous_action(log):
+            yield persistence_check(model.shortfall, task.question.errors == "random")
+        if not of_event:
+            is_random = task.question.errors == "random" or "lure" in model.estimators
+            yield implied_shares_check(log, rates.matrix)
+            yield from validated_fit_checks(log, of_log.summary, validation, rates, is_random)
+        if rates.is_stated and not of_event:
+            yield from _against_views(survey, of_log.of_views, rates.matrix)
+    if _reads_wrong_past(log, model):
         yield previous_action_check()
+
+
+def _reads_wrong_past(log: FollowedLog, model: MeasurementModel) -> bool:
+    read = {*log.history, *{PREVIOUS_ACTION} & set(log.record_derived)}
+    if isinstance(model, EpisodeCopies):
+        read -= {*log.history}
+    if (
+        isinstance(model, CopyModel)
+        and holds_previous_action(log)
+        and (model.source != VALIDATED or shows_pairs(log))
+    ):
+        read -= {PREVIOUS_ACTION}
+    return bool(read) and not (isinstance(model, RecordModel) and model.is_exact)
 
 
 def _against_views(survey: Survey, of_views: list[CheckResult], claimed: Floats) -> Iterator[CheckResult]:
@@ -172,8 +209,10 @@ def _against_views(survey: Survey, of_views: list[CheckResult], claimed: Floats)
         yield claim_check(learned.source, claimed, learned.rates.matrix, learned.rates.se)
 
 
-def _positivity(task: Task, fits: Sequence[CrossFit]) -> tuple[list[dict[str, object]], list[CheckResult]]:
-    """The estimators of one measurement model share their weights."""
+def _positivity(
+    task: Task, fits: Sequence[CrossFit], estimates: Estimates
+) -> tuple[list[dict[str, object]], list[CheckResult]]:
+    """The estimators of one measurement model share their weights. A diverged correction's mean nothing."""
     rows: list[dict[str, object]] = []
     checks: list[CheckResult] = []
     by_estimator = zip(*((*fit.policies, *fit.learned) for fit in fits), strict=True)
@@ -182,22 +221,36 @@ def _positivity(task: Task, fits: Sequence[CrossFit]) -> tuple[list[dict[str, ob
         estimators = [same[0].estimator for same in sharing]
         pooled = PooledOverlap.of(task, sharing[0], [fit.fold for fit in fits])
         rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
-        if task.is_judged(estimators[0]):
-            checks += [check.only_for(policy, estimators) for check in overlap_checks(policy, pooled)]
+        judged = [name for name in estimators if task.is_judged(name)]
+        diverged = [
+            name
+            for name in judged
+            if not task.is_exact and (policy, name) in estimates and estimates[policy, name].has_diverged
+        ]
+        if diverged:
+            checks.append(diverged_check(policy).only_for(policy, diverged))
+        if standing := [name for name in judged if name not in diverged]:
+            checks += [check.only_for(policy, standing) for check in overlap_checks(policy, pooled)]
     return rows, checks
 
 
 def _history_checks(
-    task: Task, measurement: Measurement, fit: CrossFit, of_log: LogChecks, cumulative: Sequence[Cumulative]
+    task: Task,
+    measurement: Measurement,
+    fit: CrossFit,
+    of_log: LogChecks,
+    cumulative: Sequence[Cumulative],
+    estimates: Estimates,
 ) -> Iterator[CheckResult]:
     """The estimators of one measurement model share their weights and their residuals."""
     for own in cumulative:
-        yield cumulative_weights_check(own).only_for(own.policy, own.estimators)
-    for predictions in fit.policies if of_log.recorded_past else ():
-        estimators = measurement.models[predictions.model].estimators
-        if of_log.recorded_past and predictions.estimator == estimators[0] and task.is_judged(estimators[0]):
-            check = of_log.recorded_past.check(predictions.policy, predictions)
-            yield check.only_for(predictions.policy, estimators)
+        check = cumulative_weights_check(own, estimates[own.policy, own.estimators[0]])
+        yield check.only_for(own.policy, own.estimators)
+    for predictions in fit.policies if not task.is_exact and has_past(task.log) else ():
+        model, name = measurement.models[predictions.model], predictions.estimator
+        if name == model.estimators[0] and task.is_judged(name) and not isinstance(model, EpisodeCopies):
+            past = of_log.recorded_past(isinstance(model, RowCopies) and holds_previous_action(task.log))
+            yield past.check(predictions.policy, predictions).only_for(predictions.policy, model.estimators)
 
 
 def _estimate_checks(task: Task, estimates: Estimates) -> Iterator[CheckResult]:
@@ -205,8 +258,6 @@ def _estimate_checks(task: Task, estimates: Estimates) -> Iterator[CheckResult]:
     for (policy, name), found in estimates.items():
         if not task.is_judged(name):
             continue
-        if name in WITH_ERROR_RATES:  # on the scale that the sensitivity map has too, so that the two agree
-            found = found.given_em()
         checks = [
             stability.possible_check(policy, found, low, high),
             stability.range_check(policy, found, low, high),

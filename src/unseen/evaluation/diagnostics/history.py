@@ -13,24 +13,35 @@ from unseen.evaluation.diagnostics.thresholds import LEAST_GAP_SE, THRESHOLDS
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.history.past import Past
 from unseen.evaluation.history.selection import Adjustment
+from unseen.evaluation.history.summaries import in_own_row
+from unseen.evaluation.inference import Estimate
 from unseen.evaluation.learners.encoding import FEW_VALUES
 from unseen.evaluation.learners.summary import standardised
 from unseen.evaluation.numerics import NO_SPREAD
 from unseen.evaluation.predictions import Predictions
+from unseen.evaluation.scores import residuals_by_action
 
 
-def cumulative_weights_check(found: Cumulative) -> CheckResult:
-    """A Hausman test."""
+def cumulative_weights_check(found: Cumulative, reported: Estimate) -> CheckResult:
+    """A Hausman test. With validated episodes it is made on the completed log."""
     policy, estimate, weighted = found.policy, found.markov, found.weighted
     gap, longest = (weighted - estimate).given_em(), int(found.covered.max())
-    se = max(gap.se, LEAST_GAP_SE * estimate.se) + ROUNDING_OF_ESTIMATORS * abs(estimate.value) + NO_SPREAD
+    se = (
+        max(gap.se, LEAST_GAP_SE * max(estimate.se, reported.se * (not found.is_of_record)))
+        + ROUNDING_OF_ESTIMATORS * abs(estimate.value)
+        + NO_SPREAD
+    )
     advice = (
         f"Too few follow '{policy}' throughout for that value to be free of the past either. Shorten the "
         "horizon, or evaluate a policy closer to usual care, until its cumulative weights are complete."
     )
     if found.is_complete:
         passed = "The value agrees with one by cumulative weights, which needs no Markov assumption."
-        advice = "Quote the value by cumulative weights. It is less precise, and free of that assumption."
+        advice = (
+            "Quote the value by cumulative weights. It is less precise, and free of that assumption."
+            if found.is_of_record
+            else "Shorten the horizon, or add earlier values to the state with `lags`."
+        )
     elif longest:
         passed = (
             f"The value agrees with one by cumulative weights. Too few follow '{policy}' throughout, so "
@@ -62,24 +73,24 @@ class RecordedPast:
     """For each, Bonferroni's factor. Every kind of summary gets the same share of the error rate."""
 
     @classmethod
-    def of(cls, past: Past) -> "RecordedPast":
+    def of(cls, past: Past, skips_a_step: bool = False) -> "RecordedPast":
+        """It ``skips_a_step`` where the previous record is needed to reveal the true previous action."""
         by_kind = past.treatment[:FEW_VALUES], past.products, past.stale, [past.guides]
         kinds = [kind for groups in by_kind if (kind := [own for group in groups for own in group])]
         summaries, sizes = [own for kind in kinds for own in kind], np.array(list(map(len, kinds)))
         adjustment = Adjustment.of(past.log, past.summary.design)
-        columns = np.array([adjustment.residuals(own.now(past.log)[None])[0] for own in summaries])
+        values = (
+            in_own_row(past.log, own.now(past.log)) if skips_a_step else own.now(past.log)
+            for own in summaries
+        )
+        columns = np.array([adjustment.residuals(own[None])[0] for own in values])
         return cls(
             past, adjustment, [own.name for own in summaries], columns, np.repeat(sizes * len(kinds), sizes)
         )
 
     def check(self, policy: str, predictions: Predictions) -> CheckResult:
         """The residuals go through the bridge, since an earlier record also tells of today's true action."""
-        actions = predictions.actions
-        terms = sum(
-            actions.type_probability[at.latent_type] * at.censoring_weight * at.missing_weight * at.residual
-            for at in predictions.nuisances
-        )
-        by_action = (actions.bridge * terms).compress(self.past.rows, axis=1)
+        by_action = residuals_by_action(predictions).compress(self.past.rows, axis=1)
         targets = np.array([by_action.sum(axis=0), by_action[0], by_action[1:].sum(axis=0)])
         targets = standardised(targets, beside=self.past.summary.outcomes.sum(axis=0, keepdims=True))
         statistics = self.adjustment.score_statistics(self.columns, self.adjustment.residuals(targets))
@@ -102,8 +113,8 @@ class RecordedPast:
             if own.column is not None:
                 lags[own.column] = max(lags.get(own.column, 0), own.lags)
         advice = (
-            "A wrong record cannot give the treatment so far. An exact one gets it by itself, so verify the "
-            "record, if need be for fewer subjects. Or ask about the first decision alone."
+            "Neither error rates nor single validated rows can reveal the treatment so far. Validate whole "
+            "subjects, for `corrected`, or ask about the first decision alone."
         )
         if not lags:
             return advice

@@ -1,28 +1,19 @@
 """What the log can say against the misclassification matrix in use."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from unseen.arrays import Floats
 from unseen.evaluation.diagnostics.score_tests import presence_p_value
-from unseen.evaluation.diagnostics.thresholds import LEAST_VALIDATED
 from unseen.evaluation.diagnostics.verdict import USE_KNOWN_RATES, CheckResult, judge
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.summary import LogSummary
-from unseen.evaluation.logs import recorded, validated_counts
+from unseen.evaluation.logs import recorded
 from unseen.evaluation.measurement.further_views import ActionMeans
 from unseen.evaluation.measurement.two_views import ViewRates
 from unseen.evaluation.mixture.views import view_columns
 from unseen.evaluation.nuisances.presence import with_steps
-from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, inverse_root, one_hot, total_by
-
-LARGEST_SCORE = 2
-"""In standard deviations, so that one outlying row cannot fail the test."""
-LEAST_VARIANCE = 1e-4
-"""As a share of the largest: a smaller direction is collinear among the validated rows."""
+from unseen.evaluation.numerics import NO_SPREAD, one_hot, total_by
 
 
 def implied_shares(log: FollowedLog, error_rates: Floats) -> Floats:
@@ -42,72 +33,34 @@ def implied_shares_check(log: FollowedLog, error_rates: Floats) -> CheckResult:
     )
 
 
-def validated_count_check(log: FollowedLog, trust: Floats) -> CheckResult:
-    """Rows of a record that was oversampled count by their ``trust``."""
+def persistence_check(shortfall: float, is_vouched: bool) -> CheckResult:
+    """Made where the true previous action is needed."""
+    errors = "independent errors" if is_vouched else "errors that last"
     return judge(
-        "record.validated_count",
-        "fewest validated rows of one true action",
-        total_by(log.validated_action + 1, trust, log.n_actions + 1)[1:].min(),
-        passed="The validated sample has enough rows of every action.",
-        failed="The validated sample is too small to estimate the error rates, or their uncertainty.",
-        advice="Validate more rows, of every kind of record.",
+        "record.persistence",
+        "z-score of a negative share of some pair of actions, as the error rates imply it",
+        shortfall,
+        passed=f"How often the record changes from step to step is compatible with {errors} at these rates.",
+        failed=f"The record changes from step to step less often than {errors} at these rates would make it.",
+        advice="Leave out errors: random, since the errors last." if is_vouched else "Check the rates.",
     )
 
 
-def validated_fit_checks(
-    log: FollowedLog,
-    summary: LogSummary,
-    trust: Floats | None,
-    given: Floats | None,
-    se: Floats | None = None,
-) -> Iterator[CheckResult]:
-    """One check, if enough rows are validated. ``given`` are rates that did not come from those rows,
-    with their standard errors if they were learned."""
-    if trust is not None and validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
-        p_values = list(_validated_p_values(log, summary, trust, given, se))
-        yield judge(
-            "record.validated_fit",
-            "p-value of the validated errors following the matrix, whatever the state and outcome",
-            min(1.0, min(p_values) * len(p_values)) if p_values else 1.0,  # Bonferroni
-            passed="Errors in the validated sample follow one matrix, whatever the state and the outcome.",
-            failed="Errors in the validated sample depend on the state or the outcome, or are not at the "
-            "rates in use.",
-            advice="One matrix does not describe this record. Try lure with error_model: state, or a "
-            "narrower cohort.",
-        )
-
-
-def _validated_p_values(
-    log: FollowedLog, summary: LogSummary, trust: Floats, given: Floats | None, se: Floats | None
-) -> Iterator[float]:
-    """Within each true action, score tests of the record against its rate, the state and the outcome."""
-    design, views = summary.design, residuals(summary.design, summary.outcomes)
-    record = recorded(log)
-    for true in range(log.n_actions):
-        rows = np.flatnonzero(log.validated_action == true)
-        w, wrong = trust[rows] / trust[rows].mean(), (record[rows] != true) * 1.0
-        rate = float(np.mean(w * wrong))
-        if given is not None:
-            assumed = 1 - given[true, true]
-            variance = (max(assumed * (1 - assumed), rate * (1 - rate)) + 1 / len(rows)) * (w @ w)
-            variance += 0.0 if se is None else (se[true, true] * len(rows)) ** 2
-            yield 2 * ndtr(-abs(rate - assumed) * len(rows) / np.sqrt(variance))
-        if min(wrong.sum(), (1 - wrong).sum()) < LEAST_VALIDATED:
-            continue
-        for group in (design[1:, rows], views[:, rows]):
-            scores = (group - group.mean(axis=1, keepdims=True)) / (
-                group.std(axis=1, keepdims=True) + NO_ROWS
-            )
-            scores = np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)
-            scores = (scores - np.average(scores, axis=1, weights=w)[:, None]) * w
-            variance = np.mean((w * (wrong - rate)) ** 2)
-            root = inverse_root(scores / w @ scores.T * variance, LEAST_VARIANCE)
-            if degrees := (int(np.linalg.matrix_rank(root)) if len(root) else 0):
-                yield chdtrc(degrees, ((root @ scores @ (wrong - rate)) ** 2).sum())
+def diverged_check(policy: str) -> CheckResult:
+    """Made only where it has."""
+    return judge(
+        "record.diverged",
+        "the correction has diverged",
+        1.0,
+        passed="The correction gives a possible value.",
+        failed=f"The correction for the record's errors has diverged, so there is no estimate for '{policy}'.",
+        advice="The record is too wrong for so few rows, or does not err as supposed. Validate some charts, or "
+        "look less far ahead.",
+    )
 
 
 def previous_action_check() -> CheckResult:
-    """Made only where the state or a rule holds the earlier record, and that may be wrong."""
+    """Made only where the state or a rule holds an earlier record, for which the true one cannot be had."""
     return judge(
         "record.previous_action",
         "the state holds a previous action that may be wrong",
@@ -115,7 +68,8 @@ def previous_action_check() -> CheckResult:
         passed="The previous action in the state is the true one.",
         failed="The state or a rule reads the earlier record, which may be wrong. If the future depends on "
         "the true treatment so far, as when that or its effect lasts, the correction does not undo that.",
-        advice="Verify when each treatment began, or leave previous_action out if nothing outlasts a step.",
+        advice="Validate whole subjects, for `corrected`. Single rows cannot reveal a history, and error rates "
+        "reach only the previous action.",
     )
 
 
@@ -177,11 +131,12 @@ def variation_check(variation: float) -> CheckResult:
 def precision_check(relative_error: float) -> CheckResult:
     return judge(
         "record.rates_precision",
-        "largest standard error of a learned rate, over the record's distance from chance",
+        "largest standard error of a rate, over the record's distance from chance",
         relative_error,
-        passed="The error rates are learned precisely enough to correct by.",
-        failed="The learned error rates are too uncertain to correct by.",
-        advice=f"Collect more rows with a second record or a strong proxy. {USE_KNOWN_RATES}",
+        passed="The error rates are known precisely enough to correct by.",
+        failed="The error rates are too uncertain to correct by.",
+        advice="Validate some charts, find a larger validation study, or collect more rows with a second record or "
+        "a strong proxy.",
     )
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+import numpy as np
+
 from unseen.evaluation.diagnostics.thresholds import LEAST_GAP_SE
 from unseen.evaluation.diagnostics.verdict import USE_KNOWN_RATES, CheckResult, judge
-from unseen.evaluation.inference import Estimate
+from unseen.evaluation.inference import INTERVAL_SES, LEAST_RANGE, LEAST_RELATIVE_RANGE, Estimate
 from unseen.evaluation.numerics import NO_SPREAD
 
-INTERVAL_SES = 4
-"""The width of a 95% interval, about. The verdict does not depend on the level that the user asks for."""
-LEAST_RANGE, LEAST_RELATIVE_RANGE = 1e-9, 1e-3
-"""A constant reward leaves no range of values, and its estimate must not fail on rounding."""
 ROUNDING_OF_SPLITS, ROUNDING_OF_ESTIMATORS = 1e-9, 1e-6
 """As shares of the value: differences this small are rounding, even if the standard error is zero."""
 
@@ -48,11 +46,13 @@ def split_check(policy: str, estimate: Estimate) -> CheckResult:
 
 
 def range_check(policy: str, estimate: Estimate, low: float, high: float) -> CheckResult:
-    beyond = max(low - estimate.value, estimate.value - high, 0.0)
+    each = estimate.suppositions
+    width = np.ptp([own.value + side * INTERVAL_SES * own.se / 2 for own in each for side in (-1, 1)])
+    beyond = max(own.beyond(low, high) for own in each)
     return judge(
         "stability.range",
         "width of the interval, and any distance outside, as a share of all possible values",
-        (INTERVAL_SES * estimate.se + beyond) / (high - low + LEAST_RELATIVE_RANGE * abs(high) + LEAST_RANGE),
+        (width + beyond) / (high - low + LEAST_RELATIVE_RANGE * abs(high) + LEAST_RANGE),
         passed="The interval is much narrower than the range of possible values.",
         failed=f"The estimate for '{policy}' says little more than that it lies between {low:.3g} and "
         f"{high:.3g}.",
@@ -61,12 +61,10 @@ def range_check(policy: str, estimate: Estimate, low: float, high: float) -> Che
 
 
 def possible_check(policy: str, estimate: Estimate, low: float, high: float) -> CheckResult:
-    rounding = LEAST_RELATIVE_RANGE * max(abs(low), abs(high)) + LEAST_RANGE
     return judge(
         "stability.possible",
         "distance of the value outside its possible range, in standard errors",
-        max(low - rounding - estimate.value, estimate.value - high - rounding, 0.0)
-        / (estimate.se + NO_SPREAD),
+        max(own.beyond(low, high) / (own.se + NO_SPREAD) for own in estimate.suppositions),
         passed="The value is one that the rewards allow.",
         failed=f"The estimate for '{policy}' is impossible: the rewards allow only {low:.3g} to {high:.3g}.",
         advice="Check which rows were left out, and that the state holds what the treatment was decided on.",

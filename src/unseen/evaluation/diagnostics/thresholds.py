@@ -150,17 +150,29 @@ THRESHOLDS = {
         "below", 0.01, None, CORRECTING,
         "A sound log is doubted once in 100. The test shows that the past matters, but not by how much.",
     ),
+    "record.persistence": Limits(
+        "above", 2.8, 4.0, WITH_ERROR_RATES,
+        "One-sided p-values of 0.003 and under 1e-4, since each pair of actions is tested.",
+    ),
     "record.implied_shares": Limits(
         "below", 0.02, 0.0, WITH_ERROR_RATES,
         "A negative share is impossible, and an action of under 2% is one that the log hardly has.",
     ),
     "record.validated_count": Limits(
         "below", 30, 10, WITH_ERROR_RATES,
-        "The rates' influence is a normal approximation, which is fair from 30 rows and fails below 10.",
+        "What they add has a normal approximation, which is fair from 30 and fails below 10.",
+    ),
+    "record.validated_overlap": Limits(
+        "above", 0.05, 0.2, WITH_ERROR_RATES,
+        "As for overlap.unsupported: the true actions of this share are extrapolated.",
     ),
     "record.validated_fit": Limits(
         "below", 0.01, 1e-4, WITH_ERROR_RATES,
         _P_VALUE,
+    ),
+    "record.diverged": Limits(
+        "above", 0.0, 0.0, CORRECTING,
+        "There is no estimate.",
     ),
     "overlap.propensity": Limits(
         "below", 0.01, 1e-4, CORRECTING,
@@ -245,8 +257,6 @@ THRESHOLDS = {
 # fmt: on
 
 # A figure counts only past these gates.
-LEAST_VALIDATED = 10
-"""Rows of each true action, and right and wrong records within it, for record.validated_fit's normal law."""
 CLEAR_SKEW_Z = 3.3
 """For stability.skewness: a smaller z-score (p above 0.001) counts as no skewness."""
 LEAST_GAP_SE = 0.5

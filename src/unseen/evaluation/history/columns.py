@@ -1,10 +1,11 @@
 """The log with its past in the state: what the policies read of it and, for an exact record, what matters.
 
-A record that may be wrong gets no summaries, since its history is not the true one.
+A record that may be wrong gets no summaries, since its history is not the true one. Validated subjects show
+the true one, and `measurement/two_phase.py` then adds them to copies of the log.
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,20 +39,34 @@ def with_rule_columns(log: FollowedLog, names: Collection[str]) -> FollowedLog:
     return _widened(log, columns)
 
 
+@dataclass(frozen=True, eq=False)
+class History:
+    summaries: tuple[Summary, ...] = ()
+    memory: float = 0
+    """As `FollowedLog.memory`."""
+
+    def added_to(self, log: FollowedLog) -> FollowedLog:
+        return replace(_with_summaries(log, self.summaries), memory=max(log.memory, self.memory))
+
+
 def with_history(log: FollowedLog, follows_usual_care: bool = False, with_values: bool = True) -> FollowedLog:
-    """With the summaries that predict the outcomes, then any that predict those, and so on.
+    return choose_history(log, follows_usual_care, with_values).added_to(log)
+
+
+def choose_history(log: FollowedLog, follows_usual_care: bool, with_values: bool = True) -> History:
+    """The summaries that predict the outcomes, then any that predict those, and so on.
 
     Every column costs precision. Earlier values bias nothing unless they guide the treatment or carry its
     effect, so they compete only then. What predicts the record alone is added where the treatment so far
     matters, for the propensity, and where a policy follows usual care, which it defines.
     """
     if not has_past(log):
-        return log
+        return History()
 
     def values(past: Past, treatment_matters: bool) -> Groups:
         return [] if not with_values else past.values if treatment_matters else past.guiding_values
 
-    past, needs_propensity = Past.of(log), follows_usual_care or log.memory > 0
+    past, chosen = Past.of(log), list[Summary]()
     found = past.of_outcomes(values(past, False))
     # Where subjects differ in their response, the past tells who they are without doing anything to them.
     if within_subjects := bool(found) and _responses_differ(_with_summaries(past.log, _new(log, found))):
@@ -59,12 +74,13 @@ def with_history(log: FollowedLog, follows_usual_care: bool = False, with_values
     if treatment_matters := bool(_memories(found)):
         found = past.of_outcomes(values(past, True), within_subjects)
     while found := _new(log, found):
-        log = replace(_with_summaries(log, found), memory=max([log.memory, *_memories(found)]))
-        past, needs_propensity = Past.of(log), needs_propensity or bool(_memories(found))
+        log, chosen = _with_summaries(log, found), chosen + found
+        past = Past.of(log)
         found = past.of_outcomes(values(past, treatment_matters), within_subjects)
-    if not needs_propensity:
-        return log
-    return _with_summaries(log, _new(log, past.guides if with_values else past.habits))
+    memories = _memories(chosen)
+    if follows_usual_care or log.memory or memories:
+        chosen += _new(log, past.guides if with_values else past.habits)
+    return History(tuple(chosen), max(memories, default=0))
 
 
 def _memories(summaries: Iterable[Summary]) -> list[float]:

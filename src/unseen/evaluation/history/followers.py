@@ -25,18 +25,16 @@ def followed_throughout(log: FollowedLog, own_policy: Floats) -> Flags:
     return np.asarray(is_whole(log) & ~departs & (earlier_sums(1.0 * departs[None], log.episode)[0] == 0))
 
 
-def followed_lately(log: FollowedLog, rule: PolicyRule) -> tuple[Flags, Flags] | None:
+def followed_lately(log: FollowedLog, rule: PolicyRule, rows: FollowedLog) -> tuple[Flags, Flags] | None:
     """Whether the policy was followed as far back as the state remembers: before each row, and after it.
 
     Only such rows have a history that the policy leads to, so the state ratio is zero on all others. Where
     too few are left, fewer steps count, and the summaries extrapolate over those before. None if that holds
-    on every row.
+    on every row. The ``rows`` are the ``log``'s own, or copies of them.
     """
     if not log.memory:
         return None
-    is_followed = follows(log, rule(log.state))
-    after = sums_from(~follows_on(log) | ~is_followed, 1.0 * is_followed).astype(np.intp)
-    before = np.roll(after, 1) * follows_on(log)
+    before, after = _streaks(log, rule)
     least_share, n_steps = FOLLOWERS_PER_ROOT / np.sqrt(log.n_episodes), int(log.step.max()) + 2
 
     def longest(streaks: Ints) -> int:
@@ -48,8 +46,17 @@ def followed_lately(log: FollowedLog, rule: PolicyRule) -> tuple[Flags, Flags] |
     else:
         windows = np.array([longest(before[log.step == step]) for step in range(n_steps)])
         windows = np.minimum.accumulate(windows - np.arange(n_steps)) + np.arange(n_steps)  # one more at most
-    now = before >= windows[log.step]
-    return None if now.all() else (now, after >= windows[log.step + 1])
+    if rows is not log:
+        before, after = _streaks(rows, rule)
+    now = before >= windows[rows.step]
+    return None if now.all() else (now, after >= windows[rows.step + 1])
+
+
+def _streaks(log: FollowedLog, rule: PolicyRule) -> tuple[Ints, Ints]:
+    """The steps in a row for which the policy has been followed, before each row and after it."""
+    is_followed = follows(log, rule(log.state))
+    after = sums_from(~follows_on(log) | ~is_followed, 1.0 * is_followed).astype(np.intp)
+    return np.roll(after, 1) * follows_on(log), after
 
 
 def followers_table(log: FollowedLog, own_policy: Floats) -> pd.DataFrame:

@@ -25,6 +25,7 @@ OUTCOME, TRACE = 0, 1
 @dataclass(frozen=True, eq=False)
 class HiddenModel:
     estimators: tuple[str, ...]
+    ends: tuple[()] = ()
 
     def fit(self, propensity: PropensitySource, classes: FoldClasses) -> "HiddenFit":
         of_record = (record_bridge(classes.model.error_matrices(s), s.record) for s in classes.samples)

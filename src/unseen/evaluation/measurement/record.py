@@ -1,7 +1,8 @@
-"""The record, read through a misclassification matrix: exact, stated, validated or learned (ours).
+"""The record, read through a misclassification matrix: exact, stated or learned (ours).
 
-The bridge starts as the paper's H, the inverse of the matrix. Further views take noise out of it, and a
-validated action replaces it.
+The bridge is the paper's H, the inverse of the matrix, and further views take noise out of it. It is right if
+the outcome follows the true action alone. If the outcome follows the record alone, as when those who are
+misrecorded are borderline, η = P(true action | state, record) takes its place.
 """
 
 from collections.abc import Callable
@@ -15,14 +16,13 @@ from unseen.arrays import Floats
 from unseen.evaluation.fold import TEST, TRAIN, Fold, Sides
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.logs import recorded
-from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.error_rates import RateEstimate, influence_through
 from unseen.evaluation.measurement.further_views import FurtherViews, Views
 from unseen.evaluation.measurement.protocol import ActionFit
-from unseen.evaluation.mixture.bridges import record_bridge
 from unseen.evaluation.mixture.in_fold import SubjectTypes
 from unseen.evaluation.nuisances.moments import ActionWeights
 from unseen.evaluation.nuisances.propensity import Propensity, PropensitySource
-from unseen.evaluation.numerics import TINY, FeatureMatrix, one_hot, total_by
+from unseen.evaluation.numerics import TINY, FeatureMatrix, one_hot, total_by, totals_by
 from unseen.evaluation.predictions import Indicators, TrueActions
 from unseen.evaluation.settings import NAIVE
 
@@ -32,14 +32,26 @@ class RecordModel:
     estimators: tuple[str, ...]
     source: str
     """Of the matrix: one of `RATE_SOURCES`."""
-    matrix: Floats
-    """P(recorded | true), as [true, recorded]."""
-    trust: Floats | None = None
-    """Per row of the whole log, `Validation.trust`."""
-    estimated: RateEstimate | None = None
+    rates: RateEstimate
     views: Views | None = None
     on_all_rows: Callable[[], FurtherViews] | None = None
     """The views' means as fitted to the whole log, which give their influence function."""
+    follows_record: bool = False
+    ends: tuple["RecordModel", ...] = ()
+    """Further suppositions about the errors. With this one, they span a range for `corrected`."""
+
+    @classmethod
+    def exact(cls, estimators: tuple[str, ...], n_actions: int) -> "RecordModel":
+        return cls(estimators, "exact", RateEstimate.stated(np.eye(n_actions)))
+
+    @property
+    def matrix(self) -> Floats:
+        """P(recorded | true), as [true, recorded]."""
+        return self.rates.matrix
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.rates.is_estimated and bool((np.diag(self.matrix) == 1).all())
 
     def fit(self, propensity: PropensitySource, types: SubjectTypes) -> "RecordFit":
         fold = propensity.fold
@@ -47,7 +59,7 @@ class RecordModel:
             types = SubjectTypes.single(fold.logs)
         likelihood = self.likelihood(fold.logs.train)
         by_type = [propensity.fit(likelihood, members, self.matrix) for members in types.by_row(TRAIN)]
-        bridge = record_bridge(self.matrix[:, :, None], recorded(fold.whole))
+        bridge = self.rates.bridge(fold.whole)
         views, log = None, fold.whole
         if self.views is not None:
             half, weights, training = (
@@ -57,28 +69,20 @@ class RecordModel:
             )
             half[training], weights[training] = fold.half, fold.row_weights.train
             views = FurtherViews.fit(self.views, bridge, fold.encoder.design(log.state), weights, half)
-        sharpened = self.with_validated(fold.whole, views.bridge if views else bridge)
-        return RecordFit(types, self, fold, by_type, fold.sides(sharpened), views)
-
-    def with_validated(self, log: FollowedLog, bridge: Floats) -> Floats:
-        if self.trust is None:
-            return bridge
-        return bridge + self.trust * (one_hot(log.validated_action, log.n_actions) - bridge)
+        kind = FollowsRecordFit if self.follows_record else RecordFit
+        return kind(types, self, fold, by_type, fold.sides(views.bridge if views else bridge), views)
 
     def likelihood(self, log: FollowedLog) -> Floats:
-        of_record = self.matrix.take(recorded(log), axis=1)
-        if self.trust is None:
-            return of_record
-        return np.where(log.validated_action >= 0, one_hot(log.validated_action, log.n_actions), of_record)
+        return self.matrix.take(recorded(log), axis=1)
 
     def influence(self, log: FollowedLog, estimator: str, slope: Floats) -> Floats:
-        """Per subject, through the estimated matrix and the views' means, given the slope in the bridge."""
-        assert self.estimated is not None
-        slope = slope if self.trust is None else slope * (1 - self.trust)
+        """`influence_through` the estimated matrix and the views' means, given the slope in the bridge."""
+        if self.follows_record:
+            return influence_through(log, [self.rates], [totals_by(recorded(log), slope, log.n_actions)])
         if self.on_all_rows is None or estimator == "lure":  # its slope is in the record's own bridge
-            return self.estimated.influence_on(log, slope)
+            return self.rates.influence_on(log, slope)
         through_means, slope = self.on_all_rows().influence(slope)
-        return total_by(log.subject, through_means, log.n_subjects) + self.estimated.influence_on(log, slope)
+        return total_by(log.subject, through_means, log.n_subjects) + self.rates.influence_on(log, slope)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +96,13 @@ class RecordFit(ActionFit):
 
     @cached_property
     def held_out(self) -> TrueActions:
-        """The posterior is Bayes' rule, from the state and the record or the validated action."""
+        """The posterior is Bayes' rule, from the state and the record."""
         of_types = self.types.by_row(TEST)
         joint = np.stack([b.chances.test for b in self.propensities]) * self.model.likelihood(
             self.fold.logs.test
         )
         joint *= of_types[:, None] / (joint.sum(axis=1, keepdims=True) + TINY)
-        return TrueActions(of_types, joint, self.bridges.test, self.model.estimated is not None)
+        return TrueActions(of_types, joint, self.bridges.test, self.model.rates.is_estimated)
 
     def indicators(self, estimator: str, side: int, latent_type: int) -> Indicators:
         return self._for_lure[side] if estimator == "lure" else Indicators(self.bridges[side])
@@ -106,11 +110,9 @@ class RecordFit(ActionFit):
     @cached_property
     def _for_lure(self) -> list[Indicators]:
         """LURE's form with a proxy, with both bridges learned from the views alone (ours)."""
-        log, model = self.fold.whole, self.model
-        first = record_bridge(model.matrix[:, :, None], recorded(log))
+        first = self.model.rates.bridge(self.fold.whole)
         second = self.views.own_bridge if self.views else np.ones_like(first)
-        whole = (model.with_validated(log, first), model.with_validated(log, first * second), second)
-        sides = zip(*map(self.fold.sides, whole), strict=True)
+        sides = zip(*map(self.fold.sides, (first, first * second, second)), strict=True)
         return [Indicators(record, both, both, view) for record, both, view in sides]
 
     def record_chances(self) -> Floats:
@@ -140,3 +142,19 @@ class RecordFit(ActionFit):
             return by_record
         chances = propensity.model.predict(plain if propensity.is_users else ours)
         return np.asarray(np.linalg.pinv(rates).T @ (rates.T @ chances * by_record) / chances)
+
+
+@dataclass(frozen=True, eq=False)
+class FollowsRecordFit(RecordFit):
+    def indicators(self, estimator: str, side: int, latent_type: int) -> Indicators:
+        """η is the matrix times b / P(record | state), which is thus its slope in the matrix."""
+        likelihood, chances = (
+            self.model.likelihood(self.fold.logs[side]),
+            self.propensities[latent_type].chances[side],
+        )
+        slope = chances / ((chances * likelihood).sum(axis=0) + TINY)
+        return Indicators(likelihood * slope, slope_factor=slope)
+
+    def weights(self, latent_type: int) -> ActionWeights:
+        eta = self.indicators("corrected", TRAIN, latent_type).action * self.types.by_row(TRAIN)[latent_type]
+        return ActionWeights.of_true_action(eta, self.propensities[latent_type].chances)

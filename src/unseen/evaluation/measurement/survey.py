@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from unseen.arrays import Floats
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.columns import with_history
 from unseen.evaluation.history.past import summarised
@@ -55,7 +54,7 @@ class Survey:
         summary = LogSummary.of(log, StateEncoder.fit(features, log.state))
         has_views = len(second_record_columns(log) if is_exact else view_columns(log)) > 0
         view_rates = ViewRates.learn(log, summary, is_exact) if has_views else None
-        validation = None if is_exact else Validation.find(log, summary)
+        validation = None if is_exact else Validation.find(log)
 
         # Where the action is known without a model of the outcome, a poor model would buy types for its
         # misfit. So `auto` then seeks them only if something lasts about a subject's reward or prospects.
@@ -70,10 +69,6 @@ class Survey:
     @property
     def n_types(self) -> int:
         return 1 if self.mixture is None else self.mixture.structure.n_types
-
-    @property
-    def trust(self) -> Floats | None:
-        return self.validation.trust if self.validation else None
 
     def gives_lure_two_views(self, settings: ModelSettings) -> bool:
         """Whether `lure` can do without a model of the outcome."""

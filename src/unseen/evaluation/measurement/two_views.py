@@ -15,7 +15,7 @@ from unseen.evaluation.learners.curvature import gains_of_splits
 from unseen.evaluation.learners.linear import regress, residuals
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import halves, recorded
-from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.error_rates import RateEstimate, relative_error
 from unseen.evaluation.measurement.rate_table import ViewTable, fit_table
 from unseen.evaluation.mixture.views import proxy_columns, second_record_columns, view_columns
 from unseen.evaluation.nuisances.missingness import missing_weights
@@ -64,8 +64,7 @@ class ViewRates:
 
     @property
     def relative_error(self) -> float:
-        """The largest standard error of a rate, over the record's distance from chance."""
-        return float(self.se.max() / (np.linalg.svd(self.rates.matrix, compute_uv=False).min() + NO_SPREAD))
+        return relative_error(self.rates.matrix, self.se)
 
     @property
     def are_identified(self) -> bool:
@@ -79,7 +78,7 @@ class ViewRates:
 
         @cache
         def undone(present: bytes) -> Floats:
-            return undo_selection_by_record(np.frombuffer(present, dtype=bool), log, summary)[0]
+            return undo_selection_by_record(np.frombuffer(present, dtype=bool), log, summary)
 
         # Only rows with a further view count. Which views they have may follow the outcome, and so the
         # action, so each pattern has strata of its own.

@@ -1,51 +1,89 @@
-"""The misclassification matrix from the rows whose true action was validated (ours)."""
+"""The design of the validated sample: whole episodes or single rows, each with its chance of being chosen."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Floats, Ints
+from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.learners.summary import LogSummary
-from unseen.evaluation.logs import recorded
+from unseen.evaluation.logs import random_halves, recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.measurement.evidence import Evidence, varying
 from unseen.evaluation.mixture.views import view_columns
-from unseen.evaluation.nuisances.presence import undo_selection_by_record
-from unseen.evaluation.numerics import total_by
+from unseen.evaluation.nuisances.presence import with_steps
+from unseen.evaluation.nuisances.propensity import PropensityLearner
+from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, one_hot, standard_scores, total_by, totals_by
+
+WHOLE_SHARE = 0.9
+"""Episodes count as validated whole if this share of a validated row's neighbours are. The rest is imputed."""
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    trust: Floats
-    """Per row, how far its validated action replaces its bridge.
-
-    Validating one record more often than another changes the errors among the rows that are left. Using each
-    record's charts only at the rarest one's rate keeps the bridge's mean.
-    """
+    is_whole: bool
+    """Whether the units are episodes of several steps. Otherwise they are rows."""
     chance: Floats
-    """The mean of ``trust``, given the state and the outcome."""
+    """Per row, that of its unit. It is missing where it was not given."""
+    weight: Floats
+    """Per row, V/π: one over the chance in a validated unit, and zero elsewhere. Its mean over units is 1."""
 
     @classmethod
-    def find(cls, log: FollowedLog, summary: LogSummary) -> "Validation | None":
+    def find(cls, log: FollowedLog) -> "Validation | None":
         if not (checked := log.validated_action >= 0).any():
             return None
-        return cls(*undo_selection_by_record(checked, log, summary, view_columns(log)))
+        done, length = total_by(log.episode, checked, 0), np.bincount(log.episode)
+        is_whole = bool(0 < WHOLE_SHARE * (done @ (length - 1)) <= done @ (done - 1))
+        unit = np.unique(log.episode, return_inverse=True)[1] if is_whole else np.arange(len(log))
+        is_chosen = total_by(unit, checked, 0) > 0
+        if log.validation_chance is not None:
+            chance = _given_chances(log.validation_chance, unit)
+        else:
+            chance = (
+                np.ones(len(is_chosen)) if is_chosen.all() else _estimated_chances(log, unit, is_chosen * 1)
+            )
+        weight = np.divide(1, chance, out=np.zeros(len(chance)), where=is_chosen)
+        return cls(is_whole, chance[unit], (weight / weight.mean())[unit])
 
     def rates(self, log: FollowedLog) -> RateEstimate:
-        """From P(true | recorded) in the validated rows, and P(recorded) in all rows that are like them.
-
-        That holds even if they were chosen by the state or the outcome.
-        """
+        """From P(true | recorded) in the weighted sample, and P(recorded) in all rows."""
         record, k = recorded(log), log.n_actions
-        joint = np.zeros((k, k, log.n_subjects))
+        weight, joint = self.weight * (log.validated_action >= 0), np.zeros((k, k, log.n_subjects))
         for true, seen in np.ndindex(k, k):
-            is_true, (checked, alike) = (
-                log.validated_action == true,
-                (record == seen) * [self.trust, self.chance],
-            )
-            share = checked @ is_true / checked.sum()
-            terms = share * alike + checked * (is_true - share) * alike.sum() / checked.sum()
+            is_true, alike = log.validated_action == true, record == seen
+            checked = weight * alike / (weight @ alike + NO_ROWS)
+            share = checked @ is_true
+            terms = share * alike + checked * (is_true - share) * alike.sum()
             joint[true, seen] = total_by(log.subject, terms, log.n_subjects)
-        totals = joint.sum(axis=(1, 2), keepdims=True)
+        totals = joint.sum(axis=(1, 2), keepdims=True) + NO_ROWS
         matrix = joint.sum(axis=2, keepdims=True) / totals
         return RateEstimate(matrix[:, :, 0], (joint - matrix * joint.sum(axis=1, keepdims=True)) / totals)
+
+
+def _given_chances(by_row: Floats, unit: Ints) -> Floats:
+    starts = np.flatnonzero(np.diff(unit, prepend=-1))
+    least, most = np.fmin.reduceat(by_row, starts), np.fmax.reduceat(by_row, starts)
+    if not np.allclose(least, most, equal_nan=True):
+        raise InputError(
+            "Episodes were validated whole, but validation_chance differs between the rows of one. Give every "
+            "row its episode's chance, or leave validation_chance out."
+        )
+    return np.asarray(most)
+
+
+def _estimated_chances(log: FollowedLog, unit: Ints, is_chosen: Ints) -> Floats:
+    """Logistic, or with trees, in all that is known of everybody. An episode is its first, mean and last row."""
+    evidence, record = Evidence.of(log), one_hot(recorded(log), log.n_actions)
+    outcomes = np.vstack([evidence.outcomes, with_steps(evidence.summary.outcomes)[2:]])
+    outcomes = np.vstack([outcomes, np.nan_to_num(view_columns(log)), np.isnan(view_columns(log))])
+    features = np.vstack([evidence.state[1:], record[1:], outcomes, outcomes * (1 - record[0])])
+    first, length = np.flatnonzero(np.diff(unit, prepend=-1)), np.bincount(unit)
+    if len(length) < len(log):
+        means = totals_by(unit, features, 0) / length
+        ever = totals_by(unit, record, 0) > 0
+        features = np.vstack([features[:, first], means, features[:, first + length - 1], ever, length])
+    if log.cluster is not None:
+        features = np.vstack([features, log.cluster[log.subject[first]] == np.unique(log.cluster)[:, None]])
+    design = FeatureMatrix(np.vstack([np.ones(len(first)), *map(standard_scores, varying(features))]))
+    learner = PropensityLearner.choose(design, is_chosen, 2, random_halves(log.subject[first]), try_trees=True)
+    return np.asarray(learner.fit_shares(one_hot(is_chosen, 2)).predict(design)[1])

@@ -1,4 +1,4 @@
-"""The chance that a row has something: a complete step, a validated action, a second record."""
+"""The chance that a row has something: a complete step, a second record, a proxy."""
 
 from dataclasses import dataclass
 
@@ -50,21 +50,15 @@ def with_steps(outcomes: Floats, like: Floats | None = None) -> Floats:
     return np.vstack([outcomes, *steps])
 
 
-def undo_selection_by_record(
-    present: Flags, log: FollowedLog, summary: LogSummary, views: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """Per row, weights of at most one under which presence does not depend on the record, and their mean.
+def undo_selection_by_record(present: Flags, log: FollowedLog, summary: LogSummary) -> Floats:
+    """Per row, weights of at most one under which presence does not depend on the record.
 
     Only that, given the state and the outcome, distorts the record's errors among the rows that are present.
-    Further ``views`` of the action count as part of the record, as does their agreement with it.
     """
     if present.all() or not present.any():
-        return present * 1.0, present * 1.0
-    record, outcomes = one_hot(recorded(log), log.n_actions), with_steps(summary.outcomes)
-    flags = np.vstack(
-        [record[1:], *(record * np.nan_to_num(view) for view in (() if views is None else views))]
-    )
-    model = Presence.fit(present, summary.design, further := np.vstack([outcomes, flags]))
-    log_odds, own = model.log_odds(summary.design, further), model.slopes[len(outcomes) :] @ flags
+        return present * 1.0
+    record, outcomes = one_hot(recorded(log), log.n_actions)[1:], with_steps(summary.outcomes)
+    model = Presence.fit(present, summary.design, further := np.vstack([outcomes, record]))
+    log_odds, own = model.log_odds(summary.design, further), model.slopes[len(outcomes) :] @ record
     least = np.minimum(expit(log_odds - own + np.quantile(own, RAREST)), chance := expit(log_odds))
-    return present * least / chance, least
+    return np.asarray(present * least / chance)

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats
 from unseen.evaluation.logs import follows_on
+from unseen.evaluation.followed import FollowedLog
+from unseen.expression import PREVIOUS_ACTION
 from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT
 from unseen.evaluation.nuisances.values import ValueModels
 from unseen.evaluation.numerics import NO_ROWS, total_by, totals_by
@@ -32,7 +34,7 @@ def support(models: ValueModels, at: Nuisances, posterior: Floats) -> Support:
         start_density = np.maximum(models.given_start_density(), 0)
     starting = posterior.sum(axis=0) * start_density * fold.whole.n_episodes / len(fold.whole)
     leaving = estimand.gamma * np.abs(posterior * at.weight).sum(axis=0) * ~log.terminal
-    seen = starting + np.roll(leaving, 1) * follows_on(log)
+    seen = starting + np.roll(leaving, 1) * _continues(log)
     visits, by_row = starting.sum() + leaving.sum(), seen * lacking.sum(axis=0)
     unsupported = visits * by_row.sum() / (seen.sum() + NO_ROWS)
     unsupported += leaving[fold.leads_outside].sum() + visits * is_new.mean()
@@ -45,3 +47,10 @@ def support(models: ValueModels, at: Nuisances, posterior: Floats) -> Support:
         total_by(log.step, by_row, log.n_steps)[: log.n_steps],
         float(posterior[bounded].sum()),
     )
+
+
+def _continues(log: FollowedLog) -> Flags:
+    """Whether the row before leads to this one. In a copy of the log, it may be supposed to have gone otherwise."""
+    if PREVIOUS_ACTION not in log.state:
+        return follows_on(log)
+    return np.asarray(follows_on(log) & (log.state[PREVIOUS_ACTION] == log.next_state[PREVIOUS_ACTION].shift()))

@@ -30,7 +30,7 @@ def check_question(
     surrogate: SurrogateSettings,
     higher_is_better: bool | None,
     gamma: float | None,
-    error_rates: Sequence[Sequence[float]] | None,
+    rate_tables: Sequence[Sequence[Sequence[float]]],
 ) -> None:
     n_actions, is_death = len(surrogate.actions), surrogate.outcome != "sofa"
     if higher_is_better:
@@ -38,7 +38,7 @@ def check_question(
         raise InputError(f"higher_is_better is true, but {cost} is a cost. Remove the key.")
     if is_death and gamma not in (None, 1):
         raise InputError(f"gamma is {gamma:g}, but a risk of death is not discounted. Remove the key.")
-    if error_rates and {len(error_rates), *map(len, error_rates)} != {n_actions}:
+    if any({len(table), *map(len, table)} != {n_actions} for table in rate_tables):
         raise InputError(f"error_rates must have {n_actions} rows of {n_actions}, one per action.")
 
 

@@ -130,7 +130,7 @@ def _convert(
             frame[name] = read_flags(column, numbers)
         elif name == roles.status:
             frame[name] = read_status(column, numbers)
-        elif name in roles.propensity_columns:
+        elif name in (*roles.propensity_columns, roles.validation_chance):
             frame[name] = numbers.read(column)
         else:
             twins = {

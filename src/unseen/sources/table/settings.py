@@ -34,7 +34,9 @@ class ColumnSettings(BaseModel):
         default=None,
         description="When: a number, a date, or a date and time. Leave it out for one row per subject.",
     )
-    state: Names = Field(min_length=1, description="What was known before the row's action was chosen.")
+    state: Names = Field(
+        description="What was known before the row's action was chosen. `[]` gives a crude analysis."
+    )
     action: str = Field(description="The action as recorded: numbers, yes and no, or names.")
     reward: str | None = Field(
         default=None, description="What followed the row's action. Needed without an `outcome` or a `status`."
@@ -88,6 +90,10 @@ class ColumnSettings(BaseModel):
     validated_action: str | None = Field(
         default=None, description="The true action where it was checked, and empty elsewhere."
     )
+    validation_chance: float | str | None = Field(
+        default=None,
+        description="The known chance of being validated: a number or a column. By default it is estimated.",
+    )
     second_record: str | None = Field(
         default=None, description="Another system's record of the same action. It may be empty."
     )
@@ -116,7 +122,7 @@ class ColumnSettings(BaseModel):
         named = (self.subject, self.time, *self.state, self.action, self.reward, self.outcome)
         named += (*self.next_state, *self.proxies, *self.measured, self.episode, self.terminal)
         others = (self.terminal_reward, self.validated_action, self.second_record, self.follow_up_end)
-        every = (*named, *others, self.status, *self.propensity_columns)
+        every = (*named, *others, self.status, self.validation_chance, *self.propensity_columns)
         return tuple(dict.fromkeys(name for name in every if isinstance(name, str)))
 
     @property
@@ -145,7 +151,7 @@ class ColumnSettings(BaseModel):
     def propensity_columns(self) -> tuple[str, ...]:
         return tuple(part for part in _as_list(self.propensity) if isinstance(part, str))
 
-    @field_validator("terminal_reward", "propensity", mode="before")
+    @field_validator("terminal_reward", "propensity", "validation_chance", mode="before")
     @classmethod
     def _number_if_possible(cls, value: Any) -> Any:
         """Values given with ``--config`` arrive as text."""
