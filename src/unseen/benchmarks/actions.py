@@ -41,6 +41,7 @@ def run_batch(batch: str) -> pd.DataFrame:
             table = world.simulate(float(tau), seed)
             options = {  # in the paper's worlds the initial distribution is known
                 "seed": seed,
+                "errors": "random",
                 "error_rates": flip_rates(float(tau), world.n_actions),
                 "initial_states": world.initial_states() if isinstance(world, Tabular | Continuous) else None,
             }

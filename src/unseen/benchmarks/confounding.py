@@ -20,7 +20,7 @@ POLICIES: dict[str, PolicySpec] = {"always": 1, "never": 0, "sicker": "grade >= 
 CONTRASTS = (("always", "never"), ("always", "sicker"), ("always", USUAL_CARE), ("more", USUAL_CARE))
 RECORDS: dict[str, tuple[str, dict[str, Any]]] = {
     "exact": ("true_action", {"record": "exact"}),
-    "wrong": ("a", {"estimators": ["corrected"], "error_rates": RECORD_RATES}),
+    "wrong": ("a", {"estimators": ["corrected"], "error_rates": RECORD_RATES, "errors": "random"}),
     "learned": ("a", {"estimators": ["lure"]}),
 }
 """The action's column, and the options. A wrong record's rates are known, or learned by EM."""

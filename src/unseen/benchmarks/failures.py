@@ -1,6 +1,7 @@
 """Do the verdicts catch a failed assumption before it gives a confident wrong number?"""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,22 +50,20 @@ def run_batch(batch: str) -> pd.DataFrame:
             world, (failure, strength) = WORLDS[cell], cell.split(",")
             table, policies = world.simulate(TAU, seed), {"target": Flawed.target}
             estimators = ("lure", "posterior", "corrected")
-            runs = [
-                evaluate(
-                    world.log(table), policies, world.gamma, estimators, 2, seed, flip_rates(TAU)
-                ).estimates
-            ]
+            errors = "any" if failure == "hindsight" else "random"
+            run = partial(evaluate, policies=policies, gamma=world.gamma, n_folds=2, seed=seed, errors=errors)
+            runs = [run(world.log(table), estimators=estimators, error_rates=flip_rates(TAU)).estimates]
             without_rates = runs[0][runs[0]["estimator"] != "corrected"]
             runs += [as_headline(without_rates, "headline"), as_headline(runs[0], "headline, known rates")]
             if world.proxy:
-                result = evaluate(world.log(table), policies, world.gamma, ["corrected"], 2, seed)
+                result = run(world.log(table), estimators=["corrected"])
                 runs.append(result.estimates.assign(estimator="corrected, learned"))
             if failure in (*ONLY_LURE_FAILS, "hindsight"):
                 checked = np.random.default_rng([seed, 1]).random(len(table)) < VALIDATED_SHARE
                 log = world.log(
                     table.assign(checked=table["true_action"].where(checked)), validated_action="checked"
                 )
-                result = evaluate(log, policies, world.gamma, ["corrected"], 2, seed)
+                result = run(log, estimators=["corrected"])
                 runs.append(result.estimates.assign(estimator="corrected, validated"))
             parts.append(
                 pd.concat(runs).assign(failure=failure, strength=strength, seed=seed, **truth(world, 30_000))

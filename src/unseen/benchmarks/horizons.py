@@ -74,6 +74,7 @@ def _fading(n_types: int, seed: int, n_subjects: int | None) -> Evaluation:
         FADING_POLICIES,
         estimators=["lure", "posterior", "corrected"],
         error_rates=fading.RECORD_RATES,
+        errors="random",
         n_types=n_types,
         horizon=fading.HORIZON,
         seed=seed,

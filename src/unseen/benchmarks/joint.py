@@ -43,6 +43,7 @@ def run_batch(batch: str) -> pd.DataFrame:
                 seed,
                 rates,
                 personalise=False,
+                errors="random",
             )
             # The number of types is never given, except to price `auto` where there is only one.
             results = {"auto": run(n_types="auto")}

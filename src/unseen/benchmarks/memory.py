@@ -26,12 +26,18 @@ class Cell:
     world: MemoryWorld
     policy: PolicySpec = 1
     columns: dict[str, Any] = field(default_factory=dict)
-    estimators: tuple[str, ...] = ()
-    """Those that get the wrong record, with its rates. Without any, `drl` gets the exact one."""
+    options: dict[str, Any] = field(default_factory=lambda: {"record": "exact"})
 
 
-def _with_wrong_record(world: MemoryWorld, *estimators: str, **columns: Any) -> Cell:
-    return Cell(world, columns={"action": "a", **columns}, estimators=("corrected", *estimators))
+def _with_rates(world: MemoryWorld, action: str = "a", errors: str = "random", **columns: Any) -> Cell:
+    options = {"estimators": ["corrected"], "error_rates": RECORD_RATES, "errors": errors}
+    return Cell(world, 1, {"action": action, **columns}, options)
+
+
+def _with_charts(world: MemoryWorld, action: str, chart: str, **columns: Any) -> Cell:
+    return Cell(
+        world, 1, {"action": action, "validated_action": chart, **columns}, {"estimators": ["corrected"]}
+    )
 
 
 _BUILDS, _LATE = MemoryWorld("builds"), MemoryWorld(late_confounder=0.3)
@@ -53,12 +59,21 @@ CELLS = {
     "late modifier": Cell(MemoryWorld(late_modifier=0.3, habit=0), "z > 1"),
     "shift": Cell(_BUILDS, Shift(3)),
     **{
-        f"wrong record and {name}": _with_wrong_record(MemoryWorld(name))
-        for name in ("none", "builds", "wears off")
+        f"wrong record and {name}": _with_rates(MemoryWorld(name)) for name in ("none", "builds", "wears off")
     },
-    "wrong record and late confounder": _with_wrong_record(_LATE),
-    "wrong record and late confounder with lags": _with_wrong_record(_LATE, lags={"z": 2}),
-    **{f"wrong record and stale {x}": _with_wrong_record(MemoryWorld(stale=x)) for x in (0.1, 0.5)},
+    "wrong record and late confounder": _with_rates(_LATE),
+    "wrong record and late confounder with lags": _with_rates(_LATE, lags={"z": 2}),
+    **{f"wrong record and stale {x}": _with_rates(MemoryWorld(stale=x)) for x in (0.1, 0.5)},
+    **{
+        f"previous action and {record} with errors {errors}": _with_rates(
+            MemoryWorld("rebound"), record, errors, previous_action=True
+        )
+        for record, errors in (("a", "random"), ("lasting", "random"), ("lasting", "any"))
+    },
+    "subjects' charts and lasting": _with_charts(_BUILDS, "lasting", "subject_chart"),
+    "subjects' charts and differential": _with_charts(_BUILDS, "differential", "subject_chart"),
+    "rows' charts and differential": _with_charts(MemoryWorld(), "differential", "row_chart"),
+    "rows' charts and a past that matters": _with_charts(_BUILDS, "a", "row_chart"),
 }
 BATCHES = batch_names(dict.fromkeys(CELLS, N_LOGS), LOGS_PER_BATCH, HELD_BACK)
 
@@ -71,13 +86,10 @@ def run_batch(batch: str) -> pd.DataFrame:
 def run_log(name: str, seed: int) -> pd.DataFrame:
     cell = CELLS[name]
     log = cell.world.log(cell.world.simulate(seed), **cell.columns)
-    record = (
-        {"estimators": cell.estimators, "error_rates": RECORD_RATES}
-        if cell.estimators
-        else {"record": "exact"}
-    )
     clock = time.process_time()
-    result = evaluate(log, {"policy": cell.policy, "never": 0}, seed=seed, **cell.world.question, **record)
+    result = evaluate(
+        log, {"policy": cell.policy, "never": 0}, seed=seed, **cell.world.question, **cell.options
+    )
     return result.contrasts.rename(columns={"difference": "value"}).assign(
         cell=name,
         seed=seed,

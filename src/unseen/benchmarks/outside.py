@@ -38,15 +38,18 @@ class RecordKind(NamedTuple):
     learns_rates: bool = False
 
 
+_CORRECTED: dict[str, Any] = {"estimators": ["corrected"], "errors": "random"}
 WORLDS = {
     "icu-sepsis": Setting(icu_sepsis, "sofa >= 7", 30),
     "graded": Setting(graded_ward, "pressure < 2 or oxygen == 0", 10),
 }
 RECORDS = {
     "exact": RecordKind({"action": "true_action"}, {"record": "exact", "estimators": ["drl"]}),
-    "known rates": RecordKind({}, {"error_rates": RECORD_RATES, "estimators": ["corrected"]}),
-    "two records": RecordKind({"second_record": "second"}, {"estimators": ["corrected"]}, learns_rates=True),
-    "proxy": RecordKind({"proxies": ["z"]}, {"estimators": ["lure", "corrected"]}, learns_rates=True),
+    "known rates": RecordKind({}, _CORRECTED | {"error_rates": RECORD_RATES}),
+    "two records": RecordKind({"second_record": "second"}, _CORRECTED, learns_rates=True),
+    "proxy": RecordKind(
+        {"proxies": ["z"]}, _CORRECTED | {"estimators": ["lure", "corrected"]}, learns_rates=True
+    ),
 }
 N_FOLDS, LOGS_PER_BATCH = 5, 2
 BATCHES = batch_names(

@@ -39,7 +39,8 @@ from unseen.worlds.one_decision import OneDecision
 ARMS: dict[str, PolicySpec] = {"always": 1, "never": 0}
 TAU, ROLLOUTS, LOGS_PER_BATCH = 0.2, 100_000, 10
 WITH_EM = ("lure", "posterior", "corrected")
-EXACT, KNOWN_RATES = {"record": "exact"}, {"estimators": ["corrected"], "error_rates": finite.RECORD_RATES}
+EXACT = {"record": "exact"}
+KNOWN_RATES = {"estimators": ["corrected"], "error_rates": finite.RECORD_RATES, "errors": "random"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _hidden_action(
     return Cell(
         simulate,
         lambda: world.true_value(n_rollouts=ROLLOUTS)[0],
-        {"gamma": world.gamma, "estimators": estimators, **options},
+        {"gamma": world.gamma, "estimators": estimators, "errors": "random", **options},
         n_logs,
         {"target": type(world).target},
     )
@@ -122,7 +123,7 @@ def _fading(n_types: int, n_logs: int) -> Cell:
     return Cell(
         lambda seed: world.log(world.simulate(seed, 600)),
         lambda: float(world.true_curve(1)[0][-1] - world.true_curve(0)[0][-1]),
-        {"horizon": fading.HORIZON, "curve": False, "personalise": False, **options},
+        {"horizon": fading.HORIZON, "curve": False, "personalise": False, "errors": "random", **options},
         n_logs,
     )
 

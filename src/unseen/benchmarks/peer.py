@@ -3,17 +3,13 @@
 It needs Rscript on the PATH, with the packages lmtp and ranger.
 """
 
-import shutil
-import subprocess
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from unseen.benchmarks.replications import performance, run_in_r, seeds
-from unseen.errors import InputError
 from unseen.evaluation.api import evaluate
 from unseen.storage import write_csv
 from unseen.transitions import Transitions

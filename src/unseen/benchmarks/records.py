@@ -63,7 +63,11 @@ def _read(name: str) -> pd.DataFrame:
 def cohort(name: str) -> Cohort:
     if name in NHANES:
         (*columns, least_age), table = NHANES[name], _read("nhanes.csv").astype({"race": "category"})
-        table = table.assign(log_cadmium=np.log(table["cadmium"])).query(f"age >= {least_age}").dropna(subset=columns)
+        table = (
+            table.assign(log_cadmium=np.log(table["cadmium"]))
+            .query(f"age >= {least_age}")
+            .dropna(subset=columns)
+        )
         table = table.rename(columns=dict(zip(columns, ("record", "gold", "outcome"), strict=True)))
         return Cohort(table.reset_index(drop=True), ["age", "male", "race"])
     table = _read("ctn_weekly.csv").query("week >= 2").dropna(subset=["cocaine_urine", "opioid_urine"])
@@ -96,7 +100,9 @@ def _without_charts(name: str) -> Iterator[pd.DataFrame]:
     yield gold_standard(name)
     yield own.contrast("trusting the record", log, record="exact")
     for errors in ("any", "random"):
-        yield own.contrast(f"true rates, {errors}", log, estimators=["corrected"], error_rates=rates, errors=errors)
+        yield own.contrast(
+            f"true rates, {errors}", log, estimators=["corrected"], error_rates=rates, errors=errors
+        )
 
 
 def _with_charts(name: str, design: str, batch: str) -> Iterator[pd.DataFrame]:
@@ -132,16 +138,26 @@ def _hsv() -> pd.DataFrame:
     found = evaluate(log, ARMS, estimators=["corrected", "drl"]).estimates
     for name, method in (("corrected", "corrected"), ("drl", "trusting the record")):
         own = found[found["estimator"] == name]
-        rows.append({"method": method, "value": -np.diff(logit(own["value"]))[0], "verdict": own["verdict"].max()})
-    exposed = table.groupby(["cancer", "hsv_blot"])["hsv_refined"].transform("mean").groupby(table["cancer"]).mean()
+        rows.append(
+            {"method": method, "value": -np.diff(logit(own["value"]))[0], "verdict": own["verdict"].max()}
+        )
+    exposed = (
+        table.groupby(["cancer", "hsv_blot"])["hsv_refined"].transform("mean").groupby(table["cancer"]).mean()
+    )
     return pd.DataFrame(rows).assign(contrast="hsv", design="", truth=np.diff(logit(exposed))[0])
 
 
 def summarise(rows: pd.DataFrame, folder: Path) -> None:
     write_csv(rows, folder / "estimates.csv")
-    once = rows[rows["design"] == ""].reindex(columns=["contrast", "method", "value", "least", "most", "lower", "upper", "truth", "verdict"])
+    once = rows[rows["design"] == ""].reindex(
+        columns=["contrast", "method", "value", "least", "most", "lower", "upper", "truth", "verdict"]
+    )
     print(once.round(3).to_string(index=False, na_rep=""))
     if len(drawn := rows[rows["design"] != ""]):
         table = performance(drawn, keys := ["contrast", "design", "method"])
         write_csv(table, folder / "by_cell.csv")
-        print(table[[*keys, "runs", "bias", "rmse", "rmse_se", "mean_se", "coverage", "supported"]].round(3).to_string(index=False))
+        print(
+            table[[*keys, "runs", "bias", "rmse", "rmse_se", "mean_se", "coverage", "supported"]]
+            .round(3)
+            .to_string(index=False)
+        )

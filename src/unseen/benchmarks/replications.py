@@ -52,7 +52,9 @@ def run_in_r(script: str, tables: Sequence[pd.DataFrame], *arguments: int) -> pd
         *given, found = (Path(folder, f"{i}.csv") for i in range(len(tables) + 1))
         for table, path in zip(tables, given, strict=True):
             write_csv(table, path)
-        subprocess.run([program, Path(__file__).with_name(script), *given, found, *map(str, arguments)], check=True)
+        subprocess.run(
+            [program, Path(__file__).with_name(script), *given, found, *map(str, arguments)], check=True
+        )
         return pd.read_csv(found)
 
 

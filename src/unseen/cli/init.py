@@ -248,6 +248,8 @@ def _record(known: RecordKnowledge) -> list[str]:
         "record: uncertain  # or exact, if the recorded action is always what was done",
         f"{rates}  # if known: for each true action, the share recorded as each",
     ]
+    if known.matrix or known.second_record or known.proxies:
+        lines.append("errors: any  # or random, if unrelated to the outcome and to each other: no range then")
     if known.proxies:
         lines.append("estimators: [lure, corrected, drl]  # corrected learns the rates from the proxy")
     return lines

@@ -11,7 +11,14 @@ from unseen.errors import InputError
 from unseen.evaluation.fold import Fold, Sides
 from unseen.evaluation.history.followers import followed_lately
 from unseen.evaluation.learners.encoding import StateFeatures
-from unseen.evaluation.measurement.copies import Copies, CopyModel, RowCopies, after_its_own_action, holds_previous_action, paired_rows
+from unseen.evaluation.measurement.copies import (
+    Copies,
+    CopyModel,
+    RowCopies,
+    after_its_own_action,
+    holds_previous_action,
+    paired_rows,
+)
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.mixture.in_fold import SubjectTypes
 from unseen.evaluation.numerics import one_hot, totals_by
@@ -106,4 +113,6 @@ class _HeldOutCopies:
                 one_hot(option[self.rows], paired_rows(log)[0] * log.n_actions) * stands_for[self.rows]
             )
             slope = np.array([totals_by(self.row, by_option * terms, 0) for terms in scores.correction])
+        if (missed := self.model.missed_weight) is not None:
+            own = replace(own, missed_weight=missed[self.copies.row[self.rows][self.number == 0]])
         return replace(own, remainder=self.total(scores.correction) - own.correction, bridge_slope=slope)

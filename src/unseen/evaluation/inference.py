@@ -27,7 +27,7 @@ INTERVAL_SES = 4
 """The width of a 95% interval, about. No verdict depends on the level that the user asks for."""
 LEAST_RANGE, LEAST_RELATIVE_RANGE = 1e-9, 1e-3
 """A constant reward leaves no range of values, and its estimate must not fail on rounding."""
-_INFLUENCES = ("sources", "rare_events", "tables")
+_INFLUENCES = ("sources", "rare_events", "tables", "charts")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,8 @@ class Estimate:
     cluster: Ints | None = None
     tables: Floats = field(default_factory=lambda: np.zeros(1))
     """The influence of each cell of the user's validation tables, which are independent of the log."""
+    charts: Floats = field(default_factory=lambda: np.zeros((2, 1)))
+    """(2, subjects): what the imputation expects the validated ones to contribute, and what they did."""
     ends: tuple["Estimate", ...] = ()
     """The same under further suppositions about the errors. With this one, they span a range."""
     has_diverged: bool = False
@@ -63,6 +65,7 @@ class Estimate:
             own - others if own.shape == others.shape else own[:, :0],
             self.cluster,
             self.tables - other.tables,
+            self.charts - other.charts,
             tuple(first - second for first, second in self._paired_with(other)[1:]),
             self.has_diverged or other.has_diverged,
         )
@@ -110,11 +113,9 @@ class Estimate:
     def variance(self) -> dict[str, float]:
         """By `VARIANCE_PARTS`. The rates and EM each give what they add to the parts before them."""
         sums = self._by_cluster.cumsum(axis=0)
-        expected, realised = self.rare_events
-        shortfall = max(0.0, float(expected @ expected - realised @ realised))
         own, of_rates, of_em = np.diff(sums.var(axis=1, ddof=1) * sums.shape[1], prepend=0).tolist()
-        of_rates += float(self.tables @ self.tables)
-        parts = (own, of_rates, of_em, shortfall, self.split_sd**2 / len(self.repeats))
+        of_rates += float(self.tables @ self.tables) + _shortfall(*self.charts)
+        parts = (own, of_rates, of_em, _shortfall(*self.rare_events), self.split_sd**2 / len(self.repeats))
         return dict(zip(VARIANCE_PARTS, parts, strict=True))
 
     @cached_property
@@ -164,6 +165,12 @@ class Estimate:
         values, lower, upper = np.clip(logs, -LARGEST_EXPONENT, LARGEST_EXPONENT).T
         ends = np.exp([(values.min() + values.max()) / 2, lower.min(), upper.max()])
         return dict(zip(RATIO_COLUMNS, ends.tolist(), strict=True))
+
+
+def _shortfall(expected: Floats, realised: Floats) -> float:
+    """A variance that rests on few events, or on few errors in the charts, is too small when they were fewer
+    than a model expects. So it is raised to the model's."""
+    return max(0.0, float(expected @ expected - realised @ realised))
 
 
 Estimates: TypeAlias = dict[tuple[str, str], Estimate]
@@ -222,13 +229,16 @@ def estimate(
     row_weights = weights[log.episode]
     start, correction = weights * scores.start[types].sum(0), row_weights * scores.correction[types].sum(0)
     value = start.sum() + correction.sum() if scores.plug_in is None else weights @ scores.plug_in
-    sources, tables = np.zeros((3, log.n_subjects)), np.zeros(0)
+    sources, further = np.zeros((3, log.n_subjects)), {}
     if scores.bridge_slope is not None and through_rates is not None:
         through = through_rates(row_weights * scores.bridge_slope[types].sum(axis=0))
         sources[1], tables = np.split(through, [log.n_subjects])
+        further = {"tables": tables} if len(tables) else {}
     if scores.remainder is not None:
         remainder = row_weights * scores.remainder[types].sum(axis=0)
         value += remainder.sum()
+        if (missed := scores.missed_weight) is not None:
+            further = {"charts": totals_by(log.subject, remainder * [missed, missed == 0], log.n_subjects)}
         remainder -= remainder.sum() * row_weights / row_weights.sum()
         sources[1] += total_by(log.subject, remainder, log.n_subjects)
 
@@ -247,6 +257,4 @@ def estimate(
     events = (
         np.zeros((2, 0)) if scores.rare_events is None else row_weights * scores.rare_events[types].sum(0)
     )
-    return Estimate(
-        np.array([value]), sources, events, log.cluster, tables if len(tables) else np.zeros(1)
-    ).scaled(1 / share)
+    return Estimate(np.array([value]), sources, events, log.cluster, **further).scaled(1 / share)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
+from unseen.arrays import Flags
 from unseen.evaluation.baselines import with_baseline
 from unseen.evaluation.fold import Fold
-from unseen.arrays import Flags
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.measurement.protocol import ActionFit
@@ -40,9 +40,7 @@ def fit_policies(
 ) -> Iterator[tuple[str, int, PolicyFit]]:
     """With a position in ``actions``. One policy at a time, since its basis is the largest thing in memory."""
     for policy, rules in task.rules(n_types).items() if actions else ():
-        bases = [
-            shared.basis(rule, followed=reachable(task.log, rule, shared.fold.whole)) for rule in rules
-        ]
+        bases = [shared.basis(rule, followed=reachable(task.log, rule, shared.fold.whole)) for rule in rules]
         shift = task.shifts.get(policy)
         for position, own in enumerate(actions):
             if len(rules) > own.types.count:  # a model without types cannot value a rule that reads them

@@ -23,14 +23,14 @@ VERDICTS = ("supported", "weak", "violated")
 NO_CHECK = "none"
 """The ``check_id`` of a verdict that no check objected to."""
 
-RATE_SOURCES = (
-    *("exact", "given", "validated rows", "second record", "proxy", "second record and proxy", "EM"),
-)
+VALIDATED = "validated rows"
+RATE_SOURCES = ("exact", "given", VALIDATED, "second record", "proxy", "second record and proxy", "EM")
 """Only EM's rates rest on a model of the outcome."""
 
 _UNSEEN_OF_THE_RECORD = (
     "Noise shared by the views of the action that happens to look exactly like the action's own effect.",
-    "Whether assumed error rates are right, and whether a validated sample is random and correct.",
+    "Whether assumed error rates are right, and whether errors that nobody checked depend on the outcome.",
+    "Whether the validated charts are right, and were chosen only by what the log holds.",
 )
 UNSEEN_BY_CHECKS = (
     "Unmeasured confounding: anything outside the state that drove both the treatment and the outcome.",
@@ -218,7 +218,8 @@ class Evaluation:
     """`POLICY_BALANCE_COLUMNS`: the same between the steps that did as a policy would, and all that it
     reaches; after weighting, by the policy's own weights."""
     variance: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=VARIANCE_COLUMNS))
-    """`VARIANCE_COLUMNS`: the parts of the square of each ``se``. ``versus`` is empty for a value."""
+    """`VARIANCE_COLUMNS`: the parts of the square of each ``se``. ``versus`` is empty for a value.
+    ``error_rates`` is also the part of a validated sample."""
     out_of_fold: OutOfFold | None = None
     """Patient-level. Read it through `predictions`."""
     history: tuple[str, ...] = ()

@@ -157,13 +157,9 @@ class RehearsalSettings(Settings):
 
 def rate_tables(given: Matrix | RatesByEvent | None) -> tuple[Matrix, ...]:
     """None, one, or that for no event and then that for the event."""
-    return (
-        (given.no_event, given.event)
-        if isinstance(given, RatesByEvent)
-        else ()
-        if given is None
-        else (given,)
-    )
+    if isinstance(given, RatesByEvent):
+        return given.no_event, given.event
+    return () if given is None else (given,)
 
 
 def are_counts(table: Matrix) -> bool:

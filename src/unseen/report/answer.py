@@ -6,7 +6,7 @@ Policies are compared only on estimates that are neither `violated` nor `naive`.
 from dataclasses import dataclass, replace
 
 from unseen.evaluation.results import USABLE
-from unseen.report.collect import what_to_collect
+from unseen.report.collect import TO_NARROW_A_RANGE, what_to_collect
 from unseen.report.comparisons import (
     Ranking,
     Row,
@@ -21,12 +21,14 @@ from unseen.report.comparisons import (
     main_advice,
     main_reason,
     named,
+    range_of,
     rows_of,
     usual_care,
 )
 from unseen.report.study import Study
 from unseen.report.suppositions import (
     INDEPENDENT_ERRORS,
+    WHY_A_RANGE,
     if_correlated,
     if_exact,
     rests_on_two_records,
@@ -60,7 +62,7 @@ class Answer:
     if_exact: IfExact | None = None
     """Set when the headline and the details are conditional. ``verdict`` then says why they must be."""
     collect: str = ""
-    """What further data would give an answer without that condition."""
+    """What further data would give an answer without that condition, or one number in the place of a range."""
 
 
 def answer(study: Study) -> Answer:
@@ -80,7 +82,8 @@ def answer(study: Study) -> Answer:
     headline = capitalised(ranking.headline(study))
     found = Answer(headline, (), ranking.verdict, _reason(ranking), estimator, advice)
     if ranking.best is not None:
-        return replace(found, details=_details(study, estimator, ranking))
+        collect = TO_NARROW_A_RANGE * bool(range_of(ranking.best))
+        return replace(found, details=_details(study, estimator, ranking), collect=collect)
     cause = "a comparison failed" if any(map(believable, estimates)) else "no estimate passed"
     found = replace(found, details=(f"No policy is ranked, because {cause} its checks.",))
     if study.exact:
@@ -103,6 +106,8 @@ def _details(study: Study, estimator: str, ranking: Ranking) -> tuple[str, ...]:
     assert ranking.best is not None
     best = ranking.best["policy"]
     lines = ranking.figures(study, rows_of(study.evaluation.versus_usual_care, estimator))
+    if range_of(ranking.best):
+        lines.append(WHY_A_RANGE)
     if study.reads_type(best):
         lines.append(f"{quoted(best)} needs the type from the start, so its value is an upper bound.")
     lines += _harmed(study, estimator, best) + _personalising(study)

@@ -17,6 +17,10 @@ FINEST_PRECISION = 0.05
 """As a share of the contrast. However large the log, a margin of a tenth of the effect is enough."""
 SAMPLING_MARGIN = 2
 """Standard deviations by which a random sample may fall short of its expected rows of the rarest action."""
+TO_NARROW_A_RANGE = (
+    "Validating the charts of some subjects would replace each range by one number. So would “errors: random”, "
+    "if you know that the errors are unrelated to the outcome and to each other."
+)
 
 
 def rows_to_validate(shares: Floats, z: float) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from unseen.evaluation.results import USUAL_CARE, VERDICTS
+from unseen.evaluation.results import RANGE_COLUMNS, USUAL_CARE, VALIDATED, VERDICTS
 from unseen.evaluation.settings import NAIVE
 from unseen.report.aggregates import end_values
 from unseen.report.study import Study
@@ -33,21 +33,28 @@ def favours_policy(study: Study, contrast: Row) -> bool:
 
 
 def leading_estimator(study: Study) -> str | None:
-    return best_checked(study.evaluation.estimates, study.evaluation.types.n_types > 1, study.exact)
+    evaluation = study.evaluation
+    allows_any_errors = evaluation.corrected_by == VALIDATED or RANGE_COLUMNS[0] in evaluation.estimates
+    return best_checked(evaluation.estimates, evaluation.types.n_types > 1, study.exact, allows_any_errors)
 
 
-def best_checked(estimates: pd.DataFrame, has_types: bool, is_exact: bool) -> str | None:
+def best_checked(
+    estimates: pd.DataFrame, has_types: bool, is_exact: bool, allows_any_errors: bool = False
+) -> str | None:
     """The estimator with the best verdicts. Its values and their precision play no part in the choice.
 
-    Ties go to the fewest assumptions, except that with several types one that knows them comes first.
+    Ties go to the fewest assumptions, except that with several types one that knows them comes first,
+    and that is the joint model unless `corrected` ``allows_any_errors``.
     """
     estimators = set(estimates["estimator"])
     if is_exact:
         order = ["corrected", "drl"] if has_types else ["drl", "corrected"]
         if not set(order) & estimators:  # the rest are not doubly robust, so only a last resort
             order = list(NAIVE)
+    elif has_types and not allows_any_errors:
+        order = ["posterior", "corrected", "lure"]
     else:
-        order = ["posterior", "corrected", "lure"] if has_types else ["corrected", "lure", "posterior"]
+        order = ["corrected", "lure", "posterior"]
 
     def objections(estimator: str) -> tuple[int, int]:
         rows = rows_of(estimates, estimator)
@@ -102,7 +109,7 @@ class Ranking:
         if not self.against:
             if self.refused:
                 return f"only {name} can be estimated, so the policies are not ranked."
-            return f"{hedge}{name} gives {study.a_value_of(study.scale.number(self.best['value']))}."
+            return f"{hedge}{name} gives {study.a_value_of(study.scale.estimate(*quoted_numbers(self.best)[:-2]))}."
         if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
             rivals = listed(map(quoted, tied), 4)
             return f"no policy is clearly best. {name} cannot be told apart from {rivals}."
@@ -115,7 +122,7 @@ class Ranking:
         assert self.best is not None
         name = self.best["policy"]
         usual = [row for row in versus_usual_care if row["policy"] == name and believable(row)]
-        value = study.scale.interval(*ends(self.best))
+        value = study.scale.interval(*quoted_numbers(self.best))
         lines = [f"{quoted(name)} gives {study.a_value_of(value)}."]
         for row in [*self.against[:MOST_DETAILS], *usual]:
             lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
@@ -129,7 +136,7 @@ class Ranking:
 
 
 def _per_step(study: Study, row: Row) -> str:
-    own, usual = (study.in_unit(study.per_step(*ends(part))) for part in (row, usual_care(study)))
+    own, usual = (study.in_unit(study.per_step(*quoted_numbers(part))) for part in (row, usual_care(study)))
     return (
         f"Per step, the {study.terms.average} {study.terms.outcome} is {own} under {quoted(row['policy'])}, "
         f"and {usual} under usual care.{after_an_end(study)}"
@@ -156,10 +163,23 @@ def ends(row: Row) -> tuple[float, float, float]:
     return float(row["difference" if "versus" in row else "value"]), row["lower"], row["upper"]
 
 
+def range_of(row: Row) -> tuple[float, ...]:
+    """The least and the most that the record's errors allow. Empty for a single estimate."""
+    return tuple(end for name in RANGE_COLUMNS if math.isfinite(end := row.get(name, math.nan)))
+
+
+def quoted_numbers(row: Row) -> tuple[float, ...]:
+    """`ends`, with any range in the place of its middle."""
+    middle, *bounds = ends(row)
+    return (*(range_of(row) or [middle]), *bounds)
+
+
 def ratio(contrast: Row) -> str:
     """The risk ratio with its interval. Empty if there is none."""
     if not math.isfinite(contrast.get("ratio", math.nan)):
         return ""
+    if range_of(contrast):
+        return f"within {Scale(RATIO_DECIMALS).estimate(contrast['ratio_lower'], contrast['ratio_upper'])}"
     return Scale(RATIO_DECIMALS).interval(contrast["ratio"], contrast["ratio_lower"], contrast["ratio_upper"])
 
 
@@ -185,7 +205,7 @@ def _borderline(contrast: Row) -> str:
 
 def amount(study: Study, contrast: Row) -> str:
     """A difference with its interval and its unit."""
-    return f"{study.scale.interval(*ends(contrast), signed=True)} {study.terms.difference_unit}".rstrip()
+    return f"{study.scale.interval(*quoted_numbers(contrast), signed=True)} {study.terms.difference_unit}".rstrip()
 
 
 def rows_of(table: pd.DataFrame, estimator: str) -> list[Row]:
@@ -199,6 +219,8 @@ def turned(contrast: Row) -> Row:
         "lower": -contrast["upper"],
         "upper": -contrast["lower"],
     }
+    if range_of(contrast):
+        numbers |= {"least": -contrast["most"], "most": -contrast["least"]}
     if "ratio" in contrast:
         inverses = {"ratio": "ratio", "ratio_lower": "ratio_upper", "ratio_upper": "ratio_lower"}
         numbers |= {new: 1 / contrast[old] if contrast[old] else math.inf for new, old in inverses.items()}

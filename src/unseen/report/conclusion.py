@@ -10,6 +10,7 @@ from unseen.report.comparisons import (
     clear,
     ends,
     favours_policy,
+    quoted_numbers,
     rows_of,
     usual_care,
 )
@@ -60,7 +61,7 @@ def _outcome(study: Study, leads: list[Row]) -> tuple[tuple[str, ...], str | Non
 
 
 def _contrast(study: Study, row: Row) -> Contrast:
-    text = (study.per_step if study.terms.is_sum else study.scale.interval)(*ends(row), signed=True)
+    text = (study.per_step if study.terms.is_sum else study.scale.interval)(*quoted_numbers(row), signed=True)
     difference, lower, upper = (float(number) * _factor(study) for number in ends(row))
     is_clear_lead = believable(row) and clear(row) and favours_policy(study, row)
     return Contrast(

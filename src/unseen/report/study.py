@@ -91,11 +91,11 @@ class Study:
         """One precision for every value and difference on the page."""
         return (RiskScale if self.terms.is_risk else Scale).for_errors(self._errors)
 
-    def per_step(self, value: float, lower: float, upper: float, *, signed: bool = False) -> str:
+    def per_step(self, *numbers: float, signed: bool = False) -> str:
         """A sum and its interval as an average, on the outcome's own scale."""
         weight = self.evaluation.total_weight
         scale = Scale.for_errors(self._errors / weight)
-        return scale.interval(value / weight, lower / weight, upper / weight, signed=signed)
+        return scale.interval(*(number / weight for number in numbers), signed=signed)
 
     @property
     def _errors(self) -> Floats:

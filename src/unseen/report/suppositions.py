@@ -4,12 +4,17 @@ import math
 from dataclasses import fields
 from itertools import takewhile
 
+from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.tipping import TippingPoint
 from unseen.report.comparisons import Ranking, Row, amount, both_ways, clear
 from unseen.report.study import Study
 from unseen.report.wording import quoted
 
 INDEPENDENT_ERRORS = "The two records' errors are assumed to be independent, which these data cannot test."
+WHY_A_RANGE = (
+    "These are ranges, since error rates do not say who is misrecorded. At one end the outcome follows the "
+    "true action alone, and at the other the record, as when those misrecorded are borderline."
+)
 
 
 def if_exact(study: Study) -> Ranking | None:
@@ -65,7 +70,7 @@ def assumes_independent_errors(study: Study) -> bool:
 
 def rests_on_two_records(study: Study, estimator: str) -> bool:
     """`posterior` has EM's rates, and `corrected` prefers given or validated ones."""
-    has_better = study.question.error_rates is not None or study.evaluation.counts["validated"]
+    has_better = study.question.error_rates is not None or study.evaluation.corrected_by == VALIDATED
     uses_them = estimator == "lure" or (estimator == "corrected" and not has_better)
     return uses_them and assumes_independent_errors(study)
 

@@ -27,8 +27,8 @@ ESTIMATOR_MEANINGS = {
     "(Bian, Zhou and Cui, arXiv:2607.25241; the shrunk bridges and the separate proxy are our extensions)",
     "posterior": "weights each step by the fitted probability of each true action and latent type, so it "
     "leans more on the model than LURE does (our extension; named posterior in the CSV files)",
-    "corrected": "undoes the record's errors at rates that are known, or learned from validated rows, a "
-    "second record or a proxy (our extension)",
+    "corrected": "corrects for misclassification: by two-phase sampling where charts were validated (Robins, "
+    "Rotnitzky and Zhao, 1994), and otherwise at error rates that are stated or learned (our extension)",
     "drl": "is double reinforcement learning",
     "fqe": "is fitted Q evaluation",
     "mis": "is marginalised importance sampling",
@@ -76,10 +76,16 @@ class Scale:
             return _minus(f"{value:{sign}.3g}")
         return _minus(f"{value:{sign}z,.{self.decimals}f}")
 
-    def interval(self, value: float, lower: float, upper: float, *, signed: bool = False) -> str:
-        if not math.isfinite(value):
+    def estimate(self, *ends: float, signed: bool = False) -> str:
+        """One number, or the two ends of a range."""
+        return " to ".join(dict.fromkeys(self.number(end, signed=signed) for end in ends))
+
+    def interval(self, *numbers: float, signed: bool = False) -> str:
+        """An `estimate`, and then its lower and upper bounds."""
+        *ends, lower, upper = numbers
+        if not math.isfinite(ends[0]):
             return "no estimate"
-        return f"{self.number(value, signed=signed)} ({self.number(lower)} to {self.number(upper)})"
+        return f"{self.estimate(*ends, signed=signed)} ({self.number(lower)} to {self.number(upper)})"
 
 
 @dataclass(frozen=True)
@@ -93,10 +99,10 @@ class RiskScale(Scale):
         text = Scale(self.decimals).number(self.factor * value, signed=signed)
         return text + "%" * (math.isfinite(value) and not signed)
 
-    def interval(self, value: float, lower: float, upper: float, *, signed: bool = False) -> str:
+    def interval(self, *numbers: float, signed: bool = False) -> str:
         if not signed:
-            return super().interval(value, lower, upper)
-        points = (self.factor * number for number in (value, lower, upper))
+            return super().interval(*numbers)
+        points = (self.factor * number for number in numbers)
         return Scale(self.decimals).interval(*points, signed=True)
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 from unseen.evaluation.analyses.values import summarise
 from unseen.evaluation.crossfit import CrossFit, join_folds
 from unseen.evaluation.measurement.models import measure
+from unseen.evaluation.results import RANGE_COLUMNS
 from unseen.stages.files import read_folds
 from unseen.stages.fits import read_survey
 from unseen.stages.job import Job
@@ -40,5 +41,6 @@ def run(job: Job) -> None:
 def _note(job: Job, table: pd.DataFrame, estimate: str) -> None:
     for row in table.to_dict("records"):
         name = f"{row['estimator']}/{row['policy']}" + (f" versus {row['versus']}" if "versus" in row else "")
-        job.metrics.update({f"{name}/{column}": row[column] for column in (estimate, "se", "lower", "upper")})
+        numbers = (estimate, "se", "lower", "upper", *RANGE_COLUMNS * pd.notna(row.get(RANGE_COLUMNS[0])))
+        job.metrics.update({f"{name}/{column}": row[column] for column in numbers})
         job.labels[f"{name}/verdict"] = row["verdict"]

@@ -17,6 +17,7 @@ from unseen.worlds.hidden_actions import Rng, draw, treat_with
 COLUMNS = ["x", "z"]
 RECORD_RATES = np.array([[0.9, 0.1], [0.15, 0.85]])
 """[true][recorded]."""
+LASTING, CHART_SHARE = 0.7, 0.1
 GAMMA, ENDLESS_STEPS = 0.8, 40
 """Of the endless sum, and the steps after which its rest is negligible."""
 LOOK_BACK = 3
@@ -58,10 +59,22 @@ class MemoryWorld:
         return {"gamma": GAMMA} if self.horizon is None else {"horizon": self.horizon, "curve": False}
 
     def simulate(self, seed: int) -> pd.DataFrame:
-        """``a`` is a record that may be wrong."""
+        """``a`` is a record that errs at random. ``lasting`` has the same rates, but a subject's luck changes
+        only now and then. ``differential`` misses more doses where the reward is low. Both ``chart`` columns
+        hold a tenth of the true actions: those of whole subjects, or of single rows."""
         rng = np.random.default_rng(seed)
         table = pd.concat(self._steps(None, self.n_subjects, self.horizon or 12, rng), ignore_index=True)
-        return table.assign(a=draw(RECORD_RATES[table["true_action"]], rng))
+        true = table["true_action"]
+        table["a"] = draw(RECORD_RATES[true], rng)
+        luck = pd.Series(rng.random(len(table))).mask(
+            (rng.random(len(table)) < LASTING) & (table["step"] > 0)
+        )
+        return table.assign(
+            lasting=1 * (luck.groupby(table["id"]).ffill() < RECORD_RATES[true, 1]),
+            differential=table["a"] * (rng.random(len(table)) > expit(-2 - table["r"])),
+            subject_chart=true.where((rng.random(self.n_subjects) < CHART_SHARE)[table["id"]]),
+            row_chart=true.where(rng.random(len(table)) < CHART_SHARE),
+        )
 
     def log(self, table: pd.DataFrame, action: str = "true_action", **options: Any) -> Transitions:
         return Transitions.from_frame(table, "id", "step", COLUMNS, action, "r", **options)

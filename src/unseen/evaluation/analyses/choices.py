@@ -11,10 +11,10 @@ from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.measurement.survey import Survey
-from unseen.evaluation.measurement.two_phase import VALIDATED
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.mixture.structure import STALE_SHARE
 from unseen.evaluation.mixture.views import NEXT
+from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.task import Task
 
 NAMES_SHOWN = 5
@@ -114,7 +114,9 @@ def _of_validation(log: FollowedLog, survey: Survey) -> str:
     chances = "estimated from the log" if log.validation_chance is None else "as given"
     text = f"corrected is a two-phase estimator. Its validated units are {units}, with chances {chances}."
     has_gaps = ((survey.validation.weight > 0) & (log.validated_action < 0)).any()
-    return text + " Some of their rows were not validated, and are imputed." * bool(has_gaps)
+    text += " Some of their rows were not validated, and are imputed." * bool(has_gaps)
+    is_cut = (survey.validation.winsorising < 1) & (survey.validation.weight > 1)
+    return text + " Those with the log's most extreme outcomes stand for fewer others." * bool(is_cut.any())
 
 
 def _of_mixture(pilot: PilotMixture, runs_in_folds: bool) -> Iterator[str]:

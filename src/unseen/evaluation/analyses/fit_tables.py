@@ -17,10 +17,11 @@ from unseen.evaluation.measurement.copies import CopyModel
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.measurement.two_phase import VALIDATED
+from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.nuisances.propensity import BANDS
 from unseen.evaluation.out_of_fold import OutOfFold, PredictionColumns, table_keys
 from unseen.evaluation.predictions import Nuisances, Predictions
+from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.task import Task
 from unseen.transitions import Transitions
 
@@ -30,38 +31,38 @@ _EM_COLUMNS = ["repeat", "fold", "converged", "iterations", "start_agreement", "
 def describe_record(task: Task, measurement: Measurement) -> dict[str, Any]:
     """``error_rates`` are those of the estimators that rest on the fewest assumptions."""
     log, survey, model = task.log, measurement.survey, measurement.of("corrected")
-    views, by_views = survey.view_rates, survey.gives_lure_two_views(task.settings)
-    used = (
-        ()
-        if model is None or isinstance(model, HiddenModel)
-        else model.rates
-        if isinstance(model, CopyModel)
-        else (model.rates,)
+    assert not isinstance(model, HiddenModel)
+    source, rates = _best_rates(task, measurement, model)
+    if rates is None:
+        assert survey.mixture is not None
+        rates = RateEstimate.stated(survey.mixture.error_rates)
+    intervals = (
+        rates.intervals(log.action_labels, task.question.level) if rates.is_estimated else pd.DataFrame()
     )
-    own = getattr(model, "source", "")
-    rates: RateEstimate | None = None
-    if task.is_exact:
-        source, rates = "exact", RateEstimate.stated(np.eye(log.n_actions))
-    elif own == VALIDATED:
-        source, rates = own, used[0]
-    elif views and (by_views or (used and used[0] is views.rates and views.are_identified)):
-        source, rates = views.source, views.rates
-    elif used and not measurement.uses_em:
-        source, rates = own, used[0]
-    else:
-        source = "EM"
-    assert rates or survey.mixture
     return {
         "record": task.settings.record,
-        "error_rates": _matrix(log, rates.matrix if rates else survey.mixture.error_rates),
+        "error_rates": _matrix(log, rates.matrix),
         "rates_source": source,
-        "rate_intervals": rates.intervals(log.action_labels, task.question.level)
-        if rates and rates.is_estimated
-        else pd.DataFrame(),
-        "corrected_rates": _matrix(log, used[0].matrix) if used else pd.DataFrame(),
-        "corrected_by": own,
+        "rate_intervals": intervals,
+        "corrected_rates": _matrix(log, model.rates.matrix) if model else pd.DataFrame(),
+        "corrected_by": model.source if model else "",
         "record_agreement": _agreement(log),
     }
+
+
+def _best_rates(
+    task: Task, measurement: Measurement, model: RecordModel | CopyModel | None
+) -> tuple[str, RateEstimate | None]:
+    views, by_views = measurement.survey.view_rates, measurement.survey.gives_lure_two_views(task.settings)
+    if task.is_exact:
+        return "exact", RateEstimate.stated(np.eye(task.log.n_actions))
+    if model and model.source == VALIDATED:
+        return VALIDATED, model.rates
+    if views and (by_views or (model and model.rates is views.rates and views.are_identified)):
+        return views.source, views.rates
+    if model and not measurement.uses_em:
+        return model.source, model.rates
+    return "EM", None
 
 
 def _matrix(log: Transitions, rates: Floats) -> pd.DataFrame:

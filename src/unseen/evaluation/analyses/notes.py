@@ -11,11 +11,11 @@ from unseen.evaluation.analyses.personalise import is_wanted
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import follow_up_notes
 from unseen.evaluation.logs import knows_propensity
+from unseen.evaluation.measurement.copies import CopyModel
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.measurement.two_phase import VALIDATED
 from unseen.evaluation.nuisances.missingness import missing_kinds, unfinished_steps_note, unmatched_steps
 from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT, ROWS_TO_TELL_FROM_ZERO
-from unseen.evaluation.results import VARIANCE_PARTS
+from unseen.evaluation.results import VALIDATED, VARIANCE_PARTS
 from unseen.evaluation.settings import NAIVE, WITH_ERROR_RATES, ModelSettings
 from unseen.evaluation.task import Task
 
@@ -108,7 +108,12 @@ def unused_options(task: Task, measurement: Measurement) -> Iterator[str]:
     question, asked = task.question, set(task.question.estimators)
     if question.error_rates is not None and not asked & set(WITH_ERROR_RATES):
         yield "error_rates had no effect: only `corrected` uses them. Add it to the estimators."
-    if question.error_rates is not None and getattr(measurement.of("corrected"), "source", "") == VALIDATED:
+    corrected = measurement.of("corrected")
+    if (
+        question.error_rates is not None
+        and isinstance(corrected, CopyModel)
+        and corrected.source == VALIDATED
+    ):
         yield "error_rates had no effect: the validated sample assumes less. errors: random would use them."
     if question.q_learner is not None and asked <= {"mis", "sis", "lstd"}:
         yield "q_learner changed no value: mis, sis and lstd do not use it."

@@ -7,7 +7,6 @@ from itertools import groupby
 
 import numpy as np
 
-from unseen.arrays import Floats
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.cumulative import Cumulative
 from unseen.evaluation.diagnostics import stability
@@ -20,20 +19,15 @@ from unseen.evaluation.diagnostics.identification import (
 )
 from unseen.evaluation.diagnostics.independence import independence_checks
 from unseen.evaluation.diagnostics.misclassification import (
-    claim_check,
     diverged_check,
-    implied_shares_check,
-    persistence_check,
-    precision_check,
-    previous_action_check,
     view_checks,
 )
 from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingness_check
 from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_check, skewness_check
 from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
+from unseen.evaluation.diagnostics.record import against_views, record_checks
 from unseen.evaluation.diagnostics.screening import set_aside_check
 from unseen.evaluation.diagnostics.state import heterogeneity_check, response_check
-from unseen.evaluation.diagnostics.validated import sample_checks, shows_pairs, validated_fit_checks
 from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.past import Past, has_past, summarised
@@ -43,21 +37,16 @@ from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.learners.screening import screened_rows
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import knows_propensity
-from unseen.evaluation.measurement.copies import CopyModel, RowCopies, holds_previous_action
-from unseen.evaluation.measurement.error_rates import relative_error
+from unseen.evaluation.measurement.copies import RowCopies, holds_previous_action
 from unseen.evaluation.measurement.evidence import Evidence
 from unseen.evaluation.measurement.hidden import HiddenModel
-from unseen.evaluation.measurement.models import Measurement, MeasurementModel
-from unseen.evaluation.measurement.pairs import PairCopies
-from unseen.evaluation.measurement.record import RecordModel
-from unseen.evaluation.measurement.survey import Survey
-from unseen.evaluation.measurement.two_phase import VALIDATED, EpisodeCopies
+from unseen.evaluation.measurement.models import Measurement
+from unseen.evaluation.measurement.two_phase import EpisodeCopies
 from unseen.evaluation.mixture.persistence import lasting_response
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.nuisances.missingness import missing_kinds, unmatched_steps
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL
 from unseen.evaluation.task import Task
-from unseen.expression import PREVIOUS_ACTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,22 +71,13 @@ def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit])
     if knows_propensity(log).any():
         checks.append(propensity_check(log, summary.design, task.is_exact))
     if task.is_exact:
-        checks += _against_views(survey, of_views, np.eye(log.n_actions))
+        checks += against_views(survey, of_views, np.eye(log.n_actions))
     narrowest = min((fold.features for fit in fits for fold in fit.summaries), key=lambda own: own.n_linear)
     if columns := set_aside(survey.columns, narrowest):
         checks.append(set_aside_check(screened_rows(log, survey.columns), narrowest, columns))
-    estimators = dict.fromkeys(name for model in measurement.models for name in model.estimators)
-    checks = [check.only_for("", list(filter(task.is_judged, estimators))) for check in checks]
-    judged = list(filter(task.is_judged, estimators))
-    without_types = [name for name in judged if measurement.n_types == 1 or name in NAIVE]
-    if without_types and isinstance(model := measurement.of("corrected"), EpisodeCopies):
-        correlation = lasting_response(model.completed, summarised(model.completed))
-        checks.append(
-            response_check(correlation).only_for("", [without_types.pop(without_types.index("corrected"))])
-        )
-    if without_types:
-        correlation = lasting_response(log, summarised(log) if log.history else summary)
-        checks.append(response_check(correlation).only_for("", without_types))
+    judged = [name for model in measurement.models for name in model.estimators if task.is_judged(name)]
+    checks = [check.only_for("", judged) for check in checks]
+    checks += _response_checks(log, measurement, summary, judged)
 
     @cache
     def recorded_past(beyond_previous: bool) -> RecordedPast:
@@ -106,6 +86,20 @@ def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit])
         return RecordedPast.of(Past.of(log.without_history(), survey.features))
 
     return LogChecks(summary, of_views, [*_em_checks(task, measurement, fits), *checks], recorded_past)
+
+
+def _response_checks(
+    log: FollowedLog, measurement: Measurement, summary: LogSummary, judged: list[str]
+) -> Iterator[CheckResult]:
+    """For the estimators without types. Where whole episodes are validated, `corrected`'s reads true actions."""
+    without_types = [name for name in judged if measurement.n_types == 1 or name in NAIVE]
+    if "corrected" in without_types and isinstance(model := measurement.of("corrected"), EpisodeCopies):
+        without_types.remove("corrected")
+        correlation = lasting_response(model.completed, summarised(model.completed))
+        yield response_check(correlation).only_for("", ["corrected"])
+    if without_types:
+        correlation = lasting_response(log, summarised(log) if log.history else summary)
+        yield response_check(correlation).only_for("", without_types)
 
 
 def diagnose(
@@ -122,10 +116,8 @@ def diagnose(
     checks += _history_checks(task, measurement, fits[0], of_log, cumulative, estimates)
     for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
         model = measurement.models[position]
-        checks += [
-            check.only_for("", model.estimators)
-            for check in _record_checks(task, measurement.survey, of_log, model)
-        ]
+        found = record_checks(task, measurement.survey, of_log.summary, of_log.of_views, model)
+        checks += [check.only_for("", model.estimators) for check in found]
     return Verdicts(tuple(checks), task.is_exact), overlap
 
 
@@ -164,49 +156,6 @@ def _em_checks(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -
         for name in model.estimators
     ]
     return [c.only_for("", [name for name in c.estimators if name not in without_em]) for c in checks]
-
-
-def _record_checks(
-    task: Task, survey: Survey, of_log: LogChecks, model: MeasurementModel
-) -> Iterator[CheckResult]:
-    log, validation = task.log, survey.validation
-    if isinstance(model, CopyModel) and model.source == VALIDATED and validation is not None:
-        yield from sample_checks(log, validation)
-    elif not isinstance(model, HiddenModel) and model.source != "exact":
-        rates, *of_event = model.rates if isinstance(model, CopyModel) else [model.rates]
-        if not rates.is_stated:
-            yield from of_log.of_views
-        elif rates.is_estimated:
-            yield precision_check(max(relative_error(own.matrix, own.se) for own in (rates, *of_event)))
-        if isinstance(model, PairCopies) and holds_previous_action(log):
-            yield persistence_check(model.shortfall, task.question.errors == "random")
-        if not of_event:
-            is_random = task.question.errors == "random" or "lure" in model.estimators
-            yield implied_shares_check(log, rates.matrix)
-            yield from validated_fit_checks(log, of_log.summary, validation, rates, is_random)
-        if rates.is_stated and not of_event:
-            yield from _against_views(survey, of_log.of_views, rates.matrix)
-    if _reads_wrong_past(log, model):
-        yield previous_action_check()
-
-
-def _reads_wrong_past(log: FollowedLog, model: MeasurementModel) -> bool:
-    read = {*log.history, *{PREVIOUS_ACTION} & set(log.record_derived)}
-    if isinstance(model, EpisodeCopies):
-        read -= {*log.history}
-    if (
-        isinstance(model, CopyModel)
-        and holds_previous_action(log)
-        and (model.source != VALIDATED or shows_pairs(log))
-    ):
-        read -= {PREVIOUS_ACTION}
-    return bool(read) and not (isinstance(model, RecordModel) and model.is_exact)
-
-
-def _against_views(survey: Survey, of_views: list[CheckResult], claimed: Floats) -> Iterator[CheckResult]:
-    """The claimed matrix against the learned one, if that has passed all its checks."""
-    if (learned := survey.view_rates) and all(check.status == "supported" for check in of_views):
-        yield claim_check(learned.source, claimed, learned.rates.matrix, learned.rates.se)
 
 
 def _positivity(

@@ -69,11 +69,12 @@ class CopyModel(ABC):
 
     task: Task
     source: str
-    rates: tuple[RateEstimate, ...]
-    """One, or one for the rows without the event and one for those with it."""
+    rates: RateEstimate
     estimators: tuple[str, ...] = ("corrected",)
     ends: tuple["CopyModel", ...] = ()
     """Further suppositions about the errors. With this one, they span a range."""
+    missed_weight: Floats | None = None
+    """That of a `Validation`."""
 
     @cached_property
     @abstractmethod

@@ -51,7 +51,7 @@ class Predictors:
             [*map(standard_scores, indices), evidence.outcomes, np.nan_to_num(views), np.isnan(views)]
         )
         main, further = [signs], [evidence.state[1:]]
-        if log.validation_chance is not None:
+        if log.validation_chance is not None and not np.isnan(log.validation_chance).any():
             further.append(standard_scores(np.log(validation.chance + TINY))[None])
         if (follows := follows_on(log)).any():
             leads_on, own = np.roll(follows, -1), np.vstack([record[1:], signs])

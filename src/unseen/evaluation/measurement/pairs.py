@@ -115,6 +115,8 @@ class RecordedPairs:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PairCopies(RowCopies):
     pairs: RecordedPairs
+    by_event: tuple[RateEstimate, ...]
+    """``rates`` alone, or those and then the rates of the rows with the event."""
     persistence: float
     chances: Floats | None
     """The weights of all options, if the outcome is supposed to follow the record."""
@@ -149,7 +151,8 @@ class PairCopies(RowCopies):
         return cls(
             task=task,
             source=source,
-            rates=rates,
+            rates=rates[0],
+            by_event=rates,
             options=options,
             weights=weights,
             stands_for=stands_for,
@@ -160,15 +163,15 @@ class PairCopies(RowCopies):
 
     @property
     def shortfall(self) -> float:
-        return self.pairs.shortfall(np.array([own.matrix for own in self.rates]), self.persistence)
+        return self.pairs.shortfall(np.array([own.matrix for own in self.by_event]), self.persistence)
 
     @property
     def has_estimated_rates(self) -> bool:
-        return any(own.is_estimated for own in self.rates)
+        return any(own.is_estimated for own in self.by_event)
 
     def influence(self, log: FollowedLog, estimator: str, slope: Floats) -> Floats:
         """The bridge is an inverse of the matrices, and the posterior is proportional to them."""
-        pairs, rates = self.pairs, np.array([own.matrix for own in self.rates])
+        pairs, rates = self.pairs, np.array([own.matrix for own in self.by_event])
         at = pairs.matrices(rates, self.persistence)
         table: Callable[[Floats], Floats] = np.linalg.pinv
         if self.chances is not None:
@@ -177,4 +180,4 @@ class PairCopies(RowCopies):
         np.add.at(totals, (pairs.kind[:, None], pairs.record[:, None], np.arange(len(slope))), slope.T)
         nudged = rates + NUDGE * np.eye(rates.size).reshape(-1, *rates.shape)
         moves = [np.vdot(totals, table(pairs.matrices(own, self.persistence)) - table(at)) for own in nudged]
-        return influence_through(log, self.rates, np.reshape(moves, rates.shape) / NUDGE)
+        return influence_through(log, self.by_event, np.reshape(moves, rates.shape) / NUDGE)

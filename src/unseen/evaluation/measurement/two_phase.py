@@ -30,9 +30,9 @@ from unseen.evaluation.measurement.evidence import Evidence
 from unseen.evaluation.measurement.imputation import Imputation, Predictors
 from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.numerics import NO_ROWS, TINY, one_hot
+from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.task import Task
 
-VALIDATED = "validated rows"
 DRAWS = 3
 """Imputed histories for each unit of weight. Each adds about twice the log's rows to the scoring."""
 
@@ -49,12 +49,15 @@ def _single_rows(task: Task, validation: Validation, predictors: Predictors) -> 
     now = np.where(log.validated_action < 0, 1.0, one_hot(log.validated_action, k))
     possible = np.where(is_paired, 1.0, np.eye(n_previous)[:, :1])[:, None]
     before = possible * np.where(is_paired, np.roll(now, 1, axis=1)[:n_previous], 1.0)[:, None]
-    of_now, of_before = validation.weight, np.roll(validation.weight, 1) * is_paired
+    of_now = validation.winsorised_weight
+    of_before = np.roll(of_now, 1) * is_paired
 
     seed, no_past = task.settings.seed, np.empty((0, len(log)))
     log_odds = Imputation.fit(log, predictors, now, of_now > 0, seed, no_past).log_odds
     if n_previous > 1:  # a pair has few predictors: what each of its actions looks like by itself
-        apart = np.vstack([np.ones(len(log)), is_paired, log_odds[1:], np.roll(log_odds[1:], 1, axis=1) * is_paired])
+        apart = np.vstack(
+            [np.ones(len(log)), is_paired, log_odds[1:], np.roll(log_odds[1:], 1, axis=1) * is_paired]
+        )
         allowed, is_seen = (before * now).reshape(-1, len(log)), of_now + of_before > 0
         log_odds = Imputation.fit(log, Predictors(apart, no_past), allowed, is_seen, seed, no_past).log_odds
     joint = softmax(log_odds, axis=0).reshape(n_previous, k, -1) + TINY
@@ -67,9 +70,14 @@ def _single_rows(task: Task, validation: Validation, predictors: Predictors) -> 
     signed = guess + of_before * (given_before - guess) + of_now * (given_now - guess)
     signed += of_both * (given_both - given_before - given_now + guess)
     options, weights, stands_for = RowCopies.choose(task, given_both, signed)
-    rates = (validation.rates(log),)
     return RowCopies(
-        task=task, source=VALIDATED, rates=rates, options=options, weights=weights, stands_for=stands_for
+        task=task,
+        source=VALIDATED,
+        rates=validation.rates(log),
+        missed_weight=validation.missed_weight * (of_before == 0),
+        options=options,
+        weights=weights,
+        stands_for=stands_for,
     )
 
 
@@ -88,9 +96,15 @@ def _whole_episodes(task: Task, validation: Validation, predictors: Predictors) 
         log, predictors, allowed, is_seen, task.settings.seed, past[:, np.argsort(rows)]
     )
     weight = np.zeros(log.n_episodes)
-    weight[log.episode] = validation.weight
-    rates = (validation.rates(log),)
-    return EpisodeCopies(task=task, source=VALIDATED, rates=rates, imputation=imputation, weight=weight)
+    weight[log.episode] = validation.winsorised_weight
+    return EpisodeCopies(
+        task=task,
+        source=VALIDATED,
+        rates=validation.rates(log),
+        missed_weight=validation.missed_weight,
+        imputation=imputation,
+        weight=weight,
+    )
 
 
 def _step_by_step(log: FollowedLog, choose: Callable[[Ints, Floats], Ints]) -> Ints:

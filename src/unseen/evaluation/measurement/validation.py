@@ -7,7 +7,7 @@ import numpy as np
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.logs import random_halves, recorded
+from unseen.evaluation.logs import random_halves, recorded, rewards
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.evidence import Evidence, varying
 from unseen.evaluation.mixture.views import view_columns
@@ -24,9 +24,12 @@ class Validation:
     is_whole: bool
     """Whether the units are episodes of several steps. Otherwise they are rows."""
     chance: Floats
-    """Per row, that of its unit. It is missing where it was not given."""
+    """Per row, that of its unit."""
     weight: Floats
     """Per row, V/π: one over the chance in a validated unit, and zero elsewhere. Its mean over units is 1."""
+    winsorising: Floats
+    """Per row, the factor that brings its unit's outcome back to the most extreme that a sample of this size
+    expects to hold, as in the once-Winsorised mean (Rivest, 1994). Nearly all are 1."""
 
     @classmethod
     def find(cls, log: FollowedLog) -> "Validation | None":
@@ -36,14 +39,25 @@ class Validation:
         is_whole = bool(0 < WHOLE_SHARE * (done @ (length - 1)) <= done @ (done - 1))
         unit = np.unique(log.episode, return_inverse=True)[1] if is_whole else np.arange(len(log))
         is_chosen = total_by(unit, checked, 0) > 0
+        chance = np.full(len(is_chosen), 1.0 if is_chosen.all() else np.nan)
         if log.validation_chance is not None:
             chance = _given_chances(log.validation_chance, unit)
-        else:
-            chance = (
-                np.ones(len(is_chosen)) if is_chosen.all() else _estimated_chances(log, unit, is_chosen * 1)
-            )
+        if np.isnan(chance).any():
+            chance = np.where(np.isnan(chance), _estimated_chances(log, unit, is_chosen * 1), chance)
         weight = np.divide(1, chance, out=np.zeros(len(chance)), where=is_chosen)
-        return cls(is_whole, chance[unit], (weight / weight.mean())[unit])
+        winsorising = _winsorising(log, unit, is_chosen.sum())
+        return cls(is_whole, chance[unit], (weight / weight.mean())[unit], winsorising[unit])
+
+    @property
+    def winsorised_weight(self) -> Floats:
+        """An outlier still counts for itself, but stands for fewer others."""
+        return np.where(self.weight > 0, 1 + (self.weight - 1) * self.winsorising, 0.0)
+
+    @property
+    def missed_weight(self) -> Floats:
+        """Per row that was not validated, the root mean square of the further weight that it might have had."""
+        further = (1 / np.maximum(self.chance, self.chance[self.weight > 0].min()) - 1) * (self.weight == 0)
+        return np.asarray(np.sqrt(further) * self.winsorising)
 
     def rates(self, log: FollowedLog) -> RateEstimate:
         """From P(true | recorded) in the weighted sample, and P(recorded) in all rows."""
@@ -58,6 +72,13 @@ class Validation:
         totals = joint.sum(axis=(1, 2), keepdims=True) + NO_ROWS
         matrix = joint.sum(axis=2, keepdims=True) / totals
         return RateEstimate(matrix[:, :, 0], (joint - matrix * joint.sum(axis=1, keepdims=True)) / totals)
+
+
+def _winsorising(log: FollowedLog, unit: Ints, n_chosen: int) -> Floats:
+    totals = total_by(unit, rewards(log), 0)
+    size = np.abs(totals - np.median(totals))
+    limit = np.quantile(size, 1 - 1 / n_chosen)
+    return np.divide(limit, size, out=np.ones(len(size)), where=(size > limit) & (limit > 0))
 
 
 def _given_chances(by_row: Floats, unit: Ints) -> Floats:
@@ -85,5 +106,7 @@ def _estimated_chances(log: FollowedLog, unit: Ints, is_chosen: Ints) -> Floats:
     if log.cluster is not None:
         features = np.vstack([features, log.cluster[log.subject[first]] == np.unique(log.cluster)[:, None]])
     design = FeatureMatrix(np.vstack([np.ones(len(first)), *map(standard_scores, varying(features))]))
-    learner = PropensityLearner.choose(design, is_chosen, 2, random_halves(log.subject[first]), try_trees=True)
+    learner = PropensityLearner.choose(
+        design, is_chosen, 2, random_halves(log.subject[first]), try_trees=True
+    )
     return np.asarray(learner.fit_shares(one_hot(is_chosen, 2)).predict(design)[1])

@@ -91,10 +91,15 @@ class PropensityLearner:
         return cls(design, found[chosen][1], trees, chances, choice)
 
     def fit(self, likelihood: Floats, weights: Floats, error_rates: Floats) -> Predictor:
-        """``likelihood`` is (actions, rows): of what a row holds about its action, under each true one."""
+        """``likelihood`` is (actions, rows): of what a row holds about its action, under each true one.
+
+        Errors flatten the record's log-odds by about the matrix's second eigenvalue, so the ridge that was
+        chosen for those is scaled by its square. Too flat a propensity would make the intervals too narrow.
+        """
         inverse = np.linalg.pinv(error_rates)
         features = _with_trees(self.design, self.tree_chances, inverse)
-        penalty = _penalty(self.design, features, self.ridge)
+        flattening = (np.vdot(error_rates, error_rates.T) - 1) / (len(error_rates) - 1)
+        penalty = _penalty(self.design, features, self.ridge * flattening)
         counts = (likelihood / likelihood.sum(axis=0) * weights)[None]
         is_certain = bool(((likelihood > 0).sum(axis=0) == 1).all())
         softmax = fit_softmax(

@@ -3,13 +3,13 @@
 import numpy as np
 
 from unseen.arrays import Flags, Floats
-from unseen.evaluation.logs import follows_on
 from unseen.evaluation.followed import FollowedLog
-from unseen.expression import PREVIOUS_ACTION
+from unseen.evaluation.logs import follows_on
 from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT
 from unseen.evaluation.nuisances.values import ValueModels
 from unseen.evaluation.numerics import NO_ROWS, total_by, totals_by
 from unseen.evaluation.predictions import Nuisances, Support
+from unseen.expression import PREVIOUS_ACTION
 
 
 def support(models: ValueModels, at: Nuisances, posterior: Floats) -> Support:
@@ -53,4 +53,6 @@ def _continues(log: FollowedLog) -> Flags:
     """Whether the row before leads to this one. In a copy of the log, it may be supposed to have gone otherwise."""
     if PREVIOUS_ACTION not in log.state:
         return follows_on(log)
-    return np.asarray(follows_on(log) & (log.state[PREVIOUS_ACTION] == log.next_state[PREVIOUS_ACTION].shift()))
+    return np.asarray(
+        follows_on(log) & (log.state[PREVIOUS_ACTION] == log.next_state[PREVIOUS_ACTION].shift())
+    )

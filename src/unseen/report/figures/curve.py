@@ -29,7 +29,7 @@ _TRUTH: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markerfacecolor": "
 class Curve:
     label: str
     points: pd.DataFrame
-    """``time, value, lower, upper`` and perhaps ``truth``, as they are to be drawn."""
+    """``time, value, lower, upper`` and perhaps ``truth`` and a range's ``least, most``, as they are to be drawn."""
     text: str
     """The value at the horizon."""
     verdict: str = ""
@@ -89,8 +89,9 @@ def _style(curve: Curve, colour: str) -> dict[str, Any]:
 def _draw(axes: Axes, curve: Curve, style: dict[str, Any]) -> None:
     """Every curve starts from nothing at time zero."""
     points, colour = curve.points, style["color"]
-    time, value, lower, upper = (np.append(0.0, points[name]) for name in ("time", "value", "lower", "upper"))
-    axes.plot(time, value, **style)
+    time, lower, upper = (np.append(0.0, points[name]) for name in ("time", "lower", "upper"))
+    for name in ("least", "most") if "least" in points else ("value",):
+        axes.plot(time, np.append(0.0, points[name]), **style)
     if curve.verdict != "violated":
         axes.fill_between(time, lower, upper, color=colour, alpha=0.13, linewidth=0)
     if "truth" in points:

@@ -87,6 +87,9 @@ def _label(axes: Axes, grid: pd.DataFrame, written: Callable[[float], str]) -> N
         axis.set_ticks(rates, [percent(rate, exact=True) for rate in rates])
         shown = shown[shown[column].isin(rates)]
     axes.plot(shown["miss_rate"], shown["false_rate"], ".", color=MUTED, markersize=3)
+    if "least" in shown:  # a range is labelled by the value in it that is nearest to no difference
+        nearest = np.clip(0.0, shown["least"], shown["most"])
+        shown = shown.assign(difference=shown["difference"].where(shown["least"].isna(), nearest))
     for miss, false, difference in shown[["miss_rate", "false_rate", "difference"]].to_numpy():
         axes.annotate(
             written(difference), (miss, false), (0, 5), textcoords="offset points", ha="center", size=8.5

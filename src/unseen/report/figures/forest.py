@@ -24,6 +24,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "naive": {"color": MUTED, "marker": "s", "markerfacecolor": "white", "markersize": 5},
 }
 _TRUTH: dict[str, Any] = {"color": INK, "linewidth": 1.8, "solid_capstyle": "butt"}
+_RANGE: dict[str, Any] = {"color": MUTED, "linewidth": 6, "solid_capstyle": "projecting"}
 _REFERENCE: dict[str, Any] = {"color": MUTED, "linewidth": 0.9, "linestyle": "--"}
 
 
@@ -37,6 +38,8 @@ class Interval:
     text: str
     leading: bool = False
     truth: float | None = None
+    span: tuple[float, ...] = ()
+    """The ends of a range, which is drawn in the place of the value."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ def limits(groups: Sequence[Group], reference: float, yardstick: float) -> tuple
     if not passed and yardstick > 0:
         usual = min(usual, 3 * yardstick)
     tame = [row for row in rows if row.verdict == "supported" or not row.upper - row.lower > 8 * usual]
-    core = fixed + [row.value for row in [row for row in tame if row.verdict != "violated"] or tame] or [0.0]
+    standing = [row for row in tame if row.verdict != "violated"] or tame
+    core = fixed + [x for row in standing for x in row.span or [row.value]] or [0.0]
     reach = max(max(core) - min(core), 2.5 * usual) or abs(core[0]) or 1.0
     start, stop = min(core) - reach, max(core) + reach
     near = [row for row in rows if start <= row.value <= stop]
@@ -107,7 +111,7 @@ def forest(groups: Sequence[Group], axis: str, reference: float, named: str, yar
             _draw(axes, row, y, low, high)
         top += len(group.intervals) + 1.3
     figure.legend(
-        legend.values(), legend, loc="lower center", ncols=6, borderaxespad=0, handlelength=1.3, fontsize=8.5
+        legend.values(), legend, loc="lower center", ncols=7, borderaxespad=0, handlelength=1.3, fontsize=8.5
     )
     return figure
 
@@ -118,7 +122,9 @@ def _draw(axes: Axes, row: Interval, y: float, low: float, high: float) -> None:
     style = STYLES[row.verdict]
     ends = np.clip([row.lower, row.upper], low, high)
     axes.plot(ends, [y, y], **{**style, "marker": "", "linewidth": 2 if row.leading else 1.3})
-    if low <= row.value <= high:
+    if row.span:
+        axes.plot(np.clip(row.span, low, high), [y, y], **_RANGE | {"color": style["color"]})
+    elif low <= row.value <= high:
         axes.plot(row.value, y, **style)
     for edge, head, beyond in (
         (low, "<", row.lower < low or row.value < low),
@@ -131,6 +137,8 @@ def _draw(axes: Axes, row: Interval, y: float, low: float, high: float) -> None:
 def _legend(groups: Sequence[Group], reference: str) -> dict[str, Line2D]:
     used = {row.verdict for group in groups for row in group.intervals}
     keys = {verdict: Line2D([], [], **style) for verdict, style in STYLES.items() if verdict in used}
+    if any(row.span for group in groups for row in group.intervals):
+        keys["range"] = Line2D([], [], **_RANGE)
     if any(row.truth is not None for group in groups for row in group.intervals):
         keys["truth"] = Line2D([], [], color=INK, marker="|", markersize=11, mew=1.8, linestyle="")
     return keys | {reference: Line2D([], [], **_REFERENCE)}

@@ -14,6 +14,8 @@ from unseen.report.comparisons import (
     ends,
     favours_policy,
     leading_estimator,
+    quoted_numbers,
+    range_of,
     ratio,
     usual_care,
 )
@@ -30,7 +32,7 @@ def title(row: Row) -> str:
 
 
 def written(study: Study, row: Row) -> str:
-    return study.scale.interval(*ends(row), signed="versus" in row)
+    return study.scale.interval(*quoted_numbers(row), signed="versus" in row)
 
 
 def grouped(table: pd.DataFrame) -> list[list[Row]]:
@@ -64,7 +66,7 @@ def written_truth(study: Study, row: Row) -> Cell:
     value, error = truth
     spread = study.scale.for_errors([error]).number(error).removesuffix("%")
     text = f"{study.scale.number(value, signed='versus' in row)} ± {spread}"
-    return Cell(text, "" if row["lower"] <= value <= row["upper"] else "outside the interval")
+    return Cell(text, "outside the interval" * (value < row["lower"] or value > row["upper"]))
 
 
 def interval_plot(study: Study, table: pd.DataFrame, by: str = "estimator", bold: str | None = None) -> str:
@@ -79,7 +81,8 @@ def interval_plot(study: Study, table: pd.DataFrame, by: str = "estimator", bold
         value, lower, upper = (factor * number for number in ends(row))
         truth = factor * found[0] if (found := true_value(study, row)) else None
         label, text = _label(study, row, by), written(study, row)
-        return Interval(label, value, lower, upper, row["verdict"], text, row["estimator"] == leading, truth)
+        is_leading, span = row["estimator"] == leading, tuple(factor * end for end in range_of(row))
+        return Interval(label, value, lower, upper, row["verdict"], text, is_leading, truth, span)
 
     groups = [Group(title(rows[0]), list(map(drawn, rows))) for rows in grouped(table)]
     usual = usual_care(study)
@@ -111,10 +114,14 @@ def interval_table(
     columns.append(verdicts("Verdict", (row["verdict"] for row in rows)))
     if contrasts:
         columns.append(words("Favours", (_favoured(study, row) for row in rows)))
-    columns.append(numbers("SE", (study.scale.number(row["se"]).removesuffix("%") for row in rows)))
+    columns.append(numbers("SE", (_standard_error(study, row) for row in rows)))
     if any(true_value(study, row) for row in rows):
         columns.append(numbers("Truth ± MC error", (written_truth(study, row) for row in rows)))
     return Table(name, caption, columns, table, folded=len(rows) > 60)
+
+
+def _standard_error(study: Study, row: Row) -> str:
+    return "range" if range_of(row) else study.scale.number(row["se"]).removesuffix("%")
 
 
 def difference_heading(study: Study) -> str:

@@ -13,10 +13,11 @@ LONG_TABLE = 15
 """Rows beyond which a table is folded away."""
 PARTS = {
     "scores": "Scores",
-    "error_rates": "Error rates",
+    "error_rates": "Error rates or charts",
     "em": "Hidden classes",
     "rare_events": "Rare events",
     "splits": "Choice of folds",
+    "range": "Range of the errors",
 }
 
 
@@ -55,7 +56,8 @@ def _variance(study: Study) -> list[Block]:
     table = study.evaluation.variance
     if table.empty:
         return []
-    shares = table[list(PARTS)].div(table[list(PARTS)].sum(axis=1), axis=0).fillna(0)
+    parts = table.reindex(columns=list(PARTS))
+    shares = parts.div(parts.sum(axis=1), axis=0).fillna(0)
     names = (" − ".join(filter(None, pair)) for pair in zip(table["policy"], table["versus"], strict=True))
     columns = [
         words("Value or contrast", once(names)),
@@ -68,7 +70,7 @@ def _variance(study: Study) -> list[Block]:
     ]
     text = "Each variance starts from the spread of the subjects' own scores."
     if shares[["error_rates", "em"]].to_numpy().any():
-        text += " Estimating the error rates or the hidden classes may add to that or take from it."
+        text += " Learning the record's errors or the hidden classes may add to that or take from it."
     if shares["rare_events"].any():
         text += (
             " Where the heavily weighted rows have fewer events than a risk model expects, the shortfall is "

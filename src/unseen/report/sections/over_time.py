@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from unseen.evaluation.results import USUAL_CARE
+from unseen.evaluation.results import RANGE_COLUMNS, USUAL_CARE
 from unseen.report.aggregates import MIN_GROUP, WITHHELD
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
-from unseen.report.comparisons import leading_estimator, rows_of
+from unseen.report.comparisons import leading_estimator, range_of, rows_of
 from unseen.report.figures.curve import MOST_CURVES, Curve, curves
 from unseen.report.follow_up import COMPLETED, ENDS, EVENTS, LOST
 from unseen.report.sections.intervals import once, written
@@ -30,10 +30,8 @@ def curve_figure(study: Study) -> Figure | None:
     drawn = []
     for name in names:
         rows = table[table["policy"] == name]
-        points = rows[
-            ["value", "lower", "upper", "truth"] if "truth" in rows else ["value", "lower", "upper"]
-        ]
         last = rows.to_dict("records")[-1]
+        points = rows.filter(["value", "lower", "upper", "truth", *RANGE_COLUMNS * bool(range_of(last))])
         points = (points * scale.factor).assign(time=_time(study, rows["step"] + 1))
         drawn.append(Curve(name, points, written(study, last), last["verdict"]))
     known = study.follow_up.under_observation if study.follow_up else {}
@@ -45,6 +43,8 @@ def curve_figure(study: Study) -> Figure | None:
         f"{capitalised(terms.value)} so far, by the {estimator} estimator, with pointwise "
         f"{study.interval_name}s. The key gives the value at the horizon."
     )
+    if RANGE_COLUMNS[0] in drawn[0].points:
+        caption += " A policy's two lines are the ends of the range that the record's errors allow."
     if (table["verdict"] == "violated").any():
         caption += " A dotted line failed its checks: do not use it."
     if terms.is_risk and (table[table["verdict"] != "violated"].groupby("policy")["value"].diff() < 0).any():

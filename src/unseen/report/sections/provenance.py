@@ -10,9 +10,9 @@ from unseen.report.blocks import Block, Paragraph, Section, Table, words
 from unseen.report.study import Provenance, Study
 
 ABOUT_ERRORS = {"error_rates", "error_model", "miss_rate", "miss_rates", "false_rate", "false_rates"}
-ABOUT_ERRORS |= {"false_record_rate"}
+ABOUT_ERRORS |= {"false_record_rate", "errors"}
 """Settings, in any section, that do nothing to a study with an exact record."""
-FURTHER_RECORDS = {"validated_action", "validated_share", "second_record"}
+FURTHER_RECORDS = {"validated_action", "validation_chance", "validated_share", "second_record"}
 """Likewise, unless they are set."""
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from unseen.evaluation.settings import HIDDEN_ACTION
+from unseen.evaluation.measurement.error_rates import RateEstimate
+from unseen.evaluation.results import VALIDATED
+from unseen.evaluation.settings import HIDDEN_ACTION, RatesByEvent
 from unseen.report.blocks import (
     Block,
     Cell,
@@ -29,7 +31,8 @@ from unseen.report.wording import figure, percent, quoted
 
 SOURCES = {
     "given": "as given",
-    "validated rows": "from the validated sample",
+    "exact": "as given",
+    VALIDATED: "from the validated sample",
     "second record": "learned from the second record, with no model of the outcome",
     "proxy": "learned from the proxy, with no model of the outcome",
     "second record and proxy": "learned from the second record and the proxy, with no model of the outcome",
@@ -38,7 +41,7 @@ SOURCES = {
 """By `Evaluation.rates_source`."""
 ON_THE_RATES = (
     *("record.treatment_varies", "record.rates_precision", "record.constant_rates"),
-    *("record.validated_count", "record.validated_fit", "record.implied_shares"),
+    *("record.validated_count", "record.validated_overlap", "record.validated_fit", "record.implied_shares"),
 )
 """The checks on rates that did not come from EM."""
 
@@ -63,10 +66,19 @@ def _rates(study: Study) -> list[Block]:
             caption += f" Under each rate is its {study.interval_name}."
         blocks.append(_matrix(study, "error_rates", caption, learned, evaluation.rate_intervals))
     if used.size and not (learned.size and np.allclose(used, learned)):
-        source = "validated rows" if evaluation.counts["validated"] else evaluation.rates_source
-        source = "given" if study.question.error_rates is not None else source
-        caption = f"The error matrix that the corrected estimator used, {SOURCES[source]}."
+        source = f", {SOURCES[evaluation.corrected_by]}" if evaluation.corrected_by else ""
+        caption = f"The error matrix of the corrected estimator{source}."
         blocks.append(_matrix(study, "corrected_rates", caption, used, pd.DataFrame()))
+    if evaluation.corrected_by == VALIDATED:
+        text = (
+            "The corrected estimator does not rest on these averages. It weights each validated chart by its "
+            "chance of being chosen, so errors may depend on the state, the outcome and earlier errors."
+        )
+        blocks.append(Paragraph(text))
+    elif evaluation.corrected_by == "given" and isinstance(given := study.question.error_rates, RatesByEvent):
+        rates = pd.DataFrame(RateEstimate.stated(given.event).matrix)
+        caption = "The rates as given for the event. Those above are for everywhere else."
+        blocks.append(_matrix(study, "event_rates", caption, rates, pd.DataFrame()))
     return blocks
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from unseen.evaluation.settings import NAIVE
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
-from unseen.report.comparisons import after_an_end, ends, leading_estimator, rows_of, usual_care
+from unseen.report.comparisons import after_an_end, leading_estimator, quoted_numbers, rows_of, usual_care
 from unseen.report.sections.intervals import (
     MOST_GROUPS,
     grouped,
@@ -61,7 +61,7 @@ def _per_step(study: Study) -> list[Block]:
         return []
     rows = [*rows_of(evaluation.estimates, estimator), usual_care(study) | {"verdict": ""}]
     rows += rows_of(evaluation.contrasts, estimator) + rows_of(evaluation.versus_usual_care, estimator)
-    averages = (study.in_unit(study.per_step(*ends(row), signed="versus" in row)) for row in rows)
+    averages = (study.in_unit(study.per_step(*quoted_numbers(row), signed="versus" in row)) for row in rows)
     columns = [
         words("Policy or contrast", map(title, rows)),
         numbers(f"Per step ({study.interval_name})", averages),

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from unseen.evaluation.results import RANGE_COLUMNS
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import Row
 from unseen.report.figures.error_map import error_map
@@ -87,6 +88,8 @@ def _map(study: Study, grid: pd.DataFrame, pair: Row, number: int) -> Figure:
     )
     what = with_unit(f"{study.terms.value}{study.terms.when}", study.terms.difference_unit)
     caption = f"Sensitivity map: the difference in {what} at each pair of assumed rates."
+    if RANGE_COLUMNS[0] in grid:
+        caption += " Each point has a range, and shows the value in it that is nearest to zero."
     return Figure(f"sensitivity_{number}", f"{caption} {tipping_sentence(study, pair)}", svg)
 
 

@@ -116,6 +116,7 @@ def build_transitions(
         terminal="terminal",
         proxies=list(proxies),
         validated_action="validated_action" if checked.any() else None,
+        validation_chance=settings.checked_share if checked.any() else None,
         second_record="second_record" if second[steps["decision"]].notna().any() and not finished else None,
         record_derived=[name for name in settings.state if name in FROM_THE_RECORD[settings.treatment]],
         measured=list(measured),
