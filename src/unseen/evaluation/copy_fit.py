@@ -115,4 +115,9 @@ class _HeldOutCopies:
             slope = np.array([totals_by(self.row, by_option * terms, 0) for terms in scores.correction])
         if (missed := self.model.missed_weight) is not None:
             own = replace(own, missed_weight=missed[self.copies.row[self.rows][self.number == 0]])
-        return replace(own, remainder=self.total(scores.correction) - own.correction, bridge_slope=slope)
+        assert scores.squared_weight is not None and own.squared_weight is not None
+        squares = np.array(
+            [own.squared_weight[0], self.total(scores.squared_weight)[0] - own.squared_weight[0]]
+        )
+        remainder = self.total(scores.correction) - own.correction
+        return replace(own, remainder=remainder, bridge_slope=slope, squared_weight=squares)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import cycle
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
-from unseen.evaluation.numerics import LARGEST_EXPONENT, NO_ROWS, total_by, totals_by
+from unseen.evaluation.numerics import LARGEST_EXPONENT, NO_ROWS, TINY, total_by, totals_by
 from unseen.evaluation.predictions import Predictions, Scores
 from unseen.evaluation.results import RATIO_COLUMNS, VARIANCE_PARTS
 from unseen.evaluation.scores import score
@@ -37,7 +37,7 @@ class Estimate:
     repeats: Floats
     """The value from each split into folds."""
     sources: Floats
-    """(3, subjects): the influence of each subject's own scores, through the rates or charts, and through EM."""
+    """(3, subjects): the influence of each one's own scores, through the rates or charts, and through EM."""
     rare_events: Floats
     """(2, rows): what they are expected to contribute, and what they did. No rows if there are none."""
     cluster: Ints | None = None
@@ -45,6 +45,8 @@ class Estimate:
     """The influence of each cell of the user's validation tables, which are independent of the log."""
     charts: Floats = field(default_factory=lambda: np.zeros((2, 1)))
     """(2, subjects): what the imputation expects the validated ones to contribute, and what they did."""
+    denominator: Floats = field(default_factory=lambda: np.zeros(1))
+    """Per subject: how far their influence falls, if Q is moved along ω until the value has risen by one."""
     ends: tuple["Estimate", ...] = ()
     """The same under further suppositions about the errors. With this one, they span a range."""
     has_diverged: bool = False
@@ -55,10 +57,12 @@ class Estimate:
             splits[0],
             repeats=np.concatenate([split.repeats for split in splits]),
             **{name: np.mean([getattr(split, name) for split in splits], axis=0) for name in _INFLUENCES},
+            denominator=np.mean([split.denominator for split in splits], axis=0),
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         own, others = self.rare_events, other.rare_events
+        share = self.se**2 / (self.se**2 + other.se**2 + TINY)  # of a move in the difference
         return Estimate(
             self.repeats - other.repeats,
             self.sources - other.sources,
@@ -66,6 +70,7 @@ class Estimate:
             self.cluster,
             self.tables - other.tables,
             self.charts - other.charts,
+            share * self.denominator + (1 - share) * other.denominator,
             tuple(first - second for first, second in self._paired_with(other)[1:]),
             self.has_diverged or other.has_diverged,
         )
@@ -92,7 +97,7 @@ class Estimate:
         return max(low - rounding - self.value, self.value - high - rounding, 0.0)
 
     def diverges(self, low: float, high: float) -> bool:
-        """Whether the value is impossible, and its interval is so too or is wider than all that is possible."""
+        """Whether the value is impossible, and its interval is so too or is wider than what is possible."""
         beyond, width = self.beyond(low, high), INTERVAL_SES * self.se
         return beyond > width / 2 or (beyond > 0 and beyond + width > high - low)
 
@@ -112,47 +117,59 @@ class Estimate:
     @cached_property
     def variance(self) -> dict[str, float]:
         """By `VARIANCE_PARTS`. The rates and EM each give what they add to the parts before them."""
-        sums = self._by_cluster.cumsum(axis=0)
+        sums = self._by_cluster(self.sources).cumsum(axis=0)
         own, of_rates, of_em = np.diff(sums.var(axis=1, ddof=1) * sums.shape[1], prepend=0).tolist()
         of_rates += float(self.tables @ self.tables) + _shortfall(*self.charts)
         parts = (own, of_rates, of_em, _shortfall(*self.rare_events), self.split_sd**2 / len(self.repeats))
         return dict(zip(VARIANCE_PARTS, parts, strict=True))
 
-    @cached_property
-    def _by_cluster(self) -> Floats:
+    def _by_cluster(self, by_subject: Floats) -> Floats:
         if self.cluster is None:
-            return self.sources
-        return totals_by(np.unique(self.cluster, return_inverse=True)[1], self.sources, 0)
+            return by_subject
+        return totals_by(np.unique(self.cluster, return_inverse=True)[1], by_subject, 0)
 
     @property
     def se(self) -> float:
         return float(np.sqrt(max(sum(self.variance.values()), 0.0)))
 
-    def summary(
-        self, level: float, name: str = "value", within: tuple[float, float] | None = None
-    ) -> dict[str, float]:
-        """The value with Student's interval, on one degree of freedom fewer than there are clusters.
+    def interval(self, level: float) -> tuple[float, float]:
+        """Student's, on one degree of freedom fewer than there are clusters.
 
-        Both are cut to lie ``within`` what is possible, which cannot lower the coverage. A range runs from
-        ``least`` to ``most``, and its interval holds those of all its ends. Its value is then its middle, and its
-        ``se`` is that which would give so wide an interval about the middle.
+        With a wrong record the estimate is a ratio whose denominator is noisy too, so its standard error moves
+        with its error. Fieller's (1954) interval, here to second order, judges each value by its own.
+        """
+        influence, denominator = self._by_cluster(
+            np.array(np.broadcast_arrays(self.influence, self.denominator))
+        )
+        t = quantile(level, len(influence))
+        centre = self.value - t**2 * float(influence @ denominator)
+        margin = t * self.se * float(np.sqrt(1 + t**2 * denominator @ denominator))
+        return centre - margin, centre + margin
+
+    def summary(
+        self, level: float, name: str = "value", within: tuple[float, float] = (-np.inf, np.inf)
+    ) -> dict[str, float]:
+        """The value and its interval, cut to lie ``within`` what is possible, which cannot lower the coverage.
+
+        A range runs from ``least`` to ``most``, and its interval holds those of all its ends. Its value is
+        then its middle, and its ``se`` is that which would give so wide an interval about the middle.
         """
         if self.has_diverged:
             return dict.fromkeys((name, "se", "lower", "upper"), np.nan)
-        values, errors = np.array([(own.value, own.se) for own in self.suppositions]).T
-        if not np.isfinite(values + errors).all():
+        values, lower, upper = np.array([(own.value, *own.interval(level)) for own in self.suppositions]).T
+        if not np.isfinite(upper - lower).all():
             raise InputError(
                 "An estimate overflowed. Rescale the reward, and check that the policies take actions that "
                 "the log has in similar states."
             )
-        t, middle = quantile(level, self._by_cluster.shape[1]), (values.min() + values.max()) / 2
-        found = {name: middle, "lower": (values - t * errors).min(), "upper": (values + t * errors).max()}
+        middle, se = (values.min() + values.max()) / 2, self.se
+        found = {name: middle, "lower": lower.min(), "upper": upper.max()}
         if self.ends:
             found |= {"least": values.min(), "most": values.max()}
-        found = dict(
-            zip(found, np.clip(list(found.values()), *within or (-np.inf, np.inf)).tolist(), strict=True)
-        )
-        return {name: found.pop(name), "se": float((np.abs(values - middle) / t + errors).max()), **found}
+            t = quantile(level, self._by_cluster(self.sources).shape[1])
+            se = float(max(upper.max() - middle, middle - lower.min()) / t)
+        cut = {key: float(np.clip(number, *within)) for key, number in found.items()}
+        return {name: cut.pop(name), "se": se, **cut}
 
     def ratio_to(self, other: "Estimate", level: float) -> dict[str, float]:
         """With an interval by the delta method for its logarithm. Missing unless both values are positive."""
@@ -229,16 +246,19 @@ def estimate(
     row_weights = weights[log.episode]
     start, correction = weights * scores.start[types].sum(0), row_weights * scores.correction[types].sum(0)
     value = start.sum() + correction.sum() if scores.plug_in is None else weights @ scores.plug_in
-    sources, further = np.zeros((3, log.n_subjects)), {}
+    sources, further = np.zeros((3, log.n_subjects)), dict[str, Any]()
+    if scores.squared_weight is not None and of_type is None:
+        expected, noise = totals_by(log.subject, row_weights * scores.squared_weight, log.n_subjects)
+        further["denominator"] = (noise - noise.mean()) / (expected.sum() + TINY)
     if scores.bridge_slope is not None and through_rates is not None:
         through = through_rates(row_weights * scores.bridge_slope[types].sum(axis=0))
         sources[1], tables = np.split(through, [log.n_subjects])
-        further = {"tables": tables} if len(tables) else {}
+        further |= {"tables": tables} if len(tables) else {}
     if scores.remainder is not None:
         remainder = row_weights * scores.remainder[types].sum(axis=0)
         value += remainder.sum()
         if (missed := scores.missed_weight) is not None:
-            further = {"charts": totals_by(log.subject, remainder * [missed, missed == 0], log.n_subjects)}
+            further["charts"] = totals_by(log.subject, remainder * [missed, missed == 0], log.n_subjects)
         remainder -= remainder.sum() * row_weights / row_weights.sum()
         sources[1] += total_by(log.subject, remainder, log.n_subjects)
 

@@ -109,6 +109,8 @@ class Scores:
     """The value of an estimator that is not that sum, which then gives only its interval."""
     remainder: Floats | None = None
     """(types, rows): where the others are a completed log's, what its weighted copies add."""
+    squared_weight: Floats | None = None
+    """(2, rows), for `corrected`: Σₐ P(a | row)·ωₐ², and what the signed weights add to that."""
     missed_weight: Floats | None = None
     """Per row, that of a `Validation`. Times the remainder, it is a draw of what the row's chart would add."""
 

@@ -46,6 +46,7 @@ def score(predictions: Predictions) -> Scores:
     start, corrections = np.zeros((n_types, len(first.start_value))), np.zeros((n_types, n_rows))
     slopes = np.zeros_like(actions.posterior) if actions.has_estimated_rates else None
     events = None if first.event_jumps is None else np.zeros((n_types, 2, n_rows))
+    squares = np.zeros((2, n_rows)) if predictions.estimator == "corrected" else None
     for at in predictions.nuisances:
         i = at.latent_type
         h, of_type = predictions.indicators[i], actions.type_probability[i]
@@ -54,10 +55,13 @@ def score(predictions: Predictions) -> Scores:
         if slopes is not None:
             factor = 1.0 if h.slope_factor is None else h.slope_factor
             slopes[i] += of_type * (factor * at.weight * at.residual + at.shift_term)
+        if squares is not None:
+            both = np.array([actions.posterior[i], of_type * h.action - actions.posterior[i]])
+            squares += (both * at.weight**2).sum(axis=1)
         if events is not None:
             on_next_value = h.action if h.for_next_value is None else h.for_next_value
             events[i] += of_type * (on_next_value * at.weight).sum(axis=0) * at.event_jumps
-    return Scores(start, corrections, predictions.em_influence, slopes, events)
+    return Scores(start, corrections, predictions.em_influence, slopes, events, squared_weight=squares)
 
 
 def residuals_by_action(predictions: Predictions) -> Floats:

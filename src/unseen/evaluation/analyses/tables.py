@@ -1,5 +1,6 @@
 """Estimates as rows with intervals and verdicts."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -35,7 +36,9 @@ class ResultTables:
         return {key: estimates[key] for key in keys if key in estimates}
 
     def numbers(self, estimate: Estimate) -> dict[str, float]:
-        return estimate.summary(self.question.level, "value", (0, 1) if self.is_risk else None)
+        return estimate.summary(
+            self.question.level, "value", (0, 1) if self.is_risk else (-math.inf, math.inf)
+        )
 
     def difference(self, first: Estimate, second: Estimate) -> dict[str, float]:
         level = self.question.level

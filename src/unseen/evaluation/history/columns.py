@@ -53,12 +53,17 @@ def with_history(log: FollowedLog, follows_usual_care: bool = False, with_values
     return choose_history(log, follows_usual_care, with_values).added_to(log)
 
 
-def choose_history(log: FollowedLog, follows_usual_care: bool, with_values: bool = True) -> History:
+def choose_history(
+    log: FollowedLog, follows_usual_care: bool, with_values: bool = True, record: FollowedLog | None = None
+) -> History:
     """The summaries that predict the outcomes, then any that predict those, and so on.
 
     Every column costs precision. Earlier values bias nothing unless they guide the treatment or carry its
     effect, so they compete only then. What predicts the record alone is added where the treatment so far
     matters, for the propensity, and where a policy follows usual care, which it defines.
+
+    Imputed actions show less of a lasting effect than true ones. So where they show none, any that the
+    ``record`` shows is allowed for.
     """
     if not has_past(log):
         return History()
@@ -73,6 +78,9 @@ def choose_history(log: FollowedLog, follows_usual_care: bool, with_values: bool
         found = past.of_outcomes(values(past, False), within_subjects)
     if treatment_matters := bool(_memories(found)):
         found = past.of_outcomes(values(past, True), within_subjects)
+    elif record is not None:
+        found += [own for own in Past.of(record).of_outcomes([], within_subjects) if own.memory is not None]
+        treatment_matters = bool(_memories(found))
     while found := _new(log, found):
         log, chosen = _with_summaries(log, found), chosen + found
         past = Past.of(log)

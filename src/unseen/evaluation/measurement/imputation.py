@@ -101,7 +101,8 @@ class Imputation:
         known = np.vstack([predictors.main, predictors.further])
         features, allowed = np.vstack([pick(past, rows), pick(known, rows)]), pick(allowed, rows)
         is_further = np.arange(len(features)) >= len(past) + len(predictors.main)
-        best, least_loss = np.empty(0), np.inf
+        best: Floats = np.empty(0)
+        least_loss = np.inf
         for ridge in (OFF, *RIDGES[3:0:-1] * bool(is_further.any())):  # they stop past the best
             penalty = np.where(is_further, ridge, RIDGES[0])
             fits = np.array([_fit(features, allowed, fold[rows] != i, penalty) for i in range(N_FOLDS)])

@@ -102,7 +102,7 @@ class RecordedPairs:
         return self._learner(self.kind[None] // 2)
 
     def _learner(self, further: Floats | Ints) -> PropensityLearner:
-        features = varying(np.vstack([self._paired[1], further]) * 1.0)
+        features = varying(np.vstack([self._paired[1], further], dtype=float))
         return self.evidence.learner(features, self.record, self._paired[0] * self.log.n_actions)
 
     def posterior(self, learner: PropensityLearner, matrices: Floats) -> Floats:

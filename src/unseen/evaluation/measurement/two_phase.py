@@ -1,9 +1,9 @@
-"""With validated charts, `corrected` is the estimator for two-phase sampling (Robins, Rotnitzky and Zhao, 1994):
+"""With validated charts, `corrected` is the two-phase estimator of Robins, Rotnitzky and Zhao (1994):
 
     mean of  φ̄ + (V/π)·(φ − φ̄)
 
-φ is the exact-record score, and φ̄ its mean over imputed actions. V marks what was validated, with chance π. This
-is right whatever the errors follow, since φ̄ never reads the subject's own chart.
+φ is the exact-record score, and φ̄ its mean over imputed actions. V marks what was validated, with chance π.
+This is right whatever the errors follow, since φ̄ never reads the subject's own chart.
 """
 
 from collections.abc import Callable
@@ -141,7 +141,7 @@ class EpisodeCopies(CopyModel):
     @cached_property
     def _draws(self) -> Ints:
         """The imputed copies share the weight 1 − V/π, so a validated episode needs many."""
-        return np.maximum(np.rint(DRAWS * np.abs(1 - self.weight)), self.weight != 1).astype(np.intp)
+        return np.asarray(np.maximum(np.rint(DRAWS * np.abs(1 - self.weight)), self.weight != 1), np.intp)
 
     @property
     def counts(self) -> Ints:
@@ -154,7 +154,7 @@ class EpisodeCopies(CopyModel):
 
     @cached_property
     def _history(self) -> History:
-        return choose_history(self._without_summaries, follows_usual_care=bool(self.task.shifts))
+        return choose_history(self._without_summaries, bool(self.task.shifts), record=self.task.log)
 
     @cached_property
     def completed(self) -> FollowedLog:

@@ -78,7 +78,7 @@ def _winsorising(log: FollowedLog, unit: Ints, n_chosen: int) -> Floats:
     totals = total_by(unit, rewards(log), 0)
     size = np.abs(totals - np.median(totals))
     limit = np.quantile(size, 1 - 1 / n_chosen)
-    return np.divide(limit, size, out=np.ones(len(size)), where=(size > limit) & (limit > 0))
+    return np.asarray(np.divide(limit, size, out=np.ones(len(size)), where=(size > limit) & (limit > 0)))
 
 
 def _given_chances(by_row: Floats, unit: Ints) -> Floats:

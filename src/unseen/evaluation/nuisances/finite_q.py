@@ -119,7 +119,8 @@ class FiniteQ:
 
         own = _chain(onward.at(slice(-1)), last.at(slice(-1, None)), estimand)
         references = rough_solution(chain(ROUGH_FADING))
-        sums = ChainSums.of(own, references, absolute(own.grams) if is_signed else own.grams, kinds)
+        # Signed weights or rounding can leave a negative direction, which would reward a wild fit.
+        sums = ChainSums.of(own, references, absolute(own.grams), kinds)
 
         def loss(fading: float) -> float:
             """At the better of two ridges, or borrowing less would win merely by shrinking more."""
