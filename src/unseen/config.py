@@ -210,7 +210,8 @@ class StudyConfig(Question):
         for row in (row for own in rate_tables(self.error_rates) if not are_counts(own) for row in own):
             if not _are_probabilities(row):
                 raise ValueError(
-                    f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1, or hold counts."
+                    f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1, "
+                    "or hold counts."
                 )
         if self.gamma == 1 and not self.has_horizon():
             raise ValueError(

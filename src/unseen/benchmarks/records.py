@@ -1,6 +1,6 @@
 """Real records that are wrong, against the gold standard that was measured beside them.
 
-The files are looked for as in `real_studies.py`. Raking needs Rscript, with conda-forge's r-survey and r-mass.
+The files are looked for as in `real_studies.py`. Raking needs Rscript, with r-survey and r-mass.
 """
 
 import os
@@ -30,9 +30,11 @@ NHANES = {
     "statin and cholesterol": ("chol_drug_self", "statin_bottle", "total_chol", 45),
 }
 """The record, the gold standard, the outcome, and the least age."""
+PEERS = "peers: "
 CTN, CTN_TESTS, CTN_SHARE = "cocaine and opioids", 6, 0.2
 SAMPLES = [*(f"{name},{design}" for name in NHANES for design in ("random", "stratified")), f"{CTN},random"]
-BATCHES = [*NHANES, CTN, "hsv", *batch_names(dict.fromkeys(SAMPLES, N_DRAWS), DRAWS_PER_BATCH, HELD_BACK)]
+DRAWN = batch_names(dict.fromkeys(SAMPLES, N_DRAWS), DRAWS_PER_BATCH, HELD_BACK)
+BATCHES = [*NHANES, CTN, "hsv", *DRAWN, *(PEERS + batch for batch in DRAWN)]
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,9 @@ def run_batch(batch: str) -> pd.DataFrame:
     with threadpool_limits(1):
         if batch == "hsv":
             return _hsv()
+        by_peers, batch = batch.startswith(PEERS), batch.removeprefix(PEERS)
         name, _, design = batch.partition(",first=")[0].partition(",")
-        rows = pd.concat(_with_charts(name, design, batch) if design else _without_charts(name))
+        rows = pd.concat(_with_charts(name, design, batch, by_peers) if design else _without_charts(name))
     truth = rows.get("truth", pd.Series(np.nan, rows.index)).fillna(gold_standard(name)["value"].iloc[0])
     return rows.assign(contrast=name, design=design, truth=truth, truth_se=0.0).reset_index(drop=True)
 
@@ -105,8 +108,11 @@ def _without_charts(name: str) -> Iterator[pd.DataFrame]:
         )
 
 
-def _with_charts(name: str, design: str, batch: str) -> Iterator[pd.DataFrame]:
-    """The stratified design takes equally many of each record and third of the outcome. We estimate its chances."""
+def _with_charts(name: str, design: str, batch: str, by_peers: bool) -> Iterator[pd.DataFrame]:
+    """The stratified design takes equally many of each record and third of the outcome.
+
+    The peers are told the design. `corrected` has to estimate the chances.
+    """
     own, draws = cohort(name), {}
     people = own.table.drop_duplicates("id")
     thirds = pd.qcut(people["outcome"], 3, labels=False) if design == "stratified" else None
@@ -114,14 +120,16 @@ def _with_charts(name: str, design: str, batch: str) -> Iterator[pd.DataFrame]:
     for _, seed in seeds(batch, DRAWS_PER_BATCH):
         chosen, weight = _sample(stratum, round(CTN_SHARE * len(people)) if name == CTN else N_CHARTS, seed)
         draws[f"draw{seed}"] = chosen * 1
-        chart = own.table["gold"].where(own.table["id"].isin(people["id"][chosen]))
-        log = replace(own, table=own.table.assign(chart=chart)).log("record", validated_action="chart")
-        yield own.contrast("corrected", log, estimators=["corrected"], seed=seed)
-        alone = replace(own.log("gold"), weight=weight).select_subjects(chosen)
-        yield own.contrast("validated alone", alone, record="exact", seed=seed, n_repeats=1)
-    if name in NHANES:
+        if by_peers:
+            alone = replace(own.log("gold"), weight=weight).select_subjects(chosen)
+            yield own.contrast("validated alone", alone, record="exact", seed=seed)
+        else:
+            chart = own.table["gold"].where(own.table["id"].isin(people["id"][chosen]))
+            log = replace(own, table=own.table.assign(chart=chart)).log("record", validated_action="chart")
+            yield own.contrast("corrected", log, estimators=["corrected"], seed=seed)
+    if by_peers and name in NHANES:
         columns = own.table[["record", "gold", "outcome", *own.state]].assign(stratum=stratum)
-        yield run_in_r("raking.R", [columns, pd.DataFrame(draws)]).drop(columns="draw").assign(verdict="")
+        yield run_in_r("raking.R", [columns, pd.DataFrame(draws)]).assign(method="raking", verdict="")
 
 
 def _sample(stratum: Ints, size: int, seed: int) -> tuple[Flags, Floats]:

@@ -1,4 +1,4 @@
-"""One fold of a `CopyModel`. The core runs on the copies, and their scores are summed on the log's own rows."""
+"""One fold of a `CopyModel`. The core runs on the copies, whose scores are summed on the log's rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -55,7 +55,7 @@ class Cumulative:
 def cumulative_estimates(
     task: Task, measurement: Measurement, fits: Sequence[CrossFit]
 ) -> Iterator[Cumulative]:
-    """Where the true past is known. An endless sum from given states has no rows to start the product from."""
+    """Where the true past is known. An endless sum from given states has no rows to start the product."""
     if not has_past(task.log) or (task.log.horizon is None and task.estimand.initial_states is not None):
         return
 

@@ -135,8 +135,8 @@ class Estimate:
     def interval(self, level: float) -> tuple[float, float]:
         """Student's, on one degree of freedom fewer than there are clusters.
 
-        With a wrong record the estimate is a ratio whose denominator is noisy too, so its standard error moves
-        with its error. Fieller's (1954) interval, here to second order, judges each value by its own.
+        With a wrong record the estimate is a ratio whose denominator is noisy too, so its standard error
+        moves with its error. Fieller's (1954) interval, to second order, judges each value by its own.
         """
         influence, denominator = self._by_cluster(
             np.array(np.broadcast_arrays(self.influence, self.denominator))
@@ -149,7 +149,7 @@ class Estimate:
     def summary(
         self, level: float, name: str = "value", within: tuple[float, float] = (-np.inf, np.inf)
     ) -> dict[str, float]:
-        """The value and its interval, cut to lie ``within`` what is possible, which cannot lower the coverage.
+        """The value and its interval, cut to lie ``within`` what is possible, which costs no coverage.
 
         A range runs from ``least`` to ``most``, and its interval holds those of all its ends. Its value is
         then its middle, and its ``se`` is that which would give so wide an interval about the middle.

@@ -38,7 +38,7 @@ def fit_shared(task: Task, fold: Fold, reads_record: bool) -> tuple[PropensitySo
 def fit_policies(
     task: Task, n_types: int, shared: SharedNuisances, actions: Sequence[ActionFit], reachable: Reachable
 ) -> Iterator[tuple[str, int, PolicyFit]]:
-    """With a position in ``actions``. One policy at a time, since its basis is the largest thing in memory."""
+    """With a position in ``actions``. One policy at a time, since its basis takes the most memory."""
     for policy, rules in task.rules(n_types).items() if actions else ():
         bases = [shared.basis(rule, followed=reachable(task.log, rule, shared.fold.whole)) for rule in rules]
         shift = task.shifts.get(policy)

@@ -102,7 +102,7 @@ class Scores:
     em_influence: Floats | None = field(default=None, metadata=PER_SUBJECT)
     """On that sum, through EM: a row for each type, and then one for all together."""
     bridge_slope: Floats | None = None
-    """(types, actions or options, rows): the correction's derivative in a bridge that rests on estimated rates."""
+    """(types, actions or options, rows): the correction's derivative in a bridge from estimated rates."""
     rare_events: Floats | None = None
     """(types, 2, rows): what they are expected to add to each row's correction, and what they did."""
     plug_in: Floats | None = field(default=None, metadata=PER_EPISODE)
@@ -112,7 +112,7 @@ class Scores:
     squared_weight: Floats | None = None
     """(2, rows), for `corrected`: Σₐ P(a | row)·ωₐ², and what the signed weights add to that."""
     missed_weight: Floats | None = None
-    """Per row, that of a `Validation`. Times the remainder, it is a draw of what the row's chart would add."""
+    """Per row, that of a `Validation`. Times the remainder, it is a draw of what the chart would add."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,7 @@ def score(predictions: Predictions) -> Scores:
 
 
 def residuals_by_action(predictions: Predictions) -> Floats:
-    """hₐ·κ·(R + γV(S′) − Q), as (actions, rows). Their mean is zero given any past, if the state sums it up."""
+    """hₐ·κ·(R + γV(S′) − Q), as (actions, rows). Their mean is zero given any past if the state holds it."""
     if predictions.residuals is not None:
         return predictions.residuals
     actions = predictions.actions

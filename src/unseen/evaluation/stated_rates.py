@@ -17,8 +17,8 @@ def check_rates(given: Matrix | RatesByEvent, log: FollowedLog) -> None:
     k = log.n_actions
     if isinstance(given, RatesByEvent) and not log.is_risk:
         raise InputError(
-            "error_rates by `event` need a log whose reward or outcome is an event, 1 or 0, that happens once "
-            "at most. Give a horizon, or one matrix for all rows."
+            "error_rates by `event` need a log whose reward or outcome is an event, 1 or 0, that happens "
+            "once at most. Give a horizon, or one matrix for all rows."
         )
     for rows in rate_tables(given):
         if len(rows) != k or any(len(row) != k for row in rows):

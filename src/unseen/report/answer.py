@@ -62,7 +62,7 @@ class Answer:
     if_exact: IfExact | None = None
     """Set when the headline and the details are conditional. ``verdict`` then says why they must be."""
     collect: str = ""
-    """What further data would give an answer without that condition, or one number in the place of a range."""
+    """What further data would give an answer without that condition, or one number for a range."""
 
 
 def answer(study: Study) -> Answer:

@@ -18,8 +18,8 @@ FINEST_PRECISION = 0.05
 SAMPLING_MARGIN = 2
 """Standard deviations by which a random sample may fall short of its expected rows of the rarest action."""
 TO_NARROW_A_RANGE = (
-    "Validating the charts of some subjects would replace each range by one number. So would “errors: random”, "
-    "if you know that the errors are unrelated to the outcome and to each other."
+    "Validating the charts of some subjects would replace each range by one number. So would "
+    "“errors: random”, if you know that the errors are unrelated to the outcome and to each other."
 )
 
 

@@ -109,7 +109,8 @@ class Ranking:
         if not self.against:
             if self.refused:
                 return f"only {name} can be estimated, so the policies are not ranked."
-            return f"{hedge}{name} gives {study.a_value_of(study.scale.estimate(*quoted_numbers(self.best)[:-2]))}."
+            value = study.scale.estimate(*quoted_numbers(self.best)[:-2])
+            return f"{hedge}{name} gives {study.a_value_of(value)}."
         if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
             rivals = listed(map(quoted, tied), 4)
             return f"no policy is clearly best. {name} cannot be told apart from {rivals}."
@@ -205,7 +206,8 @@ def _borderline(contrast: Row) -> str:
 
 def amount(study: Study, contrast: Row) -> str:
     """A difference with its interval and its unit."""
-    return f"{study.scale.interval(*quoted_numbers(contrast), signed=True)} {study.terms.difference_unit}".rstrip()
+    numbers = study.scale.interval(*quoted_numbers(contrast), signed=True)
+    return f"{numbers} {study.terms.difference_unit}".rstrip()
 
 
 def rows_of(table: pd.DataFrame, estimator: str) -> list[Row]:

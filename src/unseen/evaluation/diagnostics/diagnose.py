@@ -91,7 +91,7 @@ def diagnose_log(task: Task, measurement: Measurement, fits: Sequence[CrossFit])
 def _response_checks(
     log: FollowedLog, measurement: Measurement, summary: LogSummary, judged: list[str]
 ) -> Iterator[CheckResult]:
-    """For the estimators without types. Where whole episodes are validated, `corrected`'s reads true actions."""
+    """For the estimators without types. With validated episodes, `corrected`'s reads true actions."""
     without_types = [name for name in judged if measurement.n_types == 1 or name in NAIVE]
     if "corrected" in without_types and isinstance(model := measurement.of("corrected"), EpisodeCopies):
         without_types.remove("corrected")

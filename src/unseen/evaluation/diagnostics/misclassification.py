@@ -53,9 +53,9 @@ def diverged_check(policy: str) -> CheckResult:
         "the correction has diverged",
         1.0,
         passed="The correction gives a possible value.",
-        failed=f"The correction for the record's errors has diverged, so there is no estimate for '{policy}'.",
-        advice="The record is too wrong for so few rows, or does not err as supposed. Validate some charts, or "
-        "look less far ahead.",
+        failed=f"The correction for misclassification diverged, so there is no estimate for '{policy}'.",
+        advice="The record is too wrong for so few rows, or does not err as supposed. Validate some charts, "
+        "or look less far ahead.",
     )
 
 
@@ -68,8 +68,8 @@ def previous_action_check() -> CheckResult:
         passed="The previous action in the state is the true one.",
         failed="The state or a rule reads the earlier record, which may be wrong. If the future depends on "
         "the true treatment so far, as when that or its effect lasts, the correction does not undo that.",
-        advice="Validate whole subjects, for `corrected`. Single rows cannot reveal a history, and error rates "
-        "reach only the previous action.",
+        advice="Validate whole subjects, for `corrected`. Single rows cannot reveal a history, and error "
+        "rates reach only the previous action.",
     )
 
 
@@ -135,8 +135,8 @@ def precision_check(relative_error: float) -> CheckResult:
         relative_error,
         passed="The error rates are known precisely enough to correct by.",
         failed="The error rates are too uncertain to correct by.",
-        advice="Validate some charts, find a larger validation study, or collect more rows with a second record or "
-        "a strong proxy.",
+        advice="Validate some charts, find a larger validation study, or collect more rows with a second "
+        "record or a strong proxy.",
     )
 
 

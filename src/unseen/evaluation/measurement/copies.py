@@ -1,8 +1,8 @@
 """Weighted copies of a log, each with supposed true actions (ours). The core takes them for an exact record.
 
 The first copy is the *completed* log, one plausible draw of the true actions. The nuisances are fitted to it.
-Each held-out episode is then scored in further copies too. Their weights, which may be negative, are such that
-the weighted score has the mean of the exact-record one, however poor the draw.
+Each held-out episode is then scored in further copies too. Their weights, which may be negative, are such
+that the weighted score has the mean of the exact-record one, however poor the draw.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.basis import PolicyRule
-from unseen.evaluation.logs import follows_on
+from unseen.evaluation.logs import follows_on, recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.numerics import TINY
 from unseen.evaluation.task import Task
@@ -139,18 +139,18 @@ def paired_rows(log: FollowedLog) -> tuple[int, Flags]:
 
 
 def after_its_own_action(log: FollowedLog, rule: PolicyRule, rows: FollowedLog) -> tuple[Flags, Flags] | None:
-    """As `followed_lately`, where each row has a past of its own. A policy never follows what it never does."""
+    """As `followed_lately`, for rows with a past of their own. No policy follows what it never does."""
     own = rule(log.state)
     if not holds_previous_action(log) or own.any(axis=1).all() or not own.any(axis=0).all():
         return None
-    is_possible = np.array([True, *own.any(axis=1), True])  # the start, each action, and an unknown one
-    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes], is_possible[rows.action + 1]
+    is_possible = np.pad(own.any(axis=1), 1, constant_values=True)  # the start, the actions, unknown
+    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes], is_possible[recorded(rows) + 1]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RowCopies(CopyModel):
-    """Every row is weighted by itself, over *options*: its true action, and its true previous one if the state
-    holds that. An option's number is previous × actions + action, with previous 0 where there is none."""
+    """Every row is weighted by itself, over *options*: its true action, and its true previous one if the
+    state holds that. An option's number is previous × actions + action, where no previous action is 0."""
 
     options: Ints
     """(copies, rows), as the next two."""
@@ -159,7 +159,7 @@ class RowCopies(CopyModel):
 
     @staticmethod
     def choose(task: Task, posterior: Floats, weights: Floats) -> tuple[Ints, Floats, Floats]:
-        """Those three fields, from arrays (options, rows). The completed copy is drawn from the ``posterior``.
+        """Those three fields, from arrays (options, rows). The completed copy follows the ``posterior``.
 
         There are at most two copies for each action, and the last is drawn from all the options left over.
         """

@@ -25,7 +25,7 @@ class RateEstimate:
 
     @classmethod
     def stated(cls, table: Matrix | Floats) -> "RateEstimate":
-        """Counts are multinomial within each true action. Half a count in every cell keeps some doubt of a zero."""
+        """Counts are multinomial within each true action. Half a count more keeps some doubt of a zero."""
         counts, k = np.array(table, dtype=float), len(table)
         totals = counts.sum(axis=1, keepdims=True)
         if not are_counts(counts.tolist()):

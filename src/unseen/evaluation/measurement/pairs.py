@@ -1,8 +1,8 @@
 """Error rates on copies of the log: for the true previous action, and for rates that follow the event (ours).
 
-A row is weighted over the pairs (previous, current) by the inverse of the pairs' misclassification matrix. With
-independent errors that is H ⊗ H. Errors may instead last: while the true action stays the same, the record
-repeats itself with a chance ρ, the *persistence*, and otherwise errs afresh.
+A row is weighted over the pairs (previous, current) by the inverse of the pairs' misclassification matrix.
+With independent errors that is H ⊗ H. Errors may instead last: while the true action stays the same, the
+record repeats itself with a chance ρ, the *persistence*, and otherwise errs afresh.
 """
 
 from collections.abc import Callable, Sequence
@@ -60,7 +60,7 @@ class RecordedPairs:
 
     @cached_property
     def kind(self) -> Ints:
-        """2 × whether the row has the event, or its episode the outcome, + whether it has a previous action."""
+        """2 × whether it has the event, or its episode the outcome, + whether it has a previous action."""
         log = self.log
         event = (rewards(log) == 1) & log.has_reward if log.outcome is None else log.outcome[log.episode] == 1
         return np.asarray(2 * (event & self.by_event) + self._paired[1])
@@ -106,7 +106,7 @@ class RecordedPairs:
         return self.evidence.learner(features, self.record, self._paired[0] * self.log.n_actions)
 
     def posterior(self, learner: PropensityLearner, matrices: Floats) -> Floats:
-        """Of the options, given the records and the ``learner``'s features. It is fitted through the matrices."""
+        """Of the options, given the records and the ``learner``'s features, fitted through the matrices."""
         likelihood, commonest = matrices[self.kind, :, self.record].T, np.bincount(self.kind).argmax()
         prior = learner.fit(likelihood, np.ones(len(self.log)), matrices[commonest]).predict(learner.design)
         return np.asarray(prior * likelihood / (prior * likelihood).sum(axis=0))

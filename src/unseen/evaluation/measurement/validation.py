@@ -16,7 +16,7 @@ from unseen.evaluation.nuisances.propensity import PropensityLearner
 from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, one_hot, standard_scores, total_by, totals_by
 
 WHOLE_SHARE = 0.9
-"""Episodes count as validated whole if this share of a validated row's neighbours are. The rest is imputed."""
+"""Episodes count as validated whole if this share of a validated row's neighbours are. Gaps are imputed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Validation:
 
     @property
     def missed_weight(self) -> Floats:
-        """Per row that was not validated, the root mean square of the further weight that it might have had."""
+        """Per row that was not validated, the root mean square of the further weight it might have had."""
         further = (1 / np.maximum(self.chance, self.chance[self.weight > 0].min()) - 1) * (self.weight == 0)
         return np.asarray(np.sqrt(further) * self.winsorising)
 
@@ -86,14 +86,14 @@ def _given_chances(by_row: Floats, unit: Ints) -> Floats:
     least, most = np.fmin.reduceat(by_row, starts), np.fmax.reduceat(by_row, starts)
     if not np.allclose(least, most, equal_nan=True):
         raise InputError(
-            "Episodes were validated whole, but validation_chance differs between the rows of one. Give every "
-            "row its episode's chance, or leave validation_chance out."
+            "Episodes were validated whole, but validation_chance differs between the rows of one. Give "
+            "every row its episode's chance, or leave validation_chance out."
         )
     return np.asarray(most)
 
 
 def _estimated_chances(log: FollowedLog, unit: Ints, is_chosen: Ints) -> Floats:
-    """Logistic, or with trees, in all that is known of everybody. An episode is its first, mean and last row."""
+    """Logistic, or with trees, in what is known of everybody. An episode is its first, mean and last row."""
     evidence, record = Evidence.of(log), one_hot(recorded(log), log.n_actions)
     outcomes = np.vstack([evidence.outcomes, with_steps(evidence.summary.outcomes)[2:]])
     outcomes = np.vstack([outcomes, np.nan_to_num(view_columns(log)), np.isnan(view_columns(log))])

@@ -50,7 +50,7 @@ def support(models: ValueModels, at: Nuisances, posterior: Floats) -> Support:
 
 
 def _continues(log: FollowedLog) -> Flags:
-    """Whether the row before leads to this one. In a copy of the log, it may be supposed to have gone otherwise."""
+    """Whether the row before leads to this one. In a copy of the log, it may have gone otherwise."""
     if PREVIOUS_ACTION not in log.state:
         return follows_on(log)
     return np.asarray(

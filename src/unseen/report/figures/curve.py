@@ -29,7 +29,7 @@ _TRUTH: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markerfacecolor": "
 class Curve:
     label: str
     points: pd.DataFrame
-    """``time, value, lower, upper`` and perhaps ``truth`` and a range's ``least, most``, as they are to be drawn."""
+    """``time, value, lower, upper`` and perhaps ``truth, least, most``, as they are to be drawn."""
     text: str
     """The value at the horizon."""
     verdict: str = ""
