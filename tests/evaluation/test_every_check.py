@@ -12,15 +12,15 @@ from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.worlds.failures import Flawed
 from unseen.worlds.graded import graded_ward
 from unseen.worlds.hidden_actions import Typed, flip_rates
-from unseen.worlds.memory import MemoryWorld
+from unseen.worlds.memory import RECORD_RATES, MemoryWorld
 from unseen.worlds.one_decision import OneDecision
 from unseen.worlds.wide import WideState
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
 RATES = flip_rates(0.2)
 EM = {"estimators": ["lure", "posterior"]}
-STATED = {"estimators": ["corrected"], "error_rates": RATES}
-LEARNED = {"estimators": ["corrected"]}
+LEARNED = {"estimators": ["corrected"], "errors": "random"}
+STATED = LEARNED | {"error_rates": RATES}
 EXACT = {"record": "exact"}
 
 
@@ -58,6 +58,12 @@ def forgetful_predictions():
     log = world.log(world.simulate(0), previous_action=True)
     given = run(log, world.question | {"estimators": ["drl"]}, policy=0).predictions("p", "drl")
     return run(log, EXACT | world.question | {"predictions": {"p": given}}, policy=0)
+
+
+def sticky(record):
+    world = MemoryWorld(habit=3, horizon=4)
+    log = world.log(world.simulate(0), record, previous_action=True)
+    return run(log, world.question | STATED | {"error_rates": RECORD_RATES})
 
 
 two_records = partial(flawed, LEARNED, roles={"second_record": "second"})
@@ -111,11 +117,19 @@ LOGS = {
         lambda t: {"second": t["second"].where(t["u"] < 0.4 + 0.5 * t["a"])}
     ),
     "proxy shares noise": lambda: flawed(LEARNED, proxy=True, proxy_noise=0.5),
-    "previous record": lambda: flawed(STATED, roles={"previous_action": True}),
+    "previous record": lambda: flawed(EM, roles={"previous_action": True}),
+    "sound with a true previous action": lambda: sticky("a"),
+    "lasting errors": lambda: sticky("lasting"),
+    "charts of one record": lambda: charts(
+        LEARNED, lambda t: {"chart": t["true_action"].where((t["u"] < 0.2) & (t["a"] == 1))}
+    ),
+    "sound with charts and rates": lambda: charts(
+        STATED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.2)}
+    ),
     "impossible rates": lambda: flawed(LEARNED | {"error_rates": [[0.4, 0.6], [0, 1]]}),
     "few charts": lambda: charts(LEARNED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.006)}),
     "hindsight": lambda: charts(
-        LEARNED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.2)}, hindsight=0.4
+        STATED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.2)}, hindsight=0.4
     ),
     "wrong propensity": lambda: flawed(EXACT, roles=TRUE | {"propensity": 0.5}),
     "no overlap": lambda: flawed(EXACT, roles=TRUE, selectivity=12),
@@ -167,7 +181,10 @@ CHECKS = {
     "record.previous_action": ("previous record", "sound with a previous action"),
     "record.implied_shares": ("impossible rates", "sound"),
     "record.validated_count": ("few charts", "sound with charts"),
-    "record.validated_fit": ("hindsight", "sound with charts"),
+    "record.validated_fit": ("hindsight", "sound with charts and rates"),
+    "record.validated_overlap": ("charts of one record", "sound with charts"),
+    "record.persistence": ("lasting errors", "sound with a true previous action"),
+    "record.diverged": ("rates far too high", "sound"),
     "overlap.propensity": ("wrong propensity", "sound trial"),
     "overlap.unsupported": ("no overlap", "sound"),
     "overlap.effective_transitions": ("six subjects", "sound"),
@@ -188,7 +205,12 @@ CHECKS = {
     "stability.against_lure": ("skewed", "sound"),
     "stability.user_learners": ("users' learners", "sound"),
 }
-MADE_ONLY_TO_OBJECT = {"record.previous_action", "stability.single_model", "stability.user_learners"}
+MADE_ONLY_TO_OBJECT = {
+    "record.diverged",
+    "record.previous_action",
+    "stability.single_model",
+    "stability.user_learners",
+}
 
 
 @cache

@@ -66,7 +66,7 @@ CELLS = {
     **{f"wrong record and stale {x}": _with_rates(MemoryWorld(stale=x)) for x in (0.1, 0.5)},
     **{
         f"previous action and {record} with errors {errors}": _with_rates(
-            MemoryWorld("rebound"), record, errors, previous_action=True
+            MemoryWorld("rebound", habit=2.5), record, errors, previous_action=True
         )
         for record, errors in (("a", "random"), ("lasting", "random"), ("lasting", "any"))
     },

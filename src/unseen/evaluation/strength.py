@@ -35,6 +35,13 @@ def quantile(level: float, n_clusters: int) -> float:
     return float(stdtrit(n_clusters - 1, (1 + level) / 2))
 
 
+def half_range_and_se(table: pd.DataFrame, t: float) -> tuple[Floats, Floats]:
+    """Of each contrast: half of any range that the record's errors allow, and its ends' standard error."""
+    least, most = table.reindex(columns=["least", "most"]).to_numpy(float).T
+    half = np.nan_to_num(most - least) / 2
+    return half, table["se"].to_numpy(float) - half / t
+
+
 def bounds(
     table: pd.DataFrame, outcome: float, treatment: float, correlation: float, t: float
 ) -> pd.DataFrame:
@@ -45,8 +52,9 @@ def bounds(
             "from 0 to below 1. `correlation` lies between -1 and 1."
         )
     factor = abs(correlation) * float(bias_factor(outcome, treatment))
-    bias, margin = factor * table["scale"], t * np.hypot(table["se"], factor * table["scale_se"])
-    least, most = table["difference"] - bias, table["difference"] + bias
+    half, se = half_range_and_se(table, t)
+    bias, margin = factor * table["scale"], t * np.hypot(se, factor * table["scale_se"])
+    least, most = table["difference"] - half - bias, table["difference"] + half + bias
     found = table[["policy", "versus", "estimator", "difference"]]
     return found.assign(
         bias=bias, least=least, most=most, lower=least - margin, upper=most + margin, verdict=table["verdict"]

@@ -16,7 +16,7 @@ from unseen.evaluation.analyses.held_out import Contrast, HeldOut, PolicyRows, S
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.numerics import TINY, earlier_sums, total_by
-from unseen.evaluation.results import ALL_COLUMNS, CONFOUNDING_COLUMNS, RANDOMISED
+from unseen.evaluation.results import ALL_COLUMNS, CONFOUNDING_COLUMNS, RANDOMISED, RANGE_COLUMNS
 
 LEAST_STEP_ROWS = 200
 """The root of a mean over fewer rows is too small on average, so such steps are taken together."""
@@ -64,7 +64,8 @@ def confounding_table(
     """`Evaluation.confounding`. The contrasts' ``table`` and the ``benchmarks`` are indexed by position in
     ``keys``, and ``t`` is the quantile of the intervals."""
     scales = _scales(held_out, keys)
-    size, se = np.abs(table["difference"].to_numpy(float)), table["se"].to_numpy(float)
+    half, se = strength.half_range_and_se(table, t)
+    size = np.maximum(np.abs(table["difference"].to_numpy(float)) - half, 0)
     spans_zero = (table["lower"] <= 0) & (table["upper"] >= 0)
     notes = [
         VIOLATED if verdict == "violated" and own.note != RANDOMISED else own.note or NOT_CLEAR * is_open
@@ -87,7 +88,7 @@ def confounding_table(
         benchmark=strongest["column"].reindex(table.index, fill_value=""),
         all_columns_strength=benchmarks.loc[is_all, "strength"].reindex(table.index),
     )
-    return table[list(CONFOUNDING_COLUMNS)]
+    return table.filter([*CONFOUNDING_COLUMNS, *RANGE_COLUMNS])
 
 
 def _scales(held_out: HeldOut, keys: Sequence[Contrast]) -> list[BiasScale]:

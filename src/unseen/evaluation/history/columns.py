@@ -78,7 +78,7 @@ def choose_history(
         found = past.of_outcomes(values(past, False), within_subjects)
     if treatment_matters := bool(_memories(found)):
         found = past.of_outcomes(values(past, True), within_subjects)
-    elif record is not None:
+    if record is not None and not any(_memories(found)):
         found += [own for own in Past.of(record).of_outcomes([], within_subjects) if own.memory is not None]
         treatment_matters = bool(_memories(found))
     while found := _new(log, found):
