@@ -152,7 +152,7 @@ def test_a_visits_evidence_counts_once_and_a_score_is_averaged_over_time():
     found = periods(log).query("id == 1")
     np.testing.assert_equal(found["level"].to_numpy(), [7, 8, 9, np.nan])
     np.testing.assert_allclose(found["reward"], [0.4 * 2 + 0.6 * 4, 0.2 * 4 + 0.8 * 9, 9, 9])
-    assert found["checked"].tolist() == [0, 1, 1, -1] and found["terminal"].tolist() == [0, 0, 0, 1]
+    assert found["checked"].tolist() == [0, 1, 1, 1] and found["terminal"].tolist() == [0, 0, 0, 1]
     assert np.isnan(log.propensity[:4, 1]).tolist() == [False, False, False, True]
     assert any("action changes 1 times within a period" in note for note in log.notes)
 

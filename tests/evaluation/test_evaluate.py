@@ -89,7 +89,9 @@ def test_episodes_that_end_at_a_cost_match_the_closed_form():
         return (1 + p + 0.9 * ends * -2 / 0.1) / (1 - 0.9 * (1 - ends))
 
     log = Ending().log(Ending().simulate(0.2, seed=0))
-    result = unseen.evaluate(log, {"yes": 1, "no": 0}, 0.9, CORRECTING, 2, error_rates=flip_rates(0.2))
+    result = unseen.evaluate(
+        log, {"yes": 1, "no": 0}, 0.9, CORRECTING, 2, error_rates=flip_rates(0.2), errors="random"
+    )
     truth = result.estimates["policy"].map({"yes": value(1), "no": value(0)})
     assert z_scores(result, truth).abs().max() < 3
     assert result.estimates["se"].max() < 0.3 * (value(0) - value(1))
@@ -265,7 +267,7 @@ def test_a_previous_dose_in_the_state_does_not_pass_for_the_action(table):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_tiny_and_odd_logs_give_finite_numbers_that_are_not_called_supported(seed):
+def test_tiny_and_odd_logs_give_finite_numbers_or_none_and_are_not_called_supported(seed):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(16, 60))
     frame = pd.DataFrame(
@@ -277,7 +279,9 @@ def test_tiny_and_odd_logs_give_finite_numbers_that_are_not_called_supported(see
     log = unseen.Transitions.from_frame(frame, "id", "t", ["x"], "a", "r", terminal="end")
     rates = flip_rates(0.05, log.n_actions)
     result = unseen.evaluate(log, {"yes": 1, "no": 0}, 0.8, ESTIMATORS, 2, error_rates=rates, n_repeats=1)
-    assert np.isfinite(numbers(result)).all()
+    has_none = result.estimates["value"].isna()
+    assert np.isfinite(result.estimates.loc[~has_none, ["value", "se"]]).all(axis=None)
+    assert set(result.estimates.loc[has_none, "verdict"]) <= {"violated", "naive"}
     assert "supported" not in set(result.estimates["verdict"])
 
 

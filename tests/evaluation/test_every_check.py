@@ -120,8 +120,8 @@ LOGS = {
     "previous record": lambda: flawed(EM, roles={"previous_action": True}),
     "sound with a true previous action": lambda: sticky("a"),
     "lasting errors": lambda: sticky("lasting"),
-    "charts of one record": lambda: charts(
-        LEARNED, lambda t: {"chart": t["true_action"].where((t["u"] < 0.2) & (t["a"] == 1))}
+    "charts of some states": lambda: charts(
+        LEARNED, lambda t: {"chart": t["true_action"].where((t["u"] < 0.2) & (t["s1"] > 0))}
     ),
     "sound with charts and rates": lambda: charts(
         STATED, lambda t: {"chart": t["true_action"].where(t["u"] < 0.2)}
@@ -149,7 +149,10 @@ LOGS = {
         LEARNED | {"error_rates": flip_rates(0.45)}, lambda t: {"r": t["true_action"] * 1.0}, tau=0
     ),
     "rates too high and few rows": lambda: flawed(
-        LEARNED | {"error_rates": flip_rates(0.47), "n_repeats": 3}, size=(30,), selectivity=4
+        LEARNED | {"error_rates": flip_rates(0.45), "n_repeats": 3}, size=(40,), selectivity=8
+    ),
+    "rates too high for six subjects": lambda: flawed(
+        LEARNED | {"error_rates": flip_rates(0.4), "n_repeats": 3}, size=(6,), selectivity=1
     ),
 }
 
@@ -182,7 +185,7 @@ CHECKS = {
     "record.implied_shares": ("impossible rates", "sound"),
     "record.validated_count": ("few charts", "sound with charts"),
     "record.validated_fit": ("hindsight", "sound with charts and rates"),
-    "record.validated_overlap": ("charts of one record", "sound with charts"),
+    "record.validated_overlap": ("charts of some states", "sound with charts"),
     "record.persistence": ("lasting errors", "sound with a true previous action"),
     "record.diverged": ("rates far too high", "sound"),
     "overlap.propensity": ("wrong propensity", "sound trial"),
@@ -191,7 +194,7 @@ CHECKS = {
     "overlap.effective_subjects": ("six subjects", "sound"),
     "overlap.effective_events": ("rare event", "sound deaths"),
     "overlap.negative_weight": ("far starts", "sound"),
-    "overlap.added_penalty": ("rates far too high", "sound"),
+    "overlap.added_penalty": ("rates too high for six subjects", "sound"),
     "overlap.type_weights": ("one extreme subject", "sound with types"),
     "stability.miscalibration": ("skewed", "sound"),
     "stability.skewness": ("skewed", "sound"),

@@ -34,7 +34,7 @@ def log():
     [
         (Flawed(), 300, 0, {}, "none"),
         (Flawed(type_gap=1.6), 300, 0, {}, "heterogeneity.response"),
-        (Flawed(), 300, 0.3, {}, "record.validated_fit"),
+        (Flawed(), 300, 0.3, {"errors": "random"}, "record.validated_fit"),
         (Flawed(), 6, 0, {}, "overlap.effective_subjects"),
         (Typed(), 300, 0, {"n_types": 2}, "none"),
         (Flawed(type_gap=1.6, shared_noise=0.7), 300, 0, {"n_types": 2}, "independence.likelihood_ratio"),
@@ -53,7 +53,7 @@ def test_the_map_gives_evaluates_answer_at_the_same_rates(world, n_subjects, che
         ).contrasts.iloc[0]
         assert (point["verdict"], point["reason"]) == (own["verdict"], own["reason"])
         assert point["difference"] == pytest.approx(own["difference"], rel=1e-9)
-        assert point["se"] == pytest.approx(own["se"], rel=0.1 if options else 1e-9)
+        assert point["se"] == pytest.approx(own["se"], rel=1e-9)
     tipping = found.tipping.iloc[0]
     assert found.grid["check_id"][0] == decided_by and tipping["check_id"] == (
         "none" if checked else decided_by

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
 
 QUICK = {"n_folds": 2, "n_repeats": 1}
 ARMS = {"always": 1, "never": 0}
-WRONG = {"estimators": ["corrected"], "error_rates": RECORD_RATES}
+WRONG = {"errors": "random", "estimators": ["corrected"], "error_rates": RECORD_RATES}
 BUILDS, LATE = MemoryWorld("builds"), MemoryWorld(late_confounder=0.5)
 
 
@@ -258,7 +258,7 @@ def test_a_wrong_record_is_not_supported_where_the_past_matters(world):
     assert not result.history and result.cumulative_weights.empty
     assert tuple(result.contrasts.iloc[0][["verdict", "check_id"]]) == ("weak", "record.history")
     advice = result.diagnostics.query("id == 'record.history'")["advice"].iloc[0]
-    assert ("lags: {'z': 2}" in advice) == (world is LATE) and "verify the record" in advice
+    assert ("lags: {'z': 2}" in advice) == (world is LATE) and "Validate whole subjects" in advice
     assert any("carried forward" in note for note in result.notes) == (world.stale > 0)
 
 

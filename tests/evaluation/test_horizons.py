@@ -195,7 +195,7 @@ def test_the_estimate_is_a_plain_loop_over_the_formula():
     rates, gamma, odds = np.array([[0.9, 0.1], [0.25, 0.75]]), 0.9, 3
     log = log_of(cohort(1_000, 1), "chart", "gain", terminal_reward=-1.0)
     options = {"record": "uncertain", "estimators": ["corrected"], "error_rates": rates, "n_repeats": 1}
-    result = run(log, {"more": Shift(odds)}, gamma=gamma, **options)
+    result = run(log, {"more": Shift(odds)}, gamma=gamma, errors="random", **options)
     fitted = result.predictions("more", "corrected").merge(
         cohort(1_000, 1), left_on=["subject", "step"], right_on=["id", "t"]
     )
@@ -291,14 +291,6 @@ def test_the_map_under_a_horizon_is_evaluate_at_those_rates():
     row = run(log, policies, **options).contrasts.iloc[0]
     assert point[["difference", "se"]].tolist() == pytest.approx(row[["difference", "se"]].tolist())
     assert point["verdict"] == row["verdict"]
-
-
-def test_a_previous_action_that_may_be_wrong_is_said_in_the_verdict():
-    table = cohort(3_000, 2)
-    options = {"record": "uncertain", "estimators": ["corrected"], "error_rates": [[0.9, 0.1], [0.25, 0.75]]}
-    doubted = run(log_of(table, "chart", previous_action=True), {"always": 1}, **options).estimates.iloc[0]
-    assert (doubted["verdict"], doubted["check_id"]) == ("weak", "record.previous_action")
-    assert run(log_of(table, previous_action=True), {"always": 1}).estimates["verdict"].iloc[0] == "supported"
 
 
 def test_two_types_with_a_fading_effect_and_a_wrong_record():

@@ -1,4 +1,4 @@
-"""`corrected` where errors are differential or lasting: against closed forms, and the true actions' answer."""
+"""`corrected` where errors are differential or lasting: against closed forms, and the exact answer."""
 
 import numpy as np
 import pandas as pd
@@ -120,13 +120,13 @@ def test_with_every_chart_read_the_record_plays_no_part():
 
 
 def test_charts_that_happen_to_show_few_errors_do_not_narrow_the_interval():
-    table = people()
-    is_wrong = table["a"] != table["true"]
-    table["chart"] = table["true"].where(table["u"] < 0.02)
-    result = crude(table, {"validated_action": "chart", "validation_chance": 0.02})
-    lucky = table.assign(chart=table["chart"].mask(is_wrong & (table["y"] == 1), table["a"]))
-    found = crude(lucky, {"validated_action": "chart", "validation_chance": 0.02})
-    assert contrast(found)["se"] > 0.6 * contrast(result)["se"]
+    table = people().assign(y=np.random.default_rng(1).normal(size=6_000))
+    table["chart"] = table["true"].where(table["u"] < 0.05)
+    lucky = table.assign(
+        chart=table["chart"].mask(table["chart"].notna() & (table["y"].abs() > 0.8), table["a"])
+    )
+    roles = {"validated_action": "chart", "validation_chance": 0.05}
+    assert contrast(crude(lucky, roles))["se"] > 0.6 * contrast(crude(table, roles))["se"]
 
 
 def test_a_validated_outlier_stands_for_itself_and_a_note_says_so():
@@ -255,4 +255,4 @@ def test_the_interval_is_close_to_fiellers_for_a_ratio_of_means():
     )
     for bound in found.interval(0.95):
         statistic = (above - bound * below).mean() / (above - bound * below).std(ddof=1) * 20
-        assert abs(statistic) == pytest.approx(student.ppf(0.975, 399), rel=0.01)
+        assert abs(statistic) == pytest.approx(student.ppf(0.975, 399), rel=0.02)

@@ -54,7 +54,7 @@ def log_of(frame, action="a", **roles):
 
 
 def run(log, estimators=None, **options):
-    return unseen.evaluate(log, POLICIES, 0.9, estimators, 2, **options)
+    return unseen.evaluate(log, POLICIES, 0.9, estimators, 2, errors="random", **options)
 
 
 def assert_right(result, verdict="supported"):
@@ -297,7 +297,7 @@ def test_validated_rows_may_be_chosen_by_the_record_or_the_outcome(frame, rate):
 
 
 def test_with_every_row_validated_the_answer_is_that_of_the_clean_record(frame):
-    clean = run(log_of(frame, "true"), ["drl"]).contrasts.iloc[0]  # with no history, as corrected has none
+    clean = run(log_of(frame, "true"), record="exact").contrasts.iloc[0]
     checked = run(log_of(frame, validated_action="true"), ["corrected"]).contrasts.iloc[0]
     assert checked["difference"] == pytest.approx(clean["difference"], abs=0.25 * clean["se"])
     assert checked["se"] == pytest.approx(clean["se"], rel=0.1) and checked["verdict"] == "supported"

@@ -45,7 +45,15 @@ def ward():
 @pytest.mark.parametrize("horizon", [None, 4])
 def test_the_manuals_lines_give_drl_and_corrected(recompute, ward, horizon):
     result = unseen.evaluate(
-        ward, POLICIES, 0.9, ["drl", "corrected"], 2, error_rates=RECORD_RATES, horizon=horizon, n_repeats=2
+        ward,
+        POLICIES,
+        0.9,
+        ["drl", "corrected"],
+        2,
+        error_rates=RECORD_RATES,
+        errors="random",
+        horizon=horizon,
+        n_repeats=2,
     )
     for row in result.estimates.itertuples():
         assert recompute(result, row.policy, row.estimator) == pytest.approx(row.value, rel=1e-9)
@@ -59,7 +67,7 @@ def test_the_manuals_lines_give_drl_and_corrected(recompute, ward, horizon):
     assert table["weight_1"].to_numpy() == pytest.approx(parts)
 
 
-def test_they_give_an_outcome_and_the_types_too(recompute):
+def test_they_give_an_outcome_the_types_and_charts_too(recompute):
     table = graded_ward().simulate_deaths(0, 400, 0.05)
     deaths = unseen.evaluate(graded_ward().death_log(table), POLICIES, record="exact", horizon=3, **QUICK)
     log = Typed().log(Typed().simulate(0.2, 0, 100, 8))
@@ -69,11 +77,24 @@ def test_they_give_an_outcome_and_the_types_too(recompute):
         0.9,
         ["posterior", "corrected"],
         error_rates=flip_rates(0.2),
+        errors="random",
         n_types=2,
         personalise=False,
         **QUICK,
     )
-    for result in (deaths, typed):
+    table["chart"] = table["true_action"].where(table["id"] % 3 == 0)
+    log = unseen.Transitions.from_frame(
+        table,
+        "id",
+        "t",
+        list(graded_ward().states),
+        "a",
+        terminal="end",
+        outcome="died",
+        validated_action="chart",
+    )
+    with_charts = unseen.evaluate(log, ARMS, estimators=["corrected"], horizon=3, **QUICK)
+    for result in (deaths, typed, with_charts):
         for row in result.estimates.itertuples():
             assert recompute(result, row.policy, row.estimator) == pytest.approx(row.value, rel=1e-9)
 
@@ -189,7 +210,7 @@ def test_the_parts_of_the_variance_add_up_and_each_shows_where_it_applies():
     log = graded_ward().log(table, second_record="second")
     result = unseen.evaluate(log, ARMS, 0.9, ["posterior", "corrected", "drl"], 2, n_repeats=2)
     errors = pd.concat([result.estimates, result.contrasts, result.versus_usual_care])["se"]
-    assert result.variance[list(VARIANCE_PARTS)].sum(axis=1).to_numpy() == pytest.approx(errors**2)
+    assert result.variance[[*VARIANCE_PARTS, "range"]].sum(axis=1).to_numpy() == pytest.approx(errors**2)
     has = (result.variance.groupby("estimator")[list(VARIANCE_PARTS)].agg(np.ptp) > 0).T
     assert has.loc["error_rates"].tolist() == [True, False, False] and has.loc["em"].tolist() == [
         False,

@@ -82,13 +82,14 @@ def validated(world, chance, seed=0, **sizes):
     return world.log(table.assign(checked=table["true_action"].where(checked)), validated_action="checked")
 
 
-def test_a_validated_sample_gives_the_rates_even_if_it_favours_one_record_and_widens_the_interval():
+def test_a_validated_sample_gives_the_rates_even_if_it_favours_one_record_and_comes_before_stated_ones():
     log = validated(Flawed(), lambda table: np.where(table["a"] == 1, 0.2, 0.04))
     estimated = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2)
     assert estimated.corrected_rates.to_numpy() == pytest.approx(RATES, abs=0.06)
-    as_known = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2, error_rates=estimated.corrected_rates)
-    assert estimated.estimates["value"].tolist() == pytest.approx(as_known.estimates["value"].tolist())
-    assert estimated.contrasts["se"][0] > 1.1 * as_known.contrasts["se"][0]
+    as_known = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2, error_rates=RATES)
+    assert (
+        estimated.estimates.equals(as_known.estimates) and "error_rates had no effect" in as_known.notes[-1]
+    )
 
 
 def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out():
@@ -96,7 +97,8 @@ def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out(
     weights = np.random.default_rng(0).normal(size=(3, 3))
 
     def rates(part):
-        return Validation((part.validated_action >= 0) * 1.0, np.full(len(part), 0.3)).rates(part)
+        ones = np.ones(len(part))
+        return Validation(False, 0.3 * ones, (part.validated_action >= 0) / 0.3, ones).rates(part)
 
     def functional(part):
         return (np.linalg.inv(rates(part).matrix) * weights).sum()
@@ -107,12 +109,12 @@ def test_the_validated_samples_influence_is_the_effect_of_leaving_a_subject_out(
 
 
 def test_a_validated_sample_exposes_errors_that_follow_the_outcome_and_wrong_rates():
-    hindsight = unseen.evaluate(
-        validated(Flawed(hindsight=0.4), lambda table: 0.2), POLICIES, 0.9, ["corrected"], 2
-    )
-    log = validated(Flawed(), lambda table: 0.2)
-    wrong = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2, error_rates=flip_rates(0.05))
-    for result in (hindsight, wrong):
+    for world, tau in ((Flawed(hindsight=0.4), 0.2), (Flawed(), 0.05)):
+        log, vouched = (
+            validated(world, lambda table: 0.2),
+            {"error_rates": flip_rates(tau), "errors": "random"},
+        )
+        result = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2, **vouched)
         assert result.estimates["reason"].str.startswith("Record quality").all()
 
 

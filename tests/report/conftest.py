@@ -182,14 +182,15 @@ def full_study():
         treatment_noun="visit",
         measured_errors=(MeasuredErrors("Audit", 20, 100, 5, 100),),
     )
+    options = {"n_types": 2, "n_repeats": 1, "errors": "random"}
     grid = {"miss_rates": (0.2, 0.4, 0.7), "false_rates": (0.1,)}
     return Study(
         description,
         log,
-        evaluate(log, policies, 0.5, estimators, n_folds=2, error_rates=rates, n_types=2, n_repeats=1),
+        evaluate(log, policies, 0.5, estimators, n_folds=2, error_rates=rates, **options),
         question,
         provenance=Provenance(inputs={"visits.csv": "ab12" * 16}),
-        sensitivity=sensitivity_analysis(log, policies, 0.5, 2, n_types=2, n_repeats=1, **grid),
+        sensitivity=sensitivity_analysis(log, policies, 0.5, 2, **options, **grid),
         rehearsal=rehearse(log, 0.5, RehearsalSettings(replications=2)),
         reference=evaluate(finished, policies, 0.5, ["drl"], n_folds=2, n_repeats=1),
     )

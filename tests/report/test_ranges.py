@@ -27,7 +27,7 @@ def study_of(chance_of_event, **options):
     log = unseen.Transitions.from_frame(table, "id", "t", ["x"], "a", "event", terminal="event")
     result = unseen.evaluate(log, ARMS, estimators=["corrected", "drl"], error_rates=RATES, **QUICK | options)
     found = unseen.sensitivity_analysis(log, ARMS, miss_rates=[0.2], false_rates=[0.1], **QUICK | options)
-    return Study(StudyDescription(outcome="cure"), log, result, Question(policies=ARMS), sensitivity=found)
+    return Study(StudyDescription("", "", "cure"), log, result, Question(policies=ARMS), sensitivity=found)
 
 
 @pytest.fixture(scope="module")

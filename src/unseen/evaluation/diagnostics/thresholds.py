@@ -171,7 +171,7 @@ THRESHOLDS = {
         _P_VALUE,
     ),
     "record.diverged": Limits(
-        "above", 0.0, 0.0, CORRECTING,
+        "above", 0.0, 0.5, CORRECTING,
         "There is no estimate.",
     ),
     "overlap.propensity": Limits(

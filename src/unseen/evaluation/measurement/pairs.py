@@ -13,6 +13,7 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.learners.ridge import RIDGES
 from unseen.evaluation.logs import recorded, rewards
 from unseen.evaluation.measurement.copies import RowCopies, paired_rows
 from unseen.evaluation.measurement.error_rates import RateEstimate, influence_through
@@ -103,7 +104,9 @@ class RecordedPairs:
 
     def _learner(self, further: Floats | Ints) -> PropensityLearner:
         features = varying(np.vstack([self._paired[1], further], dtype=float))
-        return self.evidence.learner(features, self.record, self._paired[0] * self.log.n_actions)
+        learner = self.evidence.learner(features, self.record, self._paired[0] * self.log.n_actions)
+        # Errors that follow the event can hide its tie to the action from the record, which chose the ridge.
+        return replace(learner, ridge=RIDGES[0]) if self.by_event else learner
 
     def posterior(self, learner: PropensityLearner, matrices: Floats) -> Floats:
         """Of the options, given the records and the ``learner``'s features, fitted through the matrices."""

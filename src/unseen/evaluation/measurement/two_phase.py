@@ -154,7 +154,8 @@ class EpisodeCopies(CopyModel):
 
     @cached_property
     def _history(self) -> History:
-        return choose_history(self._without_summaries, bool(self.task.shifts), record=self.task.log)
+        record = None if self.weight.all() else self.task.log
+        return choose_history(self._without_summaries, bool(self.task.shifts), record=record)
 
     @cached_property
     def completed(self) -> FollowedLog:
