@@ -10,6 +10,7 @@ from unseen.report.answer import answer
 from unseen.report.comparisons import turned
 from unseen.report.conclusion import conclude
 from unseen.report.description import StudyDescription
+from unseen.report.remedy import overlap_remedy
 from unseen.report.study import Study
 
 ARMS, RATES = {"always": 1, "never": 0}, [[0.9, 0.1], [0.2, 0.8]]
@@ -61,4 +62,16 @@ def test_a_diverged_estimate_is_shown_as_none(render):
     study = study_of(lambda table: 0.01 + 0.9 * table["a"], errors="random")
     text = render(study).text()
     assert "no estimate" in text and "diverged" in text and "100.0% (100.0%" not in text
-    assert "too little of what" not in text and conclude(study).is_conditional
+    assert overlap_remedy(study) is None and conclude(study).winner is None
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+def test_a_crude_analysis_has_a_page(render, time):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": np.repeat(range(150), 4), "t": np.tile(range(4), 150)})
+    table["a"] = rng.integers(2, size=600)
+    table["r"] = table["a"] + rng.normal(size=600)
+    log = unseen.Transitions.from_frame(table, time and "id", time, [], "a", "r")
+    result = unseen.evaluate(log, ARMS, n_folds=2, n_repeats=1, error_rates=RATES)
+    text = render(Study(StudyDescription("", "", "score"), log, result, Question(policies=ARMS))).text()
+    assert "the analysis is crude" in text and "“always” gives the highest" in text

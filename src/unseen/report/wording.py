@@ -27,7 +27,7 @@ ESTIMATOR_MEANINGS = {
     "(Bian, Zhou and Cui, arXiv:2607.25241; the shrunk bridges and the separate proxy are our extensions)",
     "posterior": "weights each step by the fitted probability of each true action and latent type, so it "
     "leans more on the model than LURE does (our extension; named posterior in the CSV files)",
-    "corrected": "corrects for misclassification: by two-phase sampling where charts were validated (Robins, "
+    "corrected": "allows for misclassification: by two-phase sampling where charts were validated (Robins, "
     "Rotnitzky and Zhao, 1994), and otherwise at error rates that are stated or learned (our extension)",
     "drl": "is double reinforcement learning",
     "fqe": "is fitted Q evaluation",

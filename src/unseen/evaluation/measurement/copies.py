@@ -125,6 +125,11 @@ def with_actions(log: FollowedLog, action: Ints, previous: Ints) -> FollowedLog:
     return replace(log, action=action, state=state, next_state=next_state)
 
 
+def own_stream(task: Task) -> np.random.Generator:
+    """Not the seed's first, with which the user may have drawn the charts or simulated the log."""
+    return np.random.default_rng(np.random.SeedSequence(task.settings.seed, spawn_key=(len(task.log),)))
+
+
 def draw(chances: Floats, uniform: Floats) -> Ints:
     """One category for each column of ``chances``, which need not sum to one."""
     cumulative = np.cumsum(chances, axis=0)
@@ -163,7 +168,7 @@ class RowCopies(CopyModel):
 
         There are at most two copies for each action, and the last is drawn from all the options left over.
         """
-        rng, rows = np.random.default_rng(task.settings.seed), np.arange(weights.shape[1])
+        rng, rows = own_stream(task), np.arange(weights.shape[1])
         n_kept = min(2 * task.log.n_actions, len(weights)) - 1
         kept, rest = np.split(np.argsort(-np.abs(weights), axis=0), [n_kept])
         sizes = np.abs(weights[rest, rows]) + TINY

@@ -22,6 +22,7 @@ from unseen.evaluation.measurement.copies import (
     CopyModel,
     RowCopies,
     draw,
+    own_stream,
     paired_rows,
     position_in,
     with_actions,
@@ -170,7 +171,7 @@ class EpisodeCopies(CopyModel):
     def _imputed(self, plain: Copies) -> FollowedLog:
         """At each step, an episode's draws are spread evenly over the chances."""
         original, log = self.task.log, plain.log
-        uniform = np.random.default_rng(self.task.settings.seed).random(len(original))[plain.row]
+        uniform = own_stream(self.task).random(len(original))[plain.row]
         uniform = (uniform + plain.number / np.maximum(self._draws, 1)[original.episode[plain.row]]) % 1
         known = np.where(plain.number == 0, log.validated_action, -1)
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from unseen.evaluation.settings import NAIVE
+from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE
 from unseen.policy import parse_policy
 from unseen.report.aggregates import MIN_GROUP, WITHHELD, baseline
 from unseen.report.blocks import Block, Bullets, Heading, Paragraph, Section, Table, numbers, words
@@ -23,7 +23,8 @@ def protocol(study: Study) -> Section:
     state = [study.variable_name(column) for column in study.log.state.columns]
     own = {
         **_estimand(study),
-        "State": "; ".join(state[:LONG_TABLE]) + (f"; {len(state):,} in all." if state[LONG_TABLE:] else "."),
+        "State": "; ".join(state[:LONG_TABLE] or ["None, so the analysis is crude"])
+        + (f"; {len(state):,} in all." if state[LONG_TABLE:] else "."),
         "Estimation": f"Cross-fitted in {counts['folds']} folds of whole {study.subjects}{repeats}. "
         f"Intervals are clustered by {study.description.subject_noun}.{_traces(study)}",
         "Estimators": " ".join(
@@ -70,7 +71,7 @@ def _traces(study: Study) -> str:
     traces = ["a second record"] if study.log.second_record is not None else []
     if study.log.proxies.shape[1]:
         traces.append(f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})")
-    if not traces and study.terms.is_one_decision:
+    if not traces and (study.terms.is_one_decision or set(study.estimators).isdisjoint(HIDDEN_ACTION)):
         return ""
     own = "the next state and the outcome" if not study.terms.has_rewards else "the reward and the next state"
     return f" The true action is traced through {listed(traces) or own}."
@@ -128,6 +129,8 @@ def cohort(study: Study) -> Section:
     if checked := study.evaluation.counts["validated"]:
         facts[f"{rows} with a validated action"] = f"{checked:,} ({percent(checked / len(log))})"
     blocks.append(Table("cohort", "The cohort.", [words("Count", facts), numbers("Value", facts.values())]))
+    if not baseline_columns(study):
+        return Section("cohort", "Cohort", blocks)
     blocks.append(table := _baseline(study))
     if any(cell.text == WITHHELD for cell in table.columns[1].cells):
         few = count(MIN_GROUP, description.subject_noun)

@@ -29,7 +29,9 @@ def describe(
             "Eligibility": f"Every subject in the table{who}.",
             "Time zero": f"The {'first ' * bool(columns.time)}row of each {columns.episode or 'subject'}.",
             "Steps": _steps(columns),
-            "State": f"{_listed(state)}, taken to precede the action and to hold all confounders.",
+            "State": f"{_listed(state)}, taken to precede the action and to hold all confounders."
+            if state
+            else "None, so the analysis is crude.",
             "Action": _action(log, columns),
             "Outcome": f"{_outcome(columns)}. {direction} is better.",
             "How episodes end": _ends(columns),
