@@ -142,6 +142,7 @@ class Estimate:
             np.array(np.broadcast_arrays(self.influence, self.denominator))
         )
         t = quantile(level, len(influence))
+        denominator /= max(1.0, t * float(np.linalg.norm(denominator)))  # as far as the expansion holds
         centre = self.value - t**2 * float(influence @ denominator)
         margin = t * self.se * float(np.sqrt(1 + t**2 * denominator @ denominator))
         return centre - margin, centre + margin

@@ -78,10 +78,7 @@ def choose_history(
         found = past.of_outcomes(values(past, False), within_subjects)
     if treatment_matters := bool(_memories(found)):
         found = past.of_outcomes(values(past, True), within_subjects)
-    if record is not None and not any(_memories(found)):
-        found += [own for own in Past.of(record).of_outcomes([], within_subjects) if own.memory is not None]
-        treatment_matters = bool(_memories(found))
-    while found := _new(log, found):
+    while found := _new(log, found) or _new(log, _shown_by(record, chosen, within_subjects)):
         log, chosen = _with_summaries(log, found), chosen + found
         past = Past.of(log)
         found = past.of_outcomes(values(past, treatment_matters), within_subjects)
@@ -89,6 +86,13 @@ def choose_history(
     if follows_usual_care or log.memory or memories:
         chosen += _new(log, past.guides if with_values else past.habits)
     return History(tuple(chosen), max(memories, default=0))
+
+
+def _shown_by(record: FollowedLog | None, chosen: list[Summary], within_subjects: bool) -> list[Summary]:
+    if record is None or any(_memories(chosen)):
+        return []
+    found = Past.of(_with_summaries(record, chosen)).of_outcomes([], within_subjects)
+    return [own for own in found if own.memory]
 
 
 def _memories(summaries: Iterable[Summary]) -> list[float]:
