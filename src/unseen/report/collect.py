@@ -1,4 +1,4 @@
-"""What to collect when no correction can be believed. `docs/report.md` derives the number of rows."""
+"""What to collect when no correction can be believed."""
 
 import math
 
