@@ -273,7 +273,9 @@ def test_correlated_records_imply_the_rates_that_made_them():
 
 def test_the_map_shows_how_far_correlated_records_would_move_the_answer(frame):
     log = log_of(frame, second_record="second")
-    found = unseen.sensitivity_analysis(log, POLICIES, 0.9, 2, miss_rates=[0], false_rates=[0])
+    found = unseen.sensitivity_analysis(
+        log, POLICIES, 0.9, 2, miss_rates=[0], false_rates=[0], errors="random"
+    )
     moved = found.correlated.query("feasible and verdict != 'violated'")
     assert found.correlated["correlation"].max() == 0.5 and len(moved) > 1
     assert moved["miss_rate"].is_monotonic_increasing and moved["false_rate"].is_monotonic_increasing

@@ -40,6 +40,8 @@ def notes(
             "corrected gives a range, from an outcome that follows the true action to one that follows the "
             f"record{lasting}. Validated charts would narrow it, as would errors: random if that is known."
         )
+    if corrected and question.errors == "random" and not task.is_exact:
+        yield "As vouched, the record's errors are taken to be non-differential and independent over time."
     for policy, own in task.supplied.items():
         given = {"propensity": own.propensity, "Q": own.q, "state ratio": own.state_ratio}
         names = ", ".join(name for name, values in given.items() if values is not None)

@@ -22,7 +22,7 @@ def history(study: Study) -> Section | None:
         return None
     if evaluation.history:
         text = f"The models also read the past: {listed(map(quoted, evaluation.history), NAMES_SHOWN)}."
-    elif study.exact:
+    elif study.exact or "heterogeneity.history" in set(study.checks_on(leading_estimator(study))["id"]):
         text = (
             "No summary of the past clearly predicted the outcome beyond the state, so the models use none."
         )
