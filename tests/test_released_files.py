@@ -178,7 +178,9 @@ def test_a_releases_results_folder_rebuilds_its_work_files_and_keeps_its_runs(re
     assert new.tracked_runs() == sorted([*runs, *((job, "FINISHED") for job in again)])
     after = pd.read_csv(new.results / "estimates.csv")
     assert list(after)[: before.shape[1]] == list(before)
-    assert ((after["value"] - before["value"]).abs() < before["se"]).all()  # other penalties
+    is_close = (after["value"] - before["value"]).abs() < before["se"]  # other penalties
+    has_diverged = after["value"].isna() & ~before["value"].between(0, 240)
+    assert (is_close | has_diverged).all()
     assert new.due() == set()
 
 

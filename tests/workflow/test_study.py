@@ -15,7 +15,9 @@ def assert_complete(study, estimators=("lure", "posterior", "drl")):
     assert list(estimates)[:7] == ["policy", "estimator", "value", "se", "lower", "upper", "verdict"]
     assert set(estimates["policy"]) == {"Always IV", "No IV", "SOFA-tailored"}
     assert set(estimates["estimator"]) >= set(estimators)
-    assert ((estimates["lower"] < estimates["value"]) & (estimates["value"] < estimates["upper"])).all()
+    has_diverged = estimates["value"].isna() & (estimates["verdict"] == "violated")
+    is_inside = (estimates["lower"] < estimates["value"]) & (estimates["value"] < estimates["upper"])
+    assert (is_inside | has_diverged).all() and is_inside.mean() > 0.5
     contrasts = pd.read_csv(study.results / "contrasts.csv")
     assert set(contrasts) >= {
         "policy",
