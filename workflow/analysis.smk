@@ -26,5 +26,6 @@ if analysis.source == "persuasion":
 else:
 
     include: "rules/factors.smk"
+    include: "rules/review.smk"
     include: "rules/evaluate.smk"
     include: "rules/analyses.smk"

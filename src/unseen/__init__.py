@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from unseen.evaluation.analyses.rehearsal import rehearse as rehearse
     from unseen.evaluation.api import evaluate as evaluate
     from unseen.evaluation.api import learn_policy as learn_policy
+    from unseen.evaluation.api import plan_review as plan_review
     from unseen.evaluation.api import sensitivity_analysis as sensitivity_analysis
     from unseen.factors.fit import fit_types as fit_types
     from unseen.policy import Shift as Shift
@@ -24,6 +25,7 @@ _HOMES = {
     "Transitions": "unseen.transitions",
     "evaluate": "unseen.evaluation.api",
     "learn_policy": "unseen.evaluation.api",
+    "plan_review": "unseen.evaluation.api",
     "rehearse": "unseen.evaluation.analyses.rehearsal",
     "sensitivity_analysis": "unseen.evaluation.api",
     "fit_types": "unseen.factors.fit",
@@ -35,6 +37,7 @@ __all__ = [
     "evaluate",
     "fit_types",
     "learn_policy",
+    "plan_review",
     "rehearse",
     "sensitivity_analysis",
 ]

@@ -57,6 +57,8 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
 
     name = roles.validated_action
     validated = cells.action_codes(name, labels) if name else np.full(len(keep), -1)
+    name = roles.validation_requested
+    requested = cells.flags(name, np.ones_like(keep)) | (validated >= 0) if name else None
     per_step = {
         "subject": subject_of[opens][episode_of],
         "episode": episode_of,
@@ -67,6 +69,7 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "terminal_reward": steps.end_rewards,
         "validated_action": validated,
         "validation_chance": _validation_chance(cells, roles.validation_chance, validated >= 0),
+        "validation_requested": requested,
         "second_record": _second_record(cells, roles.second_record, labels, keep),
         "propensity": _propensity(steps, roles, labels, ordered, keep),
     }

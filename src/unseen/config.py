@@ -2,11 +2,19 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 
 from unseen.config_mistakes import explain
@@ -20,6 +28,7 @@ from unseen.evaluation.settings import (
     RehearsalSettings,
     SensitivitySettings,
     are_counts,
+    check_primary,
     default_estimators,
     rate_tables,
 )
@@ -162,6 +171,7 @@ class StudyConfig(Question):
     sensitivity: SensitivitySettings = Field(description="The assumed error rates of the sensitivity map.")
     rehearsal: RehearsalSettings = Field(description="What the rehearsal plants on the log's own states.")
     report: ReportSettings = Field(description="The page's title and names. A change reruns only the report.")
+    _has_charts: bool = PrivateAttr(default=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -217,7 +227,7 @@ class StudyConfig(Question):
             raise ValueError(
                 "gamma is 1, but should be less than 1. For a sum with no discount, set horizon."
             )
-        self._check_estimators()
+        check_primary(self.primary, [policy.name for policy in self._policies()])
         self._check_report()
         if self.source in SEPSIS_SOURCES:
             self._check_sepsis()
@@ -232,18 +242,20 @@ class StudyConfig(Question):
             )
         return self
 
-    def _check_estimators(self) -> None:
+    def check_estimators(self, has_charts: bool) -> None:
+        """``has_charts`` says whether a review has answers, which no key tells."""
+        self._has_charts = has_charts
         asked = self.estimators or ()
         if self.model.record == "exact":
             if hidden := [name for name in asked if name in HIDDEN_ACTION]:
-                raise ValueError(
+                raise InputError(
                     f"the estimator {hidden[0]!r} is for a record that may be wrong, but record is exact. "
                     "Remove one of them."
                 )
         elif "corrected" in asked and not (
             self._corrects_by_default() or self._has_proxy() or self._has_second_record()
         ):
-            raise ValueError(
+            raise InputError(
                 "the estimator 'corrected' needs error_rates or a validated sample, or else a second record "
                 "or a proxy. Give one."
             )
@@ -328,10 +340,11 @@ class StudyConfig(Question):
         return bool(self.columns and self.columns.proxies)
 
     def _corrects_by_default(self) -> bool:
+        if self.error_rates is not None or self._has_charts:
+            return True
         if self.source in SEPSIS_SOURCES:
-            return self.error_rates is not None or self.surrogate.checked_share > 0
-        compared = self.columns and self.columns.validated_action
-        return self.error_rates is not None or bool(compared)
+            return self.surrogate.checked_share > 0
+        return bool(self.columns and self.columns.validated_action)
 
     def settings(self) -> dict[str, Any]:
         """The keys that this source reads, as JSON values with the defaults filled in.
@@ -365,6 +378,9 @@ class StudyConfig(Question):
         }
 
 
+HasCharts: TypeAlias = Callable[[StudyConfig], bool]
+
+
 def _are_probabilities(shares: Collection[float]) -> bool:
     return math.isclose(sum(shares), 1, abs_tol=1e-6) and min(shares) >= 0
 
@@ -382,7 +398,7 @@ def _is_comparison(action: object) -> bool:
     return isinstance(action, str) and re.search(r"[\w`)] *([<>]|[=!]=)", action) is not None
 
 
-def read_config(given: Mapping[str, Any]) -> StudyConfig:
+def read_config(given: Mapping[str, Any], has_charts: HasCharts = lambda _: False) -> StudyConfig:
     """Check a configuration. The first mistake becomes one line, with the nearest valid choice."""
     try:
         config = StudyConfig.model_validate(dict(given))
@@ -390,12 +406,15 @@ def read_config(given: Mapping[str, Any]) -> StudyConfig:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(" ".join(explain(errors, list(all_keys())).split())) from None
     _refuse_yes_or_no_as_number(given, config)
+    config.check_estimators(has_charts(config))
     return config
 
 
-def read_specification(main: Mapping[str, Any], changes: Mapping[str, Any]) -> StudyConfig:
+def read_specification(
+    main: Mapping[str, Any], changes: Mapping[str, Any], has_charts: HasCharts = lambda _: False
+) -> StudyConfig:
     """Check the main configuration with some keys changed."""
-    config = read_config(merged(main, changes))
+    config = read_config(merged(main, changes), has_charts)
     if unread := config.unread_sections() & changes.keys():
         raise InputError(f"source {config.source!r} does not read the section {min(unread)!r}. Remove it.")
     return config

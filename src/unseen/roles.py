@@ -43,6 +43,7 @@ class Roles:
     competing: list[Any]
     lags: Mapping[str, int]
     validation_chance: float | str | None
+    validation_requested: str | None
 
     @property
     def names(self) -> list[str]:
@@ -50,13 +51,8 @@ class Roles:
         named = [*as_names(self.subject), *as_names(self.time), *self.state, *as_names(self.action)]
         named += [*self.next_state, *self.proxies, *self.measured, *propensity_columns(self.propensity)]
         optional = [self.reward, self.episode, self.terminal, self.validated_action, self.terminal_reward]
-        optional += [
-            self.second_record,
-            self.outcome,
-            self.follow_up_end,
-            self.status,
-            self.validation_chance,
-        ]
+        optional += [self.second_record, self.outcome, self.follow_up_end, self.status]
+        optional += [self.validation_chance, self.validation_requested]
         return named + [name for name in optional if isinstance(name, str)]
 
     def check(self) -> None:
@@ -72,10 +68,9 @@ class Roles:
                 )
         else:
             _check_periods(self, self.period)
-        if self.validation_chance is not None and not self.validated_action:
-            raise InputError(
-                "validation_chance is that of a row having a validated_action. Name that column."
-            )
+        for name in ("validation_chance", "validation_requested"):
+            if getattr(self, name) is not None and not self.validated_action:
+                raise InputError(f"{name} is about a row having a validated_action. Name that column.")
         if (self.event or self.competing) and not self.status:
             raise InputError("event and competing are codes of the `status` column. Name that column too.")
 

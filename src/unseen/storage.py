@@ -101,14 +101,14 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
 
 
-def write_csv(frame: "pd.DataFrame", path: StrPath) -> None:
+def write_csv(frame: "pd.DataFrame", path: StrPath, encoding: str = "utf-8") -> None:
     """Write CSV for people, without the index. Text stays text in a spreadsheet."""
     safe = frame.rename(columns=as_text)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufmM":
             safe.isetitem(position, frame.iloc[:, position].astype(object).map(as_text).to_numpy())
     with atomic(path) as scratch:
-        safe.to_csv(scratch, index=False, lineterminator="\n")
+        safe.to_csv(scratch, index=False, lineterminator="\n", encoding=encoding)
 
 
 def save(value: Any, path: StrPath) -> None:

@@ -41,6 +41,7 @@ class IncompleteRows:
     second_record: Ints | None = None
     propensity: Floats | None = None
     validation_chance: Floats | None = None
+    validation_requested: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -114,6 +115,8 @@ class Transitions:
     """State columns that hold another's earlier values."""
     validation_chance: Floats | None = None
     """Per row, its known chance of being validated. It may be NaN where the row was not."""
+    validation_requested: Flags | None = None
+    """Per row, whether its chart was asked for, read or not. The chance above is then that of being asked."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -203,6 +206,7 @@ class Transitions:
         competing: Any = None,
         lags: Mapping[str, int] | None = None,
         validation_chance: float | str | None = None,
+        validation_requested: str | None = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -245,6 +249,8 @@ class Transitions:
                 ``sbp_lag2``.
             validation_chance: The known chance of being validated: a number or a column. By default it is
                 estimated from all else that the log holds.
+            validation_requested: Flags the rows whose chart was asked for, where some could not be read.
+                ``validation_chance`` is then that of being asked for.
         """
         roles = Roles(
             subject=subject,
@@ -273,6 +279,7 @@ class Transitions:
             competing=_as_codes(competing),
             lags={} if lags is None else lags,
             validation_chance=validation_chance,
+            validation_requested=validation_requested,
         )
         fields, incomplete = assemble(frame, roles)
         return cls(**fields, incomplete=IncompleteRows(**incomplete))
@@ -281,7 +288,7 @@ class Transitions:
 _PER_ROW = (
     *("subject", "episode", "step", "state", "next_state", "action", "reward", "terminal"),
     *("terminal_reward", "proxies", "validated_action", "measured", "second_record", "propensity"),
-    "validation_chance",
+    *("validation_chance", "validation_requested"),
 )
 
 

@@ -6,7 +6,7 @@ if "sensitivity" in analysis.settings["analyses"]:
             analysis.plan(
                 "sensitivity",
                 settings=["question", "model", "sensitivity"],
-                reads=["transitions.safetensors", "folds.parquet", "models/survey.safetensors", *EM_FITS],
+                reads=[analysis.transitions, "folds.parquet", "models/survey.safetensors", *EM_FITS],
             ),
         output:
             analysis.receipt("sensitivity"),

@@ -6,6 +6,28 @@ if needs_em(analysis.settings["question"]["estimators"], analysis.settings["mode
     EM_FITS = ["models/em-{fold}.safetensors"]
 
 
+if analysis.source == "table":
+
+    rule check:
+        """Refuse a policy that does not fit the table's actions, before anything is fitted."""
+        input:
+            analysis.plan("check", settings=["question", "model"], reads=[analysis.transitions]),
+        output:
+            analysis.receipt("check"),
+        log:
+            analysis.log("check"),
+        priority: 11 if analysis.is_main else 10
+        localrule: True
+        conda:
+            ENVIRONMENT
+        threads: 64  # all cores, so that it runs alone, and first
+        resources:
+            mem_mb=grows(1000, 4),
+            runtime=grows(10),
+        shell:
+            RUN_STAGE.replace("{threads}", "1")
+
+
 rule folds:
     """Split the subjects into folds."""
     input:
@@ -85,7 +107,7 @@ rule values:
         analysis.plan(
             "values",
             settings=["question", "model"],
-            reads=["transitions.safetensors", "folds.parquet", "models/survey.safetensors", *EM_FITS],
+            reads=[analysis.transitions, "folds.parquet", "models/survey.safetensors", *EM_FITS],
             per_fold=True,
         ),
     output:
@@ -110,7 +132,7 @@ rule aggregate:
             "aggregate",
             settings=["question", "model"],
             reads=[
-                "transitions.safetensors",
+                analysis.transitions,
                 "folds.parquet",
                 "models/survey.safetensors",
                 "models/values-{fold}.safetensors",

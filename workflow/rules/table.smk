@@ -19,26 +19,6 @@ rule table:
         RUN_STAGE
 
 
-rule check:
-    """Refuse a policy that does not fit the table's actions, before anything is fitted."""
-    input:
-        analysis.plan("check", settings=["question", "model"], reads=["transitions.safetensors"]),
-    output:
-        analysis.receipt("check"),
-    log:
-        analysis.log("check"),
-    priority: 11 if analysis.is_main else 10
-    localrule: True
-    conda:
-        ENVIRONMENT
-    threads: 64  # all cores, so that it runs alone, and first
-    resources:
-        mem_mb=grows(1000, 4),
-        runtime=grows(10),
-    shell:
-        RUN_STAGE.replace("{threads}", "1")
-
-
 rule describe_table:
     """Put the protocol and the table into words and counts, for the report."""
     input:

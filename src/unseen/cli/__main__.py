@@ -1,4 +1,4 @@
-"""Set up, check and verify a study. Snakemake runs it."""
+"""Set up, check, review and verify a study. Snakemake runs it."""
 
 import argparse
 import io
@@ -43,15 +43,30 @@ def _parser() -> argparse.ArgumentParser:
     known.add_argument("--second-record", metavar="COLUMN", help="another system's record of the action")
     known.add_argument("--proxy", action="append", metavar="COLUMN", help="a trace of the action; repeatable")
     check = command("check", "check a study's configuration and data, and fit nothing")
-    check.add_argument(
-        "study", type=Path, nargs="?", help="a configuration file or its folder; by default here"
+    review = command("review", "choose the charts to review next, and write a sheet for the reviewer")
+    for own in (check, review):
+        own.add_argument(
+            "study", type=Path, nargs="?", help="a configuration file or its folder; by default here"
+        )
+        own.add_argument("--configfile", type=Path, metavar="FILE", help="the same, as Snakemake spells it")
+    review.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as given to Snakemake")
+    size = review.add_mutually_exclusive_group()
+    size.add_argument(
+        "--charts", type=int, metavar="N", help="how many; with neither this nor --width, a forecast"
     )
-    check.add_argument("--configfile", type=Path, metavar="FILE", help="the same, as Snakemake spells it")
+    size.add_argument("--width", type=float, metavar="W", help="the wanted width of the primary interval")
+    review.add_argument(
+        "--format", choices=["xlsx", "csv"], default="xlsx", help="of the sheet; by default xlsx"
+    )
     verify = command("verify", "check a study's results against their receipts, or compare two runs")
     verify.add_argument("folder", type=Path, metavar="RESULTS", help="such as results/STUDY")
     verify.add_argument("other", type=Path, metavar="OTHER", nargs="?", help="another run of the same study")
     example = command("example", "write the tutorial's simulated table of visits")
-    example.add_argument("file", type=Path, metavar="FILE")
+    wanted = example.add_mutually_exclusive_group(required=True)
+    wanted.add_argument("file", type=Path, metavar="FILE", nargs="?")
+    wanted.add_argument(
+        "--fill", type=Path, metavar="WAVE", help="or answer a review of it, in that wave's folder"
+    )
     demo = command("fetch-demo", "download an open MIMIC demo from PhysioNet, and verify its checksums")
     demo.add_argument("folder", type=Path, metavar="DIR")
     demo.add_argument("--source", choices=list(DATABASES), help="by default mimic3, or whichever --url holds")
@@ -81,15 +96,20 @@ def _run(arguments: argparse.Namespace) -> None:
         from unseen.cli.check import check_study
 
         check_study(arguments.configfile or arguments.study or Path())
+    elif arguments.command == "review":
+        from unseen.cli.review import review
+
+        place = arguments.configfile or arguments.study or Path()
+        review(place, arguments.config, arguments.charts, arguments.width, f".{arguments.format}")
     elif arguments.command == "verify":
         from unseen.cli.verify import verify
 
         if not verify(arguments.folder, arguments.other):
             sys.exit(1)
     elif arguments.command == "example":
-        from unseen.cli.init import write_example
+        from unseen.cli.example import fill_example, write_example
 
-        write_example(arguments.file)
+        fill_example(arguments.fill) if arguments.fill else write_example(arguments.file)
     else:
         from unseen.cli.demo import fetch
 

@@ -1,5 +1,6 @@
 """`unseen check`: all that the workflow would refuse before fitting, without starting it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +11,47 @@ from unseen.planning.as_typed import keep_names
 from unseen.planning.study import Study
 from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
 from unseen.sources.sepsis.release import Release
-from unseen.specifications import changes_in_words
+from unseen.specifications import changes_in_words, merged
 
 
-def check_study(place: Path) -> None:
+def read_study(place: Path, changes: Sequence[str] = ()) -> tuple[Path, Path, Study]:
+    """The configuration's file, the folder where Snakemake runs, and the study. ``changes`` are KEY=VALUE."""
     path = _config_file(place)
+    root = place if place.is_dir() else path.parent if (path.parent / "Snakefile").exists() else Path()
     try:
-        study = Study.from_config(keep_names(_read_yaml(path), [path]), [path.parent])
+        changed = {key: yaml.safe_load(value) for key, _, value in (own.partition("=") for own in changes)}
+        given = keep_names(merged(_read_yaml(path), changed), [path], changes)
+        study = Study.from_config(given, [path.parent], root)
         for analysis in study.analyses:
             _check_learners(analysis.settings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return path, root, study
+
+
+def check_study(place: Path) -> None:
+    path, _, study = read_study(place)
     main = study.main
     print(f"{path}: the configuration is valid, with the source {main.source!r}.")
     ready = "Ready"
     if main.source == "table":
         from unseen.cli.check_table import check_table
 
-        ready = check_table(Path(main.sources[0]), main.settings)
+        ready = check_table(Path(main.sources[0]), main.settings, main.charts)
     if main.source in SEPSIS_SOURCES:
         _name_sepsis_actions(main.settings)
     if main.source in DATABASES:
         _check_database(DATABASES[main.source], Path(main.settings["data"]))
+    for number, wave in enumerate(main.settings.get("waves", ()), start=1):
+        print(f"  {wave_in_words(number, wave)}")
     for analysis in main.specifications:
         print(f"  Specification {analysis.name!r}: {changes_in_words(analysis.changes)}")
     print(f"{ready}. The report will be {study.folder / 'report.html'}.")
+
+
+def wave_in_words(number: int, wave: dict[str, float]) -> str:
+    counts = "{asked:,} charts; {read:,} read, {unreadable:,} unreadable, {waiting:,} waiting".format(**wave)
+    return f"Review, wave {number}: {counts}."
 
 
 def _config_file(place: Path) -> Path:

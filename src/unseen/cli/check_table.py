@@ -11,12 +11,15 @@ from unseen.evaluation.analyses.notes import question_notes
 from unseen.evaluation.followed import FollowedLog, follow, follow_up_table
 from unseen.evaluation.task import Task
 from unseen.folds import assign_folds
+from unseen.reviews.charts import Charts
+from unseen.reviews.periods import Periods
 from unseen.sources.table.read import read_log
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.stages.question import read_model, read_question
+from unseen.storage import read_json
 
 
-def check_table(path: Path, settings: dict[str, Any]) -> str:
+def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
     """Print what was found, and return what to do next."""
     columns, question, model = (
         ColumnSettings(**settings["columns"]),
@@ -24,7 +27,8 @@ def check_table(path: Path, settings: dict[str, Any]) -> str:
         read_model(settings),
     )
     table = read_log(path, columns, TableSettings(**settings["table"]))
-    log = follow(table.log, question.horizon)
+    whole = Charts(**read_json(charts[0])).added_to(Periods.read(path, settings)) if charts else table.log
+    log = follow(whole, question.horizon)
     counts = np.bincount(log.action.astype(int), minlength=log.n_actions)
     actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
     missing = {name: count for name, count in log.state.isna().sum().items() if count}

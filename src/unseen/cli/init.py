@@ -11,7 +11,7 @@ from unseen.cli.record import RecordKnowledge, ask_about_record
 from unseen.errors import InputError
 from unseen.planning.snakefile import installed_snakefile
 from unseen.sources.databases import DATABASES, source_of
-from unseen.storage import atomic, write_csv
+from unseen.storage import atomic
 
 if TYPE_CHECKING:
     from unseen.sources.table.propose import Proposal
@@ -121,7 +121,7 @@ def init_study(folder: Path, data: Path | None, known: RecordKnowledge | None = 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the study.")
     for name in ("Snakefile", "config.yaml"):
-        _refuse_to_overwrite(folder / name)
+        refuse_to_overwrite(folder / name)
     if known is None and data is not None and data.is_file() and sys.stdin.isatty() and sys.stdout.isatty():
         known = ask_about_record()
     body, lines = (
@@ -142,15 +142,7 @@ def init_study(folder: Path, data: Path | None, known: RecordKnowledge | None = 
     print(f"Then:\n  cd {shlex.quote(str(folder))}\n  unseen check\n  snakemake --cores 2")
 
 
-def write_example(path: Path) -> None:
-    from unseen.worlds.clinic import simulate_visits
-
-    _refuse_to_overwrite(path)
-    write_csv(visits := simulate_visits(), path)
-    print(f"Wrote {path}: {len(visits):,} simulated visits.")
-
-
-def _refuse_to_overwrite(path: Path) -> None:
+def refuse_to_overwrite(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists already, and was left as it is. Remove it, or choose another place.")
 

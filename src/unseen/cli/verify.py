@@ -6,6 +6,7 @@ from unseen.tracking.receipts import OUTDATED
 from unseen.verification.audit import audit, kept, not_run
 from unseen.verification.compare import differences
 from unseen.verification.folder import ResultsFolder
+from unseen.verification.reviews import review_problems
 
 
 def verify(first: Path, second: Path | None = None) -> bool:
@@ -24,6 +25,8 @@ def _report_on(folder: ResultsFolder) -> bool:
     problems = audit(folder)
     for problem in problems:
         print(f"{folder.path / problem.file} {problem.text}.")
+    if of_reviews := list(review_problems(folder)):
+        print(*of_reviews, sep="\n")
     if missing := not_run(folder):
         print(f"{folder.path}: the study is not finished. These jobs have no receipt: {', '.join(missing)}.")
     if spare := dict.fromkeys(folder.receipts[job].stage for job in kept(folder)):
@@ -33,11 +36,12 @@ def _report_on(folder: ResultsFolder) -> bool:
         )
     if (folder.path / OUTDATED).exists():
         print(f"{folder.path / OUTDATED} holds the results of an earlier run, which no longer hold.")
-    if not problems:
+    if not (problems or of_reviews):
         print(f"{folder.path}: verified. All files of {len(folder.receipts)} jobs match their receipts.")
         return True
     remake = [f"receipts/{job}.json" for job in dict.fromkeys(p.job for p in problems if p.job)]
     advice = f"Delete {', '.join(remake)} there, and run" if remake else "Run"
+    advice = f"Put back what the review lacks, if anything. {advice}" if of_reviews else advice
     print(f"{folder.path}: NOT verified. {advice} snakemake again to remake what is wrong.")
     return False
 

@@ -16,12 +16,14 @@ from unseen.evaluation.crossfit import cross_fit
 from unseen.evaluation.measurement.models import measure
 from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.results import Evaluation, Sensitivity
+from unseen.evaluation.review.plan import ReviewDesign, ReviewPlan
 from unseen.evaluation.settings import (
     ESTIMATORS,
     NAIVE,
     ModelSettings,
     Question,
     SensitivitySettings,
+    check_primary,
     checked,
     default_estimators,
 )
@@ -41,7 +43,9 @@ _NOT_FOR_LEARNING = (
     "q_learner",
     "personalise",
     "curve",
+    "primary",
 )
+_NOT_FOR_A_PLAN = ("estimators", "n_types", "n_folds", "n_repeats", "type_start", "predictions")
 
 
 def evaluate(
@@ -159,6 +163,29 @@ def sensitivity_analysis(
     return sensitivity(task, survey, splits, grid)
 
 
+def plan_review(
+    log: Transitions,
+    policies: Mapping[str, PolicySpec],
+    n_subjects: int | None = None,
+    seed: int = 0,
+    *,
+    width: float | None = None,
+    **options: Any,
+) -> ReviewPlan:
+    """Choose whose charts to review next, so that the ``primary`` contrast's interval narrows most.
+
+    A log that holds earlier waves, as ``validated_action`` and ``validation_chance``, is learned from.
+
+    Args:
+        n_subjects: The charts of this wave.
+        width: In its place, the wanted width of the interval, from end to end.
+        options: Those of `evaluate`. The plan is for `corrected` with one type, whatever they say of that.
+    """
+    options = {name: value for name, value in options.items() if name not in _NOT_FOR_A_PLAN}
+    settings, question = _settings(policies=policies, seed=seed, **options)
+    return ReviewDesign.of(log, question, settings).plan(n_subjects, width, seed)
+
+
 def _warn(*sentences: str) -> None:
     for sentence in sentences:
         warnings.warn(sentence, stacklevel=3)
@@ -184,7 +211,9 @@ def _settings(**values: Any) -> tuple[ModelSettings, Question]:
         values["error_rates"] = {name: _as_lists(own) for name, own in rates.items()}
     else:
         values["error_rates"] = _as_lists(rates)
-    return checked(ModelSettings, values), checked(Question, values)
+    question = checked(Question, values)
+    check_primary(question.primary, question.policies)
+    return checked(ModelSettings, values), question
 
 
 def _as_lists(table: Any) -> Any:

@@ -19,9 +19,11 @@ from unseen.evaluation.measurement.copies import (
     holds_previous_action,
     paired_rows,
 )
+from unseen.evaluation.measurement.protocol import ActionFit
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.mixture.in_fold import SubjectTypes
-from unseen.evaluation.numerics import one_hot, totals_by
+from unseen.evaluation.numerics import one_hot, total_by, totals_by
+from unseen.evaluation.policy_fit import PolicyFit, SharedNuisances
 from unseen.evaluation.policy_predictions import fit_policies, fit_shared, with_curve
 from unseen.evaluation.predictions import Predictions, Scores, arrange
 from unseen.evaluation.scores import residuals_by_action, score
@@ -31,25 +33,11 @@ from unseen.evaluation.task import Task
 def predict_from_copies(
     model: CopyModel, outer: Fold, types: SubjectTypes, position: int
 ) -> Iterator[Predictions]:
-    """Those of the completed log, with the scores of all copies. Copies keep their subject's types."""
-    log, completed = outer.whole, model.completed
-    is_scored = outer.held_out[log.initial_subject]
-    counts = np.where(is_scored, model.counts, 1)
-    copies = model.copies(counts)
-    fold = Fold.make(copies.log, outer.held_out, StateFeatures.describe(completed), has_types=types.count > 1)
-    held_out = _HeldOutCopies(model, copies, outer.held_out[copies.log.subject], counts[is_scored])
-    fold = replace(
-        fold, missing_weights=Sides(outer.missing_weights.train, outer.missing_weights.test[held_out.row])
-    )
-
-    task = _on_copies(model, copies, counts)
-    propensity, shared = fit_shared(task, fold, reads_record=True)
-    actions = RecordModel.exact(model.estimators, log.n_actions).fit(
-        propensity, replace(types, logs=fold.logs)
-    )
-    reachable = after_its_own_action if isinstance(model, RowCopies) else followed_lately
-    for policy, _, fit in fit_policies(task, types.count, shared, [actions], reachable):
-        found = with_curve(task, fit, policy, model.estimators[0], position)
+    """Those of the completed log, with the scores of all copies."""
+    fold = CopyFold.make(model, outer.held_out, types, outer.missing_weights)
+    held_out = fold.held_out
+    for policy, fit in fold.policies():
+        found = with_curve(fold.task, fit, policy, model.estimators[0], position)
         yield replace(
             arrange([replace(found, earlier=())], held_out.completed),
             fits=(fit.summary(held_out.number == 0),),
@@ -57,6 +45,47 @@ def predict_from_copies(
             earlier=tuple(map(held_out.summed, found.earlier)),
             residuals=held_out.total(residuals_by_action(found)),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class CopyFold:
+    """The completed log's training side, and all copies of the held-out subjects, who keep their types."""
+
+    task: Task
+    held_out: "HeldOutCopies"
+    shared: SharedNuisances
+    actions: ActionFit
+
+    @classmethod
+    def make(
+        cls,
+        model: CopyModel,
+        subjects: Flags,
+        types: SubjectTypes | None = None,
+        missing_weights: Sides[Floats] | None = None,
+    ) -> "CopyFold":
+        """The ``subjects`` are held out."""
+        log, columns = model.task.log, StateFeatures.describe(model.completed)
+        is_scored = subjects[log.initial_subject]
+        counts = np.where(is_scored, model.counts, 1)
+        copies = model.copies(counts)
+        fold = Fold.make(copies.log, subjects, columns, has_types=types is not None and types.count > 1)
+        rows, episodes = subjects[copies.log.subject], subjects[copies.log.initial_subject]
+        held_out = HeldOutCopies(model, copies, rows, episodes, counts[is_scored])
+        if missing_weights is not None:
+            fold = replace(
+                fold, missing_weights=missing_weights._replace(test=missing_weights.test[held_out.row])
+            )
+        types = SubjectTypes.single(fold.logs) if types is None else replace(types, logs=fold.logs)
+        task = _on_copies(model, copies, counts)
+        propensity, shared = fit_shared(task, fold, reads_record=True)
+        actions = RecordModel.exact(model.estimators, log.n_actions).fit(propensity, types)
+        return cls(task, held_out, shared, actions)
+
+    def policies(self) -> Iterator[tuple[str, PolicyFit]]:
+        reachable = after_its_own_action if isinstance(self.held_out.model, RowCopies) else followed_lately
+        fits = fit_policies(self.task, self.actions.types.count, self.shared, [self.actions], reachable)
+        return ((policy, fit) for policy, _, fit in fits)
 
 
 def _on_copies(model: CopyModel, copies: Copies, counts: Ints) -> Task:
@@ -80,11 +109,13 @@ def _on_copies(model: CopyModel, copies: Copies, counts: Ints) -> Task:
 
 
 @dataclass(frozen=True, eq=False)
-class _HeldOutCopies:
+class HeldOutCopies:
     model: CopyModel
     copies: Copies
     rows: Flags
     """Which of the copies' rows are held out."""
+    episodes: Flags
+    """And which of their episodes."""
     counts: Ints
     """Of each held-out episode."""
 
@@ -103,6 +134,12 @@ class _HeldOutCopies:
 
     def total(self, values: Floats) -> Floats:
         return totals_by(self.row, values * self.copies.weight[self.rows], 0)
+
+    def variance(self, values: Floats) -> Floats:
+        """Per episode, of the sum of its ``values``, where the copies' weights are their chances."""
+        deviations = (values - self.total(values[None])[0, self.row]) * np.sqrt(self.copies.weight[self.rows])
+        by_copy = total_by(self.copies.log.episode[self.rows], deviations, self.copies.log.n_episodes)
+        return total_by(np.repeat(np.arange(len(self.counts)), self.counts), by_copy[self.episodes] ** 2, 0)
 
     def summed(self, scores: Scores) -> Scores:
         own, slope = arrange([scores], self.completed), None

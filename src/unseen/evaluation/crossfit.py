@@ -142,7 +142,7 @@ def fit_fold(
         split[held_out],
         types.start_terms(1.0, task.estimand.initial_states, 1.0),
         _with_ends(task, chain(of_record, *of_copies)),
-        _usual_care(task, linear, types) if extras.usual_care else None,
+        predict_usual_care(task, linear, types) if extras.usual_care else None,
         extras.learn(task, linear, actions) if extras.learn and actions else (),
         (_summary(survey, propensity, actions[-1] if actions else None, em, classes),),
     )
@@ -158,7 +158,7 @@ def _with_ends(task: Task, found: Iterable[Predictions]) -> tuple[Predictions, .
     return tuple(sorted(kept.values(), key=lambda own: (policies.index(own.policy), own.model)))
 
 
-def _usual_care(task: Task, shared: SharedNuisances, types: SubjectTypes) -> Predictions:
+def predict_usual_care(task: Task, shared: SharedNuisances, types: SubjectTypes) -> Predictions:
     actions, basis = UsualCareFit(types), shared.basis(only_action, bumps=False)
     fit = PolicyFit(shared, actions, tuple(shared.fit(basis, actions, i) for i in range(types.count)))
     earlier = tuple(

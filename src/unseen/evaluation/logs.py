@@ -78,6 +78,18 @@ def random_halves(subject: Ints) -> Flags:
     return np.asarray(np.random.default_rng(0).permutation(subject.max() + 1) % 2 == 0)[subject]
 
 
+def requested(log: Transitions) -> Flags:
+    """The rows whose chart was asked for."""
+    return log.validated_action >= 0 if log.validation_requested is None else log.validation_requested
+
+
+def marks_event(log: FollowedLog) -> Flags:
+    """The row of the event, or every row of an episode whose outcome is 1."""
+    if log.outcome is None:
+        return np.asarray((rewards(log) == 1) & log.has_reward)
+    return np.asarray(log.outcome[log.episode] == 1)
+
+
 def validated_counts(log: Transitions) -> Ints:
     """The validated rows, counted as [true, recorded]."""
     checked, k = log.validated_action >= 0, log.n_actions

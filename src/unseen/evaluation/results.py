@@ -11,9 +11,9 @@ from unseen.errors import InputError, suggest
 from unseen.evaluation import strength
 from unseen.evaluation.numerics import discounted_steps
 from unseen.evaluation.out_of_fold import OutOfFold
+from unseen.evaluation.settings import USUAL_CARE as USUAL_CARE
 from unseen.evaluation.upgrade import add_check_ids, lacks_subjects
 
-USUAL_CARE = "usual care"
 TYPE_KNOWN = "personalised, type known (upper bound)"
 USABLE = "personalised, usable"
 LEARNED_SINGLE = "learned, one policy for all"
@@ -232,6 +232,9 @@ class Evaluation:
     over the earlier steps. If they cover them all, it ``is_complete``, and assumes no Markov state."""
     corrected_by: str = ""
     """What ``corrected`` rests on: one of `RATE_SOURCES`. Empty if it did not run."""
+    rates_by_outcome: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``outcome``, the columns of ``rate_intervals``, and the validated ``subjects`` behind each rate: for
+    the event and its absence, or for thirds of the outcome. Empty with nothing validated."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
@@ -324,3 +327,19 @@ class Rehearsal:
     detected, supported, confidently_wrong, replications, recovers``."""
     description: str
     """What was planted, in plain sentences."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """How wide the primary interval is expected to be, as more charts are reviewed."""
+
+    primary: tuple[str, ...]
+    """The policy, and what it is compared with, if anything."""
+    widths: pd.DataFrame
+    """``charts, planned, random``: by the number in all, with the further ones planned or drawn at random."""
+    floor: float
+    """With an exact record."""
+    n_asked: int
+    """The charts so far."""
+    rests_on: str
+    """``charts``, or, while those are too few, a ``guess`` from stated or supposed error rates."""

@@ -1,13 +1,15 @@
 """What a user chooses. EM sees `ModelSettings` only, so a new question never repeats it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from unseen.errors import InputError
+from unseen.errors import InputError, suggest
 
 S = TypeVar("S", bound=BaseModel)
+
+USUAL_CARE = "usual care"
 
 HIDDEN_ACTION = ("lure", "posterior")
 """The estimators that rest on EM's hidden classes."""
@@ -94,6 +96,11 @@ class Question(_WithLearners):
     """What to estimate, and how."""
 
     policies: dict[str, Any] = Field(min_length=1, description="Name to action, rule or probabilities.")
+    primary: Annotated[tuple[str, ...], Field(min_length=1, max_length=2)] | None = Field(
+        default=None,
+        description="The two policies whose contrast a chart review is planned for, or one for its value. "
+        "The second may be `usual care`. By default the first two.",
+    )
     gamma: Annotated[float, Field(ge=0, le=1)] | None = Field(
         default=None, description="Discount per step. By default 0.9, and 1 with a horizon or an outcome."
     )
@@ -173,6 +180,16 @@ def default_estimators(record: str, can_correct: bool) -> tuple[str, ...]:
     if record == "exact":
         return ("drl",)
     return ("lure", "corrected", "drl") if can_correct else ("lure", "drl")
+
+
+def check_primary(primary: Sequence[str] | None, policies: Collection[str]) -> None:
+    for position, name in enumerate(primary or ()):
+        if name not in (known := [*policies, *[USUAL_CARE] * position]):
+            raise InputError(
+                f"primary names {name!r}, which is not one of the policies. {suggest(name, known)}"
+            )
+    if primary and len(set(primary)) < len(primary):
+        raise InputError(f"primary names {primary[0]!r} twice. Name the two policies to compare.")
 
 
 def needs_em(estimators: Iterable[str], n_types: int | str, has_two_views: bool = False) -> bool:

@@ -22,6 +22,8 @@ class Analysis:
     settings: dict[str, Any]
     changes: dict[str, Any]
     sources: list[str]
+    charts: list[str]
+    """The file of a chart review's answers, if there are any and they apply."""
     planner: Planner
     stages: dict[str, Stage] = field(default_factory=dict)
     """Those that a whole run needs, in the pipeline's order."""
@@ -43,6 +45,11 @@ class Analysis:
     def jobs(self) -> dict[str, str]:
         """The key of each job that a whole run needs."""
         return {job: stage.key for stage in self.stages.values() for job in stage.jobs}
+
+    @property
+    def transitions(self) -> str:
+        """The file for the stages that read the charts."""
+        return "reviewed.safetensors" if self.charts else "transitions.safetensors"
 
     @property
     def category(self) -> str:

@@ -19,15 +19,20 @@ def keep_names(
 
     ``files`` and then ``overrides``, each ``key=value``, are what ``given`` was made from.
     """
-    checked = read_config(given).model_dump()
+    checked = read_config(given, _may_have_charts).model_dump()
     for entry, typed in zip(checked["specifications"], given.get("specifications") or (), strict=True):
         if not entry["grid"]:
             with suppress(InputError):  # the planner reports the mistake, with the specification's name
                 changes = {key: value for key, value in typed.items() if key not in ("name", "grid")}
-                entry.update(read_specification(given, changes).model_dump())
+                entry.update(read_specification(given, changes, _may_have_charts).model_dump())
     layers = [_as_text(path) for path in files]
     layers += [{key: text} for key, _, text in (entry.partition("=") for entry in overrides)]
     return dict(_restored(given, checked, layers))
+
+
+def _may_have_charts(_: object) -> bool:
+    """That is looked up later, by the study's name as it was typed."""
+    return True
 
 
 def _as_text(path: Path) -> Any:

@@ -13,6 +13,7 @@ from unseen.errors import InputError
 from unseen.planning import leftovers
 from unseen.planning.analysis import Analysis
 from unseen.planning.planner import Planner, plain_errors
+from unseen.planning.reviewed import Reviewed
 from unseen.sources.databases import find_tables
 from unseen.sources.persuasion.files import find_files
 from unseen.specifications import MAIN, expand
@@ -47,13 +48,27 @@ class Study:
         self.main.specifications = self.analyses[1:]
 
     @classmethod
-    def from_config(cls, given: Mapping[str, Any], data_folders: Sequence[Path] = ()) -> Self:
-        """Check a configuration. A relative ``data`` is looked for here, and then in ``data_folders``."""
-        config = read_config(given)
+    def from_config(
+        cls, given: Mapping[str, Any], data_folders: Sequence[Path] = (), root: Path = Path()
+    ) -> Self:
+        """Check a configuration. A relative ``data`` is looked for here, and then in ``data_folders``.
+
+        ``root`` is where Snakemake runs, and so where the study's chart reviews are.
+        """
+        reviewed = Reviewed(root)
+        config = read_config(given, reviewed.has_charts)
         for section in sorted(config.unread_sections() & given.keys()):
             _warn(f"source {config.source!r} does not read the section {section!r}.")
-        main: dict[str, Any] = {"name": MAIN, "changes": {}} | _located(config, data_folders)
-        further = list(_specifications(given, config, data_folders)) if config.run_specifications else []
+        main: dict[str, Any] = {"name": MAIN, "changes": {}} | _located(config, data_folders, reviewed)
+        if reviewed.copy and not (
+            main["charts"] and "corrected" in main["settings"]["question"]["estimators"]
+        ):
+            _warn(
+                "charts have been reviewed, but only `corrected`, with an uncertain record, would use them."
+            )
+        further = (
+            list(_specifications(given, config, data_folders, reviewed)) if config.run_specifications else []
+        )
         if further:
             main["settings"]["specifications"] = [[other["name"], other["changes"]] for other in further]
         return cls([main, *further], config.experiment, has_idle_specifications=not config.run_specifications)
@@ -120,15 +135,15 @@ class Study:
 
 
 def _specifications(
-    given: Mapping[str, Any], main: StudyConfig, data_folders: Sequence[Path]
+    given: Mapping[str, Any], main: StudyConfig, data_folders: Sequence[Path], reviewed: Reviewed
 ) -> Iterator[dict[str, Any]]:
     """A repeat would count twice in the report. A grid's is left out, and one with a name is warned of."""
     seen = {hash_value(main.settings()): MAIN}
     for specification in expand(main.specifications):
         name, changes = specification.name, specification.changes
         try:
-            config = read_specification(given, changes)
-            analysis = _located(config, data_folders)
+            config = read_specification(given, changes, reviewed.has_charts)
+            analysis = _located(config, data_folders, reviewed)
         except InputError as error:
             raise InputError(f"specification {name!r}: {error}") from None
         if (twin := seen.setdefault(hash_value(config.settings()), name)) != name:
@@ -142,13 +157,19 @@ def _specifications(
         yield {"name": name, "changes": changes} | analysis
 
 
-def _located(config: StudyConfig, data_folders: Sequence[Path]) -> dict[str, Any]:
-    """The settings, and the source files that they name."""
-    if config.data is None:
-        return {"settings": config.settings(), "sources": []}
-    data = _locate(config.data, data_folders)
-    sources = [str(path) for path in source_files(config, data)]
-    return {"settings": config.settings() | {"data": str(data)}, "sources": sources}
+def _located(config: StudyConfig, data_folders: Sequence[Path], reviewed: Reviewed) -> dict[str, Any]:
+    """The settings, the source files that they name, and the file of a chart review's answers."""
+    settings, sources = config.settings(), []
+    if config.data is not None:
+        settings["data"] = str(data := _locate(config.data, data_folders))
+        sources = [str(path) for path in source_files(config, data)]
+    if waves := reviewed.waves(config):
+        settings["waves"] = waves
+    return {
+        "settings": settings,
+        "sources": sources,
+        "charts": [str(reviewed.copy)] * reviewed.has_charts(config),
+    }
 
 
 def source_files(config: StudyConfig, data: Path) -> list[Path]:

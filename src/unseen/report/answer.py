@@ -6,7 +6,7 @@ Policies are compared only on estimates that are neither `violated` nor `naive`.
 from dataclasses import dataclass, replace
 
 from unseen.evaluation.results import USABLE
-from unseen.report.collect import TO_NARROW_A_RANGE, what_to_collect
+from unseen.report.collect import to_narrow_a_range, what_to_collect
 from unseen.report.comparisons import (
     Ranking,
     Row,
@@ -82,7 +82,7 @@ def answer(study: Study) -> Answer:
     headline = capitalised(ranking.headline(study))
     found = Answer(headline, (), ranking.verdict, _reason(ranking), estimator, advice)
     if ranking.best is not None:
-        collect = TO_NARROW_A_RANGE * bool(range_of(ranking.best))
+        collect = to_narrow_a_range(study) if range_of(ranking.best) else ""
         return replace(found, details=_details(study, estimator, ranking), collect=collect)
     cause = "a comparison failed" if any(map(believable, estimates)) else "no estimate passed"
     found = replace(found, details=(f"No policy is ranked, because {cause} its checks.",))
@@ -124,7 +124,7 @@ def _without_correction(study: Study, failed: Answer) -> Answer:
     supposed = if_exact(study)
     if supposed is None:
         details = (*failed.details, _usual_care(study), *_on_the_map(study))
-        return replace(failed, details=details, collect=what_to_collect(study, []))
+        return replace(failed, details=details, collect=what_to_collect(study))
     if supposed.best is None:  # so knowing the record better would not help
         hopeless = f"Taking the record as exact gives no answer either. {_reason(supposed)}"
         return replace(failed, details=(*failed.details, hopeless, _usual_care(study)))
@@ -138,7 +138,7 @@ def _without_correction(study: Study, failed: Answer) -> Answer:
         headline=f"If the record is exact, {supposed.headline(study)}",
         details=tuple(lines),
         if_exact=IfExact(supposed.verdict, _reason(supposed)),
-        collect=what_to_collect(study, supposed.against),
+        collect=what_to_collect(study),
     )
 
 

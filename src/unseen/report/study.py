@@ -11,7 +11,7 @@ from unseen.arrays import Floats, Ints
 from unseen.description import StudyDescription
 from unseen.errors import InputError
 from unseen.evaluation.followed import follow
-from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
+from unseen.evaluation.results import Evaluation, Forecast, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.policy import parse_policy
 from unseen.report.aggregates import least_count, shown_groups, types_of
@@ -54,6 +54,10 @@ class Study:
     """The encoder's reasons to doubt ``types``."""
     specifications: tuple[Specified, ...] = ()
     """The study's further analyses, if this is its main one."""
+    forecast: Forecast | str = ""
+    """For a chart review, or why there is none."""
+    waves: tuple[dict[str, float], ...] = ()
+    """Of the review: the charts ``asked, read, unreadable, waiting``, and the ``width`` expected."""
 
     def __post_init__(self) -> None:
         if self.description.lower_is_better == self.evaluation.higher_is_better:

@@ -5,11 +5,12 @@ from unseen.stages.job import Job
 from unseen.storage import read_table, read_transitions
 from unseen.transitions import Transitions
 
-TRANSITIONS = "transitions.safetensors"
+TRANSITIONS, REVIEWED = "transitions.safetensors", "reviewed.safetensors"
 
 
 def read_log(job: Job) -> Transitions:
-    return read_transitions(job.input(TRANSITIONS))
+    """With the answers of a chart review, if the rule declares them."""
+    return read_transitions(job.optional_input(REVIEWED) or job.input(TRANSITIONS))
 
 
 def read_folds(job: Job) -> Ints:

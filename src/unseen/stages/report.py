@@ -1,5 +1,6 @@
 """Write the report."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TypeVar
 
@@ -7,7 +8,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from unseen.description import StudyDescription
-from unseen.evaluation.results import Evaluation, Rehearsal, Sensitivity
+from unseen.evaluation.results import Evaluation, Forecast, Rehearsal, Sensitivity
 from unseen.report.comparisons import usual_care
 from unseen.report.conclusion import conclude
 from unseen.report.naming import renamed
@@ -34,8 +35,12 @@ def run(job: Job) -> None:
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     if not rehearsals and "rehearsal" in notes:  # its section says why there is none
         rehearsals = [Rehearsal(pd.DataFrame(), notes.pop("rehearsal"))]
+    forecasts: Sequence[Forecast | str]
+    forecasts = _load_if_made(list[Forecast], job, "forecast") or [notes.pop("forecast", "")]
     settings = {
-        key: value for key, value in job.settings.items() if key not in ("question", "specifications")
+        key: value
+        for key, value in job.settings.items()
+        if key not in ("question", "specifications", "waves")
     }
     settings |= job.settings["question"] | {"policies": dict(job.settings["question"]["policies"])}
     study = Study(
@@ -55,6 +60,8 @@ def run(job: Job) -> None:
             if name.startswith("caution/")
         ),
         reference=_load_if_made(Evaluation, job, "reference"),
+        forecast=forecasts[0],
+        waves=tuple(job.settings.get("waves", ())),
     )
     study = replace(study, specifications=_read_specifications(job))
     conclusion = conclude(study)

@@ -10,8 +10,10 @@ import pandas as pd
 RECORD_ERROR = 0.15
 
 
-def simulate_visits(n_subjects: int = 200, n_visits: int = 8, seed: int = 0) -> pd.DataFrame:
-    """One row per subject and visit: ``id, visit, sbp, age, treated, score``."""
+def simulate_visits(
+    n_subjects: int = 200, n_visits: int = 8, seed: int = 0, with_truth: bool = False
+) -> pd.DataFrame:
+    """One row per subject and visit: ``id, visit, sbp, age, treated, score``. The truth is ``dosed``."""
     rng = np.random.default_rng(seed)
     age, sbp = rng.integers(35, 86, n_subjects), rng.normal(105, 10, n_subjects).round()
     visits = []
@@ -26,6 +28,6 @@ def simulate_visits(n_subjects: int = 200, n_visits: int = 8, seed: int = 0) -> 
             "treated": (dosed ^ (rng.random(n_subjects) < RECORD_ERROR)).astype(int),
             "score": (score + rng.normal(0, 0.8, n_subjects)).round(1),
         }
-        visits.append(pd.DataFrame(columns))
+        visits.append(pd.DataFrame(columns | ({"dosed": dosed * 1} if with_truth else {})))
         sbp = (100 + 0.5 * (sbp - 105) + 10 * dosed + rng.normal(0, 5, n_subjects)).round()
     return pd.concat(visits).sort_values(["id", "visit"], ignore_index=True)

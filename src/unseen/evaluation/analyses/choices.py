@@ -11,6 +11,7 @@ from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.mixture.structure import STALE_SHARE
 from unseen.evaluation.mixture.views import NEXT
@@ -102,20 +103,25 @@ def _of_record(task: Task, measurement: Measurement) -> Iterator[str]:
         elif isinstance(model, HiddenModel) or not names:
             continue
         elif model.source == VALIDATED:
-            yield _of_validation(task.log, measurement.survey)
+            yield _of_validation(task.log, measurement.validation)
         elif learned is not None and model.source == learned.source:
             shape = " The proxy's distribution was chosen by AIC." * ("proxy" in model.source)
             yield f"The error rates for {names} were estimated from the {model.source}.{shape}"
 
 
-def _of_validation(log: FollowedLog, survey: Survey) -> str:
-    assert survey.validation is not None
-    units = "whole episodes" if survey.validation.is_whole else "single rows"
+def _of_validation(log: FollowedLog, validation: Validation | None) -> str:
+    assert validation is not None
+    units = "whole episodes" if validation.is_whole else "single rows"
     chances = "estimated from the log" if log.validation_chance is None else "as given"
     text = f"corrected is a two-phase estimator. Its validated units are {units}, with chances {chances}."
-    has_gaps = ((survey.validation.weight > 0) & (log.validated_action < 0)).any()
+    if validation.n_unread:
+        text += (
+            f" {validation.n_unread:,} more were asked for and could not be read. The others are weighted "
+            "for them, which is right if that depends only on what the log holds."
+        )
+    has_gaps = ((validation.weight > 0) & (log.validated_action < 0)).any()
     text += " Some of their rows were not validated, and are imputed." * bool(has_gaps)
-    is_cut = (survey.validation.winsorising < 1) & (survey.validation.weight > 1)
+    is_cut = (validation.winsorising < 1) & (validation.weight > 1)
     return text + " Those with the log's most extreme outcomes stand for fewer others." * bool(is_cut.any())
 
 

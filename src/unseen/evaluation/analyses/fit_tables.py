@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats
+from unseen.evaluation.analyses.validated_rates import rate_intervals, rates_by_outcome
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.learners.ridge import Choice
 from unseen.evaluation.logs import recorded
@@ -39,7 +40,11 @@ def describe_record(task: Task, measurement: Measurement) -> dict[str, Any]:
     intervals = (
         rates.intervals(log.action_labels, task.question.level) if rates.is_estimated else pd.DataFrame()
     )
+    validation, level = measurement.validation, task.question.level
+    if validation and source == VALIDATED:
+        intervals = rate_intervals(log, validation, level).drop(columns="subjects")
     return {
+        "rates_by_outcome": rates_by_outcome(log, validation, level) if validation else pd.DataFrame(),
         "record": task.settings.record,
         "error_rates": _matrix(log, rates.matrix),
         "rates_source": source,

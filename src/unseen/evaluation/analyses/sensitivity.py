@@ -20,6 +20,7 @@ from unseen.evaluation.inference import Estimates, estimate_each
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.models import Corrections, Measurement
 from unseen.evaluation.measurement.survey import Survey
+from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.results import RATIO_COLUMNS, Sensitivity
 from unseen.evaluation.settings import ModelSettings, Question, SensitivitySettings
 from unseen.evaluation.task import Task
@@ -137,11 +138,12 @@ def _at_each(
 ) -> Iterator[_Point]:
     """As many points as memory allows share one cross-fitting."""
     log, of_log, corrections = task.log, None, Corrections(task, survey)
+    validation = Validation.find(log)
     together = max(MOST_PREDICTED_ROWS // (len(log) * len(task.policies) * survey.n_types * len(splits)), 1)
     for first in range(0, len(points), together):
         matrices = (rate_matrix(log.n_actions, *point) for point in points[first : first + together])
         measurement = Measurement(
-            survey, tuple(corrections.at_stated(RateEstimate.stated(own)) for own in matrices)
+            survey, validation, tuple(corrections.at_stated(RateEstimate.stated(own)) for own in matrices)
         )
         fits = cross_fit(task, measurement, splits, Extras(), stored_em)
         of_log = diagnose_log(task, measurement, fits) if of_log is None else of_log

@@ -116,7 +116,7 @@ def diagnose(
     checks += _history_checks(task, measurement, fits[0], of_log, cumulative, estimates)
     for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
         model = measurement.models[position]
-        found = record_checks(task, measurement.survey, of_log.summary, of_log.of_views, model)
+        found = record_checks(task, measurement, of_log.summary, of_log.of_views, model)
         checks += [check.only_for("", model.estimators) for check in found]
     return Verdicts(tuple(checks), task.is_exact), overlap
 

@@ -16,7 +16,7 @@ from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.measurement.copies import CopyModel, holds_previous_action
 from unseen.evaluation.measurement.error_rates import relative_error
-from unseen.evaluation.measurement.models import MeasurementModel
+from unseen.evaluation.measurement.models import Measurement, MeasurementModel
 from unseen.evaluation.measurement.pairs import PairCopies
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
@@ -27,20 +27,24 @@ from unseen.expression import PREVIOUS_ACTION
 
 
 def record_checks(
-    task: Task, survey: Survey, summary: LogSummary, of_views: list[CheckResult], model: MeasurementModel
+    task: Task,
+    measurement: Measurement,
+    summary: LogSummary,
+    of_views: list[CheckResult],
+    model: MeasurementModel,
 ) -> Iterator[CheckResult]:
     """``of_views`` are the checks of the rates that a second record or a proxy gives."""
     if isinstance(model, RecordModel | PairCopies) and model.source != "exact":
-        yield from _rate_checks(task, survey, summary, of_views, model)
-    elif isinstance(model, CopyModel) and survey.validation is not None:
-        yield from sample_checks(task.log, survey.validation)
+        yield from _rate_checks(task, measurement, summary, of_views, model)
+    elif isinstance(model, CopyModel) and measurement.validation is not None:
+        yield from sample_checks(task.log, measurement.validation)
     if _reads_wrong_past(task.log, model):
         yield previous_action_check()
 
 
 def _rate_checks(
     task: Task,
-    survey: Survey,
+    measurement: Measurement,
     summary: LogSummary,
     of_views: list[CheckResult],
     model: RecordModel | PairCopies,
@@ -56,9 +60,9 @@ def _rate_checks(
     if len(by_event) == 1:
         is_random = is_vouched or "lure" in model.estimators
         yield implied_shares_check(log, rates.matrix)
-        yield from validated_fit_checks(log, summary, survey.validation, rates, is_random)
+        yield from validated_fit_checks(log, summary, measurement.validation, rates, is_random)
         if rates.is_stated:
-            yield from against_views(survey, of_views, rates.matrix)
+            yield from against_views(measurement.survey, of_views, rates.matrix)
 
 
 def _reads_wrong_past(log: FollowedLog, model: MeasurementModel) -> bool:

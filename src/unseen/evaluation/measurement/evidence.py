@@ -11,9 +11,11 @@ from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.past import summarised
 from unseen.evaluation.learners.curvature import gains_of_splits
 from unseen.evaluation.learners.summary import LogSummary
-from unseen.evaluation.logs import random_halves
+from unseen.evaluation.logs import random_halves, recorded
+from unseen.evaluation.mixture.views import view_columns
+from unseen.evaluation.nuisances.presence import with_steps
 from unseen.evaluation.nuisances.propensity import PropensityLearner
-from unseen.evaluation.numerics import FeatureMatrix
+from unseen.evaluation.numerics import FeatureMatrix, one_hot, totals_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,27 @@ class Evidence:
         encoder = self.summary.encoder
         following = encoder.design(self.log.next_state)[1 : encoder.features.n_linear] * self.log.has_next
         return np.vstack([self.outcomes, varying(following)])
+
+    def by_unit(self, unit: Ints) -> Floats:
+        """All that is known of each unit, with its record. Several rows give their first, mean and last."""
+        log = self.log
+        record, views = one_hot(recorded(log), log.n_actions), view_columns(log)
+        outcomes = [
+            self.outcomes,
+            with_steps(self.summary.outcomes)[2:],
+            np.nan_to_num(views),
+            np.isnan(views),
+        ]
+        features = np.vstack([self.state[1:], record[1:], *outcomes, np.vstack(outcomes) * (1 - record[0])])
+        first, length = np.flatnonzero(np.diff(unit, prepend=-1)), np.bincount(unit)
+        if len(length) < len(log):
+            means, ever = totals_by(unit, features, 0) / length, totals_by(unit, record, 0) > 0
+            features = np.vstack([features[:, first], means, features[:, first + length - 1], ever, length])
+        if log.cluster is not None:
+            features = np.vstack(
+                [features, log.cluster[log.subject[first]] == np.unique(log.cluster)[:, None]]
+            )
+        return varying(features)
 
     def learner(self, further: Floats, labels: Ints, n_labels: int) -> PropensityLearner:
         """Of ``labels`` that come from the record, given the state and ``further`` features."""

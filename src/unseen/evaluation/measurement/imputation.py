@@ -15,7 +15,6 @@ from unseen.evaluation.learners.ridge import OFF, RIDGES
 from unseen.evaluation.learners.trees import some_rows
 from unseen.evaluation.logs import follows_on, random_halves, recorded
 from unseen.evaluation.measurement.evidence import Evidence, varying
-from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.mixture.views import view_columns
 from unseen.evaluation.numerics import (
     TINY,
@@ -40,7 +39,7 @@ class Predictors:
     """They are shrunk as far as the held-out loss says."""
 
     @classmethod
-    def of(cls, log: FollowedLog, evidence: Evidence, validation: Validation) -> "Predictors":
+    def of(cls, log: FollowedLog, evidence: Evidence) -> "Predictors":
         """Each enters by itself, and times whether a treatment is recorded, since misses and false records
         have different causes. What the rest of a row says of the record is learned from all rows."""
         record, views = one_hot(recorded(log), log.n_actions), view_columns(log)
@@ -52,7 +51,7 @@ class Predictors:
         )
         main, further = [signs], [evidence.state[1:]]
         if log.validation_chance is not None and not np.isnan(log.validation_chance).any():
-            further.append(standard_scores(np.log(validation.chance + TINY))[None])
+            further.append(standard_scores(np.log(log.validation_chance + TINY))[None])
         if (follows := follows_on(log)).any():
             leads_on, own = np.roll(follows, -1), np.vstack([record[1:], signs])
             later = np.roll(own, -1, axis=1) * leads_on
@@ -81,7 +80,7 @@ class Imputation:
     log_odds: Floats
     """(categories, rows), from the `Predictors`."""
     slopes: Floats
-    """(folds, categories, features), of the features that depend on the true past."""
+    """(folds, categories, features), of the features that depend on the true past. A guess has no fold."""
     fold: Ints
     """Per row."""
 
@@ -114,6 +113,15 @@ class Imputation:
         slopes, of_known = np.split(best, [len(past)], axis=-1)
         return cls(_by_fold(of_known, known, fold), slopes, fold)
 
+    @classmethod
+    def guessed(cls, chances: Floats) -> "Imputation":
+        return cls(
+            np.log(chances + TINY), np.empty((0, len(chances), 0)), np.zeros(chances.shape[1], np.intp)
+        )
+
+    def of_rows(self, rows: Flags) -> "Imputation":
+        return Imputation(self.log_odds[:, rows], self.slopes, self.fold[rows])
+
     def chances(self, rows: Ints, past: Floats) -> Floats:
         return normalise(self.log_odds[:, rows] + _by_fold(self.slopes, past, self.fold[rows]), axis=0)[0]
 
@@ -129,7 +137,7 @@ def _fit(features: Floats, allowed: Floats, training: Flags, penalty: Floats) ->
 
 
 def _by_fold(coefficients: Floats, features: Floats, fold: Ints) -> Floats:
-    result = np.empty((coefficients.shape[1], len(fold)))
+    result = np.zeros((coefficients.shape[1], len(fold)))
     for i, own in enumerate(coefficients):
         result[:, fold == i] = own @ features[:, fold == i]
     return result

@@ -16,6 +16,7 @@ from unseen.evaluation.measurement.pairs import PairCopies, RecordedPairs
 from unseen.evaluation.measurement.record import RecordModel
 from unseen.evaluation.measurement.survey import Survey
 from unseen.evaluation.measurement.two_phase import two_phase
+from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.mixture.views import view_columns
 from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE, RatesByEvent, rate_tables
 from unseen.evaluation.task import Task
@@ -26,6 +27,7 @@ MeasurementModel: TypeAlias = RecordModel | HiddenModel | CopyModel
 @dataclass(frozen=True, eq=False)
 class Measurement:
     survey: Survey
+    validation: Validation | None
     models: tuple[MeasurementModel, ...]
 
     @property
@@ -50,12 +52,13 @@ def measure(task: Task, survey: Survey) -> Measurement:
     if "posterior" in asked:  # it is checked against `lure`
         asked["lure"] = None
     by_views = "lure" in asked and survey.gives_lure_two_views(task.settings)
+    validation = None if task.is_exact else Validation.find(log)
     models: list[MeasurementModel] = []
     if hidden := tuple(name for name in HIDDEN_ACTION if name in asked and not (by_views and name == "lure")):
         models.append(HiddenModel(hidden))
 
     if "corrected" in asked:
-        corrected = Corrections(task, survey).best()
+        corrected = Corrections(task, survey).best(validation)
         if by_views and isinstance(corrected, RecordModel) and corrected.views:  # the two share their fits
             corrected, by_views = replace(corrected, estimators=("lure", "corrected")), False
         models.append(corrected)
@@ -64,7 +67,7 @@ def measure(task: Task, survey: Survey) -> Measurement:
 
     if trusting := tuple(name for name in asked if name in NAIVE):
         models.append(RecordModel.exact(trusting, log.n_actions))
-    return Measurement(survey, tuple(models))
+    return Measurement(survey, validation, tuple(models))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,9 @@ class Corrections:
     task: Task
     survey: Survey
 
-    def best(self) -> RecordModel | CopyModel:
+    def best(self, validation: Validation | None) -> RecordModel | CopyModel:
         """Validated charts, which assume least; then stated rates; then those that further views give."""
-        log, question, validation = self.task.log, self.task.question, self.survey.validation
+        log, question = self.task.log, self.task.question
         if self.task.is_exact:
             return RecordModel.exact(("corrected",), log.n_actions)
         stated = [RateEstimate.stated(table) for table in rate_tables(question.error_rates)]

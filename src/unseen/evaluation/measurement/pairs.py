@@ -14,7 +14,7 @@ import numpy as np
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.ridge import RIDGES
-from unseen.evaluation.logs import recorded, rewards
+from unseen.evaluation.logs import marks_event, recorded
 from unseen.evaluation.measurement.copies import RowCopies, paired_rows
 from unseen.evaluation.measurement.error_rates import RateEstimate, influence_through
 from unseen.evaluation.measurement.evidence import Evidence, varying
@@ -62,9 +62,7 @@ class RecordedPairs:
     @cached_property
     def kind(self) -> Ints:
         """2 × whether it has the event, or its episode the outcome, + whether it has a previous action."""
-        log = self.log
-        event = (rewards(log) == 1) & log.has_reward if log.outcome is None else log.outcome[log.episode] == 1
-        return np.asarray(2 * (event & self.by_event) + self._paired[1])
+        return np.asarray(2 * (marks_event(self.log) & self.by_event) + self._paired[1])
 
     def matrices(self, rates: Floats, persistence: float) -> Floats:
         """(kinds, true option, recorded option), from ``rates`` as (1 or 2, true, recorded)."""

@@ -1,4 +1,4 @@
-"""What the whole log says of its true actions and its types, before any policy or fold enters.
+"""What the whole log says of its true actions and its types, before any policy, fold or chart enters.
 
 The workflow's stage for it is `survey`.
 """
@@ -16,7 +16,6 @@ from unseen.evaluation.learners.features import choose_state_features
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import check_log
 from unseen.evaluation.measurement.two_views import ViewRates
-from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.mixture.persistence import something_lasts
 from unseen.evaluation.mixture.pilot import PilotMixture, as_type_start
 from unseen.evaluation.mixture.summary import one_type
@@ -31,7 +30,6 @@ class Survey:
     """Every column of the state, with its levels."""
     features: StateFeatures
     """The default learners', as chosen on all rows. The error rates and the checks use them; no fold does."""
-    validation: Validation | None
     view_rates: ViewRates | None
     seeks_types: bool
     """Whether EM searches for their number."""
@@ -54,14 +52,13 @@ class Survey:
         summary = LogSummary.of(log, StateEncoder.fit(features, log.state))
         has_views = len(second_record_columns(log) if is_exact else view_columns(log)) > 0
         view_rates = ViewRates.learn(log, summary, is_exact) if has_views else None
-        validation = None if is_exact else Validation.find(log)
 
         # Where the action is known without a model of the outcome, a poor model would buy types for its
         # misfit. So `auto` then seeks them only if something lasts about a subject's reward or prospects.
         is_known = is_exact or (view_rates is not None and view_rates.are_identified)
         if settings.n_types == "auto" and is_known and not _lasts_beyond_history(log, summary, is_exact):
             settings = settings.model_copy(update={"n_types": 1})
-        survey = cls(columns, features, validation, view_rates, settings.n_types == "auto")
+        survey = cls(columns, features, view_rates, settings.n_types == "auto")
         if needs_em(estimators, settings.n_types, survey.gives_lure_two_views(settings)):
             return replace(survey, mixture=PilotMixture.fit(log, settings, start))
         return survey

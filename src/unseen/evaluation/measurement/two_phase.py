@@ -39,7 +39,7 @@ DRAWS = 3
 
 
 def two_phase(task: Task, validation: Validation, evidence: Evidence) -> CopyModel:
-    predictors = Predictors.of(task.log, evidence, validation)
+    predictors = Predictors.of(task.log, evidence)
     return (_whole_episodes if validation.is_whole else _single_rows)(task, validation, predictors)
 
 
@@ -82,9 +82,9 @@ def _single_rows(task: Task, validation: Validation, predictors: Predictors) -> 
     )
 
 
-def _whole_episodes(task: Task, validation: Validation, predictors: Predictors) -> "EpisodeCopies":
-    log, steps = task.log, []
-    best_known = np.where(log.validated_action < 0, recorded(log), log.validated_action)
+def impute_histories(log: FollowedLog, predictors: Predictors, seed: int) -> Imputation:
+    """Each true action given the true ones before it."""
+    best_known, steps = np.where(log.validated_action < 0, recorded(log), log.validated_action), []
 
     def as_known(rows: Ints, past: Floats) -> Ints:
         steps.append((rows, past))
@@ -93,9 +93,11 @@ def _whole_episodes(task: Task, validation: Validation, predictors: Predictors) 
     _step_by_step(log, as_known)
     rows, past = (np.concatenate(own, axis=-1) for own in zip(*steps, strict=True))
     allowed, is_seen = one_hot(best_known, log.n_actions), log.validated_action >= 0
-    imputation = Imputation.fit(
-        log, predictors, allowed, is_seen, task.settings.seed, past[:, np.argsort(rows)]
-    )
+    return Imputation.fit(log, predictors, allowed, is_seen, seed, past[:, np.argsort(rows)])
+
+
+def _whole_episodes(task: Task, validation: Validation, predictors: Predictors) -> "EpisodeCopies":
+    log = task.log
     weight = np.zeros(log.n_episodes)
     weight[log.episode] = validation.winsorised_weight
     return EpisodeCopies(
@@ -103,7 +105,7 @@ def _whole_episodes(task: Task, validation: Validation, predictors: Predictors) 
         source=VALIDATED,
         rates=validation.rates(log),
         missed_weight=validation.missed_weight,
-        imputation=imputation,
+        imputation=impute_histories(log, predictors, task.settings.seed),
         weight=weight,
     )
 
@@ -138,11 +140,13 @@ class EpisodeCopies(CopyModel):
     imputation: Imputation
     weight: Floats
     """Per episode, V/π."""
+    draws_per_weight: int = DRAWS
 
     @cached_property
     def _draws(self) -> Ints:
         """The imputed copies share the weight 1 − V/π, so a validated episode needs many."""
-        return np.asarray(np.maximum(np.rint(DRAWS * np.abs(1 - self.weight)), self.weight != 1), np.intp)
+        wanted = np.rint(self.draws_per_weight * np.abs(1 - self.weight))
+        return np.asarray(np.maximum(wanted, self.weight != 1), np.intp)
 
     @property
     def counts(self) -> Ints:

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.arrays import Floats, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.logs import random_halves, recorded, rewards
+from unseen.evaluation.logs import random_halves, recorded, requested, rewards
 from unseen.evaluation.measurement.error_rates import RateEstimate
-from unseen.evaluation.measurement.evidence import Evidence, varying
-from unseen.evaluation.mixture.views import view_columns
-from unseen.evaluation.nuisances.presence import with_steps
+from unseen.evaluation.measurement.evidence import Evidence
 from unseen.evaluation.nuisances.propensity import PropensityLearner
-from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, one_hot, standard_scores, total_by, totals_by
+from unseen.evaluation.numerics import NO_ROWS, FeatureMatrix, one_hot, standard_scores, total_by
 
 WHOLE_SHARE = 0.9
 """Episodes count as validated whole if this share of a validated row's neighbours are. Gaps are imputed."""
@@ -30,6 +28,10 @@ class Validation:
     winsorising: Floats
     """Per row, the factor that brings its unit's outcome back to the most extreme that a sample of this size
     expects to hold, as in the once-Winsorised mean (Rivest, 1994). Nearly all are 1."""
+    response: Floats | float = 1.0
+    """Per row, the factor in ``chance`` that a chart which is asked for can be read."""
+    n_unread: int = 0
+    """The units that were asked for in vain."""
 
     @classmethod
     def find(cls, log: FollowedLog) -> "Validation | None":
@@ -39,14 +41,20 @@ class Validation:
         is_whole = bool(0 < WHOLE_SHARE * (done @ (length - 1)) <= done @ (done - 1))
         unit = np.unique(log.episode, return_inverse=True)[1] if is_whole else np.arange(len(log))
         is_chosen = total_by(unit, checked, 0) > 0
-        chance = np.full(len(is_chosen), 1.0 if is_chosen.all() else np.nan)
+        is_asked = total_by(unit, requested(log), 0) > 0
+        chance = np.full(len(is_asked), 1.0 if is_asked.all() else np.nan)
         if log.validation_chance is not None:
             chance = _given_chances(log.validation_chance, unit)
         if np.isnan(chance).any():
-            chance = np.where(np.isnan(chance), _estimated_chances(log, unit, is_chosen * 1), chance)
+            estimated = _estimated_chances(log, unit, is_asked, among=np.ones_like(is_asked))
+            chance = np.where(np.isnan(chance), estimated, chance)
+        n_unread = int((is_asked & ~is_chosen).sum())
+        response = _estimated_chances(log, unit, is_chosen, is_asked) if n_unread else np.ones(len(chance))
+        chance = chance * response
         weight = np.divide(1, chance, out=np.zeros(len(chance)), where=is_chosen)
-        winsorising = _winsorising(log, unit, is_chosen.sum())
-        return cls(is_whole, chance[unit], (weight / weight.mean())[unit], winsorising[unit])
+        by_unit = chance, weight / weight.mean(), _winsorising(log, unit, is_chosen.sum()), response
+        chance, weight, winsorising, response = (own[unit] for own in by_unit)
+        return cls(is_whole, chance, weight, winsorising, response, n_unread)
 
     @property
     def winsorised_weight(self) -> Floats:
@@ -92,21 +100,11 @@ def _given_chances(by_row: Floats, unit: Ints) -> Floats:
     return np.asarray(most)
 
 
-def _estimated_chances(log: FollowedLog, unit: Ints, is_chosen: Ints) -> Floats:
-    """Logistic, or with trees, in what is known of everybody. An episode is its first, mean and last row."""
-    evidence, record = Evidence.of(log), one_hot(recorded(log), log.n_actions)
-    outcomes = np.vstack([evidence.outcomes, with_steps(evidence.summary.outcomes)[2:]])
-    outcomes = np.vstack([outcomes, np.nan_to_num(view_columns(log)), np.isnan(view_columns(log))])
-    features = np.vstack([evidence.state[1:], record[1:], outcomes, outcomes * (1 - record[0])])
-    first, length = np.flatnonzero(np.diff(unit, prepend=-1)), np.bincount(unit)
-    if len(length) < len(log):
-        means = totals_by(unit, features, 0) / length
-        ever = totals_by(unit, record, 0) > 0
-        features = np.vstack([features[:, first], means, features[:, first + length - 1], ever, length])
-    if log.cluster is not None:
-        features = np.vstack([features, log.cluster[log.subject[first]] == np.unique(log.cluster)[:, None]])
-    design = FeatureMatrix(np.vstack([np.ones(len(first)), *map(standard_scores, varying(features))]))
-    learner = PropensityLearner.choose(
-        design, is_chosen, 2, random_halves(log.subject[first]), try_trees=True
-    )
-    return np.asarray(learner.fit_shares(one_hot(is_chosen, 2)).predict(design)[1])
+def _estimated_chances(log: FollowedLog, unit: Ints, is_chosen: Flags, among: Flags) -> Floats:
+    """Logistic, or with trees, in what is known of everybody. It is learned from the units ``among``."""
+    features = Evidence.of(log).by_unit(unit)
+    design = FeatureMatrix(np.vstack([np.ones(len(among)), *map(standard_scores, features)]))
+    seen = design if among.all() else FeatureMatrix(design.values[:, among])
+    half = random_halves(log.subject[np.flatnonzero(np.diff(unit, prepend=-1))])[among]
+    learner = PropensityLearner.choose(seen, is_chosen[among] * 1, 2, half, try_trees=True)
+    return np.asarray(learner.fit_shares(one_hot(is_chosen[among] * 1, 2)).predict(design)[1])

@@ -1,9 +1,9 @@
-"""The small charts: EM's path, the weights, calibration, and what sets the types apart."""
+"""The small charts: EM's path, the weights, calibration, a review's forecast, and the types."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from unseen.evaluation.strength import equal_shares
 from unseen.report.figures.canvas import (
@@ -77,6 +77,25 @@ def calibration(bands: pd.DataFrame) -> Figure:
         axis.set_major_formatter(PercentFormatter(1))
     axes.grid()
     figure.legend(lines[: len(MARKERS)], names[: len(MARKERS)], loc="outside right upper")
+    return figure
+
+
+@as_svg
+def widths(table: pd.DataFrame, floor: float, obtained: tuple[int, float] | None, axis: str) -> Figure:
+    """An interval's width by the number of charts, which is the ``table``'s index."""
+    figure = canvas(3.0)
+    axes = figure.subplots()
+    axes.plot(table.index, table["planned"], color=BLUE, linewidth=1.8, label="Planned charts")
+    axes.plot(table.index, table["random"], "--", color=ORANGE, linewidth=1.2, label="Random charts")
+    axes.axhline(floor, color=INK, linestyle=":", linewidth=1.1, label="Exact record")
+    if obtained:
+        axes.plot(*obtained, "o", color=INK, ms=5, label="So far")
+    axes.set(xscale="log", xlabel="Charts in all", ylabel=wrapped(axis, 30), ylim=(0, None))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value)))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid(axis="y")
+    figure.legend(loc="outside lower center", ncols=4)
     return figure
 
 

@@ -13,6 +13,7 @@ ABOUT_ERRORS = {"error_rates", "error_model", "miss_rate", "miss_rates", "false_
 ABOUT_ERRORS |= {"false_record_rate", "errors"}
 """Settings, in any section, that do nothing to a study with an exact record."""
 FURTHER_RECORDS = {"validated_action", "validation_chance", "validated_share", "second_record"}
+FURTHER_RECORDS |= {"validation_requested"}
 """Likewise, unless they are set."""
 
 

@@ -34,6 +34,8 @@ from unseen.transitions import Transitions
 @dataclass(frozen=True, eq=False)
 class TableLog:
     log: Transitions
+    frame: pd.DataFrame
+    """What it was made from."""
     notes: tuple[str, ...]
     """How the file was read, and what in it was passed over. They hold no subject's data."""
     doubts: tuple[str, ...] = ()
@@ -92,7 +94,7 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
     caution = forgotten_course(log.state, pd.Series(log.action), pd.Series(log.episode), log.record_derived)
     warned = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
     return TableLog(
-        log, (*sheet.notes, *notes, *log.notes), tuple(doubts), (caution,) if caution else (), warned
+        log, frame, (*sheet.notes, *notes, *log.notes), tuple(doubts), (caution,) if caution else (), warned
     )
 
 
@@ -113,7 +115,7 @@ def _convert(
     cells = sheet.columns
     ids = [name for name in (roles.subject, roles.episode) if name]
     acted = [name for name in (roles.action, roles.validated_action, roles.second_record) if name]
-    flags = [name for name in (roles.terminal, *roles.measured) if name]
+    flags = [name for name in (roles.terminal, *roles.measured, roles.validation_requested) if name]
     for name in filter(None, (*ids, roles.time)):
         cells[name].refuse(cells[name].cells.isna(), "every row needs one. Fill it in, or remove the row.")
     measured = [column for name, column in cells.items() if name not in (*ids, *table.categorical)]

@@ -94,6 +94,9 @@ class ColumnSettings(BaseModel):
         default=None,
         description="The known chance of being validated: a number or a column. By default it is estimated.",
     )
+    validation_requested: str | None = Field(
+        default=None, description="Flags the rows whose chart was asked for, where some could not be read."
+    )
     second_record: str | None = Field(
         default=None, description="Another system's record of the same action. It may be empty."
     )
@@ -122,7 +125,8 @@ class ColumnSettings(BaseModel):
         named = (self.subject, self.time, *self.state, self.action, self.reward, self.outcome)
         named += (*self.next_state, *self.proxies, *self.measured, self.episode, self.terminal)
         others = (self.terminal_reward, self.validated_action, self.second_record, self.follow_up_end)
-        every = (*named, *others, self.status, self.validation_chance, *self.propensity_columns)
+        of_charts = (self.validation_chance, self.validation_requested)
+        every = (*named, *others, self.status, *of_charts, *self.propensity_columns)
         return tuple(dict.fromkeys(name for name in every if isinstance(name, str)))
 
     @property

@@ -1,0 +1,17 @@
+"""Put the answers of the chart review into the log."""
+
+from unseen.reviews.charts import Charts, count_validated
+from unseen.reviews.periods import Periods
+from unseen.stages.files import REVIEWED
+from unseen.stages.job import Job
+from unseen.storage import read_json, write_transitions
+
+
+def run(job: Job) -> None:
+    source, answers = job.inputs
+    periods = Periods.read(source, job.settings)
+    log = Charts(**read_json(answers)).added_to(periods)
+    write_transitions(log, job.output(REVIEWED))
+    job.metrics.update(validated=count_validated(log))
+    if notes := log.notes[len(periods.log.notes) :]:
+        job.labels["note"] = " ".join(notes)
