@@ -10,7 +10,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MLFLOW_DISABLE_
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.pop("MLFLOW_EXPERIMENT_NAME", None)
 
-FOLDERS_WITH_FITS = {"factors", "persuasion", "report", "sepsis"}
+FOLDERS_WITH_FITS = {"factors", "persuasion", "report", "reviews", "sepsis"}
 
 
 @pytest.fixture(scope="session")

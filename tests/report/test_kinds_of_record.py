@@ -43,7 +43,7 @@ def test_without_a_correction_the_answer_is_conditional_and_has_its_own_verdict(
         "Against “rule”: −2.00 (−2.50 to −1.50), better.",
         "always stays ahead of rule unless more than 30% of treatments go unrecorded.",
         "The reward copies the state.",
-        "What to collect Check about 230 random steps against the truth. Or add a second record",
+        "What to collect Review some charts. Or add a second record",
         "If exact 10.00 (9.50 to 10.50)",
     ):
         assert part in first
@@ -84,10 +84,7 @@ def test_only_what_the_log_lacks_and_could_use_is_asked_for(supposing, make_stud
     study = replace(study, evaluation=make_study(verdicts={"corrected": "violated"}).evaluation)
     assert "proxy" in answer(study).collect and "second record" not in answer(study).collect
     coin = study.evaluation.diagnostics.assign(id="record.treatment_varies", status="violated")
-    assert (
-        answer(with_results(study, diagnostics=coin)).collect
-        == "Check about 230 random steps against the truth."
-    )
+    assert answer(with_results(study, diagnostics=coin)).collect == "Review some charts."
 
 
 @pytest.mark.parametrize("verdict", ["supported", "violated"])

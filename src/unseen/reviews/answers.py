@@ -40,6 +40,7 @@ NOT_READABLE = {
 NOT_SHEETS = (PLAN_FILE, INSTRUCTIONS_FILE, "Thumbs.db", "desktop.ini")
 FEW_ANSWERS = 10
 """So few may lack an action by chance."""
+THOUSANDS_MARK = "[ ,.'’\u00a0\u202f](?=[0-9]{3}(?![0-9]))"
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
 
 
@@ -123,7 +124,7 @@ def _read_sheet(path: Path, wave: Wave) -> tuple[Ints, Ints, Column]:
         for name, own in open_sheet(path, [LINE, *keys, ANSWER], TableSettings()).columns.items()
     }
     cells = {name: own.cells.fillna("").str.removeprefix("'") for name, own in columns.items()}
-    numbers = cells[LINE].str.replace(r"[.,]0{1,2}$|\W", "", regex=True)
+    numbers = cells[LINE].str.replace(rf"[.,]00?$|{THOUSANDS_MARK}", "", regex=True)
     line = pd.Index(wave.numbers).astype(str).get_indexer(pd.Index(numbers, dtype=object))
     columns[LINE].refuse(
         line < 0,
@@ -148,11 +149,15 @@ def _read_sheet(path: Path, wave: Wave) -> tuple[Ints, Ints, Column]:
 
 def _meaning(text: str, actions: list[str]) -> int:
     """The one action that the text spells, as it is, in another case, as a number, or as yes or no."""
-    readings = (str, str.casefold, _number, lambda own: NO_AND_YES.get(own.casefold(), _number(own)))
-    for reading in readings[: 4 if len(actions) == 2 else 3]:
+    is_yes_or_no = {_truth(name) for name in actions} == {0, 1}
+    for reading in (str, str.casefold, _truth if is_yes_or_no else _number):
         if len(alike := [i for i, name in enumerate(actions) if reading(name) == reading(text)]) == 1:
             return alike[0]
     return BLANK if text.casefold() in BLANKS else NOT_READ if text.casefold() in NOT_READABLE else NO_ANSWER
+
+
+def _truth(text: str) -> float:
+    return NO_AND_YES.get(text.casefold(), _number(text))
 
 
 def _number(text: str) -> float:
@@ -163,7 +168,7 @@ def _number(text: str) -> float:
 
 def _is_same(found: str, asked: str, is_time: bool) -> bool:
     """But for what a spreadsheet does: it drops zeros, rounds long numbers, and rewrites dates."""
-    if found == asked.strip().removeprefix("'") or re.sub(r"[ ,.'\u00a0\u202f]", "", found) == asked:
+    if found == asked.strip().removeprefix("'") or re.sub(THOUSANDS_MARK, "", found) == asked:
         return True
     if not math.isnan(_number(asked)):
         rounded = re.fullmatch(r"\d(?:[.,](\d+))?[eE]\+\d+", found)

@@ -4,38 +4,52 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
-from unseen.arrays import Flags
+from unseen.arrays import Flags, Floats
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.logs import marks_event, rewards
+from unseen.evaluation.logs import marks_event, recorded, rewards
 from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.numerics import NO_ROWS, NO_SPREAD, one_hot, totals_by
 
 THIRDS = ("lowest third", "middle third", "highest third")
+N_DRAWS = 4_000
 
 
 def rate_intervals(log: FollowedLog, validation: Validation, level: float) -> pd.DataFrame:
-    """Clopper and Pearson's, at the effective sample size (Korn and Graubard, 1998).
+    """Jeffreys' intervals: P(true | recorded) is drawn for each record, and turned round by Bayes' rule.
 
-    Few errors understate the variance, so the size is at most Kish's: of the rows, or, with no errors, of
-    the subjects. ``subjects`` counts the validated ones with that true action.
+    Unlike Wald's, they allow for errors that the charts of one record happened not to show. ``subjects``
+    counts the validated ones with that true action.
     """
-    rates = validation.rates(log)
-    weights = one_hot(log.validated_action, log.n_actions) * validation.weight
-    by_subject = totals_by(log.subject, weights, log.n_subjects)
-    of_rows, of_subjects = (
-        (own.sum(axis=1) ** 2 / ((own**2).sum(axis=1) + NO_ROWS))[:, None] for own in (weights, by_subject)
+    rates, rng, k = validation.rates(log), np.random.default_rng(0), log.n_actions
+    weights, record = one_hot(log.validated_action, k) * validation.weight, recorded(log)
+    joint = np.array(
+        [
+            rng.dirichlet(_effective_counts(weights * (record == seen), log, seen) + 0.5, N_DRAWS).T
+            * rng.gamma((record == seen).sum() + NO_ROWS, size=N_DRAWS)
+            for seen in range(k)
+        ]
     )
-    share, variance = rates.matrix, rates.matrix * (1 - rates.matrix)
-    size = np.where(
-        variance > NO_ROWS**0.5, np.minimum(variance / (rates.se**2 + NO_SPREAD), of_rows), of_subjects
-    )
-    hits, misses, tail = size * share + NO_ROWS, size * (1 - share) + NO_ROWS, (1 - level) / 2
+    lower, upper = np.quantile(joint / joint.sum(axis=0), [(1 - level) / 2, (1 + level) / 2], axis=-1)
     return rates.intervals(log.action_labels, level).assign(
-        lower=betaincinv(hits, misses + 1, tail).ravel(),
-        upper=betaincinv(hits + 1, misses, 1 - tail).ravel(),
-        subjects=np.repeat((by_subject > 0).sum(axis=1), log.n_actions),
+        lower=np.minimum(lower.T, rates.matrix).ravel(),
+        upper=np.maximum(upper.T, rates.matrix).ravel(),
+        subjects=np.repeat((totals_by(log.subject, weights, 0) > 0).sum(axis=1), k),
+    )
+
+
+def _effective_counts(weights: Floats, log: FollowedLog, seen: int) -> Floats:
+    """Of each true action, at the effective sample size (Korn and Graubard, 1998).
+
+    Few errors understate the variance, so that is at most Kish's: of the rows or, with none, of the subjects.
+    """
+    weights = weights / (weights.sum() + NO_ROWS)
+    shares, by_subject = weights.sum(axis=1), totals_by(log.subject, weights, 0)
+    if np.count_nonzero(shares) < 2:
+        return np.asarray(shares / ((by_subject**2).sum() + NO_SPREAD))
+    variance = ((by_subject[seen] - shares[seen] * by_subject.sum(axis=0)) ** 2).sum()
+    return np.asarray(
+        shares / max((weights**2).sum(), variance / (shares[seen] * (1 - shares[seen]) + NO_SPREAD))
     )
 
 

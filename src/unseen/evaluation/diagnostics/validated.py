@@ -37,12 +37,13 @@ def sample_checks(log: FollowedLog, validation: Validation) -> Iterator[CheckRes
         advice=f"Validate more {units}, of every kind of record.",
     )
     records = recorded(log)
+    # Where chances vary smoothly, as in a planned review, some rows lie just below the least that was drawn.
     is_left_out = ~np.isin(records, records[checked]) | (
-        validation.chance < np.nanmin(validation.chance[checked])
+        validation.chance < validation.chance[checked].min() / 2
     )
     yield judge(
         "record.validated_overlap",
-        "share of the rows that had less chance of being validated than any that was",
+        "share of the rows that had under half the chance of any that was validated",
         is_left_out.mean(),
         passed="Every kind of row had a chance of being validated.",
         failed="Some kinds of row were never validated, so their errors are taken to be like the others'.",
