@@ -13,7 +13,7 @@ from unseen.errors import InputError
 from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.evaluation.followed import FollowedLog, follow
 from unseen.evaluation.logs import recorded, requested
-from unseen.evaluation.measurement.validation import Validation
+from unseen.evaluation.measurement.validation import WHOLE_SHARE, Validation
 from unseen.evaluation.numerics import one_hot, total_by, totals_by
 from unseen.evaluation.results import Forecast
 from unseen.evaluation.review.allocation import Allocation
@@ -31,7 +31,7 @@ FORECAST_POINTS = 16
 
 @dataclass(frozen=True, eq=False)
 class ReviewPlan:
-    """All but the last three fields name subjects."""
+    """The first three fields name subjects."""
 
     chosen: "pd.Index[Any]"
     """Whose charts to read next, in random order."""
@@ -69,14 +69,11 @@ class ReviewDesign:
         task = Task.from_log(
             log, question.model_copy(update=update), settings.model_copy(update={"n_types": 1})
         )
-        earlier, response = _earlier_waves(log)
         is_asked = total_by(log.subject, requested(log), log.n_subjects) > 0
-        is_taken = is_asked | (
-            np.bincount(log.subject, minlength=log.n_subjects) == 0
-        )  # or has nothing to read
-        allocation = Allocation(
-            Spread.of(task, primary), earlier, is_taken if pending is None else is_taken | pending, response
-        )
+        earlier, response = _earlier_waves(log, is_asked)
+        has_no_steps = np.bincount(log.subject, minlength=log.n_subjects) == 0
+        is_taken = is_asked | has_no_steps | (False if pending is None else pending)
+        allocation = Allocation(Spread.of(task, primary), earlier, is_taken, response)
         return cls(log, primary, question.level, allocation, int(is_asked.sum()))
 
     def plan(self, n_subjects: int | None, width: float | None, seed: int) -> ReviewPlan:
@@ -169,12 +166,12 @@ def _primary(log: FollowedLog, question: Question) -> tuple[str, ...]:
     return primary
 
 
-def _earlier_waves(log: FollowedLog) -> tuple[Floats, Floats]:
+def _earlier_waves(log: FollowedLog, is_asked: Flags) -> tuple[Floats, Floats]:
     """Per subject, the chance of having been asked for, and that a chart can be read."""
     earlier, response = np.zeros(log.n_subjects), np.ones(log.n_subjects)
     if (validation := Validation.find(log)) is None:
         return earlier, response
-    if not validation.is_whole and np.bincount(log.subject).max() > 1:
+    if requested(log)[is_asked[log.subject]].mean() < WHOLE_SHARE:
         raise InputError(
             "Single rows were validated, and a plan is of whole subjects. Leave out validated_action (for "
             "sepsis, set surrogate.validated_share to 0), and give those rows' counts as error_rates."

@@ -59,10 +59,8 @@ def _over_copies(model: CopyModel, primary: tuple[str, ...]) -> tuple[Floats, fl
         signed = list(zip((1, -1), map(scores.__getitem__, primary), strict=False))
         starts = np.sum([sign * own.start[0] for sign, own in signed], axis=0)
         terms = np.sum([sign * own.correction for sign, own in signed], axis=0)
-        start[episodes], mean[subjects[log.subject]] = (
-            starts[held_out.completed["episode"]],
-            held_out.total(terms)[0],
-        )
+        start[episodes] = starts[held_out.completed["episode"]]
+        mean[subjects[log.subject]] = held_out.total(terms)[0]
         variance[episodes] = held_out.variance(terms[0])
     variance *= (log.episode_weights / log.n_episodes) ** 2
     floor = estimate(log, Scores(start[None], mean[None])).se ** 2 + variance.sum()
