@@ -73,6 +73,12 @@ def test_the_page_on_history():
     assert "steps_treated" in result.history and set(result.estimates["verdict"]) == {"supported"}
 
 
+def test_the_page_on_chart_reviews():
+    variables = follow("docs/review.md", dry_run=True)
+    assert len(list(Path("reviews/table").glob("wave-*/simulated answers.csv"))) == 2
+    assert len(set(variables["read"])) == 160
+
+
 def test_the_tutorial_says_what_is_so():
     result = follow("docs/tutorial.md", dry_run=True)["result"]
     np.testing.assert_allclose(result.error_rates, [[0.85, 0.15], [0.15, 0.85]], atol=0.04)

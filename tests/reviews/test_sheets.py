@@ -111,7 +111,7 @@ def test_charts_are_read_unreadable_or_waiting_and_the_waiting_thin_the_wave(cli
     ("actions", "meanings"),
     [
         (["0", "1"], {"1.0": 1, "0,00": 0, "Yes": 1, "n": 0, "TRUE": 1, "FALSCH": 0, "2": NO_ANSWER}),
-        (["No", "Yes"], {"1": 1, "no": 0, "y": 1}),
+        (["No", "Yes"], {"1": 1, "no": 0, "y": 1, "Yes.": 1}),
         (["1", "2"], {"1": 0, "2": 1, "yes": NO_ANSWER, "0": NO_ANSWER}),
         (["0", "1", "2"], {"2": 2, "yes": NO_ANSWER}),
         (["aa", "Aa", "NA"], {"Aa": 1, "AA": NO_ANSWER, "NA": 2}),

@@ -10,7 +10,7 @@ import pytest
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
-AFTER_QUESTION = {"learned_truth", "values", "aggregate", "sensitivity", "report", "track"}
+AFTER_QUESTION = {"forecast", "learned_truth", "values", "aggregate", "sensitivity", "report", "track"}
 AFTER_TRANSITIONS = {"folds", "factors", "survey", "em", "rehearsal"} | AFTER_QUESTION
 AFTER_SCAN = {"extract", "describe", "surrogate"} | AFTER_TRANSITIONS
 
@@ -32,6 +32,7 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
     assert repeated == {
         "truth",
         "learned_truth",
+        "forecast",
         "values-0",
         "values-1",
         "aggregate",
@@ -55,7 +56,7 @@ def test_a_new_policy_does_not_repeat_em(study, finished):
         ({"gamma": 0.8}, {"truth", "rehearsal"} | AFTER_QUESTION),
         ({"surrogate": {"fluid_threshold_ml": 400}}, {"truth", "describe", "surrogate"} | AFTER_TRANSITIONS),
         ({"cohort": {"min_age": 40}}, {"truth"} | AFTER_SCAN),
-        ({"n_folds": 3}, {"folds", "em"} | AFTER_QUESTION - {"learned_truth"}),
+        ({"n_folds": 3}, {"folds", "em"} | AFTER_QUESTION - {"learned_truth", "forecast"}),
         ({"report": {"title": "Mine", "actions": {1: "bolus"}}}, {"report", "track"}),
     ],
     ids=["gamma", "fluid threshold", "cohort", "folds", "names"],

@@ -1,3 +1,5 @@
+from unseen.evaluation.settings import Question
+
 if "sensitivity" in analysis.settings["analyses"]:
 
     rule sensitivity:
@@ -60,7 +62,7 @@ if analysis.is_main and analysis.source == "simulated" and analysis.settings["mo
             analysis.plan(
                 "learned_truth",
                 settings=["hospital", "truth", "cohort", "surrogate", "question", "model"],
-                reads=["transitions.safetensors", "models/survey.safetensors"],
+                reads=[analysis.transitions, "models/survey.safetensors"],
             ),
         output:
             analysis.receipt("learned_truth"),
@@ -82,13 +84,15 @@ if (
     and analysis.source in SEPSIS_SOURCES
     and analysis.settings["surrogate"]["mode"] != "final"
 ):
+    # Charts add an estimator, which is no reason to rerun this.
+    BUT_ESTIMATORS = [f"question.{key}" for key in Question.model_fields if key != "estimators"]
 
     rule reference:
         """Evaluate the same stays on the finished chart, for comparison."""
         input:
             analysis.plan(
                 "reference",
-                settings=["surrogate", "question", "model", "n_folds", "n_repeats", "seed"],
+                settings=["surrogate", *BUT_ESTIMATORS, "model", "n_folds", "n_repeats", "seed"],
                 reads=["steps.parquet", "models/survey.safetensors"],
             ),
         output:

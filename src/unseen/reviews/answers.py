@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -124,8 +125,8 @@ def _read_sheet(path: Path, wave: Wave) -> tuple[Ints, Ints, Column]:
         for name, own in open_sheet(path, [LINE, *keys, ANSWER], TableSettings()).columns.items()
     }
     cells = {name: own.cells.fillna("").str.removeprefix("'") for name, own in columns.items()}
-    numbers = cells[LINE].str.replace(rf"[.,]00?$|{THOUSANDS_MARK}", "", regex=True)
-    line = pd.Index(wave.numbers).astype(str).get_indexer(pd.Index(numbers, dtype=object))
+    numbers = cells[LINE].str.replace(THOUSANDS_MARK, "", regex=True).map(_number)
+    line = pd.Index(wave.numbers).get_indexer(pd.Index(numbers, dtype=float))
     columns[LINE].refuse(
         line < 0,
         f"nobody asked for that row. This wave has the lines {wave.numbers[0]} to {wave.numbers[-1]}. Only "
@@ -137,7 +138,7 @@ def _read_sheet(path: Path, wave: Wave) -> tuple[Ints, Ints, Column]:
         changed = {pair for pair in set(pairs) if not _is_same(*pair, is_time=name == "time")}
         if (is_changed := np.array([pair in changed for pair in pairs])).any():
             first = is_changed.argmax()
-            problem = f"line {numbers.iloc[first]} asked about {asked[first]!r}. Put that back."
+            problem = f"line {wave.numbers[line[first]]} asked about {asked[first]!r}. Put that back."
             columns[name].refuse(
                 is_changed, f"{problem} If rows were sorted, all columns must move together."
             )
@@ -150,14 +151,18 @@ def _read_sheet(path: Path, wave: Wave) -> tuple[Ints, Ints, Column]:
 def _meaning(text: str, actions: list[str]) -> int:
     """The one action that the text spells, as it is, in another case, as a number, or as yes or no."""
     is_yes_or_no = {_truth(name) for name in actions} == {0, 1}
-    for reading in (str, str.casefold, _truth if is_yes_or_no else _number):
+    for reading in (str, _plain, _truth if is_yes_or_no else _number):
         if len(alike := [i for i, name in enumerate(actions) if reading(name) == reading(text)]) == 1:
             return alike[0]
-    return BLANK if text.casefold() in BLANKS else NOT_READ if text.casefold() in NOT_READABLE else NO_ANSWER
+    return BLANK if _plain(text) in BLANKS else NOT_READ if _plain(text) in NOT_READABLE else NO_ANSWER
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
 
 
 def _truth(text: str) -> float:
-    return NO_AND_YES.get(text.casefold(), _number(text))
+    return NO_AND_YES.get(_plain(text), _number(text))
 
 
 def _number(text: str) -> float:

@@ -20,7 +20,7 @@ from unseen.transitions import IncompleteRows, Transitions
 
 def spelt(value: Any) -> str:
     if isinstance(value, pd.Timestamp):
-        return str(value).removesuffix(" 00:00:00")
+        return str(value.round("ms")).removesuffix(" 00:00:00")
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 

@@ -90,8 +90,11 @@ def widths(table: pd.DataFrame, floor: float, obtained: tuple[int, float] | None
     axes.axhline(floor, color=INK, linestyle=":", linewidth=1.1, label="Exact record")
     if obtained:
         axes.plot(*obtained, "o", color=INK, ms=5, label="So far")
-    axes.set(xscale="log", xlabel="Charts in all", ylabel=wrapped(axis, 30), ylim=(0, None))
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.set(
+        xscale="log", xlabel="Charts in all", ylabel=wrapped(axis, 30), ylim=(0, 1.05 * axes.get_ylim()[1])
+    )
+    is_wide = table.index[-1] > 10 * table.index[0]
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if is_wide else MaxNLocator(6, integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(axis="y")
