@@ -13,8 +13,9 @@ FORECAST = Forecast(("never", "always"), WIDTHS, 0.8, 100, "guess")
 
 def test_the_advice_and_the_figure_give_the_forecast_and_its_floor(make_study, render):
     study = replace(make_study(verdicts={"lure": "violated"}), forecast=FORECAST)
-    advice = "With 300 in all, chosen by “unseen review”, the interval for “never” against “always” would be"
-    assert f"Review some charts. {advice} about 1.5 wide." in what_to_collect(study)
+    advice = "About 200, chosen by “unseen review”, would make the interval for “never” against “always”"
+    assert f"Review some charts. {advice} roughly 1.5 wide." in what_to_collect(study)
+    assert "charts" not in what_to_collect(replace(study, forecast=replace(FORECAST, n_asked=299)))
     text = (page := render(study)).text("review")
     assert "would be about 0.8 wide" in text and "it is rough" in text and "So far" not in text
     pd.testing.assert_frame_equal(

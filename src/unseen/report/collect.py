@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from unseen.evaluation.results import VALIDATED, Forecast
-from unseen.report.comparisons import named
+from unseen.report.comparisons import Row, named
 from unseen.report.study import Study
 from unseen.report.wording import figure
 
@@ -50,11 +50,9 @@ def what_to_collect(study: Study) -> str:
     traces["a proxy (a trace that the action leaves)"] = bool(log.proxies.shape[1])
     if (has_rates or any(traces.values())) and "corrected" not in study.estimators:
         return "Nothing yet: the study already has what the corrected estimator needs. Add it to estimators."
-    lines = []
-    if evaluation.counts["validated"] < evaluation.counts["transitions"]:
-        lines.append(
-            f"Review {'more' if evaluation.counts['validated'] else 'some'} charts. {_charts(study)}".rstrip()
-        )
+    done, wanted = evaluation.counts["validated"], _wanted(study)
+    is_enough = done == evaluation.counts["transitions"] or (wanted is not None and wanted["further"] <= 1)
+    lines = [] if is_enough else [f"Review {'more' if done else 'some'} charts. {_charts(study)}".rstrip()]
     checks = evaluation.diagnostics
     like_a_coin = ((checks["id"] == "record.treatment_varies") & (checks["status"] == "violated")).any()
     if (lacking := [name for name, has in traces.items() if not has]) and not like_a_coin:
@@ -65,11 +63,19 @@ def what_to_collect(study: Study) -> str:
     return " ".join(lines)
 
 
-def _charts(study: Study) -> str:
+def _wanted(study: Study) -> Row | None:
+    """The forecast's first point that is near enough to its floor."""
     if not isinstance(forecast := study.forecast, Forecast) or forecast.widths.empty:
-        return ""
+        return None
     row = forecast.widths.iloc[int(np.argmax(forecast.widths["planned"] <= QUOTED_WIDTH * forecast.floor))]
+    further = row["charts"] - forecast.n_asked
+    return {"further": further, "width": row["planned"], "contrast": primary_name(forecast)}
+
+
+def _charts(study: Study) -> str:
+    if (wanted := _wanted(study)) is None:
+        return ""
     return (
-        f"With {row['charts']:,.0f} in all, chosen by “unseen review”, the interval for "
-        f"{primary_name(forecast)} would be about {width_in_words(study, row['planned'])} wide."
+        f"About {wanted['further']:,.0f}, chosen by “unseen review”, would make the interval for "
+        f"{wanted['contrast']} roughly {width_in_words(study, wanted['width'])} wide."
     )

@@ -120,10 +120,11 @@ def _sheets(folder: Path) -> Iterator[Path]:
 def _read_sheet(path: Path, wave: Wave) -> tuple[Ints, Ints, Column]:
     """Each row's position among the wave's lines, and its answer."""
     keys = [name for name in wave.lines if name != "until"]
-    columns = {
-        name: own.spelt()
-        for name, own in open_sheet(path, [LINE, *keys, ANSWER], TableSettings()).columns.items()
-    }
+    try:
+        sheet = open_sheet(path, [LINE, *keys, ANSWER], TableSettings())
+    except InputError as error:
+        raise InputError(f"{error} If it is no sheet of this wave, move it out of the folder.") from None
+    columns = {name: own.spelt() for name, own in sheet.columns.items()}
     cells = {name: own.cells.fillna("").str.removeprefix("'") for name, own in columns.items()}
     numbers = cells[LINE].str.replace(THOUSANDS_MARK, "", regex=True).map(_number)
     line = pd.Index(wave.numbers).get_indexer(pd.Index(numbers, dtype=float))

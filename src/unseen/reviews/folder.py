@@ -71,8 +71,9 @@ class Reviews:
 
     def add(self, wave: Wave, question: str, suffix: str) -> Path:
         """The new sheet. Its folder appears whole, and never in the place of another."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / ".gitignore").write_text("*\n")
+        if not self.waves:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
         target = self.folder / f"wave-{len(self.waves) + 1}"
         with TemporaryDirectory(dir=self.folder, prefix=".") as scratch:
             (staged := Path(scratch, "wave")).mkdir()
