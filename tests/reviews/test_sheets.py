@@ -125,4 +125,7 @@ def test_an_id_may_be_rounded_as_a_spreadsheet_does_and_no_further():
     asked = "123456789012345678"
     assert all(_is_same(found, asked, False) for found in ("1.23457E+17", "1,23E+17", "123456789012345000"))
     assert not any(_is_same(found, asked, False) for found in ("1.23557E+17", "123456789912345678", ""))
+    assert _is_same("0,083333333", "0.0833333333333333", True) and not _is_same("0.08", "0.083", True)
+    assert all(_is_same(found, "2166-06-22 08:00:00", True) for found in ("6/22/66 8:00", "97329.3333333333"))
+    assert not _is_same("6/22/66", "2166-06-22 08:00:00", True)
     assert not _is_same("10.5", "105", True) and _is_same("1,050", "1050", False)

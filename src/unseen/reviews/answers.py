@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +41,8 @@ NOT_SHEETS = (PLAN_FILE, INSTRUCTIONS_FILE, "Thumbs.db", "desktop.ini")
 FEW_ANSWERS = 10
 """So few may lack an action by chance."""
 THOUSANDS_MARK = "[ ,.'’\u00a0\u202f](?=[0-9]{3}(?![0-9]))"
+KEPT_DIGITS, SHOWN_DIGITS = 14, 6
+"""After the first: what a spreadsheet keeps of a whole number, and at least writes of a fraction."""
 SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
 
 
@@ -176,19 +177,16 @@ def _is_same(found: str, asked: str, is_time: bool) -> bool:
     """But for what a spreadsheet does: it drops zeros, rounds long numbers, and rewrites dates."""
     if found == asked.strip().removeprefix("'") or re.sub(THOUSANDS_MARK, "", found) == asked:
         return True
-    if not math.isnan(_number(asked)):
-        rounded = re.fullmatch(r"\d(?:[.,](\d+))?[eE]\+\d+", found)
-        return math.isclose(
-            _number(found), _number(asked), rel_tol=10.0 ** -len(rounded[1] or "") if rounded else 1e-14
-        )
-    if not is_time:
-        return False
-    parse = partial(pd.to_datetime, errors="coerce")
+    if math.isnan(_number(asked)):
+        return is_time and not _minutes(asked).isdisjoint(_minutes(found, dayfirst=True) | _minutes(found))
+    rounded = re.fullmatch(r"\d(?:[.,](\d+))?[eE]\+\d+", found)
+    digits = len(rounded[1] or "") if rounded else SHOWN_DIGITS if is_time else KEPT_DIGITS
+    return math.isclose(_number(found), _number(asked), rel_tol=10.0**-digits)
+
+
+def _minutes(text: str, dayfirst: bool = False) -> set[str]:
+    """The text as a date, and as a spreadsheet's serial number of one. Centuries and seconds get lost."""
     with warnings.catch_warnings(action="ignore"):  # that the order of day and month was open
-        moments = [
-            parse(found),
-            parse(found, dayfirst=True),
-            parse(_number(found), unit="D", origin=SPREADSHEET_EPOCH),
-        ]
-    minutes = [own.floor("min").strftime("%y%m%d%H%M") for own in (parse(asked), *moments) if pd.notna(own)]
-    return pd.notna(parse(asked)) and minutes[0] in minutes[1:]
+        written = pd.to_datetime(text, dayfirst=dayfirst, errors="coerce")
+    serial = pd.to_datetime(_number(text), unit="D", origin=SPREADSHEET_EPOCH, errors="coerce")
+    return {own.round("s").strftime("%y%m%d%H%M") for own in (written, serial) if pd.notna(own)}

@@ -45,8 +45,9 @@ def _workbook(table: pd.DataFrame, choices: list[str], instructions: list[str]) 
     for text in [*choices, "", *instructions]:
         notes.append([text])
     for cell in (cell for sheet in book.worksheets for row in sheet.iter_rows() for cell in row):
-        if isinstance(cell.value, str):  # no id becomes a formula, a number or a date
-            cell.data_type, cell.number_format = "s", "@"
+        cell.number_format = "@"  # nothing that is written or typed becomes a formula, a number or a date
+        if isinstance(cell.value, str):
+            cell.data_type = "s"
     for position, cell in enumerate(lines[1], start=1):
         cell.font = Font(bold=True)
         lines.column_dimensions[get_column_letter(position)].width = COLUMN_WIDTH
