@@ -141,6 +141,8 @@ class EpisodeCopies(CopyModel):
     weight: Floats
     """Per episode, V/π."""
     draws_per_weight: int = DRAWS
+    errors_last: bool = False
+    """Whether all steps of a history share one random number, for an imputation that reads no past."""
 
     @cached_property
     def _draws(self) -> Ints:
@@ -175,7 +177,8 @@ class EpisodeCopies(CopyModel):
     def _imputed(self, plain: Copies) -> FollowedLog:
         """At each step, an episode's draws are spread evenly over the chances."""
         original, log = self.task.log, plain.log
-        uniform = own_stream(self.task).random(len(original))[plain.row]
+        stream = original.episode[plain.row] if self.errors_last else plain.row
+        uniform = own_stream(self.task).random(max(len(original), original.n_episodes))[stream]
         uniform = (uniform + plain.number / np.maximum(self._draws, 1)[original.episode[plain.row]]) % 1
         known = np.where(plain.number == 0, log.validated_action, -1)
 

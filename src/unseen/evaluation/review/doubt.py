@@ -8,7 +8,6 @@ from unseen.arrays import Flags, Floats
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.logs import (
     LEAST_VALIDATED,
-    follows_on,
     marks_event,
     random_halves,
     recorded,
@@ -20,7 +19,6 @@ from unseen.evaluation.measurement.evidence import Evidence, varying
 from unseen.evaluation.measurement.imputation import Imputation, Predictors
 from unseen.evaluation.measurement.two_phase import EpisodeCopies, impute_histories
 from unseen.evaluation.mixture.views import view_columns
-from unseen.evaluation.numerics import one_hot
 from unseen.evaluation.settings import rate_tables
 from unseen.evaluation.task import Task
 
@@ -58,6 +56,7 @@ def possible_truths(task: Task, subjects: Flags) -> CopyModel:
             imputation=imputation,
             weight=np.zeros(some.n_episodes),
             draws_per_weight=HISTORIES,
+            errors_last=not has_charts(log),  # as real ones do. They are then the costliest, too
         )
     chances = imputation.chances(np.arange(len(some)), np.zeros((imputation.slopes.shape[2], len(some))))
     options, weights, stands_for = RowCopies.choose(task, chances, chances)
@@ -73,15 +72,7 @@ def _guess(log: FollowedLog, rates: list[RateEstimate]) -> Floats:
     which records are suspect. If it follows the record, as when the misrecorded are borderline, it does not.
     """
     evidence, record, views = Evidence.of(log), recorded(log), view_columns(log)
-    shown, follows = one_hot(record, log.n_actions)[1:], follows_on(log)
-    leads_on = np.roll(follows, -1)
-    neighbours = [
-        np.roll(shown, 1, axis=1) * follows,
-        follows,
-        np.roll(shown, -1, axis=1) * leads_on,
-        leads_on,
-    ]
-    others = varying(np.vstack([*neighbours, np.nan_to_num(views), np.isnan(views)]))
+    others = varying(np.vstack([np.nan_to_num(views), np.isnan(views)]))
     matrices = np.array([rates[0].matrix, rates[-1].matrix])  # without the event, and with it
     likelihood = matrices[marks_event(log) * 1, :, record].T
     ends = [

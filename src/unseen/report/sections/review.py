@@ -14,7 +14,7 @@ from unseen.report.wording import quoted, with_unit
 RESTS_ON = {
     "charts": "It rests on the errors in the charts read so far.",
     "guess": "No charts show the errors yet, so it is rough: it takes the given error rates, or else "
-    "supposes that a tenth of the record is wrong.",
+    "supposes that a tenth of the record is wrong, and that errors last.",
 }
 WAVE_COLUMNS = {"asked": "Charts", "read": "Read", "unreadable": "Unreadable", "waiting": "Waiting"}
 
