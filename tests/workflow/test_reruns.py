@@ -10,7 +10,8 @@ import pytest
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 
-AFTER_QUESTION = {"forecast", "learned_truth", "values", "aggregate", "sensitivity", "report", "track"}
+AFTER_TYPES = {"learned_truth", "values", "aggregate", "sensitivity", "report", "track"}
+AFTER_QUESTION = {"forecast"} | AFTER_TYPES
 AFTER_TRANSITIONS = {"folds", "factors", "survey", "em", "rehearsal"} | AFTER_QUESTION
 AFTER_SCAN = {"extract", "describe", "surrogate"} | AFTER_TRANSITIONS
 
@@ -117,7 +118,7 @@ def test_a_replaced_input_reruns_all_even_with_its_old_date(on_one_core, tmp_pat
     ("pattern", "addition", "expected"),
     [
         ("report/page.py", "\nEDITED = True\n", {"report", "track"}),
-        ("factors/fit.py", "\nEDITED = True\n", {"factors", "survey", "em"} | AFTER_QUESTION),
+        ("factors/fit.py", "\nEDITED = True\n", {"factors", "survey", "em"} | AFTER_TYPES),
         ("sources/sepsis/sql/extract/*.sql", "\n-- edited\n", AFTER_SCAN),
         ("**/*.py", "\n# only a comment\n", set()),
     ],

@@ -36,14 +36,15 @@ def sample_checks(log: FollowedLog, validation: Validation) -> Iterator[CheckRes
         failed="The validated sample is too small to correct by, or to give an interval.",
         advice=f"Validate more {units}, of every kind of record.",
     )
-    records = recorded(log)
-    # Where chances vary smoothly, as in a planned review, some rows lie just below the least that was drawn.
+    # An estimated chance never quite reaches zero. A known one may lie just below the least drawn, by luck.
+    is_known = False if log.validation_chance is None else ~np.isnan(log.validation_chance)
+    records, least = recorded(log), validation.chance[checked].min()
     is_left_out = ~np.isin(records, records[checked]) | (
-        validation.chance < validation.chance[checked].min() / 2
+        validation.chance < np.where(is_known, least / 2, least)
     )
     yield judge(
         "record.validated_overlap",
-        "share of the rows that had under half the chance of any that was validated",
+        "share of the rows that had clearly less chance of being validated than any that was",
         is_left_out.mean(),
         passed="Every kind of row had a chance of being validated.",
         failed="Some kinds of row were never validated, so their errors are taken to be like the others'.",
