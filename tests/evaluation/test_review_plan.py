@@ -17,6 +17,7 @@ from unseen.evaluation.review.doubt import possible_truths
 from unseen.evaluation.review.spread import Spread
 from unseen.evaluation.settings import ModelSettings, Question
 from unseen.evaluation.task import Task
+from unseen.worlds.clinic import simulate_visits
 from unseen.worlds.memory import MemoryWorld
 
 ARMS = {"always": 1, "never": 0}
@@ -229,3 +230,15 @@ def test_rates_by_outcome_are_the_cohorts_own_and_allow_for_errors_where_no_erro
         / (1 - table.query("y == 0")["a"].mean())
     )
     assert row["rate"] == pytest.approx(1) and 1 - row["lower"] == pytest.approx(odds / (1 + odds), rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_before_any_chart_the_floor_over_time_is_near_an_exact_records(seed):
+    table = simulate_visits(seed=seed, with_truth=True)
+    true, record = (
+        unseen.Transitions.from_frame(table, "id", "visit", ["sbp", "age"], action, "score")
+        for action in ("dosed", "treated")
+    )
+    exact = unseen.evaluate(true, ARMS, gamma=0.9, record="exact", n_types=1).contrasts.iloc[0]
+    floor = unseen.plan_review(record, ARMS, 50, seed, gamma=0.9).forecast.floor
+    assert floor == pytest.approx(exact["upper"] - exact["lower"], rel=0.3)

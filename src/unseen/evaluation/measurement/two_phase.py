@@ -141,8 +141,9 @@ class EpisodeCopies(CopyModel):
     weight: Floats
     """Per episode, V/π."""
     draws_per_weight: int = DRAWS
-    errors_last: bool = False
-    """Whether all steps of a history share one random number, for an imputation that reads no past."""
+    is_guess: bool = False
+    """Whether no chart informs the imputation. Its errors then last, as real ones do, since all steps of a
+    history share one random number. That makes up a past, so the record chooses the summaries."""
 
     @cached_property
     def _draws(self) -> Ints:
@@ -161,6 +162,8 @@ class EpisodeCopies(CopyModel):
 
     @cached_property
     def _history(self) -> History:
+        if self.is_guess:
+            return choose_history(self.task.log, bool(self.task.shifts))
         record = None if self.weight.all() else self.task.log
         return choose_history(self._without_summaries, bool(self.task.shifts), record=record)
 
@@ -177,7 +180,7 @@ class EpisodeCopies(CopyModel):
     def _imputed(self, plain: Copies) -> FollowedLog:
         """At each step, an episode's draws are spread evenly over the chances."""
         original, log = self.task.log, plain.log
-        stream = original.episode[plain.row] if self.errors_last else plain.row
+        stream = original.episode[plain.row] if self.is_guess else plain.row
         uniform = own_stream(self.task).random(max(len(original), original.n_episodes))[stream]
         uniform = (uniform + plain.number / np.maximum(self._draws, 1)[original.episode[plain.row]]) % 1
         known = np.where(plain.number == 0, log.validated_action, -1)

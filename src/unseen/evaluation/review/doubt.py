@@ -56,7 +56,7 @@ def possible_truths(task: Task, subjects: Flags) -> CopyModel:
             imputation=imputation,
             weight=np.zeros(some.n_episodes),
             draws_per_weight=HISTORIES,
-            errors_last=not has_charts(log),  # as real ones do. They are then the costliest, too
+            is_guess=not has_charts(log),
         )
     chances = imputation.chances(np.arange(len(some)), np.zeros((imputation.slopes.shape[2], len(some))))
     options, weights, stands_for = RowCopies.choose(task, chances, chances)
