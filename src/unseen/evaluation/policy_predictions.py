@@ -58,7 +58,7 @@ def with_curve(task: Task, fit: PolicyFit, policy: str, estimator: str, model: i
     is_asked = estimator in task.question.estimators  # otherwise it runs only to check another
     shorter = map(fit.up_to, task.earlier_horizons if is_asked else ())
     earlier = tuple(score(_predict(own, policy, estimator, model)) for own in shorter)
-    return replace(_predict(fit, policy, estimator, model, is_asked and task.by_type), earlier=earlier)
+    return replace(_predict(fit, policy, estimator, model, by_type=is_asked), earlier=earlier)
 
 
 def _predict(fit: PolicyFit, policy: str, estimator: str, model: int, by_type: bool = False) -> Predictions:

@@ -44,8 +44,6 @@ class Task:
     learners: UserLearners
     supplied: dict[str, SuppliedPredictions]
     """By policy, the user's own predictions."""
-    by_type: bool = True
-    """Whether each type's own value is wanted. Its standard error costs a run of EM."""
 
     @classmethod
     def from_log(

@@ -84,7 +84,7 @@ def sensitivity(
     feasible = [point for point in points if point == EXACT or (len(rules) > 1 and _is_feasible(log, *point))]
     correlated = correlated_rates(survey) if len(rules) > 1 else {}
     feasible += [point for point in correlated.values() if point and _is_feasible(log, *point)]
-    task = replace(task, policies={name: task.policies[name] for name in rules}, by_type=False)
+    task = replace(task, policies={name: task.policies[name] for name in rules})
     found = dict(zip(feasible, _at_each(task, survey, splits, feasible, stored_em), strict=True))
 
     tables = ResultTables(found[EXACT].verdicts, task.question, task.is_risk)
