@@ -90,6 +90,11 @@ def marks_event(log: FollowedLog) -> Flags:
     return np.asarray(log.outcome[log.episode] == 1)
 
 
+def has_enough_charts(log: Transitions) -> bool:
+    """Of every true action, to learn from."""
+    return bool(validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED)
+
+
 def validated_counts(log: Transitions) -> Ints:
     """The validated rows, counted as [true, recorded]."""
     checked, k = log.validated_action >= 0, log.n_actions

@@ -11,7 +11,7 @@ from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.summary import LogSummary
-from unseen.evaluation.logs import LEAST_VALIDATED, follows_on, recorded, validated_counts
+from unseen.evaluation.logs import LEAST_VALIDATED, follows_on, has_enough_charts, recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.numerics import NO_ROWS, inverse_root, one_hot, total_by, totals_by
@@ -69,7 +69,7 @@ def validated_fit_checks(
 ) -> Iterator[CheckResult]:
     """One check, if enough rows are validated. Unless the errors are taken to be random, only the
     ``rates`` themselves are tested."""
-    if validation is not None and validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED:
+    if validation is not None and has_enough_charts(log):
         p_values = list(_validated_p_values(log, summary, validation.weight, rates, is_random))
         yield judge(
             "record.validated_fit",

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.encoding import StateEncoder
-from unseen.evaluation.logs import LEAST_VALIDATED, halves, validated_counts
+from unseen.evaluation.logs import halves, has_enough_charts
 from unseen.evaluation.measurement.copies import CopyModel, holds_previous_action
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.evidence import Evidence
@@ -84,8 +84,7 @@ class Corrections:
             return RecordModel.exact(("corrected",), log.n_actions)
         stated = [RateEstimate.stated(table) for table in rate_tables(question.error_rates)]
         has_rates, is_vouched = stated or self.survey.view_rates, stated and question.errors == "random"
-        has_enough = validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED
-        if validation is not None and (not has_rates or (has_enough and not is_vouched)):
+        if validation is not None and (not has_rates or (has_enough_charts(log) and not is_vouched)):
             return two_phase(self.task, validation, self._evidence)
         if stated:
             return self.at_stated(*stated)

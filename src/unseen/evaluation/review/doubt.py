@@ -6,13 +6,7 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.logs import (
-    LEAST_VALIDATED,
-    marks_event,
-    random_halves,
-    recorded,
-    validated_counts,
-)
+from unseen.evaluation.logs import has_enough_charts, marks_event, random_halves, recorded
 from unseen.evaluation.measurement.copies import CopyModel, RowCopies
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.evidence import Evidence, varying
@@ -28,18 +22,13 @@ HISTORIES = 8
 """Drawn for each episode."""
 
 
-def has_charts(log: FollowedLog) -> bool:
-    """Enough to learn from."""
-    return bool(validated_counts(log).sum(axis=1).min() >= LEAST_VALIDATED)
-
-
 def possible_truths(task: Task, subjects: Flags) -> CopyModel:
     """Copies of the ``subjects``, weighted by their chances. None reads its own subject's chart."""
     log, k = task.log, task.log.n_actions
     stated = [RateEstimate.stated(own) for own in rate_tables(task.question.error_rates)]
     stated = stated or [RateEstimate.stated(np.where(np.eye(k), 1 - GUESSED_ERROR, GUESSED_ERROR / (k - 1)))]
     some = log.select_subjects(subjects)
-    if has_charts(log):
+    if has_enough_charts(log):
         wider = subjects | (np.bincount(log.subject, log.validated_action >= 0, log.n_subjects) > 0)
         known = log.select_subjects(wider)
         imputation = impute_histories(known, Predictors.of(known, Evidence.of(known)), task.settings.seed)
@@ -56,7 +45,7 @@ def possible_truths(task: Task, subjects: Flags) -> CopyModel:
             imputation=imputation,
             weight=np.zeros(some.n_episodes),
             draws_per_weight=HISTORIES,
-            is_guess=not has_charts(log),
+            is_guess=not has_enough_charts(log),
         )
     chances = imputation.chances(np.arange(len(some)), np.zeros((imputation.slopes.shape[2], len(some))))
     options, weights, stands_for = RowCopies.choose(task, chances, chances)

@@ -12,12 +12,11 @@ from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
 from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.evaluation.followed import FollowedLog, follow
-from unseen.evaluation.logs import recorded, requested
+from unseen.evaluation.logs import has_enough_charts, recorded, requested
 from unseen.evaluation.measurement.validation import WHOLE_SHARE, Validation
 from unseen.evaluation.numerics import one_hot, total_by, totals_by
 from unseen.evaluation.results import Forecast
 from unseen.evaluation.review.allocation import Allocation
-from unseen.evaluation.review.doubt import has_charts
 from unseen.evaluation.review.spread import Spread
 from unseen.evaluation.settings import ModelSettings, Question
 from unseen.evaluation.stated_rates import check_rates
@@ -94,7 +93,7 @@ class ReviewDesign:
         for total in np.unique(totals.round().astype(int)):
             at_random = own.overall(np.full(self.log.n_subjects, (total - done) / own.n_left))
             rows.append((total, self._width_with(total - done), self._width(own.se(at_random))))
-        rests_on = "charts" if has_charts(self.log) else "guess"
+        rests_on = "charts" if has_enough_charts(self.log) else "guess"
         widths = pd.DataFrame(rows, columns=["charts", "planned", "random"])
         return Forecast(self.primary, widths, self._width(np.sqrt(own.spread.floor)), done, rests_on)
 
