@@ -10,6 +10,7 @@ import pandas as pd
 from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats, Ints
 from unseen.columns import Cells, as_frame, require
+from unseen.eligibility import enrol
 from unseen.episodes import (
     GAP,
     NO_ACTION,
@@ -31,6 +32,7 @@ from unseen.periods import steps_of_periods
 from unseen.previous_action import previous_actions
 from unseen.propensity import propensity_columns, read_propensity
 from unseen.roles import Roles
+from unseen.sampling import read_clusters, read_weights
 
 
 def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -59,8 +61,12 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
     validated = cells.action_codes(name, labels) if name else np.full(len(keep), -1)
     name = roles.validation_requested
     requested = cells.flags(name, np.ones_like(keep)) | (validated >= 0) if name else None
+    subject, is_time_zero, enrolment = subject_of[opens][episode_of], None, None
+    if roles.eligibility or roles.time_zero == "every":
+        is_time_zero, enrolment = enrol(steps, roles, subject, labels, recorded)
     per_step = {
-        "subject": subject_of[opens][episode_of],
+        "subject": subject,
+        "is_time_zero": is_time_zero,
         "episode": episode_of,
         "step": steps.number,
         "action": recorded,
@@ -114,6 +120,9 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "outcome": outcomes,
         "horizon": int(steps.number[~no_action].max()) + 1 if has_horizon else None,
         "notes": (*steps.notes, *notes),
+        "weight": read_weights(visits, roles.weight, subject_of)[subject_of[opens]] if roles.weight else None,
+        "cluster": read_clusters(visits, roles.cluster, subject_of) if roles.cluster else None,
+        "enrolment": enrolment,
     }
     return per_row(kept, *states[0]) | whole, per_row(others, *states[1]) | {"reason": reason[~keep]}
 

@@ -41,6 +41,7 @@ from unseen.sources.sepsis import question as sepsis
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.specifications import SpecificationConfig, merged
+from unseen.trial_settings import Eligibility, TimeZero
 from unseen.worlds.hospital.settings import HospitalSettings, RolloutSettings
 
 SOURCE_SECTIONS = {
@@ -54,6 +55,7 @@ INHERITED = {
     "seed": ("hospital", "truth", "surrogate", "model", "factors", "rehearsal"),
     "n_types": ("model", "factors"),
     "record": ("model",),
+    **dict.fromkeys(("eligibility", "time_zero"), ("columns", "surrogate")),
 }
 """Top-level keys, and the sections whose key of the same name defaults to them."""
 WITH_EXACT_RECORD = {"n_types": 1, "analyses": ()}
@@ -121,6 +123,8 @@ class StudyConfig(Question):
         default=(),
         description="The policies to evaluate. For sepsis, by default Always IV, No IV and SOFA-tailored.",
     )
+    eligibility: Eligibility = {}
+    time_zero: TimeZero = "first"
     record: Literal["uncertain", "exact"] = Field(
         default="uncertain",
         description="`exact` trusts the recorded action, as in a trial or a system that logs its own "
@@ -144,8 +148,8 @@ class StudyConfig(Question):
     )
     n_types: Annotated[int, Field(ge=1, le=12)] | Literal["auto"] = Field(
         default="auto",
-        description="Number of latent types. `auto` chooses it, and may answer one. With an exact record the "
-        "default is 1.",
+        description="Number of latent types. `auto` chooses it, and may answer one. With an exact record or "
+        "sequential trials the default is 1.",
     )
     analyses: tuple[Literal["sensitivity", "rehearsal"], ...] = Field(
         default=("sensitivity", "rehearsal"),
@@ -185,12 +189,15 @@ class StudyConfig(Question):
             and filled["model"].get("record", given.get("record")) == "exact"
         ):
             filled = WITH_EXACT_RECORD | filled
+        places = (filled, filled.get("columns"), filled["surrogate"])
+        if any(isinstance(own, Mapping) and own.get("time_zero") == "every" for own in places):
+            filled = {"n_types": 1} | filled
         surrogate, hospital = filled["surrogate"], filled["hospital"]
         if isinstance(surrogate, Mapping) and isinstance(hospital, Mapping):
             filled["hospital"] = {"whole_stays": surrogate.get("outcome", "sofa") != "sofa", **hospital}
         for key, sections in INHERITED.items():
             for section in sections:
-                if isinstance(filled[section], Mapping):
+                if isinstance(filled.get(section), Mapping):
                     filled[section] = {key: filled.get(key, cls.model_fields[key].default), **filled[section]}
         return filled
 
@@ -235,7 +242,8 @@ class StudyConfig(Question):
             self._check_table()
         if self.source == "persuasion" and self.model.record == "exact":
             raise ValueError("source 'persuasion' corrects no record, and takes no record. Remove it.")
-        unread = self.model_fields_set & {*Question.model_fields, "analyses", "n_repeats", "specifications"}
+        own_keys = ("analyses", "n_repeats", "specifications", "eligibility", "time_zero")
+        unread = self.model_fields_set & {*Question.model_fields, *own_keys}
         if self.source == "persuasion" and unread:
             raise ValueError(
                 f"source 'persuasion' learns its own policies, and takes no {min(unread)}. Remove it."
@@ -301,6 +309,8 @@ class StudyConfig(Question):
         sepsis.check_question(
             self.surrogate, self.higher_is_better, self.gamma, rate_tables(self.error_rates)
         )
+        for subgroup in self.subgroups:
+            Expression(subgroup).require(self.surrogate.state)
         for policy in self._policies():
             with _naming(policy):
                 if isinstance(policy.action, str) and not policy.action.isdecimal():
@@ -351,7 +361,8 @@ class StudyConfig(Question):
 
         The keys of the `Question` are gathered under ``question``, where the policies are (name, spec) pairs.
         """
-        values = self.model_dump(mode="json", exclude={"experiment", "specifications", "run_specifications"})
+        elsewhere = {"experiment", "specifications", "run_specifications", "eligibility", "time_zero"}
+        values = self.model_dump(mode="json", exclude=elsewhere)
         question = {key: values.pop(key) for key in Question.model_fields}
         question["policies"] = [[policy.name, policy.spec] for policy in self._policies()]
         if self.gamma is None:

@@ -2,13 +2,14 @@
 
 Allowed: column names (in `backticks` if they are not plain words), numbers, quoted text, ``+ - * /``,
 comparisons, ``in [...]``, ``and or not``, ``a if condition else b``, and ``abs min max missing``.
+An eligibility rule may also read the past, by ``before(value, steps)`` and ``count(condition, steps)``.
 A comparison with a missing value is false. Parsing imports no numerical library.
 """
 
 import ast
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -40,6 +41,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotEq: operator.ne,
 }
 _ARGUMENTS = {"abs": (1, 1), "missing": (1, 1), "min": (2, 100), "max": (2, 100)}
+_OF_THE_PAST = ("before", "count")
 # Quoted text, a name in backticks, or a word. Python would rewrite some letters of a word, such as µ.
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(\w+)""")
 
@@ -49,14 +51,28 @@ def lag_names(lags: Mapping[str, int]) -> list[str]:
     return [f"{name}_lag{lag}" for name, count in lags.items() for lag in range(1, count + 1)]
 
 
-class Expression:
-    """A checked expression. ``columns`` holds the names that it reads."""
+def eligibility_rules(given: Any) -> "dict[str, Expression]":
+    if not isinstance(given, Mapping) or not all(isinstance(own, str) for own in (*given, *given.values())):
+        raise InputError(f"eligibility is {given!r}. Give rules by name, such as {{'adult': 'age >= 18'}}.")
+    return {name: Expression(text, reads_past=True) for name, text in given.items()}
 
-    def __init__(self, text: str) -> None:
+
+def eligibility_columns(given: Any, made: Collection[str] = ()) -> list[str]:
+    """The table's columns that the rules read: all but our own variables, and the ``made`` ones."""
+    ours = (STEP_VARIABLE, PREVIOUS_ACTION, STEPS_TREATED, *made)
+    return [name for rule in eligibility_rules(given).values() for name in rule.columns if name not in ours]
+
+
+class Expression:
+    """A checked expression. It reads ``columns``, and the ``current_columns`` not only in the past."""
+
+    def __init__(self, text: str, reads_past: bool = False) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
         self.text = text
         self.columns: tuple[str, ...] = ()
+        self.current_columns: tuple[str, ...] = ()
+        self._reads_past = reads_past
         self._aliases: dict[str, str] = {}
         try:
             self._tree = ast.parse(
@@ -81,17 +97,30 @@ class Expression:
                 "Write it like: 1 if lactate > 4 else usual"
             )
 
-    def evaluate(self, values: Mapping[str, Any]) -> Any:
-        """The expression's value, for columns given as NumPy arrays."""
+    def evaluate(self, values: Mapping[str, Any], past: Any = None) -> Any:
+        """The expression's value, for columns given as arrays. The methods of ``past`` look back."""
         import numpy as np
 
+        for name, text in self._compared_text():
+            levels = getattr(getattr(values.get(name), "dtype", None), "categories", None)
+            if levels is not None and text not in levels:
+                raise InputError(f"column {name!r} never holds {text!r}. {suggest(text, levels)}")
+        arrays = {name: np.asarray(own) if hasattr(own, "dtype") else own for name, own in values.items()}
         try:
             with np.errstate(all="ignore"):
-                return self._value(self._tree, values)
+                return self._value(self._tree, arrays, past)
         except (TypeError, OverflowError):
             raise InputError(
                 f"{self.text!r} mixes text and numbers. Compare text columns with quoted text, by == or in."
             ) from None
+
+    def holds(self, values: Mapping[str, Any], past: Any = None) -> Any:
+        """Where it is true. It must be a condition, or have no other numbers than 0 and 1."""
+        import numpy as np
+
+        if _is_text(found := self.evaluate(values, past)) or (np.nan_to_num(1.0 * found) * (found != 1)).any():
+            raise InputError(f"{self.text!r} is not true or false. Compare it with something, as in age >= 18.")
+        return found == 1
 
     def _alias(self, match: re.Match[str]) -> str:
         if match[1] or (match[3] and match[3].isascii()):
@@ -100,7 +129,7 @@ class Expression:
         self._aliases[alias] = match[2] or match[3]
         return f" {alias} "
 
-    def _check(self, node: ast.expr, depth: int) -> None:
+    def _check(self, node: ast.expr, depth: int, is_past: bool = False) -> None:
         if depth > MAX_DEPTH:
             raise InputError(f"The expression is nested more than {MAX_DEPTH} deep. Simplify it.")
         children: list[ast.expr] = []
@@ -108,7 +137,8 @@ class Expression:
             case ast.Constant(value=int() | float() | str()):
                 pass
             case ast.Name(id=name):
-                self.columns = tuple(dict.fromkeys((*self.columns, self._aliases.get(name, name))))
+                self.columns = tuple(dict.fromkeys((*self.columns, name := self._aliases.get(name, name))))
+                self.current_columns += () if is_past else (name,)
             case ast.BoolOp(values=children):
                 pass
             case ast.UnaryOp(op=ast.Not() | ast.USub() | ast.UAdd()):
@@ -124,20 +154,40 @@ class Expression:
             case ast.Call(func=ast.Name(id=name), args=children, keywords=[]) if name in _ARGUMENTS:
                 if not _ARGUMENTS[name][0] <= len(children) <= _ARGUMENTS[name][1]:
                     raise InputError(f"{name}() has the wrong number of arguments in {self.text!r}.")
+            case ast.Call(func=ast.Name(id=name), args=[*children], keywords=[]) if name in _OF_THE_PAST:
+                self._check_look_back(name, children)
+                is_past = True
             case _:
                 raise InputError(
-                    f"{self.text!r} is not allowed as a policy. Use columns, numbers, quoted text, + - * /, "
+                    f"{self.text!r} is not allowed as a rule. Use columns, numbers, quoted text, + - * /, "
                     "comparisons, in, and, or, not, if-else, abs, min, max and missing."
                 )
         for child in children:
-            self._check(child, depth + 1)
+            self._check(child, depth + 1, is_past)
 
-    def _value(self, node: ast.expr, values: Mapping[str, Any]) -> Any:
+    def _check_look_back(self, name: str, arguments: list[ast.expr]) -> None:
+        if not self._reads_past:
+            raise InputError(
+                f"Only an eligibility rule has {name}(). In {self.text!r}, read lags, previous_action or "
+                "steps_treated."
+            )
+        match arguments:
+            case [_]:
+                pass
+            case [_, ast.Constant(value=int(steps))] if 0 < steps < 2**31:
+                pass
+            case _:
+                raise InputError(
+                    f"In {self.text!r}, {name}() takes a value and, if you like, a whole number of steps "
+                    f"from 1, as in {name}(treated, 4)."
+                )
+
+    def _value(self, node: ast.expr, values: Mapping[str, Any], past: Any) -> Any:
         import numpy as np
         import pandas as pd
 
         def of(child: ast.expr) -> Any:
-            return self._value(child, values)
+            return self._value(child, values, past)
 
         def number(child: ast.expr) -> Any:
             if _is_text(value := of(child)):
@@ -180,6 +230,11 @@ class Expression:
                 return np.where(truth(node.test), of(node.body), of(node.orelse))
             case ast.Call(func=ast.Name(id="missing")):
                 return np.asarray(pd.isna(of(node.args[0])))
+            case ast.Call(func=ast.Name(id="before"), args=[value, *steps]):
+                earlier = own if _is_text(own := of(value)) else np.asarray(own, dtype=float)
+                return past.before(earlier, of(steps[0]) if steps else None)
+            case ast.Call(func=ast.Name(id="count"), args=[condition, *steps]):
+                return past.count(number(condition), of(steps[0]) if steps else None)
             case ast.Call(func=ast.Name(id="abs")):
                 return np.abs(number(node.args[0]))
             case ast.Call(func=ast.Name(id=name)):
@@ -201,13 +256,14 @@ class Expression:
 
         return [outcome for node in _branches(self._tree) if not _is_usual(node) for outcome in of(node)]
 
-    def compared_text(self) -> list[tuple[str, str]]:
+    def _compared_text(self) -> list[tuple[str, str]]:
         """Each (column, quoted text) pair that is compared, so that a misspelt level can be refused."""
         pairs = []
         for node in ast.walk(self._tree):
             if isinstance(node, ast.Compare):
                 sides = [node.left, *node.comparators]
                 items = [item for side in sides for item in getattr(side, "elts", [side])]
+                sides = [n.args[0] if _is_before(n) else n for n in sides]  # type: ignore[attr-defined]
                 names = [self._aliases.get(n.id, n.id) for n in sides if isinstance(n, ast.Name)]
                 texts = [n.value for n in items if isinstance(n, ast.Constant) and isinstance(n.value, str)]
                 pairs += [(name, text) for name in names for text in texts]
@@ -221,6 +277,10 @@ def _is_text(value: Any) -> bool:
 def _branches(node: ast.expr) -> list[ast.expr]:
     """The parts of which one is the expression's value."""
     return _branches(node.body) + _branches(node.orelse) if isinstance(node, ast.IfExp) else [node]
+
+
+def _is_before(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "before"
 
 
 def _is_usual(node: ast.AST) -> bool:

@@ -205,11 +205,7 @@ def _apply(rule: Expression, states: pd.DataFrame, labels: tuple[Any, ...]) -> A
         )
     if unknown := [name for name in PAST_VARIABLES if name in rule.columns and name not in states]:
         raise InputError(f"it reads {unknown[0]}, and these states come without a past. Add that column.")
-    for name, text in rule.compared_text():
-        dtype = states[name].dtype
-        if isinstance(dtype, pd.CategoricalDtype) and text not in dtype.categories:
-            raise InputError(f"column {name!r} never holds {text!r}. {suggest(text, dtype.categories)}")
-    columns = {name: np.asarray(states[name]) for name in rule.columns if name in states}
+    columns = {name: states[name] for name in rule.columns if name in states}
     return rule.evaluate({USUAL_VARIABLE: _USUAL} | columns)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from unseen.action_labels import is_number
 from unseen.columns import MAX_STATE_COLUMNS, as_names
 from unseen.errors import InputError, suggest
-from unseen.expression import PREVIOUS_ACTION, lag_names
+from unseen.expression import PREVIOUS_ACTION, eligibility_columns, lag_names
 from unseen.propensity import Propensity, propensity_columns
 
 
@@ -44,6 +44,13 @@ class Roles:
     lags: Mapping[str, int]
     validation_chance: float | str | None
     validation_requested: str | None
+    weight: str | None
+    cluster: list[str]
+    eligibility: Mapping[str, str]
+    time_zero: str
+
+    def __post_init__(self) -> None:
+        _check_lags(self)
 
     @property
     def names(self) -> list[str]:
@@ -52,13 +59,15 @@ class Roles:
         named += [*self.next_state, *self.proxies, *self.measured, *propensity_columns(self.propensity)]
         optional = [self.reward, self.episode, self.terminal, self.validated_action, self.terminal_reward]
         optional += [self.second_record, self.outcome, self.follow_up_end, self.status]
-        optional += [self.validation_chance, self.validation_requested]
+        optional += [self.validation_chance, self.validation_requested, self.weight, *self.cluster]
+        named += eligibility_columns(self.eligibility, lag_names(self.lags))
         return named + [name for name in optional if isinstance(name, str)]
 
     def check(self) -> None:
         _check_state(self)
-        _check_lags(self)
         _check_parts(self)
+        if self.time_zero not in ("first", "every"):
+            raise InputError(f"time_zero is {self.time_zero!r}, but should be 'first' or 'every'.")
         _check_timing(self)
         if self.period is None:
             if self.follow_up_end or self.status:
@@ -139,6 +148,8 @@ def _check_parts(roles: Roles) -> None:
     _refuse_other_parts(as_names(roles.outcome), "the outcome", later | state)
     _refuse_other_parts(as_names(roles.follow_up_end), "the end of follow-up", later | state)
     _refuse_other_parts(as_names(roles.status), "the status", later | state)
+    _refuse_other_parts(as_names(roles.weight), "the sampling weight", later)
+    _refuse_other_parts(roles.cluster, "the cluster", later)
     if roles.period is not None:
         _refuse_other_parts(as_names(roles.terminal), "how follow-up ended", state)
 

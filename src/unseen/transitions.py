@@ -10,6 +10,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.assemble import assemble
 from unseen.columns import as_names
+from unseen.eligibility import Enrolment
 from unseen.episodes import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD, REASONS
 from unseen.propensity import Propensity
 from unseen.roles import Roles
@@ -42,9 +43,13 @@ class IncompleteRows:
     propensity: Floats | None = None
     validation_chance: Floats | None = None
     validation_requested: Flags | None = None
+    is_time_zero: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.subject)
+
+    def take_rows(self, at: Ints) -> "IncompleteRows":
+        return IncompleteRows(**_take_rows(self, at, "reason"))
 
     def equals(self, other: "IncompleteRows") -> bool:
         """As for frames: missing values in the same places are equal."""
@@ -117,6 +122,10 @@ class Transitions:
     """Per row, its known chance of being validated. It may be NaN where the row was not."""
     validation_requested: Flags | None = None
     """Per row, whether its chart was asked for, read or not. The chance above is then that of being asked."""
+    is_time_zero: Flags | None = None
+    """Per row, whether follow-up starts there. The log is cut when a question is asked of it."""
+    enrolment: Enrolment | None = None
+    """The rules behind those flags. Subjects who never meet them are not in the log."""
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
@@ -207,6 +216,10 @@ class Transitions:
         lags: Mapping[str, int] | None = None,
         validation_chance: float | str | None = None,
         validation_requested: str | None = None,
+        weight: str | None = None,
+        cluster: str | Sequence[str] | None = None,
+        eligibility: Mapping[str, str] | None = None,
+        time_zero: str = "first",
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -251,6 +264,11 @@ class Transitions:
                 estimated from all else that the log holds.
             validation_requested: Flags the rows whose chart was asked for, where some could not be read.
                 ``validation_chance`` is then that of being asked for.
+            weight: A sampling weight, one per subject.
+            cluster: The site or household of each subject, for intervals. Several columns name one together.
+            eligibility: Rules by name, such as ``{"new user": "count(treated, 4) == 0"}``. They read what
+                was known before a step's action, in any column.
+            time_zero: Follow-up starts at the "first" step that meets them, or at "every" one.
         """
         roles = Roles(
             subject=subject,
@@ -280,15 +298,23 @@ class Transitions:
             lags={} if lags is None else lags,
             validation_chance=validation_chance,
             validation_requested=validation_requested,
+            weight=weight,
+            cluster=as_names(cluster),
+            eligibility={} if eligibility is None else eligibility,
+            time_zero=time_zero,
         )
         fields, incomplete = assemble(frame, roles)
-        return cls(**fields, incomplete=IncompleteRows(**incomplete))
+        log = cls(**fields, incomplete=IncompleteRows(**incomplete))
+        if log.enrolment is None:
+            return log
+        entering = np.concatenate([own["subject"][own["is_time_zero"]] for own in (fields, incomplete)])
+        return log.select_subjects(np.bincount(entering, minlength=log.n_subjects) > 0)
 
 
 _PER_ROW = (
     *("subject", "episode", "step", "state", "next_state", "action", "reward", "terminal"),
     *("terminal_reward", "proxies", "validated_action", "measured", "second_record", "propensity"),
-    *("validation_chance", "validation_requested"),
+    *("validation_chance", "validation_requested", "is_time_zero"),
 )
 
 

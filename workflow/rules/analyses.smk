@@ -1,5 +1,3 @@
-from unseen.evaluation.settings import Question
-
 if "sensitivity" in analysis.settings["analyses"]:
 
     rule sensitivity:
@@ -7,7 +5,7 @@ if "sensitivity" in analysis.settings["analyses"]:
         input:
             analysis.plan(
                 "sensitivity",
-                settings=["question", "model", "sensitivity"],
+                settings=[*QUESTION, "model", "sensitivity"],
                 reads=[analysis.transitions, "folds.parquet", "models/survey.safetensors", *EM_FITS],
             ),
         output:
@@ -54,14 +52,14 @@ if "rehearsal" in analysis.settings["analyses"]:
             RUN_STAGE
 
 
-if analysis.is_main and analysis.source == "simulated" and analysis.settings["model"]["n_types"] != 1:
+if analysis.is_main and analysis.has_truth and analysis.settings["model"]["n_types"] != 1:
 
     rule learned_truth:
         """Roll the learned policies out in the simulator. Only the report reads the result."""
         input:
             analysis.plan(
                 "learned_truth",
-                settings=["hospital", "truth", "cohort", "surrogate", "question", "model"],
+                settings=["hospital", "truth", "cohort", "surrogate", *QUESTION, "model"],
                 reads=[analysis.transitions, "models/survey.safetensors"],
             ),
         output:
@@ -85,7 +83,7 @@ if (
     and analysis.settings["surrogate"]["mode"] != "final"
 ):
     # Charts add an estimator, which is no reason to rerun this.
-    BUT_ESTIMATORS = [f"question.{key}" for key in Question.model_fields if key != "estimators"]
+    BUT_ESTIMATORS = [key for key in QUESTION if key != "question.estimators"]
 
     rule reference:
         """Evaluate the same stays on the finished chart, for comparison."""

@@ -1,3 +1,4 @@
+from unseen.evaluation.settings import Question
 from unseen.planning.resources import grows
 from unseen.sources.databases import SEPSIS_SOURCES
 
@@ -9,6 +10,8 @@ RUN_STAGE = (
 )
 # Jobs that many others wait for start first, and then the long ones, so that no core idles at the end.
 AWAITED, LONG = 2, 1
+# The keys of the question that a fit depends on.
+QUESTION = [f"question.{key}" for key in Question.model_fields if key not in ("primary", "subgroups")]
 
 
 wildcard_constraints:

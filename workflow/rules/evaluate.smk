@@ -106,7 +106,7 @@ rule values:
     input:
         analysis.plan(
             "values",
-            settings=["question", "model"],
+            settings=[*QUESTION, "model"],
             reads=[analysis.transitions, "folds.parquet", "models/survey.safetensors", *EM_FITS],
             per_fold=True,
         ),
@@ -146,6 +146,7 @@ rule aggregate:
         report(analysis.output("aggregate", "diagnostics.csv"), category=analysis.category),
         report(analysis.output("aggregate", "error_rates.csv"), category=analysis.category),
         report(analysis.output("aggregate", "curve.csv"), category=analysis.category),
+        analysis.output("aggregate", "subgroups.csv"),
         analysis.output("aggregate", "models/evaluation.safetensors"),
     log:
         analysis.log("aggregate"),

@@ -21,20 +21,22 @@ rule simulate:
         RUN_STAGE
 
 
-rule truth:
-    """Roll the policies out in the simulator. Only the report reads the result."""
-    input:
-        analysis.plan("truth", settings=["hospital", "truth", "cohort", "surrogate", *TRUTH_QUESTION]),
-    output:
-        analysis.receipt("truth"),
-        analysis.output("truth", "truth.json"),
-    log:
-        analysis.log("truth"),
-    conda:
-        ENVIRONMENT
-    threads: 1
-    resources:
-        mem_mb=grows(2000),
-        runtime=grows(20),
-    shell:
-        RUN_STAGE
+if analysis.has_truth:
+
+    rule truth:
+        """Roll the policies out in the simulator. Only the report reads the result."""
+        input:
+            analysis.plan("truth", settings=["hospital", "truth", "cohort", "surrogate", *TRUTH_QUESTION]),
+        output:
+            analysis.receipt("truth"),
+            analysis.output("truth", "truth.json"),
+        log:
+            analysis.log("truth"),
+        conda:
+            ENVIRONMENT
+        threads: 1
+        resources:
+            mem_mb=grows(2000),
+            runtime=grows(20),
+        shell:
+            RUN_STAGE

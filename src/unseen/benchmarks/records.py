@@ -57,14 +57,14 @@ class Cohort:
         return found.rename(columns={"difference": "value"}).assign(method=method)
 
 
-def _read(name: str) -> pd.DataFrame:
+def read_study(name: str) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ.get("UNSEEN_STUDY_DATA", ".")) / name)
 
 
 @cache
 def cohort(name: str) -> Cohort:
     if name in NHANES:
-        (*columns, least_age), table = NHANES[name], _read("nhanes.csv").astype({"race": "category"})
+        (*columns, least_age), table = NHANES[name], read_study("nhanes.csv").astype({"race": "category"})
         table = (
             table.assign(log_cadmium=np.log(table["cadmium"]))
             .query(f"age >= {least_age}")
@@ -72,7 +72,7 @@ def cohort(name: str) -> Cohort:
         )
         table = table.rename(columns=dict(zip(columns, ("record", "gold", "outcome"), strict=True)))
         return Cohort(table.reset_index(drop=True), ["age", "male", "race"])
-    table = _read("ctn_weekly.csv").query("week >= 2").dropna(subset=["cocaine_urine", "opioid_urine"])
+    table = read_study("ctn_weekly.csv").query("week >= 2").dropna(subset=["cocaine_urine", "opioid_urine"])
     table = table.rename(columns={"who": "id", "cocaine_self": "record", "cocaine_urine": "gold"})
     tests = table.astype({"trial": "category"}).sort_values(["id", "week"]).groupby("id")
     table = tests.obj.assign(time=tests.cumcount(), outcome=tests["opioid_urine"].shift(-1))
@@ -141,7 +141,7 @@ def _sample(stratum: Ints, size: int, seed: int) -> tuple[Flags, Floats]:
 
 def _hsv() -> pd.DataFrame:
     """The log odds ratio, with no covariates. The reference is maximum likelihood with differential error."""
-    table, rows = _read("hsv.csv"), []
+    table, rows = read_study("hsv.csv"), []
     log = Transitions.from_frame(table, "id", None, [], "hsv_blot", "cancer", validated_action="hsv_refined")
     found = evaluate(log, ARMS, estimators=["corrected", "drl"]).estimates
     for name, method in (("corrected", "corrected"), ("drl", "trusting the record")):

@@ -45,15 +45,19 @@ def truth(world: World, n_rollouts: int = 100_000) -> dict[str, float]:
 
 
 def run_in_r(script: str, tables: Sequence[pd.DataFrame], *arguments: int) -> pd.DataFrame:
-    """A script of this folder, which takes the paths of the ``tables``, that of its result, and the rest."""
     if (program := shutil.which("Rscript")) is None:
         raise InputError(f"This benchmark needs Rscript on the PATH, with the packages that {script} uses.")
+    return run_script([program], script, tables, *arguments)
+
+
+def run_script(command: Sequence[str], script: str, tables: Sequence[pd.DataFrame], *arguments: int) -> pd.DataFrame:
+    """A script of this folder, which takes the paths of the ``tables``, that of its result, and the rest."""
     with TemporaryDirectory() as folder:
         *given, found = (Path(folder, f"{i}.csv") for i in range(len(tables) + 1))
         for table, path in zip(tables, given, strict=True):
             write_csv(table, path)
         subprocess.run(
-            [program, Path(__file__).with_name(script), *given, found, *map(str, arguments)], check=True
+            [*command, Path(__file__).with_name(script), *given, found, *map(str, arguments)], check=True
         )
         return pd.read_csv(found)
 

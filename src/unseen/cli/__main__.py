@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     wanted.add_argument(
         "--fill", type=Path, metavar="WAVE", help="or answer a review of it, in that wave's folder"
     )
+    example.add_argument("--dispensing", action="store_true", help="write the target trial's cohort instead")
     demo = command("fetch-demo", "download an open MIMIC demo from PhysioNet, and verify its checksums")
     demo.add_argument("folder", type=Path, metavar="DIR")
     demo.add_argument("--source", choices=list(DATABASES), help="by default mimic3, or whichever --url holds")
@@ -109,7 +110,7 @@ def _run(arguments: argparse.Namespace) -> None:
     elif arguments.command == "example":
         from unseen.cli.example import fill_example, write_example
 
-        fill_example(arguments.fill) if arguments.fill else write_example(arguments.file)
+        fill_example(arguments.fill) if arguments.fill else write_example(arguments.file, arguments.dispensing)
     else:
         from unseen.cli.demo import fetch
 

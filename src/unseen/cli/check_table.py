@@ -35,6 +35,7 @@ def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
     measure = f"risk of {columns.measure}" if columns.counts_events else columns.measure
     lines = [
         *table.notes,
+        *_design(log),
         f"Recorded actions: {', '.join(actions)} steps. {log.closes.sum():,} steps end an episode.",
         *(_follow_up(log) if log.horizon is not None else ()),
         f"A {'higher' if question.higher_is_better else 'lower'} {measure} is better.",
@@ -48,11 +49,24 @@ def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
     n_types = 2 if model.n_types == "auto" else model.n_types
     for line in (*_policies(task, n_types), *question_notes(task, n_types)):
         print(f"  {line}")
+    for subgroup, levels in task.subgroups.items():
+        print(f"  Subgroup {subgroup}:", ", ".join(f"{level} in {own.sum():,}" for level, own in levels.items()))
     for warning in (*table.warned, *table.doubts, *table.cautions):
         print(f"Warning: {warning}")
     if table.doubts:
         return "Take such columns out of the state, unless they were known before the action"
     return "Mend that first" if table.cautions else "Ready"
+
+
+def _design(log: FollowedLog) -> Iterator[str]:
+    if log.enrolment is not None:
+        for rule, subjects, steps in log.enrolment.flow.itertuples(index=False):
+            yield f"Eligibility, {rule}: {subjects:,} subjects, at {steps:,} steps."
+        yield f"With time_zero {log.enrolment.time_zero}, follow-up starts {log.n_episodes:,} times."
+    if log.cluster is not None:
+        yield f"Clusters: {len(np.unique(log.cluster)):,}."
+    if log.weight is not None:
+        yield f"Sampling weights run from {log.weight.min():.3g} to {log.weight.max():.3g}."
 
 
 def _follow_up(log: FollowedLog) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`unseen example`: the tutorial's simulated table, and a simulated reviewer for it."""
+"""`unseen example`: simulated tables, and a simulated reviewer for the tutorial's."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,14 +10,17 @@ from unseen.reviews.wave import Wave
 from unseen.storage import write_csv
 from unseen.tracking.plans import data_fingerprint
 from unseen.worlds.clinic import simulate_visits
+from unseen.worlds.dispensing import Dispensing
 
 LOST_EVERY = 20
 """The chart of every so-manyth id cannot be found."""
 
 
-def write_example(path: Path) -> None:
+def write_example(path: Path, is_dispensing: bool = False) -> None:
     refuse_to_overwrite(path)
-    write_csv(visits := simulate_visits(), path)
+    cohort = Dispensing(n_subjects=10_000, n_clinics=40, is_sample=True)
+    visits = cohort.simulate(0).drop(columns=["taken", "coin"]) if is_dispensing else simulate_visits()
+    write_csv(visits, path)
     print(f"Wrote {path}: {len(visits):,} simulated visits.")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from unseen.cli.check import read_study, wave_in_words
 from unseen.errors import InputError
+from unseen.evaluation.followed import steps_read
 from unseen.evaluation.results import Forecast
 from unseen.evaluation.review.plan import ReviewDesign
 from unseen.planning.reviewed import asked_about, reviews_folder
@@ -42,7 +43,8 @@ def review(place: Path, changes: list[str], n_charts: int | None, width: float |
         print(_in_words(design.forecast()), "Plan a wave with --charts N or --width W.", sep="\n")
         return
 
-    plan, steps = design.plan(n_charts, width, settings["seed"]), design.log
+    plan = design.plan(n_charts, width, settings["seed"])
+    steps = steps_read(log, settings["question"]["horizon"])
     place_in_sheet = plan.chosen.get_indexer(log.subject_ids)[steps.subject]
     rows = np.argsort(place_in_sheet, kind="stable")[(place_in_sheet < 0).sum() :]
     wave = Wave(

@@ -32,7 +32,7 @@ from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
 
-_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support", "curve")
+_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support", "curve", "subgroups")
 _NOT_FOR_LEARNING = (
     "policies",
     "estimators",
@@ -44,6 +44,7 @@ _NOT_FOR_LEARNING = (
     "personalise",
     "curve",
     "primary",
+    "subgroups",
 )
 _NOT_FOR_A_PLAN = ("estimators", "n_types", "n_folds", "n_repeats", "type_start", "predictions")
 
@@ -85,7 +86,7 @@ def evaluate(
         horizon: Follow each policy for this many steps, and add the log's outcome if it has one. A log with
             an outcome or with no time has a horizon by itself.
         predictions: By policy, your own out-of-fold propensity and Q, as `Evaluation.predictions` gives.
-        options: Any other field of `ModelSettings` or `Question`, such as ``q_learner`` or ``level``.
+        options: Any other field of `ModelSettings` or `Question`, such as ``primary`` or ``subgroups``.
     """
     if estimators is None:
         has_charts = bool((log.validated_action >= 0).any())

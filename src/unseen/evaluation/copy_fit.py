@@ -70,8 +70,7 @@ class CopyFold:
         counts = np.where(is_scored, model.counts, 1)
         copies = model.copies(counts)
         fold = Fold.make(copies.log, subjects, columns, has_types=types is not None and types.count > 1)
-        rows, episodes = subjects[copies.log.subject], subjects[copies.log.initial_subject]
-        held_out = HeldOutCopies(model, copies, rows, episodes, counts[is_scored])
+        held_out = HeldOutCopies(model, copies, subjects[copies.log.subject], counts[is_scored])
         if missing_weights is not None:
             fold = replace(
                 fold, missing_weights=missing_weights._replace(test=missing_weights.test[held_out.row])
@@ -114,8 +113,6 @@ class HeldOutCopies:
     copies: Copies
     rows: Flags
     """Which of the copies' rows are held out."""
-    episodes: Flags
-    """And which of their episodes."""
     counts: Ints
     """Of each held-out episode."""
 
@@ -136,10 +133,16 @@ class HeldOutCopies:
         return totals_by(self.row, values * self.copies.weight[self.rows], 0)
 
     def variance(self, values: Floats) -> Floats:
-        """Per episode, of the sum of its ``values``, where the copies' weights are their chances."""
+        """Per subject, of the weighted sum of their ``values``, where the copies' weights are their chances.
+
+        Sequential trials share one history, and other episodes have their own.
+        """
         deviations = (values - self.total(values[None])[0, self.row]) * np.sqrt(self.copies.weight[self.rows])
-        by_copy = total_by(self.copies.log.episode[self.rows], deviations, self.copies.log.n_episodes)
-        return total_by(np.repeat(np.arange(len(self.counts)), self.counts), by_copy[self.episodes] ** 2, 0)
+        log, row = self.model.task.log, self.copies.row[self.rows]
+        history = (log.episode if log.is_repeat is None else log.subject)[row] * self.counts.max() + self.number
+        _, first, copy = np.unique(history, return_index=True, return_inverse=True)
+        by_copy = total_by(copy, deviations * log.episode_weights[log.episode[row]] / log.n_episodes, 0)
+        return total_by(log.subject[row[first]], by_copy**2, log.n_subjects)
 
     def summed(self, scores: Scores) -> Scores:
         own, slope = arrange([scores], self.completed), None

@@ -15,6 +15,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.expression import STEP_VARIABLE
 from unseen.transitions import GAP, NO_ACTION, NO_NEXT_ROW, REASONS, IncompleteRows, Transitions
+from unseen.trials import Trials
 
 GOES_ON, ENDS, AT_HORIZON, CENSORED, NOT_SEEN_OUT = range(5)
 """A step `ENDS` if it is terminal, or if its episode stops there with the outcome known. It is `CENSORED` if
@@ -49,6 +50,32 @@ class FollowedLog(Transitions):
     """The state columns that `history/` has added. The incomplete rows lack them."""
     memory: float = field(kw_only=True, default=0)
     """For how many steps back those read every action."""
+    entry: Ints | None = field(kw_only=True, default=None)
+    """Per episode, the steps between its first row and time zero, if there are any."""
+    with_run_in: "FollowedLog | None" = field(kw_only=True, default=None)
+    """Then the same episodes from their first rows on, for what reads the past."""
+    is_repeat: Flags | None = field(kw_only=True, default=None)
+    """Per row of sequential trials, whether its trial begins within an earlier one that is no repeat."""
+    outlasting: float = field(kw_only=True, default=0.0)
+    """The share of the trials that go on beyond the log's last step."""
+
+    @property
+    def since_first_row(self) -> "FollowedLog":
+        return self if self.with_run_in is None else self.with_run_in
+
+    @property
+    def after_time_zero(self) -> Flags | slice:
+        """This log's rows, among those `since_first_row`."""
+        whole = self.since_first_row
+        return slice(None) if self.entry is None else whole.step >= self.entry[whole.episode]
+
+    def without_repeats(self) -> "FollowedLog":
+        """No step is there twice, so a test may take the rows' surprises as independent."""
+        if self.is_repeat is None:
+            return self
+        whole = self.since_first_row
+        whole = whole.select_rows(~np.isin(whole.episode, self.episode[self.is_repeat]))
+        return replace(self.select_rows(~self.is_repeat), with_run_in=whole, is_repeat=None)
 
     def without_history(self) -> "FollowedLog":
         if not self.history:
@@ -64,13 +91,16 @@ class FollowedLog(Transitions):
         return self._with_own(super().take_rows(at), at)
 
     def select_subjects(self, keep: Flags) -> "FollowedLog":
-        return self._with_own(super().select_subjects(keep), keep[self.subject])
+        log = self._with_own(super().select_subjects(keep), keep[self.subject])
+        if self.entry is None:
+            return log
+        whole = self.since_first_row.select_subjects(keep)
+        return replace(log, entry=self.entry[keep[self.initial_subject]], with_run_in=whole)
 
     def _with_own(self, selected: Transitions, rows: Flags | Ints) -> "FollowedLog":
         assert isinstance(selected, FollowedLog)
-        return replace(
-            selected, stop=self.stop[rows], has_next=self.has_next[rows], has_reward=self.has_reward[rows]
-        )
+        own = {name: getattr(self, name) for name in ("stop", "has_next", "has_reward", "is_repeat")}
+        return replace(selected, **{name: flags[rows] for name, flags in own.items() if flags is not None})
 
     @property
     def n_episodes(self) -> int:
@@ -115,6 +145,8 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
     """Up to the question's ``horizon``, or else the log's own, or else for ever."""
     if isinstance(log, FollowedLog):
         return log
+    if log.is_time_zero is not None:
+        return _follow_trials(log, horizon)
     horizon = horizon or log.horizon
     can_be_valued = log.action_labels and (log.reward is not None or log.outcome is not None)
     if horizon is None or not can_be_valued:  # `check_log` refuses the second
@@ -140,6 +172,41 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
         followed,
         to_the_end=replace(whole, state=state, stop=stop, has_reward=whole.has_reward | has_next_row),
     )
+
+
+def _follow_trials(log: Transitions, horizon: int | None) -> FollowedLog:
+    trials = Trials.of(log)
+    followed = follow(trials.cut(log, horizon), horizon)
+    if not trials.entry.any():
+        return followed
+    last = np.full(followed.n_episodes, -1)
+    np.maximum.at(last, followed.episode, followed.step)
+    whole = trials.take(_every_step(log, followed), 0 * trials.entry, trials.entry + last)
+    repeats = trials.repeats(int(last.max()) + 1)
+    return replace(
+        followed,
+        entry=trials.entry,
+        outlasting=float(trials.outlast(horizon).mean()) if horizon and log.outcome is None else 0.0,
+        with_run_in=trials.by_trial(whole, whole.initial_state.take(trials.episode)),
+        is_repeat=repeats[followed.episode] if repeats.any() else None,
+    )
+
+
+def _every_step(log: Transitions, followed: FollowedLog) -> FollowedLog:
+    """Whatever the eligibility, and with a horizon if the ``followed`` log has one."""
+    assert log.incomplete is not None
+    plain, length = replace(log, is_time_zero=None), int(np.append(log.step, log.incomplete.step).max()) + 1
+    return follow(plain, None) if followed.horizon is None else up_to(plain, length)
+
+
+def steps_read(log: Transitions, horizon: int | None) -> FollowedLog:
+    """Those whose action the question reads, each once, and numbered as in the ``log``."""
+    followed = follow(log, horizon)
+    if log.is_time_zero is None:
+        return followed
+    whole, trials, last = _every_step(log, followed), Trials.of(log), np.full(len(log.initial_state), -1)
+    np.maximum.at(last, trials.episode, trials.entry + followed.step.max())
+    return whole.select_rows(whole.step <= last[whole.episode])
 
 
 def up_to(log: Transitions, horizon: int) -> FollowedLog:

@@ -1,6 +1,6 @@
 """From scores to estimates: means, influence functions, named parts of the variance, and intervals.
 
-Episodes' weights and subjects' clusters enter an estimate only here.
+Episodes' weights and subjects' clusters enter an estimate only here. A subgroup is a weight of zero elsewhere.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,12 +13,13 @@ import numpy as np
 
 from unseen.arrays import Floats, Ints
 from unseen.errors import InputError
+from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.numerics import LARGEST_EXPONENT, NO_ROWS, TINY, total_by, totals_by
 from unseen.evaluation.predictions import Predictions, Scores
-from unseen.evaluation.results import RATIO_COLUMNS, VARIANCE_PARTS
+from unseen.evaluation.results import RATIO_COLUMNS, USUAL_CARE, VARIANCE_PARTS
 from unseen.evaluation.scores import score
 from unseen.evaluation.strength import quantile
 from unseen.evaluation.task import Task
@@ -40,6 +41,7 @@ class Estimate:
     """(3, subjects): the influence of each one's own scores, through the rates or charts, and through EM."""
     rare_events: Floats
     """(2, rows): what they are expected to contribute, and what they did. No rows if there are none."""
+    degrees_of_freedom: float
     cluster: Ints | None = None
     tables: Floats = field(default_factory=lambda: np.zeros(1))
     """The influence of each cell of the user's validation tables, which are independent of the log."""
@@ -67,6 +69,7 @@ class Estimate:
             self.repeats - other.repeats,
             self.sources - other.sources,
             own - others if own.shape == others.shape else own[:, :0],
+            min(self.degrees_of_freedom, other.degrees_of_freedom),
             self.cluster,
             self.tables - other.tables,
             self.charts - other.charts,
@@ -133,7 +136,7 @@ class Estimate:
         return float(np.sqrt(max(sum(self.variance.values()), 0.0)))
 
     def interval(self, level: float) -> tuple[float, float]:
-        """Student's, on one degree of freedom fewer than there are clusters.
+        """Student's.
 
         With a wrong record the estimate is a ratio whose denominator is noisy too, so its standard error
         moves with its error. Fieller's (1954) interval, to second order, judges each value by its own.
@@ -141,7 +144,7 @@ class Estimate:
         influence, denominator = self._by_cluster(
             np.array(np.broadcast_arrays(self.influence, self.denominator))
         )
-        t = quantile(level, len(influence))
+        t = quantile(level, self.degrees_of_freedom)
         denominator /= max(1.0, t * float(np.linalg.norm(denominator)))  # as far as the expansion holds
         centre = self.value - t**2 * float(influence @ denominator)
         margin = t * self.se * float(np.sqrt(1 + t**2 * denominator @ denominator))
@@ -155,7 +158,7 @@ class Estimate:
         A range runs from ``least`` to ``most``, and its interval holds those of all its ends. Its value is
         then its middle, and its ``se`` is that which would give so wide an interval about the middle.
         """
-        if self.has_diverged:
+        if self.has_diverged or not self.degrees_of_freedom:
             return dict.fromkeys((name, "se", "lower", "upper"), np.nan)
         values, lower, upper = np.array([(own.value, *own.interval(level)) for own in self.suppositions]).T
         if not np.isfinite(upper - lower).all():
@@ -167,7 +170,7 @@ class Estimate:
         found = {name: middle, "lower": lower.min(), "upper": upper.max()}
         if self.ends:
             found |= {"least": values.min(), "most": values.max()}
-            t = quantile(level, self._by_cluster(self.sources).shape[1])
+            t = quantile(level, self.degrees_of_freedom)
             se = float(max(upper.max() - middle, middle - lower.min()) / t)
         cut = {key: float(np.clip(number, *within)) for key, number in found.items()}
         return {name: cut.pop(name), "se": se, **cut}
@@ -224,6 +227,13 @@ def estimate_each(
     return estimates
 
 
+def estimate_usual_care(
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], curve_point: int | None = None
+) -> Estimate:
+    splits = [[fit.usual_care] for fit in fits if fit.usual_care]
+    return estimate_each(task, measurement, splits, curve_point=curve_point)[USUAL_CARE, "drl"]
+
+
 def _scores(predictions: Predictions, end: int, curve_point: int | None) -> Scores:
     if end:
         return predictions.ends[end - 1][-1 if curve_point is None else curve_point]
@@ -278,4 +288,21 @@ def estimate(
     events = (
         np.zeros((2, 0)) if scores.rare_events is None else row_weights * scores.rare_events[types].sum(0)
     )
-    return Estimate(np.array([value]), sources, events, log.cluster, **further).scaled(1 / share)
+    inflation, degrees = few_clusters(log)
+    found = Estimate(np.array([value]), sources * inflation, events, degrees, log.cluster, **further)
+    return found.scaled(1 / share)
+
+
+def few_clusters(log: FollowedLog) -> tuple[Floats, float]:
+    """A factor for each subject's influence, and the degrees of freedom. Without clusters, subjects count.
+
+    A cluster with the share h of the weight draws the mean towards itself, so its residual is divided by
+    √(1 − h), as in Bell and McCaffrey (2002). The degrees of freedom are Kish's effective number of clusters,
+    less one (ours). With n equal clusters, these are the usual n/(n − 1) and n − 1.
+    """
+    cluster = np.arange(log.n_subjects) if log.cluster is None else log.cluster
+    shares = total_by(cluster[log.initial_subject], np.abs(log.episode_weights), cluster.max() + 1)
+    shares, n = shares / shares.sum(), np.count_nonzero(np.bincount(cluster))
+    if np.count_nonzero(shares) < 2:
+        return np.ones(log.n_subjects), 0.0
+    return np.sqrt((1 - 1 / n) / (1 - shares + TINY))[cluster], max(1 / float(shares @ shares) - 1, 1.0)

@@ -1,4 +1,4 @@
-"""The results. Only ``types.posterior``, ``influence`` and the predictions are patient-level."""
+"""The results. Only ``types.posterior``, ``influence``, ``steps_followed`` and the predictions are patient-level."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from unseen.arrays import Floats
+from unseen.arrays import Floats, Ints
 from unseen.errors import InputError, suggest
 from unseen.evaluation import strength
 from unseen.evaluation.numerics import discounted_steps
@@ -22,6 +22,9 @@ VERDICTS = ("supported", "weak", "violated")
 """From best to worst. The estimators that trust the record are ``naive``, unless it is exact."""
 NO_CHECK = "none"
 """The ``check_id`` of a verdict that no check objected to."""
+
+INTENTION_TO_TREAT, PER_PROTOCOL, ONE_DECISION = "intention-to-treat", "per-protocol", "one decision"
+"""A policy sets the first action alone, or later ones too, or there are no later ones."""
 
 VALIDATED = "validated rows"
 RATE_SOURCES = ("exact", "given", VALIDATED, "second record", "proxy", "second record and proxy", "EM")
@@ -235,6 +238,17 @@ class Evaluation:
     rates_by_outcome: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``outcome``, the columns of ``rate_intervals``, and the validated ``subjects`` behind each rate: for
     the event and its absence, or for thirds of the outcome. Empty with nothing validated."""
+    primary: tuple[str, ...] = ()
+    """The policy, and what it is compared with, if the question names them."""
+    effects: dict[str, str] = field(default_factory=dict)
+    """By policy: `INTENTION_TO_TREAT`, `PER_PROTOCOL` or `ONE_DECISION`. Empty for one that acts by chance."""
+    steps_followed: dict[str, Ints] = field(default_factory=dict, repr=False)
+    """Patient-level: by policy, the steps for which each episode's record follows it from time zero."""
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """``subgroup, level``, the columns of ``contrasts``, and ``p_interaction``: of the same difference in
+    all levels that are not `violated`. It has usual care as ``versus`` if that is primary, or all there is."""
+    degrees_of_freedom: float | None = None
+    """Of the intervals. By default one fewer than the subjects."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:
@@ -252,6 +266,18 @@ class Evaluation:
     def total_weight(self) -> float:
         """Σ γᵗ over the steps that count. A sum of rewards over it is their weighted mean per step."""
         return float(discounted_steps(self.gamma, self.horizon))
+
+    @property
+    def e_values(self) -> pd.DataFrame:
+        """``policy, versus, estimator, e_value, e_value_interval, verdict``, for the risk ratios of
+        ``contrasts`` and ``versus_usual_care``. A range has only that of its interval."""
+        both = [self.contrasts, self.versus_usual_care][self.contrasts.empty :]
+        return strength.e_values(pd.concat(both, ignore_index=True))
+
+    @property
+    def t_quantile(self) -> float:
+        """The standard errors from an estimate to its interval's ends."""
+        return strength.quantile(self.level, self.degrees_of_freedom or self.counts["subjects"] - 1)
 
     def predictions(
         self, policy: str, estimator: str, repeat: int = 0, per: str = "transition"
@@ -282,10 +308,8 @@ class Evaluation:
         """
         if self.confounding.empty:
             raise InputError("This result was saved before confounding was bounded. Run evaluate again.")
-        t = strength.quantile(self.level, self.counts.get("clusters", self.counts["subjects"]))
-        return strength.bounds(
-            self.confounding, outcome, outcome if treatment is None else treatment, correlation, t
-        )
+        treatment = outcome if treatment is None else treatment
+        return strength.bounds(self.confounding, outcome, treatment, correlation, self.t_quantile)
 
     def ranking(self, estimator: str) -> list[str]:
         """Policies from best to worst. Refused when any estimate is `violated`."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from unseen.errors import InputError, suggest
 
@@ -33,6 +33,10 @@ ENDLESS_GAMMA = 0.9
 """The discount of a sum that goes on for ever, unless the user gives one."""
 MOST_STEPS = 1_000
 """Each step of a horizon has models of its own. A longer one is better asked as a discounted sum."""
+
+
+def _as_list(value: Any) -> Any:
+    return () if value is None else (value,) if isinstance(value, str) else value
 
 
 class Settings(BaseModel):
@@ -98,8 +102,11 @@ class Question(_WithLearners):
     policies: dict[str, Any] = Field(min_length=1, description="Name to action, rule or probabilities.")
     primary: Annotated[tuple[str, ...], Field(min_length=1, max_length=2)] | None = Field(
         default=None,
-        description="The two policies whose contrast a chart review is planned for, or one for its value. "
-        "The second may be `usual care`. By default the first two.",
+        description="The two policies whose contrast leads the report and is what a chart review is planned "
+        "for, or one for its value. The second may be `usual care`. A review's default is the first two.",
+    )
+    subgroups: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = Field(
+        default=(), description="State columns or rules, such as `age >= 75`, as they are at time zero."
     )
     gamma: Annotated[float, Field(ge=0, le=1)] | None = Field(
         default=None, description="Discount per step. By default 0.9, and 1 with a horizon or an outcome."

@@ -28,11 +28,21 @@ def factor_to_reach_zero(size: Floats, margin: Floats, scale: Floats, scale_marg
     return np.asarray(np.divide(spare, size * scale + root, out=np.zeros_like(spare), where=spare > 0))
 
 
-def quantile(level: float, n_clusters: int) -> float:
-    """As for every interval: Student's, on one degree of freedom fewer than there are clusters."""
+def quantile(level: float, degrees_of_freedom: float) -> float:
+    """Student's, as for every interval."""
     from scipy.special import stdtrit  # a job that only reads results needs no SciPy
 
-    return float(stdtrit(n_clusters - 1, (1 + level) / 2))
+    return float(stdtrit(degrees_of_freedom, (1 + level) / 2))
+
+
+def e_values(contrasts: pd.DataFrame) -> pd.DataFrame:
+    """`Evaluation.e_values`: RR + √(RR·(RR − 1)), for the ratio or its inverse (VanderWeele and Ding, 2017)."""
+    table = contrasts.reindex(columns=["ratio", "ratio_lower", "ratio_upper", "least"]).astype(float)
+    point = np.maximum(table["ratio"], 1 / table["ratio"]).where(table["least"].isna())
+    nearest = np.maximum(table["ratio_lower"], 1 / table["ratio_upper"]).clip(lower=1)
+    point, nearest = (own + np.sqrt(own * (own - 1)) for own in (point, nearest))
+    found = contrasts[["policy", "versus", "estimator"]]
+    return found.assign(e_value=point, e_value_interval=nearest, verdict=contrasts["verdict"])
 
 
 def half_range_and_se(table: pd.DataFrame, t: float) -> tuple[Floats, Floats]:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats
+from unseen.arrays import Flags, Floats
 from unseen.columns import is_discrete, require
 from unseen.errors import InputError
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.followed import OWN_STEP, FollowedLog, follow
+from unseen.evaluation.groups import subgroup_levels
 from unseen.evaluation.history.columns import with_history, with_rule_columns
 from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.learners.user import UserLearners
@@ -44,6 +45,8 @@ class Task:
     learners: UserLearners
     supplied: dict[str, SuppliedPredictions]
     """By policy, the user's own predictions."""
+    subgroups: dict[str, dict[Any, Flags]]
+    """The episodes in each level."""
 
     @classmethod
     def from_log(
@@ -56,9 +59,11 @@ class Task:
         log = follow(log, question.horizon)
         check_log(log)
         _check_estimators(log, question, settings)
+        _check_trials(log, question, settings)
         policies = {name: parse_policy(name, spec) for name, spec in question.policies.items()}
         reads = {name: own.past_variables(log.action_labels, log.state) for name, own in policies.items()}
         estimand = Estimand.of(log, question.gamma)
+        subgroups = {name: subgroup_levels(name, log) for name in question.subgroups}
         log = with_rule_columns(log, [name for own in reads.values() for name in own])
         for name, policy in policies.items():  # `auto` may find several types, so a rule may name one
             _rules(policy, log, 2 if settings.n_types == "auto" else settings.n_types, reads[name])
@@ -72,7 +77,7 @@ class Task:
             estimand = replace(estimand, initial_states=_given_states(log, question.initial_states))
         supplied = read_supplied({} if predictions is None else predictions, log, question, settings, shifts)
         learners = UserLearners.make(settings, question)
-        return cls(log, question, settings, estimand, policies, shifts, reads, learners, supplied)
+        return cls(log, question, settings, estimand, policies, shifts, reads, learners, supplied, subgroups)
 
     def rules(self, n_types: int) -> dict[str, list[PolicyRule]]:
         """Per policy: one rule, or one for each type if it reads the type."""
@@ -155,6 +160,18 @@ def _check_estimators(log: FollowedLog, question: Question, settings: ModelSetti
                 f"The validated sample lacks action {absent!r} as a recorded or as a true action. "
                 "Validate more rows, or give error_rates."
             )
+
+
+def _check_trials(log: FollowedLog, question: Question, settings: ModelSettings) -> None:
+    if log.entry is not None and question.initial_states is not None:
+        raise InputError("The eligibility rules say where follow-up starts. Leave out initial_states.")
+    if question.subgroups and question.initial_states is not None:
+        raise InputError("Subgroups are of the log's own episodes. Leave out initial_states, or subgroups.")
+    if log.is_repeat is not None and settings.n_types != 1:
+        raise InputError(
+            "Sequential trials repeat a subject's steps, which would pass for a type. Set n_types to 1, or "
+            "time_zero to first."
+        )
 
 
 def _given_states(log: FollowedLog, frame: object) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 
 from unseen.planning.planner import Planner, plain_errors
 from unseen.planning.stage import ANY_FOLD, Stage
+from unseen.sources.sepsis.settings import SurrogateSettings
 from unseen.specifications import MAIN
 from unseen.tracking.receipts import hash_value
 
@@ -55,6 +56,11 @@ class Analysis:
     def category(self) -> str:
         """Its heading in Snakemake's own report."""
         return "Results" if self.is_main else "Specifications"
+
+    @property
+    def has_truth(self) -> bool:
+        """The simulator's rollouts start at the cohort's own time zero."""
+        return self.source == "simulated" and not SurrogateSettings(**self.settings["surrogate"]).selects_steps
 
     @property
     def needs_encoder(self) -> bool:

@@ -60,8 +60,10 @@ class Periods:
 
     def of(self, rows: Transitions | IncompleteRows, at: Ints) -> pd.DataFrame:
         """For those ``rows``: ``subject`` and, as far as the study has them, ``episode, time, until``."""
-        own, episode, step = self.columns, rows.episode[at], rows.step[at]
-        cells, _, _, opens, times = sort_rows(self.frame, own.subject, own.time, own.episode)
+        own, step = self.columns, rows.step[at]
+        cells, ids, subject, opens, times = sort_rows(self.frame, own.subject, own.time, own.episode)
+        is_in_the_log = ids.isin(self.log.subject_ids)[subject[opens]]
+        episode = np.flatnonzero(is_in_the_log)[rows.episode[at]]
         visit = np.flatnonzero(opens)[episode]
         found: dict[str, Any] = {"subject": self.log.subject_ids[rows.subject[at]]}
         if own.episode:

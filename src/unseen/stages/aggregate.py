@@ -31,6 +31,8 @@ def run(job: Job) -> None:
     }
     for name, table in tables.items():
         write_csv(table, job.output(name, shareable=True))
+    subgroups = result.subgroups if len(result.subgroups) else pd.DataFrame(columns=["subgroup", "level"])
+    write_csv(subgroups, job.output("subgroups.csv"))  # not shareable, since a level may be of a few subjects
     _note(job, result.estimates, "value")
     _note(job, result.contrasts, "difference")
     for row in result.diagnostics.to_dict("records"):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from unseen.evaluation.analyses.strategies import own_policies
 from unseen.evaluation.analyses.tables import ResultTables
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.cumulative import Cumulative
@@ -26,9 +26,8 @@ def history_tables(
     """The fields of `Evaluation`."""
     if not (has_past(task.log) and fit.policies):
         return {}
-    by_policy = {own.policy: np.mean([at.own_policy for at in own.nuisances], axis=0) for own in fit.policies}
     followers = pd.concat(
-        followers_table(task.log, own).assign(policy=name) for name, own in by_policy.items()
+        followers_table(task.log, own).assign(policy=name) for name, own in own_policies(fit).items()
     )
 
     rows = []

@@ -103,6 +103,11 @@ def question_notes(task: Task, n_types: int) -> Iterator[str]:
             yield f"Policy '{name}' meets a missing value in {missing:,} states; comparing it is false."
     if log.horizon is not None:
         yield from follow_up_notes(log)
+    if log.outlasting:
+        yield (
+            f"About {log.outlasting:.0%} of the times zero are too late for the log to reach the horizon. They "
+            "count as if later steps were like the log's last."
+        )
     yield from unfinished_steps_note(log)
 
 

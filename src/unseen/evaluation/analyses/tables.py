@@ -58,13 +58,13 @@ class ResultTables:
         return table_of(rows, ["policy", "versus", "estimator", "difference", *_JUDGED, *ratios])
 
     def contrasts(self, estimates: Estimates) -> pd.DataFrame:
-        return self.differences(self._pairs(estimates))
+        return self.differences(self.pairs(estimates))
 
     def variances(self, estimates: Estimates, usual_care: Estimate) -> pd.DataFrame:
         """`Evaluation.variance`."""
         found = [
             *((policy, "", name, own) for (policy, name), own in estimates.items()),
-            *((a, b, name, first - second) for a, b, name, first, second in self._pairs(estimates)),
+            *((a, b, name, first - second) for a, b, name, first, second in self.pairs(estimates)),
             *((policy, USUAL_CARE, name, own - usual_care) for (policy, name), own in estimates.items()),
         ]
         rows = [
@@ -79,7 +79,7 @@ class ResultTables:
         ]
         return pd.DataFrame(rows, columns=VARIANCE_COLUMNS)
 
-    def _pairs(self, estimates: Estimates) -> list[Pair]:
+    def pairs(self, estimates: Estimates) -> list[Pair]:
         return [
             (a, b, name, estimates[a, name], estimates[b, name])
             for a, b in combinations(self.question.policies, 2)

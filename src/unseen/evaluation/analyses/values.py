@@ -22,13 +22,15 @@ from unseen.evaluation.analyses.held_out import Contrast, HeldOut
 from unseen.evaluation.analyses.history_tables import history_tables
 from unseen.evaluation.analyses.notes import notes
 from unseen.evaluation.analyses.personalise import learned_actions, predict_personalised
+from unseen.evaluation.analyses.strategies import strategy_fields
+from unseen.evaluation.analyses.subgroups import subgroup_table
 from unseen.evaluation.analyses.tables import ResultTables, table_of
 from unseen.evaluation.crossfit import CrossFit, Extras
 from unseen.evaluation.cumulative import cumulative_estimates
 from unseen.evaluation.diagnostics.diagnose import diagnose, diagnose_log, mixture_checks
 from unseen.evaluation.diagnostics.verdict import Verdicts, diagnostics_table
 from unseen.evaluation.followed import FollowedLog, follow_up_table
-from unseen.evaluation.inference import Estimate, Estimates, estimate_each
+from unseen.evaluation.inference import Estimate, Estimates, estimate_each, estimate_usual_care
 from unseen.evaluation.logs import uses_proxies
 from unseen.evaluation.measurement.models import Measurement
 from unseen.evaluation.results import (
@@ -59,7 +61,7 @@ def summarise(
     verdicts, weights = diagnose(task, measurement, fits, found, of_log, cumulative)
 
     tables = ResultTables(verdicts, question, task.is_risk)
-    estimates, usual_care = tables.asked_for(found), _usual_care(task, measurement, fits)
+    estimates, usual_care = tables.asked_for(found), estimate_usual_care(task, measurement, fits)
     contrasts = tables.contrasts(estimates)
     versus_usual_care = tables.differences(
         (policy, USUAL_CARE, name, own, usual_care) for (policy, name), own in estimates.items()
@@ -67,8 +69,7 @@ def summarise(
     shown = [row for row in weights if row["estimator"] in question.estimators]
     overlap = pd.DataFrame(shown, columns=None if shown else ["policy", "estimator", "bounded_rows"])
     record, variance = describe_record(task, measurement), tables.variances(estimates, usual_care)
-    counts = _counts(log, fits)
-    t = quantile(question.level, counts.get("clusters", log.n_subjects))
+    t = quantile(question.level, usual_care.degrees_of_freedom)
     return Evaluation(
         estimates=tables.values(estimates),
         contrasts=contrasts,
@@ -92,7 +93,10 @@ def summarise(
         higher_is_better=question.higher_is_better,
         route="proxy" if uses_proxies(log) or survey.gives_lure_two_views(task.settings) else "next state",
         action_labels=tuple(map(str, log.action_labels)),
-        counts=counts,
+        counts=_counts(log, fits),
+        degrees_of_freedom=usual_care.degrees_of_freedom,
+        **strategy_fields(task, fits[0]),
+        subgroups=subgroup_table(task, measurement, fits, tables),
         notes=(*notes(task, measurement, fits, overlap, variance), *more_notes),
         influence={
             name: np.array([own.influence for (_, by), own in estimates.items() if by == name])
@@ -114,13 +118,6 @@ def _counts(log: FollowedLog, fits: Sequence[CrossFit]) -> dict[str, int]:
     return counts if log.cluster is None else counts | {"clusters": len(np.unique(log.cluster))}
 
 
-def _usual_care(
-    task: Task, measurement: Measurement, fits: Sequence[CrossFit], point: int | None = None
-) -> Estimate:
-    splits = [[fit.usual_care] for fit in fits if fit.usual_care]
-    return estimate_each(task, measurement, splits, curve_point=point)[USUAL_CARE, "drl"]
-
-
 def _curves(
     task: Task,
     measurement: Measurement,
@@ -136,7 +133,7 @@ def _curves(
     steps = [horizon - 1 for horizon in (*task.earlier_horizons, log.horizon)]
     asked = [[own for own in fit.policies if (own.policy, own.estimator) in estimates] for fit in fits]
     by_step = [*(estimate_each(task, measurement, asked, curve_point=i) for i in points), estimates]
-    usual = [*(_usual_care(task, measurement, fits, i) for i in points), usual_care]
+    usual = [*(estimate_usual_care(task, measurement, fits, i) for i in points), usual_care]
     curve = [
         {"policy": policy, "estimator": name, "step": step, **tables.numbers(own[policy, name])}
         for policy, name in estimates

@@ -95,10 +95,11 @@ def _response_checks(
     without_types = [name for name in judged if measurement.n_types == 1 or name in NAIVE]
     if "corrected" in without_types and isinstance(model := measurement.of("corrected"), EpisodeCopies):
         without_types.remove("corrected")
-        correlation = lasting_response(model.completed, summarised(model.completed))
+        correlation = lasting_response(completed := model.completed.without_repeats(), summarised(completed))
         yield response_check(correlation).only_for("", ["corrected"])
     if without_types:
-        correlation = lasting_response(log, summarised(log) if log.history else summary)
+        is_summarised, log = not log.history and log.is_repeat is None, log.without_repeats()
+        correlation = lasting_response(log, summary if is_summarised else summarised(log))
         yield response_check(correlation).only_for("", without_types)
 
 
@@ -119,6 +120,11 @@ def diagnose(
         found = record_checks(task, measurement, of_log.summary, of_log.of_views, model)
         checks += [check.only_for("", model.estimators) for check in found]
     return Verdicts(tuple(checks), task.is_exact), overlap
+
+
+def subgroup_checks(task: Task, fits: Sequence[CrossFit], estimates: Estimates) -> list[CheckResult]:
+    """For a ``task`` whose weights are zero outside the subgroup."""
+    return [*_positivity(task, fits, estimates, is_subgroup=True)[1], *_estimate_checks(task, estimates)]
 
 
 def mixture_checks(log: FollowedLog, pilot: PilotMixture, types_only: bool = False) -> Iterator[CheckResult]:
@@ -159,7 +165,7 @@ def _em_checks(task: Task, measurement: Measurement, fits: Sequence[CrossFit]) -
 
 
 def _positivity(
-    task: Task, fits: Sequence[CrossFit], estimates: Estimates
+    task: Task, fits: Sequence[CrossFit], estimates: Estimates, is_subgroup: bool = False
 ) -> tuple[list[dict[str, object]], list[CheckResult]]:
     """The estimators of one measurement model share their weights. A diverged correction's mean nothing."""
     rows: list[dict[str, object]] = []
@@ -168,7 +174,7 @@ def _positivity(
     for (policy, _), group in groupby(by_estimator, key=lambda same: (same[0].policy, same[0].model)):
         sharing = list(group)
         estimators = [same[0].estimator for same in sharing]
-        pooled = PooledOverlap.of(task, sharing[0], [fit.fold for fit in fits])
+        pooled = PooledOverlap.of(task, sharing[0], [fit.fold for fit in fits], is_subgroup)
         rows += [{"policy": policy, "estimator": name, **pooled.figures} for name in estimators]
         judged = [name for name in estimators if task.is_judged(name)]
         diverged = [

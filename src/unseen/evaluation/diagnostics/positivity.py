@@ -15,7 +15,8 @@ from unseen.evaluation.followed import AT_HORIZON, ENDS, FollowedLog
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.summary import standardised
 from unseen.evaluation.logs import knows_propensity, recorded
-from unseen.evaluation.numerics import TINY, one_hot, totals_by
+from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT
+from unseen.evaluation.numerics import TINY, one_hot, total_by, totals_by
 from unseen.evaluation.predictions import Predictions, Support
 from unseen.evaluation.task import Task
 
@@ -34,7 +35,7 @@ class PooledOverlap:
     """For a risk, the effective number of events, or of episodes that close without one if that is less."""
 
     @classmethod
-    def of(cls, task: Task, splits: Sequence[Predictions], folds: Sequence[Ints]) -> "PooledOverlap":
+    def of(cls, task: Task, splits: Sequence[Predictions], folds: Sequence[Ints], is_subgroup: bool = False) -> "PooledOverlap":
         """From one policy's predictions on each split, and each subject's fold there."""
         log, by_split, by_fold = task.log, [], []
         for own, split in zip(splits, folds, strict=True):
@@ -49,6 +50,8 @@ class PooledOverlap:
 
         weights, fits = np.mean(by_split, axis=0), [fit for own in splits for fit in own.fits]
         figures, support = _describe(log, weights), reduce(add, (fit.support for fit in fits))
+        if is_subgroup:
+            support = _support_within(log, splits[0])
         figures["unsupported_share"] = _unsupported_share(support, task.is_risk or log.outcome is not None)
         figures["bounded_rows"] = support.bounded_rows / len(splits)
 
@@ -64,6 +67,17 @@ class PooledOverlap:
         )
 
 
+def _support_within(log: FollowedLog, predictions: Predictions) -> Support:
+    """A small subgroup can lack an action altogether, and hardly show in the whole log's `Support`."""
+    visits, lacking = np.zeros((2, len(log)))
+    for at in predictions.nuisances:
+        own = predictions.actions.type_probability[at.latent_type] * log.episode_weights[log.episode]
+        visits += (own := own * np.maximum(at.state_ratio, 0))
+        lacking += own * (at.own_policy * (at.propensity <= LEAST_SUPPORT)).sum(axis=0)
+    by_step = total_by(log.step, lacking, log.n_steps)[: log.n_steps]
+    return Support(lacking.sum(), visits.sum(), visits[log.step == 0].sum(), by_step, 0.0)
+
+
 def _unsupported_share(support: Support, is_final: bool) -> float:
     """Under a horizon, all that follows such a visit is a guess too. So the share is at least the worst
     step's and, where the value ``is_final``, that of the episodes with any such visit."""
@@ -76,7 +90,7 @@ def _unsupported_share(support: Support, is_final: bool) -> float:
 
 def _events(log: FollowedLog, weights: Floats) -> float:
     final = log.has_reward & np.isin(log.stop, (ENDS, AT_HORIZON))
-    sizes = (np.abs(weights[final & (log.reward == value)]) for value in (0, 1))
+    sizes = (total_by(log.subject, np.abs(weights) * (final & (log.reward == value)), 0) for value in (0, 1))
     return min(float(size.sum() ** 2 / (size @ size + TINY)) for size in sizes)
 
 
@@ -124,6 +138,8 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
         overlap.figures["effective_subjects"],
         passed="The weights are spread over enough subjects.",
         failed=f"A few subjects decide the value of '{policy}', too few for its interval to be trusted.",
+        advice="If the subjects are sites, make each patient a subject and give the site as `cluster`. "
+        "Otherwise evaluate a policy closer to usual care, or collect more subjects.",
     )
     yield _judge(
         "overlap.negative_weight",

@@ -72,7 +72,8 @@ def _reads_wrong_past(log: FollowedLog, model: MeasurementModel) -> bool:
     read = {*log.history, *{PREVIOUS_ACTION} & set(log.record_derived)}
     if isinstance(model, EpisodeCopies):
         read -= {*log.history}
-    if isinstance(model, CopyModel) and holds_previous_action(log):
+    has_true_start = log.entry is None or isinstance(model, EpisodeCopies)
+    if isinstance(model, CopyModel) and holds_previous_action(log) and has_true_start:
         read -= {PREVIOUS_ACTION} if model.source != VALIDATED or shows_pairs(log) else set()
     return bool(read)
 

@@ -16,10 +16,10 @@ from unseen.evaluation.history.past import Past, has_past, summarised
 from unseen.evaluation.history.selection import Groups
 from unseen.evaluation.history.summaries import WHOLE_PAST, Summary, in_own_row, run_length, total, treated
 from unseen.evaluation.learners.features import room_for
-from unseen.evaluation.logs import follows_on, recorded
+from unseen.evaluation.logs import recorded
 from unseen.evaluation.mixture.persistence import lasting_response
 from unseen.expression import PREVIOUS_ACTION, STEPS_SINCE_CHANGE, STEPS_TREATED
-from unseen.previous_action import previous_actions
+from unseen.previous_action import previous_levels
 
 
 def with_rule_columns(log: FollowedLog, names: Collection[str]) -> FollowedLog:
@@ -32,10 +32,9 @@ def with_rule_columns(log: FollowedLog, names: Collection[str]) -> FollowedLog:
         if name in names:
             columns[name], log = (in_own_row(log, after), after, 0.0), replace(log, memory=WHOLE_PAST)
     if PREVIOUS_ACTION in names:
-        now, then = previous_actions(
-            log.action, log.action_labels, log.step == 0, ~np.roll(follows_on(log), -1)
-        )
-        columns[PREVIOUS_ACTION] = now, then, pd.Categorical.from_codes([0] * log.n_episodes, dtype=now.dtype)
+        codes, levels = Summary("", lambda own: recorded(own) + 1.0).values(log), previous_levels(log.action_labels)
+        now, then, start = (pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), levels) for own in codes)
+        columns[PREVIOUS_ACTION] = now, then, start
     return _widened(log, columns)
 
 
@@ -100,7 +99,7 @@ def _memories(summaries: Iterable[Summary]) -> list[float]:
 
 
 def _responses_differ(log: FollowedLog) -> bool:
-    return lasting_response(log, summarised(log)) > 0
+    return lasting_response(log := log.without_repeats(), summarised(log)) > 0
 
 
 def _new(log: FollowedLog, chosen: Iterable[Summary]) -> list[Summary]:
@@ -114,8 +113,7 @@ def _new(log: FollowedLog, chosen: Iterable[Summary]) -> list[Summary]:
 
 
 def _with_summaries(log: FollowedLog, summaries: Iterable[Summary]) -> FollowedLog:
-    following = {own.name: own.following(log) for own in summaries}
-    return _widened(log, {name: (in_own_row(log, after), after, 0.0) for name, after in following.items()})
+    return _widened(log, {own.name: own.values(log) for own in summaries})
 
 
 def _widened(log: FollowedLog, columns: Mapping[str, tuple[Any, Any, Any]]) -> FollowedLog:

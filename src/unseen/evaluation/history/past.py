@@ -83,7 +83,7 @@ class Past:
 
 
 def has_past(log: FollowedLog) -> bool:
-    return bool(follows_on(log).any())
+    return bool(follows_on(log.since_first_row).any())
 
 
 def summarised(log: FollowedLog) -> LogSummary:

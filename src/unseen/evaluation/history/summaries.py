@@ -47,7 +47,16 @@ class Summary:
     """How many of those values would do in its place."""
 
     def now(self, log: FollowedLog) -> Floats:
-        return in_own_row(log, self.following(log))
+        return self.values(log)[0]
+
+    def values(self, log: FollowedLog) -> tuple[Floats, Floats, Floats]:
+        """In the states, the next states and the initial states. It reads the steps before time zero too."""
+        whole, own, start = log.since_first_row, log.after_time_zero, np.zeros(log.n_episodes)
+        following = self.following(whole)
+        if log.entry is not None:
+            before = whole.step + 1 == log.entry[whole.episode]
+            start[log.entry > 0], start[whole.episode[before]] = np.nan, following[before]
+        return in_own_row(whole, following)[own], following[own], start
 
 
 def in_own_row(log: FollowedLog, following: Floats) -> Floats:
@@ -70,9 +79,8 @@ def _of_treatment(log: FollowedLog, name: str, series: Series) -> Iterator[Summa
     yield Summary(f"{name}, log of steps in a row", _of(streak, _levelling_off), WHOLE_PAST)
     yield Summary(f"{name}, steps since the last", _of(series, _streak, False, longest), WHOLE_PAST)
     if log.horizon is not None:
-        yield Summary(
-            STEPS_TREATED if series is treated else f"{name}, in total", _of(series, total), WHOLE_PAST
-        )
+        is_the_rules_own = series is treated and log.entry is None  # which counts from time zero
+        yield Summary(STEPS_TREATED if is_the_rules_own else f"{name}, in total", _of(series, total), WHOLE_PAST)
         yield Summary(f"{name}, ever", lambda own: np.sign(total(own, series(own))), WHOLE_PAST)
         yield Summary(f"{name}, at the first step", _of(series, _first), memory=0)
 
@@ -104,10 +112,10 @@ def value_summaries(
 
     And their products with the treatment, for a late effect that depends on the state in which it was given.
     """
-    values, products, share = [], [], float(treated(log).mean())
+    values, products, share, whole = [], [], float(treated(log).mean()), log.since_first_row
     for column, name, series in _measurements(log, features):
-        numbers = series(log)
-        if not np.nan_to_num(np.diff(numbers))[follows_on(log)[1:]].any():
+        numbers = series(whole)
+        if not np.nan_to_num(np.diff(numbers))[follows_on(whole)[1:]].any():
             continue
         group = _lags(log, name, series, VALUE_LAGS, is_treatment=False)
         group.append(_fading_mean(name, series, HALF_LIVES[-1], memory=None))
@@ -116,7 +124,7 @@ def value_summaries(
             if column is not None:
                 group.append(Summary(f"{name}, highest so far", partial(_extreme, series, 1)))
                 group.append(Summary(f"{name}, lowest so far", partial(_extreme, series, -1)))
-        if np.isnan(numbers[~log.terminal]).any():
+        if np.isnan(numbers[~whole.terminal]).any():
             group.append(Summary(f"{name}, last known", _of(series, _last_known)))
         values.append([replace(own, column=column) for own in group])
         if column is not None:
@@ -212,7 +220,7 @@ def _of(series: Series, summary: Callable[..., Floats], *arguments: object) -> S
 
 def _lags(log: FollowedLog, name: str, series: Series, most: int, is_treatment: bool) -> list[Summary]:
     lags: list[Summary] = []
-    for lag in range(1, min(most, int(log.step.max())) + 1):
+    for lag in range(1, min(most, int(log.since_first_row.step.max())) + 1):
         label = f"{name}, {lag} step{'s' * (lag > 1)} before"
         lags.append(
             Summary(label, _of(series, _lagged, lag), lag if is_treatment else None, tuple(lags), lags=lag)

@@ -14,13 +14,14 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.history.columns import with_rule_columns
 from unseen.evaluation.learners.basis import PolicyRule
 from unseen.evaluation.logs import follows_on, recorded
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.numerics import TINY
 from unseen.evaluation.task import Task
 from unseen.expression import PREVIOUS_ACTION
-from unseen.previous_action import previous_actions
+from unseen.previous_action import previous_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,7 @@ class Copies:
     @classmethod
     def of(cls, log: FollowedLog, counts: Ints) -> "Copies":
         """``counts`` is by episode. The actions are still the record's, and the weights one."""
-        source = np.repeat(np.arange(log.n_episodes), counts)
-        lengths = np.bincount(log.episode, minlength=log.n_episodes)[source]
-        episode = np.repeat(np.arange(len(source)), lengths)
-        row = np.searchsorted(log.episode, source)[episode] + position_in(episode)
+        source, (row, episode, number) = np.repeat(np.arange(log.n_episodes), counts), positions_of_copies(log, counts)
         copied = replace(
             log.take_rows(row),
             episode=episode,
@@ -54,8 +52,18 @@ class Copies:
             weight=None if log.weight is None else log.weight[source],
             incomplete=None,
             to_the_end=log.to_the_end and cls.of(log.to_the_end, counts).log,
+            entry=None if log.entry is None else log.entry[source],
+            with_run_in=log.with_run_in and cls.of(log.with_run_in, counts).log,
         )
-        return cls(copied, row, position_in(source)[episode], np.ones(len(row)))
+        return cls(copied, row, number, np.ones(len(row)))
+
+
+def positions_of_copies(log: FollowedLog, counts: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each row of the copies: its position in the original, its own episode, and which copy that is."""
+    source = np.repeat(np.arange(log.n_episodes), counts)
+    episode = np.repeat(np.arange(len(source)), np.bincount(log.episode, minlength=log.n_episodes)[source])
+    row = np.searchsorted(log.episode, source)[episode] + position_in(episode)
+    return row, episode, position_in(source)[episode]
 
 
 def position_in(group: Ints) -> Ints:
@@ -103,10 +111,7 @@ def holds_previous_action(log: FollowedLog) -> bool:
     """Whether the state has our column of it. A user's own, of the same name, cannot be made anew."""
     if PREVIOUS_ACTION not in (*log.record_derived, *log.history) or PREVIOUS_ACTION not in log.state:
         return False
-    none = np.zeros(0, dtype=bool)
-    return bool(
-        log.state[PREVIOUS_ACTION].dtype == previous_actions(none * 0, log.action_labels, none, none)[0].dtype
-    )
+    return bool(log.state[PREVIOUS_ACTION].dtype == pd.CategoricalDtype(previous_levels(log.action_labels)))
 
 
 def with_actions(log: FollowedLog, action: Ints, previous: Ints) -> FollowedLog:
@@ -123,6 +128,14 @@ def with_actions(log: FollowedLog, action: Ints, previous: Ints) -> FollowedLog:
         for frame, codes in ((log.state, now), (log.next_state, then))
     )
     return replace(log, action=action, state=state, next_state=next_state)
+
+
+def with_histories(log: FollowedLog, action: Ints) -> FollowedLog:
+    """With these actions on the rows `since_first_row`, and with the columns that rules make of them."""
+    made = [*log.history, *[PREVIOUS_ACTION] * holds_previous_action(log)]
+    whole = log.with_run_in and replace(log.with_run_in, action=action)
+    plain = replace(log.without_history(), action=action[log.after_time_zero], with_run_in=whole)
+    return replace(with_rule_columns(plain, made), history=log.history)
 
 
 def own_stream(task: Task) -> np.random.Generator:
@@ -149,7 +162,7 @@ def after_its_own_action(log: FollowedLog, rule: PolicyRule, rows: FollowedLog) 
     if not holds_previous_action(log) or own.any(axis=1).all() or not own.any(axis=0).all():
         return None
     is_possible = np.pad(own.any(axis=1), 1, constant_values=True)  # the start, the actions, unknown
-    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes], is_possible[recorded(rows) + 1]
+    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes] | (rows.step == 0), is_possible[recorded(rows) + 1]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -17,6 +17,9 @@ from unseen.evaluation.nuisances.presence import with_steps
 from unseen.evaluation.nuisances.propensity import PropensityLearner
 from unseen.evaluation.numerics import FeatureMatrix, one_hot, totals_by
 
+MOST_CLUSTERS = 100
+"""With a feature each. That bounds the memory where clusters are households."""
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -72,9 +75,10 @@ class Evidence:
             means, ever = totals_by(unit, features, 0) / length, totals_by(unit, record, 0) > 0
             features = np.vstack([features[:, first], means, features[:, first + length - 1], ever, length])
         if log.cluster is not None:
-            features = np.vstack(
-                [features, log.cluster[log.subject[first]] == np.unique(log.cluster)[:, None]]
-            )
+            largest = np.argsort(-np.bincount(log.cluster), kind="stable")[:MOST_CLUSTERS]
+            features = np.vstack([features, log.cluster[log.subject[first]] == largest[:, None]])
+        if log.weight is not None:
+            features = np.vstack([features, _normal_scores(log.weight[log.episode[first]])])
         return varying(features)
 
     def learner(self, further: Floats, labels: Ints, n_labels: int) -> PropensityLearner:

@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.history.columns import History, choose_history, with_rule_columns
+from unseen.evaluation.history.columns import History, choose_history
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.measurement.copies import (
     Copies,
@@ -25,7 +25,8 @@ from unseen.evaluation.measurement.copies import (
     own_stream,
     paired_rows,
     position_in,
-    with_actions,
+    positions_of_copies,
+    with_histories,
 )
 from unseen.evaluation.measurement.evidence import Evidence
 from unseen.evaluation.measurement.imputation import Imputation, Predictors
@@ -39,8 +40,11 @@ DRAWS = 3
 
 
 def two_phase(task: Task, validation: Validation, evidence: Evidence) -> CopyModel:
-    predictors = Predictors.of(task.log, evidence)
-    return (_whole_episodes if validation.is_whole else _single_rows)(task, validation, predictors)
+    if not validation.is_whole:
+        return _single_rows(task, validation, Predictors.of(task.log, evidence))
+    if (whole := task.log.since_first_row) is not task.log:
+        evidence = Evidence.of(whole, evidence.types)
+    return _whole_episodes(task, validation, Predictors.of(whole, evidence))
 
 
 def _single_rows(task: Task, validation: Validation, predictors: Predictors) -> RowCopies:
@@ -105,7 +109,7 @@ def _whole_episodes(task: Task, validation: Validation, predictors: Predictors) 
         source=VALIDATED,
         rates=validation.rates(log),
         missed_weight=validation.missed_weight,
-        imputation=impute_histories(log, predictors, task.settings.seed),
+        imputation=impute_histories(log.since_first_row, predictors, task.settings.seed),
         weight=weight,
     )
 
@@ -138,6 +142,7 @@ class EpisodeCopies(CopyModel):
     """Whole histories are imputed, so each copy has a true past, and gets the summaries of it that matter."""
 
     imputation: Imputation
+    """On the rows since each episode's first, since the true past at time zero confounds."""
     weight: Floats
     """Per episode, V/π."""
     draws_per_weight: int = DRAWS
@@ -157,8 +162,8 @@ class EpisodeCopies(CopyModel):
 
     @cached_property
     def _without_summaries(self) -> FollowedLog:
-        log = self.task.log
-        return replace(self._imputed(Copies.of(log, np.ones(log.n_episodes, int))), incomplete=log.incomplete)
+        log, once = self.task.log, np.ones(self.task.log.n_episodes, int)
+        return replace(self._imputed(Copies.of(log, once), once), incomplete=log.incomplete)
 
     @cached_property
     def _history(self) -> History:
@@ -175,19 +180,22 @@ class EpisodeCopies(CopyModel):
         plain = Copies.of(self.task.log, counts)
         of_true, draws = (own[self.task.log.episode[plain.row]] for own in (self.weight, self._draws))
         weight = np.where((plain.number == 0) & (of_true > 0), of_true, (1 - of_true) / np.maximum(draws, 1))
-        return replace(plain, log=self._history.added_to(self._imputed(plain)), weight=weight)
+        return replace(plain, log=self._history.added_to(self._imputed(plain, counts)), weight=weight)
 
-    def _imputed(self, plain: Copies) -> FollowedLog:
+    def _imputed(self, plain: Copies, counts: Ints) -> FollowedLog:
         """At each step, an episode's draws are spread evenly over the chances."""
-        original, log = self.task.log, plain.log
-        stream = original.episode[plain.row] if self.is_guess else plain.row
-        uniform = own_stream(self.task).random(max(len(original), original.n_episodes))[stream]
-        uniform = (uniform + plain.number / np.maximum(self._draws, 1)[original.episode[plain.row]]) % 1
-        known = np.where(plain.number == 0, log.validated_action, -1)
+        original, log = self.task.log.since_first_row, plain.log.since_first_row
+        row, number = positions_of_copies(original, counts)[::2]
+        stream = original.episode if self.is_guess else np.arange(len(original))
+        if self.task.log.is_repeat is not None:  # a subject's trials share one history
+            steps = original.subject * (original.step.max() + 1) + original.step * (not self.is_guess)
+            stream = np.unique(steps, return_inverse=True)[1]
+        uniform = own_stream(self.task).random(max(len(original), original.n_episodes))[stream[row]]
+        uniform = (uniform + number / np.maximum(self._draws, 1)[original.episode[row]]) % 1
+        known = np.where(number == 0, log.validated_action, -1)
 
         def drawn(rows: Ints, past: Floats) -> Ints:
-            chances = self.imputation.chances(plain.row[rows], past)
+            chances = self.imputation.chances(row[rows], past)
             return np.where(known[rows] < 0, draw(chances, uniform[rows]), known[rows])
 
-        action = _step_by_step(log, drawn)
-        return with_rule_columns(with_actions(log.without_history(), action, np.roll(action, 1)), log.history)
+        return with_histories(plain.log, _step_by_step(log, drawn))

@@ -7,7 +7,7 @@ import numpy as np
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog
-from unseen.evaluation.logs import random_halves, recorded, requested, rewards
+from unseen.evaluation.logs import follows_on, random_halves, recorded, requested, rewards
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.measurement.evidence import Evidence
 from unseen.evaluation.nuisances.propensity import PropensityLearner
@@ -37,7 +37,8 @@ class Validation:
     def find(cls, log: FollowedLog) -> "Validation | None":
         if not (checked := log.validated_action >= 0).any():
             return None
-        done, length = total_by(log.episode, checked, 0), np.bincount(log.episode)
+        steps = log if follows_on(log).any() else log.since_first_row
+        done, length = total_by(steps.episode, steps.validated_action >= 0, 0), np.bincount(steps.episode)
         is_whole = bool(0 < WHOLE_SHARE * (done @ (length - 1)) <= done @ (done - 1))
         unit = np.unique(log.episode, return_inverse=True)[1] if is_whole else np.arange(len(log))
         is_chosen = total_by(unit, checked, 0) > 0

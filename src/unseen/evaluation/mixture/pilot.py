@@ -43,7 +43,8 @@ class PilotMixture:
 
     @classmethod
     def fit(cls, log: FollowedLog, settings: ModelSettings, start: Floats | None = None) -> "PilotMixture":
-        chosen, search = select_model(log, choose_features(log, settings.record == "exact"), settings, start)
+        features = choose_features(distinct := log.without_repeats(), settings.record == "exact")
+        chosen, search = select_model(distinct, features, settings, start)
         fit = chosen.fit
         structure, sample, run = fit.structure, fit.sample, fit.run
         if fit.log is not log:
@@ -67,6 +68,9 @@ class PilotMixture:
     def rebuild(self, log: FollowedLog) -> FittedMixture:
         """The model, for the diagnostics. Only its posterior is stored."""
         kept, posterior = self.own_subjects, self.posterior
+        if log.is_repeat is not None:
+            posterior = Posterior(posterior.weights.compress(~log.is_repeat, axis=2), posterior.types)
+            log = log.without_repeats()
         if not kept.all():
             posterior = Posterior(
                 posterior.weights.compress(kept[log.subject], axis=2), posterior.types[:, kept]

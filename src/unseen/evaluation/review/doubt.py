@@ -6,6 +6,7 @@ import numpy as np
 
 from unseen.arrays import Flags, Floats
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.history.past import has_past
 from unseen.evaluation.logs import has_enough_charts, marks_event, random_halves, recorded
 from unseen.evaluation.measurement.copies import CopyModel, RowCopies
 from unseen.evaluation.measurement.error_rates import RateEstimate
@@ -28,16 +29,17 @@ def possible_truths(task: Task, subjects: Flags) -> CopyModel:
     stated = [RateEstimate.stated(own) for own in rate_tables(task.question.error_rates)]
     stated = stated or [RateEstimate.stated(np.where(np.eye(k), 1 - GUESSED_ERROR, GUESSED_ERROR / (k - 1)))]
     some = log.select_subjects(subjects)
+    whole = some.since_first_row
     if has_enough_charts(log):
         wider = subjects | (np.bincount(log.subject, log.validated_action >= 0, log.n_subjects) > 0)
-        known = log.select_subjects(wider)
+        known = log.since_first_row.select_subjects(wider)
         imputation = impute_histories(known, Predictors.of(known, Evidence.of(known)), task.settings.seed)
         imputation = imputation.of_rows(subjects[wider][known.subject])
     else:
-        imputation = Imputation.guessed(_guess(some, stated))
+        imputation = Imputation.guessed(_guess(whole, stated))
 
-    task = replace(task, log=replace(some, validated_action=np.full(len(some), -1)))
-    if np.bincount(some.episode).max() > 1:
+    task = replace(task, log=_unread(some))
+    if has_past(log):
         return EpisodeCopies(
             task=task,
             source="",
@@ -52,6 +54,11 @@ def possible_truths(task: Task, subjects: Flags) -> CopyModel:
     return RowCopies(
         task=task, source="", rates=stated[0], options=options, weights=weights, stands_for=stands_for
     )
+
+
+def _unread(log: FollowedLog) -> FollowedLog:
+    whole = log.with_run_in and _unread(log.with_run_in)
+    return replace(log, validated_action=np.full(len(log), -1), with_run_in=whole)
 
 
 def _guess(log: FollowedLog, rates: list[RateEstimate]) -> Floats:

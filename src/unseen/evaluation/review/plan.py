@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from unseen.arrays import Flags, Floats
 from unseen.errors import InputError
 from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
 from unseen.evaluation.followed import FollowedLog, follow
+from unseen.evaluation.inference import few_clusters
 from unseen.evaluation.logs import has_enough_charts, recorded, requested
 from unseen.evaluation.measurement.validation import WHOLE_SHARE, Validation
 from unseen.evaluation.numerics import one_hot, total_by, totals_by
@@ -97,8 +99,12 @@ class ReviewDesign:
         widths = pd.DataFrame(rows, columns=["charts", "planned", "random"])
         return Forecast(self.primary, widths, self._width(np.sqrt(own.spread.floor)), done, rests_on)
 
+    @cached_property
+    def _degrees_of_freedom(self) -> float:
+        return few_clusters(self.log)[1]
+
     def _width(self, se: float) -> float:
-        return float(2 * quantile(self.level, self.log.n_subjects) * se)
+        return float(2 * quantile(self.level, self._degrees_of_freedom) * se)
 
     def _width_with(self, n_charts: int) -> float:
         own = self.allocation

@@ -9,12 +9,13 @@ from unseen.arrays import Flags, Floats
 from unseen.evaluation.copy_fit import CopyFold
 from unseen.evaluation.crossfit import predict_usual_care
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.history.past import has_past
 from unseen.evaluation.inference import estimate
 from unseen.evaluation.learners.trees import HalfTrees
 from unseen.evaluation.logs import random_halves, some_subjects
 from unseen.evaluation.measurement.copies import CopyModel
 from unseen.evaluation.measurement.evidence import Evidence
-from unseen.evaluation.numerics import FeatureMatrix, total_by
+from unseen.evaluation.numerics import FeatureMatrix
 from unseen.evaluation.predictions import Scores
 from unseen.evaluation.results import USUAL_CARE
 from unseen.evaluation.review.doubt import possible_truths
@@ -40,7 +41,7 @@ class Spread:
     def of(cls, task: Task, primary: tuple[str, ...]) -> "Spread":
         """The ``task`` has no other policies."""
         log = task.log
-        has_histories = np.bincount(log.episode).max() > 1
+        has_histories = has_past(log)
         subjects = some_subjects(log, MOST_ROWS if has_histories else len(log), task.settings.seed)
         found, floor = _over_copies(possible_truths(task, subjects), primary)
         share, variance = subjects.mean(), np.zeros(log.n_subjects)
@@ -52,7 +53,7 @@ class Spread:
 def _over_copies(model: CopyModel, primary: tuple[str, ...]) -> tuple[Floats, float]:
     """Each subject's variance, and the floor. The nuisances are fitted to each half of the subjects."""
     log, half = model.task.log, random_halves(np.arange(model.task.log.n_subjects))
-    start, mean, variance = np.zeros(log.n_episodes), np.zeros(len(log)), np.zeros(log.n_episodes)
+    start, mean, variance = np.zeros(log.n_episodes), np.zeros(len(log)), np.zeros(log.n_subjects)
     for subjects in (half, ~half):
         fold, episodes = CopyFold.make(model, subjects), subjects[log.initial_subject]
         held_out, scores = fold.held_out, dict(_scores(fold, primary))
@@ -61,10 +62,9 @@ def _over_copies(model: CopyModel, primary: tuple[str, ...]) -> tuple[Floats, fl
         terms = np.sum([sign * own.correction for sign, own in signed], axis=0)
         start[episodes] = starts[held_out.completed["episode"]]
         mean[subjects[log.subject]] = held_out.total(terms)[0]
-        variance[episodes] = held_out.variance(terms[0])
-    variance *= (log.episode_weights / log.n_episodes) ** 2
+        variance += held_out.variance(terms[0])
     floor = estimate(log, Scores(start[None], mean[None])).se ** 2 + variance.sum()
-    return total_by(log.initial_subject, variance, log.n_subjects), floor
+    return variance, floor
 
 
 def _scores(fold: CopyFold, primary: tuple[str, ...]) -> Iterator[tuple[str, Scores]]:

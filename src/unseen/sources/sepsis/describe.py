@@ -80,7 +80,7 @@ def describe(
         protocol=protocol(cohort_settings, settings, second),
         attrition=_attrition(found, len(stays), settings),
         left_out=tuple(LeftOut(reason, rows) for reason, rows in left_out.items()),
-        cohort=table,
+        cohort={} if settings.selects_steps else table,  # its stays and windows need not be eligible
         variable_names={name: STATE_COLUMNS[name] for name in settings.state},
         measured_errors=late_charting(windows, settings) if late else (),
         notes=(SIMULATED,) if simulated else (*notes, *release.notes),

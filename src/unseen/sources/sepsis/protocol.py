@@ -87,10 +87,11 @@ def _sofa(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
 
 
 def _death(s: SurrogateSettings) -> dict[str, str]:
+    start = "the stay's first step, even where time zero is later" if s.selects_steps else "time zero"
     counted = (
         "Death in the admission that holds the ICU stay."
         if s.outcome == "death_in_hospital"
-        else f"{DEATHS[s.outcome][1].capitalize()} from time zero, in hospital or after it. Days are "
+        else f"{DEATHS[s.outcome][1].capitalize()} from {start}, in hospital or after it. Days are "
         "calendar days, because a death after discharge has only a date."
     )
     return {

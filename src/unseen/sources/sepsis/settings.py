@@ -6,7 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from unseen.errors import suggest
+from unseen.expression import eligibility_columns
 from unseen.sources.sepsis.variables import MEASUREMENTS, STATE_COLUMNS
+from unseen.trial_settings import Eligibility, TimeZero
 
 Hours = Annotated[float, Field(ge=0, le=8760)]
 PositiveHours = Annotated[float, Field(gt=0, le=8760)]
@@ -141,6 +143,8 @@ class SurrogateSettings(BaseModel):
     before_time_zero: bool = Field(
         default=False, description="Also fit the steps before time zero, which are selected on the future."
     )
+    eligibility: Eligibility = {}
+    time_zero: TimeZero = "first"
 
     @property
     def cut_points(self) -> tuple[float, ...]:
@@ -148,6 +152,11 @@ class SurrogateSettings(BaseModel):
         if self.treatment == "vasopressor":
             return (0.0,)
         return self.dose_levels_ml or (self.fluid_threshold_ml,)
+
+    @property
+    def selects_steps(self) -> bool:
+        """Whether follow-up may start later than the cohort's own time zero, or more than once."""
+        return bool(self.eligibility) or self.time_zero == "every"
 
     @property
     def dose_column(self) -> str:
@@ -183,6 +192,9 @@ class SurrogateSettings(BaseModel):
                     raise ValueError(f"{key} has the unknown column {name!r}. {suggest(name, known)}")
                 if names.count(name) > 1:
                     raise ValueError(f"{key} names {name!r} twice. Remove one.")
+        for name in eligibility_columns(self.eligibility):
+            if name not in (readable := [*self.state, "action"]):
+                raise ValueError(f"eligibility reads {name!r}, not in the state. {suggest(name, readable)}")
         shared = [name for name in self.proxies if name in self.state]
         if shared:
             raise ValueError(f"{shared[0]!r} is in both state and proxies. Remove it from one of them.")

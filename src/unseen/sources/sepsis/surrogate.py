@@ -120,6 +120,8 @@ def build_transitions(
         second_record="second_record" if second[steps["decision"]].notna().any() and not finished else None,
         record_derived=[name for name in settings.state if name in FROM_THE_RECORD[settings.treatment]],
         measured=list(measured),
+        eligibility=settings.eligibility,
+        time_zero=settings.time_zero,
         **roles,
     )
     return replace(log, left_out=left_out | log.left_out)

@@ -15,8 +15,8 @@ def describe(
     exact: bool = False,
 ) -> StudyDescription:
     who = f", told apart by {columns.subject}" if columns.subject else ", one to a row"
-    earlier = [f"{count} earlier value(s) of {name}" for name, count in columns.lags.items() if count]
-    state = [*columns.state, *earlier, *["the previous action"] * columns.previous_action]
+    design = [f"Sampling weights are in {columns.weight}."] * bool(columns.weight)
+    design += [f"Clusters are told apart by {_listed(columns.cluster)}."] * bool(columns.cluster)
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
         title="",
@@ -26,17 +26,15 @@ def describe(
         outcome=columns.measure,
         lower_is_better=not higher_is_better,
         protocol={
-            "Eligibility": f"Every subject in the table{who}.",
+            "Eligibility": f"{'Subjects' if columns.eligibility else 'Every subject'} in the table{who}.",
             "Time zero": f"The {'first ' * bool(columns.time)}row of each {columns.episode or 'subject'}.",
             "Steps": _steps(columns),
-            "State": f"{_listed(state)}, taken to precede the action and to hold all confounders."
-            if state
-            else "None, so the analysis is crude.",
             "Action": _action(log, columns),
             "Outcome": f"{_outcome(columns)}. {direction} is better.",
             "How episodes end": _ends(columns),
             "Record": f"The action is taken from {columns.action}." if exact else _doubted(log, columns),
-        },
+        }
+        | ({"Sampling": " ".join(design)} if design else {}),
         notes=tuple(notes),
     )
 

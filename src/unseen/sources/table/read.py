@@ -1,7 +1,7 @@
 """From a user's file to transitions."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -87,9 +87,12 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
     discrete = [name for name in columns.state if isinstance(frame[name].dtype, pd.CategoricalDtype)]
     notes = [f"These state columns were read as labels: {', '.join(discrete)}."] if discrete else []
     episode = [name for name in (columns.subject, columns.episode) if name]
-    reasons = find_foresight(frame, columns.state, episode, columns.time, columns.reward or columns.outcome)
+    with_a_part = columns.model_copy(update={"eligibility": {}}).names
+    known = [*columns.state, *(name for name in columns.eligibility_columns if name not in with_a_part)]
+    reasons = find_foresight(frame, known, episode, columns.time, columns.reward or columns.outcome)
     doubts = (
-        f"State column {name!r} may give the future away: {reason}." for name, reason in reasons.items()
+        f"{'State' if name in columns.state else 'Eligibility'} column {name!r} may give the future away: {reason}."
+        for name, reason in reasons.items()
     )
     caution = forgotten_course(log.state, pd.Series(log.action), pd.Series(log.episode), log.record_derived)
     warned = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
@@ -118,10 +121,12 @@ def _convert(
     flags = [name for name in (roles.terminal, *roles.measured, roles.validation_requested) if name]
     for name in filter(None, (*ids, roles.time)):
         cells[name].refuse(cells[name].cells.isna(), "every row needs one. Fill it in, or remove the row.")
-    measured = [column for name, column in cells.items() if name not in (*ids, *table.categorical)]
+    sites = [name for name in roles.cluster if name not in (*roles.state, *roles.eligibility_columns)]
+    measured = [column for name, column in cells.items() if name not in (*ids, *sites, *table.categorical)]
     numbers = NumberReader.for_file(measured, sheet.decimal, table)
 
     frame: dict[str, Cells] = {name: read_ids(cells[name]) for name in ids}
+    frame |= {name: _where_present(cells[name], read_ids) for name in sites}
     frame |= _read_clocks(cells, roles, numbers, table.date_order)
     actions, order = read_actions([cells[name] for name in acted], numbers, roles.actions)
     frame |= dict(zip(acted, actions, strict=True))
@@ -132,7 +137,7 @@ def _convert(
             frame[name] = read_flags(column, numbers)
         elif name == roles.status:
             frame[name] = read_status(column, numbers)
-        elif name in (*roles.propensity_columns, roles.validation_chance):
+        elif name in (*roles.propensity_columns, roles.validation_chance, roles.weight):
             frame[name] = numbers.read(column)
         else:
             twins = {
@@ -156,12 +161,16 @@ def _read_clocks(
     """The time, and the end of follow-up, which may be empty on some of an episode's rows."""
     clocks = {roles.time: read_times(cells[roles.time], numbers, date_order)} if roles.time else {}
     if (name := roles.follow_up_end) and name not in clocks:
-        if not (present := cells[name].cells.notna()).any():
+        if not cells[name].cells.notna().any():
             raise InputError(f"Column {name!r} has no values. Name the one that says when follow-up ended.")
-        ends = read_times(cells[name].take(present), numbers, date_order)
-        ends = ends.set_axis(present.index[present]).reindex(present.index)
+        ends = _where_present(cells[name], lambda own: read_times(own, numbers, date_order))
         clocks[name] = numbers.codes.remove(ends, cells[name]) if ends.dtype.kind == "f" else ends
     return clocks
+
+
+def _where_present(column: Column, read: Callable[[Column], Cells]) -> Cells:
+    present = column.cells.notna()
+    return read(column.take(present)).set_axis(present.index[present]).reindex(present.index)
 
 
 def _empty_means_no(frame: dict[str, Cells], column: Column, roles: ColumnSettings) -> Cells:

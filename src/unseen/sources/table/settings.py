@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from unseen.errors import suggest
-from unseen.expression import PREVIOUS_ACTION, lag_names
+from unseen.expression import PREVIOUS_ACTION, eligibility_columns, lag_names
+from unseen.trial_settings import Eligibility, TimeZero
 
 MAX_COLUMNS = 20_000
 """In the file. The state has a lower limit of its own."""
@@ -118,6 +119,12 @@ class ColumnSettings(BaseModel):
         description="The longest time between rows that is still one step (days, for dates). "
         "By default 1.5 times the usual spacing.",
     )
+    weight: str | None = Field(default=None, description="A sampling weight, one per subject.")
+    cluster: Names = Field(
+        default=(), description="Each subject's site, for intervals. Several columns name one together."
+    )
+    eligibility: Eligibility = {}
+    time_zero: TimeZero = "first"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -127,7 +134,12 @@ class ColumnSettings(BaseModel):
         others = (self.terminal_reward, self.validated_action, self.second_record, self.follow_up_end)
         of_charts = (self.validation_chance, self.validation_requested)
         every = (*named, *others, self.status, *of_charts, *self.propensity_columns)
+        every += (self.weight, *self.cluster, *self.eligibility_columns)
         return tuple(dict.fromkeys(name for name in every if isinstance(name, str)))
+
+    @property
+    def eligibility_columns(self) -> list[str]:
+        return eligibility_columns(self.eligibility, lag_names(self.lags))
 
     @property
     def rule_names(self) -> tuple[str, ...]:
