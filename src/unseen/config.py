@@ -123,7 +123,7 @@ class StudyConfig(Question):
         default=(),
         description="The policies to evaluate. For sepsis, by default Always IV, No IV and SOFA-tailored.",
     )
-    eligibility: Eligibility = {}
+    eligibility: Eligibility = Field(default={})
     time_zero: TimeZero = "first"
     record: Literal["uncertain", "exact"] = Field(
         default="uncertain",
@@ -196,7 +196,7 @@ class StudyConfig(Question):
         if isinstance(surrogate, Mapping) and isinstance(hospital, Mapping):
             filled["hospital"] = {"whole_stays": surrogate.get("outcome", "sofa") != "sofa", **hospital}
         for key, sections in INHERITED.items():
-            for section in sections:
+            for section in set(sections) - _unread_sections(str(filled.get("source", "simulated"))):
                 if isinstance(filled.get(section), Mapping):
                     filled[section] = {key: filled.get(key, cls.model_fields[key].default), **filled[section]}
         return filled
@@ -384,12 +384,14 @@ class StudyConfig(Question):
         return ("lure",) if may_skip_em else HIDDEN_ACTION
 
     def unread_sections(self) -> set[str]:
-        return {name for names in SOURCE_SECTIONS.values() for name in names} - {
-            *SOURCE_SECTIONS[self.source]
-        }
+        return _unread_sections(self.source)
 
 
 HasCharts: TypeAlias = Callable[[StudyConfig], bool]
+
+
+def _unread_sections(source: str) -> set[str]:
+    return {name for names in SOURCE_SECTIONS.values() for name in names} - {*SOURCE_SECTIONS.get(source, ())}
 
 
 def _are_probabilities(shares: Collection[float]) -> bool:

@@ -25,7 +25,7 @@ class Enrolment:
     time_zero: str
     """``first`` or ``every``."""
     flow: pd.DataFrame
-    """``rule, subjects, steps``: all that were `ASSESSED`, and then those that meet every rule so far."""
+    """``rule, subjects, episodes, steps``: all that were `ASSESSED`, and then those that meet every rule so far."""
 
 
 def enrol(
@@ -35,7 +35,8 @@ def enrol(
     is_last, has_action = np.append(steps.first[1:], True), np.atleast_2d(recorded.T >= 0).all(axis=0)
     has_reward = False if steps.rewards is None else ~np.isnan(steps.rewards)
     eligible = ~is_last | has_action | has_reward | steps.ends  # any other row only closes the step before
-    flow, past = [(ASSESSED, len(np.unique(subject)), int(eligible.sum()))], LookBack(steps)
+    units = (subject, np.cumsum(steps.first), np.arange(len(subject)))
+    flow, past = [(ASSESSED, *(len(np.unique(own)) for own in units))], LookBack(steps)
     for name, rule in eligibility_rules(roles.eligibility).items():
         try:
             _refuse_the_future(rule, roles)
@@ -47,10 +48,10 @@ def enrol(
                 f"Nobody is eligible: no step meets the rule {name!r}{' and those before it' * (len(flow) > 1)}. "
                 "A comparison with a missing value is false, as is one that looks back beyond the first row."
             )
-        flow.append((name, len(np.unique(subject[eligible])), int(eligible.sum())))
+        flow.append((name, *(len(np.unique(own[eligible])) for own in units)))
     if roles.time_zero == "first":
         eligible &= past.running_total(1.0 * eligible) == 0
-    table = pd.DataFrame(flow, columns=["rule", "subjects", "steps"])
+    table = pd.DataFrame(flow, columns=["rule", "subjects", "episodes", "steps"])
     return eligible, Enrolment(dict(roles.eligibility), roles.time_zero, table)
 
 
@@ -114,7 +115,13 @@ def _columns(
 def _refuse_the_future(rule: Expression, roles: Roles) -> None:
     of_the_end = [roles.outcome, roles.follow_up_end, roles.status, roles.terminal, roles.terminal_reward]
     of_charts = [roles.validated_action, roles.validation_chance, roles.validation_requested]
-    of_the_step = [*as_names(roles.action), roles.reward, roles.second_record, *roles.proxies, *roles.measured]
+    of_the_step = [
+        *as_names(roles.action),
+        roles.reward,
+        roles.second_record,
+        *roles.proxies,
+        *roles.measured,
+    ]
     parts: Mapping[str, list[Any]] = {
         "says how follow-up went": [*of_the_end, *roles.next_state],
         "belongs to a later review of the charts": of_charts,

@@ -118,8 +118,13 @@ class Expression:
         """Where it is true. It must be a condition, or have no other numbers than 0 and 1."""
         import numpy as np
 
-        if _is_text(found := self.evaluate(values, past)) or (np.nan_to_num(1.0 * found) * (found != 1)).any():
-            raise InputError(f"{self.text!r} is not true or false. Compare it with something, as in age >= 18.")
+        if (
+            _is_text(found := self.evaluate(values, past))
+            or (np.nan_to_num(1.0 * found) * (found != 1)).any()
+        ):
+            raise InputError(
+                f"{self.text!r} is not true or false. Compare it with something, as in age >= 18."
+            )
         return found == 1
 
     def _alias(self, match: re.Match[str]) -> str:

@@ -36,6 +36,8 @@ def _telling_rows(cells: Cells, name: str, subject: Ints) -> Ints:
     codes, rows = pd.factorize(cells.raw(name))[0], np.full(subject.max() + 1, -1)
     np.maximum.at(rows, subject, np.where(codes < 0, -1, np.arange(len(codes))))
     cells.refuse(name, rows[subject] < 0, "every subject needs one. Fill it in.")
-    problem = "a subject has one value, and another of their rows differs. Give that of their first row on all."
+    problem = (
+        "a subject has one value, and another of their rows differs. Give that of their first row on all."
+    )
     cells.refuse(name, (codes >= 0) & (codes != codes[rows[subject]]), problem)
     return rows

@@ -34,8 +34,12 @@ class Trials:
     @classmethod
     def of(cls, log: Transitions) -> "Trials":
         assert log.incomplete is not None
-        parts = [own.take_rows(np.flatnonzero(cast(Flags, own.is_time_zero))) for own in (log, log.incomplete)]
-        episode, entry = (np.concatenate([getattr(own, name) for own in parts]) for name in ("episode", "step"))
+        parts = [
+            own.take_rows(np.flatnonzero(cast(Flags, own.is_time_zero))) for own in (log, log.incomplete)
+        ]
+        episode, entry = (
+            np.concatenate([getattr(own, name) for own in parts]) for name in ("episode", "step")
+        )
         order = np.lexsort((entry, episode))
         state = pd.concat([own.state for own in parts]).take(order)
         return cls(episode[order], entry[order], state, int(log.step[~log.terminal].max(initial=-1)))

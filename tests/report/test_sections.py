@@ -12,7 +12,7 @@ from unseen.report.blocks import Bullets, Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
 from unseen.report.glance import pointers
 from unseen.report.sections import robustness, types
-from unseen.report.sections.design import strategy
+from unseen.report.sections.protocol import strategy
 from unseen.report.sections.intervals import true_value
 from unseen.report.suppositions import tipping_sentence
 

@@ -50,7 +50,9 @@ def run_in_r(script: str, tables: Sequence[pd.DataFrame], *arguments: int) -> pd
     return run_script([program], script, tables, *arguments)
 
 
-def run_script(command: Sequence[str], script: str, tables: Sequence[pd.DataFrame], *arguments: int) -> pd.DataFrame:
+def run_script(
+    command: Sequence[str], script: str, tables: Sequence[pd.DataFrame], *arguments: int
+) -> pd.DataFrame:
     """A script of this folder, which takes the paths of the ``tables``, that of its result, and the rest."""
     with TemporaryDirectory() as folder:
         *given, found = (Path(folder, f"{i}.csv") for i in range(len(tables) + 1))

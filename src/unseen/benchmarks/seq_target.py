@@ -32,7 +32,9 @@ def main(table: str, result: str, horizon: str, bootstraps: str) -> None:
     ends = {"value": "pred", "se": "SE", "lower": "LCI", "upper": "UCI"}
     risks = risks.select(policy=column("taken").replace_strict({1: "always", 0: "never"}), **ends)
     ends = {"value": "Risk Difference", "se": "RD SE", "lower": "RD 95% LCI", "upper": "RD 95% UCI"}
-    difference = found.risk_difference.filter(column("A_x") == 1).select(policy=polars.lit("difference"), **ends)
+    difference = found.risk_difference.filter(column("A_x") == 1).select(
+        policy=polars.lit("difference"), **ends
+    )
     polars.concat([risks, difference]).with_columns(cpu_seconds=time.process_time() - clock).write_csv(result)
 
 

@@ -68,7 +68,9 @@ def _with_truth(rows: pd.DataFrame, starts: pd.DataFrame) -> pd.DataFrame:
     def truth(row: dict[Any, Any]) -> tuple[float, float]:
         own = starts[starts.eval(row["subgroup"]) == row["level"]] if row["subgroup"] else starts
         values = own[row["policy"]]
-        return float(np.average(values, weights=own["weight"])), float(values.std() / own["id"].nunique() ** 0.5)
+        return float(np.average(values, weights=own["weight"])), float(
+            values.std() / own["id"].nunique() ** 0.5
+        )
 
     rows = rows.reindex(columns=[*rows, *{"subgroup", "level"} - {*rows}]).fillna({"subgroup": ""})
     rows[["truth", "truth_se"]] = list(map(truth, rows.to_dict("records")))
@@ -81,13 +83,18 @@ def _rows(result: Evaluation, contrast: str = "difference") -> pd.DataFrame:
 
 
 def _one_log(name: str, time_zero: str, seed: int) -> pd.DataFrame:
-    world, (action, columns, options) = WORLDS.get(name, COHORT), RECORDS.get(name, ("taken", {}, {"record": "exact"}))
+    world, (action, columns, options) = (
+        WORLDS.get(name, COHORT),
+        RECORDS.get(name, ("taken", {}, {"record": "exact"})),
+    )
     log = world.log(world.simulate(seed), action, time_zero=time_zero, **columns)
     policies: dict[str, Any] = ARMS
     if name == "intention":
         policies = {"start": "1 if step == 0 else usual", "wait": "0 if step == 0 else usual"}
     result = evaluate(log, policies, horizon=HORIZON, curve=False, subgroups=SUBGROUPS, seed=seed, **options)
-    return _with_truth(_rows(result, name if name == "intention" else "difference"), _truths(world, action, time_zero))
+    return _with_truth(
+        _rows(result, name if name == "intention" else "difference"), _truths(world, action, time_zero)
+    )
 
 
 def _transplant(_: str, time_zero: str, seed: int) -> pd.DataFrame:
@@ -117,13 +124,20 @@ def _against_seq(_: str, time_zero: str, seed: int) -> pd.DataFrame:
     is_new = sum(taken.shift(lag) for lag in range(1, WASHOUT + 1)) == 0
     for_peer = table[["id", "quarter", "age", "diabetes", "severity", "taken", "event"]].assign(
         eligible=1 * (is_new & (table["severity"] > LEAST_SEVERITY)),
-        protection=sum((1 - KEPT) * KEPT**lag * taken.shift(lag + 1, fill_value=0) for lag in range(N_QUARTERS)),
-        lost=1 * (~table["id"].duplicated(keep="last") & (table["event"] == 0) & (table["quarter"] < N_QUARTERS - 1)),
+        protection=sum(
+            (1 - KEPT) * KEPT**lag * taken.shift(lag + 1, fill_value=0) for lag in range(N_QUARTERS)
+        ),
+        lost=1
+        * (
+            ~table["id"].duplicated(keep="last") & (table["event"] == 0) & (table["quarter"] < N_QUARTERS - 1)
+        ),
     )
     if time_zero == "first":
         for_peer["eligible"] *= for_peer.groupby("id")["eligible"].cumsum() == 1
     command = ["env", "POLARS_MAX_THREADS=1", "OMP_NUM_THREADS=1", python, "-P"]
-    theirs = run_script(command, "seq_target.py", [for_peer], HORIZON, BOOTSTRAPS).assign(method="pySEQTarget")
+    theirs = run_script(command, "seq_target.py", [for_peer], HORIZON, BOOTSTRAPS).assign(
+        method="pySEQTarget"
+    )
     return _with_truth(pd.concat([ours, theirs], ignore_index=True), _truths(COHORT, "taken", time_zero))
 
 
@@ -146,7 +160,9 @@ def _against_survey() -> Iterator[dict[str, Any]]:
     for _, action, outcome, _ in NHANES.values():
         table = survey.assign(log_cadmium=np.log(survey["cadmium"])).dropna(subset=[action, outcome])
         for design, names in designs.items():
-            log = Transitions.from_frame(table, None, None, [], action, outcome, weight="weight", cluster=names)
+            log = Transitions.from_frame(
+                table, None, None, [], action, outcome, weight="weight", cluster=names
+            )
             ours = evaluate(log, ARMS, record="exact").contrasts.iloc[0]
             given = {"outcome": table[outcome], "action": table[action], "weight": table["weight"]}
             theirs = run_in_r("survey.R", [pd.DataFrame(given | {"cluster": log.cluster})]).iloc[0]
@@ -169,8 +185,14 @@ def summarise(rows: pd.DataFrame, folder: Path) -> None:
     if len(own := rows[kind == "seq"]):
         table = performance(own, keys := ["cell", "policy", "method"]).set_index(keys)
         table["cpu_seconds"] = own.groupby(keys)["cpu_seconds"].mean()
-        print(table[["runs", "bias", "rmse", "rmse_se", "mean_se", "coverage", "cpu_seconds"]].round(4).to_string())
+        print(
+            table[["runs", "bias", "rmse", "rmse_se", "mean_se", "coverage", "cpu_seconds"]]
+            .round(4)
+            .to_string()
+        )
     if len(own := rows[kind == "seeds"]):
         print(own.groupby("policy")[["sd", "range"]].agg(["mean", "max"]).round(2).to_string())
     if len(own := rows[kind == "nhanes"]):
-        print("Ours over R's", own[["policy", "level", "value", "se"]].round(3).to_string(index=False), sep="\n")
+        print(
+            "Ours over R's", own[["policy", "level", "value", "se"]].round(3).to_string(index=False), sep="\n"
+        )

@@ -50,7 +50,9 @@ def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
     for line in (*_policies(task, n_types), *question_notes(task, n_types)):
         print(f"  {line}")
     for subgroup, levels in task.subgroups.items():
-        print(f"  Subgroup {subgroup}:", ", ".join(f"{level} in {own.sum():,}" for level, own in levels.items()))
+        print(
+            f"  Subgroup {subgroup}:", ", ".join(f"{level} in {own.sum():,}" for level, own in levels.items())
+        )
     for warning in (*table.warned, *table.doubts, *table.cautions):
         print(f"Warning: {warning}")
     if table.doubts:
@@ -60,7 +62,7 @@ def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
 
 def _design(log: FollowedLog) -> Iterator[str]:
     if log.enrolment is not None:
-        for rule, subjects, steps in log.enrolment.flow.itertuples(index=False):
+        for rule, subjects, _, steps in log.enrolment.flow.itertuples(index=False):
             yield f"Eligibility, {rule}: {subjects:,} subjects, at {steps:,} steps."
         yield f"With time_zero {log.enrolment.time_zero}, follow-up starts {log.n_episodes:,} times."
     if log.cluster is not None:

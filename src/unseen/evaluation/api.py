@@ -32,7 +32,16 @@ from unseen.folds import assign_folds
 from unseen.policy import PolicySpec
 from unseen.transitions import Transitions
 
-_NOT_FOR_THE_MAP = ("record", "estimators", "error_rates", "personalise", "warm_up", "min_support", "curve", "subgroups")
+_NOT_FOR_THE_MAP = (
+    "record",
+    "estimators",
+    "error_rates",
+    "personalise",
+    "warm_up",
+    "min_support",
+    "curve",
+    "subgroups",
+)
 _NOT_FOR_LEARNING = (
     "policies",
     "estimators",

@@ -49,7 +49,7 @@ class FollowedLog(Transitions):
     history: tuple[str, ...] = field(kw_only=True, default=())
     """The state columns that `history/` has added. The incomplete rows lack them."""
     memory: float = field(kw_only=True, default=0)
-    """For how many steps back those read every action."""
+    """For how many steps back the state reads every action."""
     entry: Ints | None = field(kw_only=True, default=None)
     """Per episode, the steps between its first row and time zero, if there are any."""
     with_run_in: "FollowedLog | None" = field(kw_only=True, default=None)

@@ -29,7 +29,11 @@ def subgroup_levels(subgroup: str, log: FollowedLog) -> dict[Any, Flags]:
             "Cut it by a rule, such as age >= 75."
         )
     members = {_plain(level): codes == code for code, level in enumerate(levels.tolist())}
-    members = {level: own for level, own in (members | {MISSING_LEVEL: codes < 0}).items() if log.episode_weights[own].any()}
+    members = {
+        level: own
+        for level, own in (members | {MISSING_LEVEL: codes < 0}).items()
+        if log.episode_weights[own].any()
+    }
     if len(members) < 2:
         raise InputError(f"Subgroup {subgroup!r} is the same for everybody at time zero. Leave it out.")
     return members

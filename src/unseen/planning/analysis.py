@@ -60,7 +60,9 @@ class Analysis:
     @property
     def has_truth(self) -> bool:
         """The simulator's rollouts start at the cohort's own time zero."""
-        return self.source == "simulated" and not SurrogateSettings(**self.settings["surrogate"]).selects_steps
+        return (
+            self.source == "simulated" and not SurrogateSettings(**self.settings["surrogate"]).selects_steps
+        )
 
     @property
     def needs_encoder(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Flags, Ints
+from unseen.arrays import Flags, Floats, Ints
 from unseen.description import MIN_GROUP as MIN_GROUP
 from unseen.evaluation.results import MISSING_LEVEL
 from unseen.report.wording import figure, percent
@@ -40,37 +40,16 @@ def least_count(subjects: Ints) -> int:
     return int(np.sort(np.bincount(subjects))[::-1][: MIN_GROUP - 1].sum()) + 1
 
 
-def baseline(log: Transitions, column: str) -> Iterator[tuple[str, str]]:
-    """(statistic, value) lines that summarise one column at the episodes' first states."""
-    known = log.initial_state[column].notna().to_numpy()
-    values, subjects = log.initial_state[column][known], log.initial_subject[known]
-    if len(np.unique(subjects)) < MIN_GROUP:
-        yield "", WITHHELD if known.any() else "never measured"
-        return
-    categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    if not categorical and values.nunique() == 1:
-        yield "", f"{figure(values.iloc[0])} in all"
-        return
-    if not categorical and not values.isin([0, 1]).all():
-        yield "", _quartiles(values)
-        return
-    codes, levels = pd.factorize(values, sort=True)
-    shown = shown_groups(_subjects_per_group(codes, subjects, len(levels)))
-
-    def share(members: Flags) -> str:
-        return f"{members.sum():,} ({percent(members.mean())})"
-
-    if not categorical:
-        yield "", share(values.to_numpy() == 1) if shown.all() else WITHHELD
-        return
-    for code in np.flatnonzero(shown):
-        yield str(levels[int(code)]), share(codes == code)
-    if not shown.all():
-        yield OTHER_LEVELS, share(~shown[codes])
-
-
-def _quartiles(values: "pd.Series[float]") -> str:
-    low, median, high = map(figure, values.quantile([0.25, 0.5, 0.75]))
+def _quartiles(values: "pd.Series[float]", weights: Floats | None) -> str:
+    shares, known = [0.25, 0.5, 0.75], values.notna().to_numpy()
+    if weights is None:
+        low, median, high = map(figure, values.quantile(shares))
+    else:
+        order = np.argsort(numbers := values.to_numpy()[known])
+        totals = np.cumsum(weights[known][order])
+        low, median, high = map(
+            figure, numbers[order][np.searchsorted(totals, totals[-1] * np.array(shares))]
+        )
     return f"{median} ({low} to {high})"
 
 
@@ -130,7 +109,7 @@ def shown_means(values: "pd.Series[Any]", groups: Ints, subjects: Ints, n_groups
 
 
 def baseline_by_group(log: Transitions, column: str, groups: Ints) -> Iterator[tuple[str, list[str]]]:
-    """As `baseline`, with a value for each group of episodes. Shares are of all in the group."""
+    """One column at time zero: for each level, a value for each group of episodes. Shares are of all in it."""
     values, subjects, n_groups = log.initial_state[column], log.initial_subject, int(groups.max()) + 1
     members: dict[str, Flags] = {MISSING_LEVEL: values.isna().to_numpy()}
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -140,17 +119,23 @@ def baseline_by_group(log: Transitions, column: str, groups: Ints) -> Iterator[t
         members[""] = values.to_numpy() == 1
 
     def cell(level: str, rows: Flags) -> str:
+        weights = log.weight[rows] if log.weight is not None and log.weight[rows].any() else None
         if level not in members:
-            return _quartiles(values[rows]) if values.nunique() > 1 else f"{figure(values.max())} in all"
-        return f"{members[level][rows].sum():,} ({percent(members[level][rows].mean())})"
+            return (
+                _quartiles(values[rows], weights)
+                if values.nunique() > 1
+                else f"{figure(values.max())} in all"
+            )
+        return (
+            f"{members[level][rows].sum():,} ({percent(np.average(members[level][rows], weights=weights))})"
+        )
 
     for level, shown in shown_cells(values, groups, subjects, n_groups).items():
-        if level != MISSING_LEVEL or shown.any():
-            yield level, [cell(level, groups == i) if shown[i] else WITHHELD for i in range(n_groups)]
+        yield level, [cell(level, groups == i) if shown[i] else WITHHELD for i in range(n_groups)]
 
 
 def _named_levels(values: "pd.Series[Any]", subjects: Ints) -> tuple[Ints, list[str]]:
-    """Each row's position among the levels that `baseline` would name, then the rest, then missing."""
+    """Each row's position among the levels that may be named, then the rest, then missing."""
     codes, levels = pd.factorize(values, sort=True)
     named = shown_members(codes[codes >= 0], subjects[codes >= 0], len(levels))
     names = [

@@ -70,7 +70,7 @@ def answer(study: Study) -> Answer:
     if estimator is None:
         reason = (
             "Every estimator that ran takes the record as true. Add lure or corrected, or, if the record is "
-            "known to be exact, set record to exact."
+            "known to be exact, say so in the settings."
         )
         headline = "No estimate here allows for errors in the record, so no policy is ranked."
         return _without_correction(study, Answer(headline, (), "naive", reason, None))
@@ -85,7 +85,10 @@ def answer(study: Study) -> Answer:
         collect = to_narrow_a_range(study) if range_of(ranking.best) else ""
         return replace(found, details=_details(study, estimator, ranking), collect=collect)
     cause = "a comparison failed" if any(map(believable, estimates)) else "no estimate passed"
-    found = replace(found, details=(f"No policy is ranked, because {cause} its checks.",))
+    text = f"No policy is ranked, because {cause} its checks."
+    if study.primary:
+        text = "The primary analysis failed its checks, and no other takes its place."
+    found = replace(found, details=(text,))
     if study.exact:
         return replace(found, details=(*found.details, _usual_care(study)))
     return _without_correction(study, found)
@@ -223,9 +226,10 @@ def _personalising(study: Study) -> list[str]:
 def _disagreement(study: Study, estimator: str) -> list[str]:
     """Two estimates that both passed their checks, and whose intervals do not meet, cannot both be right."""
     rows = [row for row in study.evaluation.estimates.to_dict("records") if believable(row)]
+    rows = [row for row in rows if row["policy"] in study.compared]
     leading = {row["policy"]: row for row in rows if row["estimator"] == estimator}
     return [
-        f"Caution: {study.estimator_name(row['estimator'])} ({row['verdict']}) disagrees about "
+        f"Caution: the {study.estimator_name(row['estimator'])} estimate ({row['verdict']}) disagrees about "
         f"{quoted(row['policy'])}. The two intervals do not meet, so at least one is wrong."
         for row in rows
         if (lead := leading.get(row["policy"]))

@@ -25,6 +25,13 @@ class Heading:
 class Bullets:
     kind: ClassVar[str] = "bullets"
     lines: Sequence[str]
+    is_numbered: bool = False
+
+
+@dataclass(frozen=True)
+class Code:
+    kind: ClassVar[str] = "code"
+    lines: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Figure:
     """The numbers behind it, where no table holds them."""
 
 
-Block: TypeAlias = Paragraph | Heading | Bullets | Table | Figure
+Block: TypeAlias = Paragraph | Heading | Bullets | Code | Table | Figure
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def obtained_width(study: Study, forecast: Forecast) -> float | None:
 
 def to_narrow_a_range(study: Study) -> str:
     return (
-        f"A chart review would replace each range by one number. So would “errors: random”, if you know that "
+        f"A chart review would replace each range by one number. So would vouching, in the settings, that "
         f"the errors are unrelated to the outcome and to each other. {_charts(study)}"
     ).rstrip()
 

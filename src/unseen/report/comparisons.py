@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from unseen.evaluation.results import RANGE_COLUMNS, USUAL_CARE, VALIDATED, VERDICTS
+from unseen.evaluation.results import ONE_DECISION, RANGE_COLUMNS, USUAL_CARE, VALIDATED, VERDICTS
 from unseen.evaluation.settings import NAIVE
 from unseen.report.aggregates import end_values
 from unseen.report.study import Study
@@ -35,7 +35,8 @@ def favours_policy(study: Study, contrast: Row) -> bool:
 def leading_estimator(study: Study) -> str | None:
     evaluation = study.evaluation
     allows_any_errors = evaluation.corrected_by == VALIDATED or RANGE_COLUMNS[0] in evaluation.estimates
-    return best_checked(evaluation.estimates, evaluation.types.n_types > 1, study.exact, allows_any_errors)
+    estimates = evaluation.estimates[evaluation.estimates["policy"].isin(study.compared)]
+    return best_checked(estimates, evaluation.types.n_types > 1, study.exact, allows_any_errors)
 
 
 def best_checked(
@@ -73,10 +74,10 @@ def described_estimator(study: Study) -> str:
 
 @dataclass(frozen=True)
 class Ranking:
-    """One set of estimates, around the best that can be believed."""
+    """One set of estimates, around the best that can be believed. A primary contrast stands alone."""
 
-    best: Row | None
-    """None if an objection leaves nothing to rank."""
+    usable: list[Row]
+    """The best first. Empty if an objection leaves nothing to rank."""
     against: list[Row]
     """The best minus each other believable policy, the runner-up first."""
     refused: list[str]
@@ -85,16 +86,24 @@ class Ranking:
 
     @classmethod
     def of(cls, study: Study, estimates: list[Row], contrasts: list[Row]) -> "Ranking":
+        estimates = [row for row in estimates if row["policy"] in study.compared]
         sign = 1 if study.description.lower_is_better else -1
         usable = sorted(filter(believable, estimates), key=lambda row: sign * row["value"])
         refused = [row["policy"] for row in estimates if not believable(row)]
-        if not usable:
-            return cls(None, [], refused, estimates)
+        if not usable or (study.primary and refused):
+            return cls([], [], refused, [row for row in estimates if not believable(row)])
         by_rival = against_each(contrasts, usable[0]["policy"])
         against = [by_rival[other["policy"]] for other in usable[1:]]
+        if study.primary[1:] == (USUAL_CARE,):
+            usual = rows_of(study.evaluation.versus_usual_care, usable[0].get("estimator", ""))
+            against = [row for row in usual if row["policy"] == usable[0]["policy"]]
         if failed := [row for row in against if not believable(row)]:
-            return cls(None, [], refused, failed)
-        return cls(usable[0], against, refused, [r for r in [*usable, *against] if r["verdict"] == "weak"])
+            return cls([], [], refused, failed)
+        return cls(usable, against, refused, [r for r in [*usable, *against] if r["verdict"] == "weak"])
+
+    @property
+    def best(self) -> Row | None:
+        return self.usable[0] if self.usable else None
 
     @property
     def verdict(self) -> str:
@@ -102,15 +111,23 @@ class Ranking:
 
     def headline(self, study: Study) -> str:
         """It begins in lower case, so that a condition may stand before it."""
+        if self.best is None and len(study.primary) == 2:
+            return f"these data cannot compare {' with '.join(map(named, study.primary))}."
         if self.best is None:
-            only = f"what {quoted(study.policies[0])} would achieve"
-            return f"these data cannot say {'which policy is best' if len(study.policies) > 1 else only}."
+            only = f"what {quoted(study.compared[0])} would achieve"
+            return f"these data cannot say {'which policy is best' if len(study.compared) > 1 else only}."
         name, hedge = quoted(self.best["policy"]), "on weak evidence, " if self.doubts else ""
         if not self.against:
             if self.refused:
                 return f"only {name} can be estimated, so the policies are not ranked."
             value = study.scale.estimate(*quoted_numbers(self.best)[:-2])
             return f"{hedge}{name} gives {study.a_value_of(value)}."
+        if study.primary:
+            row, what = self.primary(study), f"{study.terms.judged_by}{study.terms.when}"
+            first, second = map(named, study.primary)
+            if not clear(row):
+                return f"there is no clear difference between {first} and {second} in the {what}."
+            return f"{hedge}{first} gives a {'lower' if row['difference'] < 0 else 'higher'} {what} than {second}."
         if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
             rivals = listed(map(quoted, tied), 4)
             return f"no policy is clearly best. {name} cannot be told apart from {rivals}."
@@ -118,15 +135,24 @@ class Ranking:
         most = "lowest" if study.description.lower_is_better else "highest"
         return f"{hedge}{name} gives the {most} {study.terms.judged_by}{study.terms.when} among {rest}."
 
+    def primary(self, study: Study) -> Row:
+        """Its contrast, in the order in which the user named it."""
+        return against_each(self.against, study.primary[0])[study.primary[1]]
+
     def figures(self, study: Study, versus_usual_care: list[Row]) -> list[str]:
         """The best policy's value and its contrasts, a sentence each."""
         assert self.best is not None
+        if study.primary and self.against:
+            return self._of_primary(study)
         name = self.best["policy"]
         usual = [row for row in versus_usual_care if row["policy"] == name and believable(row)]
         value = study.scale.interval(*quoted_numbers(self.best))
         lines = [f"{quoted(name)} gives {study.a_value_of(value)}."]
-        for row in [*self.against[:MOST_DETAILS], *usual]:
-            lines.append(f"Against {named(row['versus'])}: {difference(study, row)}.")
+        for row in (leads := [*self.against[:MOST_DETAILS], *usual]):
+            effect = effect_of(study, name, row["versus"]).replace(ONE_DECISION, "") * (row is leads[0])
+            lines.append(
+                f"Against {named(row['versus'])}{f' ({effect})' * bool(effect)}: {difference(study, row)}."
+            )
         if study.terms.is_sum:
             lines.insert(0, _per_step(study, self.best))
         elif usual:
@@ -134,6 +160,25 @@ class Ranking:
         if self.refused:
             lines.append(f"Not ranked, because a check failed: {listed(map(quoted, self.refused))}.")
         return lines
+
+    def _of_primary(self, study: Study) -> list[str]:
+        effect = effect_of(study, *study.primary).replace(ONE_DECISION, "")
+        rows = [*sorted(self.usable, key=lambda row: study.primary.index(row["policy"])), usual_care(study)]
+        values = listed(
+            f"{study.in_unit(study.scale.interval(*quoted_numbers(row)))} under {named(row['policy'])}"
+            for row in rows
+        )
+        return [
+            f"Primary contrast{f', {effect}' * bool(effect)}: {difference(study, self.primary(study))}.",
+            f"The {study.terms.value} is {values}.",
+            *([_per_step(study, rows[0])] if study.terms.is_sum else []),
+        ]
+
+
+def effect_of(study: Study, policy: str, versus: str) -> str:
+    """What kind of effect a contrast is, if its policies agree on that."""
+    kinds = {study.evaluation.effects.get(name, "") for name in (policy, versus) if name != USUAL_CARE}
+    return kinds.pop() if len(kinds) == 1 else ""
 
 
 def _per_step(study: Study, row: Row) -> str:

@@ -30,7 +30,7 @@ def conclude(study: Study) -> Conclusion:
     ranking = Ranking.of(study, rows_of(evaluation.estimates, estimator), between)
     if found.if_exact and (supposed := if_exact(study)):
         ranking, between, usual = supposed, exact_contrasts(study), []
-    leads = ranking.against if len(study.policies) > 1 else list(filter(believable, usual))
+    leads = ranking.against or [row for row in usual if believable(row) and [row["policy"]] == study.compared]
     compared, winner = _outcome(study, leads)
     verdict = found.if_exact.verdict if found.if_exact else found.verdict
     return Conclusion(

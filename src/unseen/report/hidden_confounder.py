@@ -15,6 +15,7 @@ from unseen.report.comparisons import (
     named,
     rows_of,
 )
+from unseen.report.contrasts import Quoted, e_value
 from unseen.report.study import Study
 from unseen.report.suppositions import if_exact
 from unseen.report.wording import percent, quoted
@@ -47,6 +48,7 @@ def most_fragile(study: Study) -> Row | None:
         return None
     best = ranking.best["policy"]
     usual = [row for row in rows_of(evaluation.versus_usual_care, estimator) if believable(row)]
+    usual *= len(study.primary) < 2
     stated = [row for row in [*ranking.against, *usual] if row["policy"] == best and clear(row)]
     rows = [
         row
@@ -68,6 +70,7 @@ def sentence(study: Study) -> str:
         "of the unexplained variation in both treatment and outcome, and make it unclear at "
         f"{percent(row['robustness_value_interval'])}"
     )
+    text = f"{_e_value(study, row)} {text}".lstrip()
     if not row["benchmark"]:
         return f"{text}."
     is_enough = row["benchmark_strength"] >= row["robustness_value_interval"]
@@ -75,6 +78,15 @@ def sentence(study: Study) -> str:
         f"{text}; the strongest measured column, {quoted(column_name(study, row['benchmark']))}, reaches "
         f"{percent(row['benchmark_strength'])}{', so one like it could be enough' * is_enough}."
     )
+
+
+def _e_value(study: Study, fragile: Row) -> str:
+    pair = {fragile["policy"], fragile["versus"]}
+    rows = (row for row in Quoted.of(study).contrasts if {row["policy"], row["versus"]} == pair)
+    point, interval = next(map(e_value, rows), ("", ""))
+    if not point:
+        return f"The interval's E-value is {interval}." * bool(interval)
+    return f"The E-value is {point}, and {interval} for the interval."
 
 
 def assumptions(study: Study) -> str:

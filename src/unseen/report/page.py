@@ -1,5 +1,6 @@
 """Put the sections together as one HTML page, and write its figures and tables as files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,24 @@ from unseen.report.remedy import overlap_remedy
 from unseen.report.sections import (
     balance,
     checks,
+    cohort,
     confounding,
     data,
-    design,
+    findings,
     history,
+    methods,
     models,
     over_time,
+    participants,
+    protocol,
     provenance,
     record,
     results,
     review,
     robustness,
     specifications,
+    subgroups,
+    target,
     types,
 )
 from unseen.report.study import Study
@@ -33,8 +40,16 @@ from unseen.report.wording import count
 from unseen.storage import StrPath, atomic, write_csv
 
 SECTIONS = (
-    design.protocol,
-    design.cohort,
+    protocol.protocol,
+    participants.participants,
+    findings.findings,
+    subgroups.subgroups,
+    methods.methods,
+)
+APPENDIX = (
+    target.target,
+    cohort.notes,
+    cohort.cohort,
     over_time.follow_up,
     data.data_check,
     results.results,
@@ -60,7 +75,7 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
     counts, description = study.evaluation.counts, study.description
     size = [count(counts["subjects"], description.subject_noun)]
     if counts["episodes"] != counts["subjects"]:
-        size.append(count(counts["episodes"], description.episode_noun))
+        size.append(count(counts["episodes"], study.terms.episode_noun))
     if not study.terms.is_one_decision:
         size.append(count(counts["transitions"], "step"))
     found = answer(study)
@@ -70,13 +85,14 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         assets,
         results.first_figure(study),
         [section for build in SECTIONS if (section := build(study))],
+        appendix=[section for build in APPENDIX if (section := build(study))],
         study=study,
         title=study.terms.title,
         size=size + over_time.follow_up_facts(study),
         answer=found,
         confounder=hidden_confounder.sentence(study),
         assumptions=hidden_confounder.assumptions(study),
-        remedy=overlap_remedy(study, is_conditional=found.if_exact is not None),
+        remedy=overlap_remedy(study, study.compared),
         in_how_many=specifications.in_how_many(study),
         statuses=glance.statuses(study),
         pointers=glance.pointers(study),
@@ -90,11 +106,12 @@ def render(
     first: Figure,
     sections: list[Section],
     *,
+    appendix: Sequence[Section] = (),
     folder: Path | None = None,
     **context: Any,
 ) -> None:
     """Write any page in the report's frame. A template in ``folder`` may extend ``page.html``."""
-    blocks = [first, *(block for section in sections for block in section.blocks)]
+    blocks = [first, *(block for section in (*sections, *appendix) for block in section.blocks)]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).parent / "templates", *([folder] if folder else [])]),
         autoescape=True,
@@ -105,6 +122,7 @@ def render(
     html = environment.get_template(template).render(
         first=first,
         sections=sections,
+        appendix=appendix,
         labels=_labels(blocks),
         drawing=lambda figure: Markup(inline(figure.svg, figure.name)),
         **context,

@@ -1,9 +1,11 @@
 """What to ask instead, when the log lacks what a policy would do."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unseen.action_labels import is_number
+from unseen.report.answer import answer
 from unseen.report.comparisons import believable, leading_estimator, rows_of
 from unseen.report.study import Study
 from unseen.report.wording import listed, quoted
@@ -19,9 +21,10 @@ class Remedy:
     """To add under ``policies`` in the configuration."""
 
 
-def overlap_remedy(study: Study, is_conditional: bool = False) -> Remedy | None:
-    """None if no policy lacks overlap."""
-    if not (lacking := _lacking(study, is_conditional)):
+def overlap_remedy(study: Study, policies: Sequence[str]) -> Remedy | None:
+    """None if none of the ``policies`` lacks positivity."""
+    is_conditional = answer(study).if_exact is not None
+    if not (lacking := [name for name in _lacking(study, is_conditional) if name in policies]):
         return None
     following, leading = study.evaluation.following_usual_care, leading_estimator(study)
     rows = rows_of(study.evaluation.estimates, leading or "")
@@ -36,9 +39,7 @@ def overlap_remedy(study: Study, is_conditional: bool = False) -> Remedy | None:
         )
     if set(following) & set(lacking):
         return Remedy(f"{text} Stay closer to usual care: bring odds nearer to 1, and leave more to “usual”.")
-    text += " Shift the odds of usual care instead, or leave some choices to it. Add to policies:"
-    if not study.log.actions_ordered:
-        text = f"{text[:-1]}, once “actions” lists the actions with no treatment first:"
+    text += " Shift the odds of usual care instead, or leave some choices to it."
     second = study.log.action_labels[1]
     action = str(second) if is_number(second) else repr(str(second))
     rule = json.dumps(f"{action} if CONDITION else usual", ensure_ascii=False)

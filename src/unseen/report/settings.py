@@ -30,9 +30,14 @@ class ReportSettings(BaseModel):
     actions: dict[str, Text] = Field(
         default={}, description="Names for the actions, by their labels: `{0: placebo, 1: aspirin}`."
     )
+    labels: dict[str, Text] = Field(
+        default={},
+        description="Names for state columns, subgroups and levels: `{age: 'Age, years', sex = F: Female}`.",
+    )
     step_length: Text = Field(
         default="", description="Such as `4 hours` or `1 year`. Horizons and curves are then given in time."
     )
+    simulated: bool = Field(default=False, description="Marks a table as simulated.")
     subject: Text = Field(default="", description="One of them, such as `patient`. The plural adds an s.")
 
     @field_validator("actions", mode="before")

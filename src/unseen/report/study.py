@@ -10,16 +10,20 @@ import pandas as pd
 from unseen.arrays import Floats, Ints
 from unseen.description import StudyDescription
 from unseen.errors import InputError
-from unseen.evaluation.followed import follow
-from unseen.evaluation.results import Evaluation, Forecast, Rehearsal, Sensitivity
+from unseen.evaluation.followed import FollowedLog, follow
+from unseen.evaluation.results import MISSING_LEVEL, Evaluation, Forecast, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
+from unseen.expression import PREVIOUS_ACTION
 from unseen.policy import parse_policy
 from unseen.report.aggregates import least_count, shown_groups, types_of
 from unseen.report.follow_up import LOST, FollowUp
 from unseen.report.specifications import Specified
 from unseen.report.terms import Terms
-from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, percent
+from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, capitalised, percent
 from unseen.transitions import Transitions
+from unseen.trials import Trials
+
+OWN_NAMES = {PREVIOUS_ACTION: "previous action"}
 
 
 @dataclass(frozen=True)
@@ -65,15 +69,18 @@ class Study:
                 f"The description has lower_is_better={self.description.lower_is_better}, but the evaluation "
                 f"ran with higher_is_better={self.evaluation.higher_is_better}. Make them agree."
             )
+        if self.log.is_time_zero is not None:  # the page is of the trials, and not of what came before them
+            object.__setattr__(self, "log", Trials.of(self.log).cut(self.log, self.evaluation.horizon))
 
     @cached_property
     def terms(self) -> Terms:
         log = self.log
         has_rewards = log.reward is not None and bool(log.reward.any())
-        return Terms(self.description, self.evaluation, has_rewards, has_later_steps=log.horizon != 1)
+        is_sequential = log.enrolment is not None and log.enrolment.time_zero == "every"
+        return Terms(self.description, self.evaluation, has_rewards, log.horizon != 1, is_sequential)
 
     @cached_property
-    def steps(self) -> Transitions:
+    def steps(self) -> FollowedLog:
         """The rows that the estimators used. Under a horizon, some are rows that ``log`` calls incomplete."""
         return follow(self.log, self.evaluation.horizon)
 
@@ -109,6 +116,21 @@ class Study:
     def policies(self) -> list[str]:
         """In the user's order. No table or figure sorts them by value."""
         return list(self.evaluation.estimates["policy"].unique())
+
+    @property
+    def primary(self) -> tuple[str, ...]:
+        """Empty unless the user named it."""
+        return self.evaluation.primary or self.question.primary or ()
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """The policies that the answer is about."""
+        return [name for name in self.primary if name in self.policies] or self.policies
+
+    @cached_property
+    def in_order(self) -> list[str]:
+        """Those, and then the rest."""
+        return list(dict.fromkeys([*self.compared, *self.policies]))
 
     @cached_property
     def estimators(self) -> list[str]:
@@ -185,12 +207,22 @@ class Study:
 
     def estimator_name(self, estimator: str) -> str:
         if estimator == "posterior" and self.evaluation.types.n_types > 1:
-            return "Joint"
+            return "joint latent-class"
+        if estimator == "corrected" and self.exact:
+            return "doubly robust, by type" if self.evaluation.types.n_types > 1 else ESTIMATOR_NAMES["drl"]
         return ESTIMATOR_NAMES.get(estimator, estimator)
+
+    def estimator_label(self, estimator: str) -> str:
+        return capitalised(self.estimator_name(estimator))
 
     def reads_type(self, policy: str) -> bool:
         parsed = parse_policy(policy, self.question.policies[policy])
         return parsed.names_type(self.log.action_labels, self.log.state.columns)
 
-    def variable_name(self, column: str) -> str:
-        return self.description.variable_names.get(column, column)
+    def variable_name(self, column: str, level: str = "") -> str:
+        name = self.description.variable_names.get(column, OWN_NAMES.get(column, column))
+        return f"{name}: {self.level_name(column, level)}" if level else name
+
+    def level_name(self, column: str, level: object, default: str | None = None) -> str:
+        default = "missing" if level == MISSING_LEVEL else default or str(level)
+        return self.description.variable_names.get(f"{column} = {level}", default)

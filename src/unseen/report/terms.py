@@ -15,6 +15,8 @@ class Terms:
     """Whether steps earn anything besides an outcome."""
     has_later_steps: bool
     """Whether the log goes on after an episode's first decision."""
+    is_sequential: bool = False
+    """Whether each episode is one of a subject's trials."""
 
     @property
     def is_risk(self) -> bool:
@@ -43,7 +45,11 @@ class Terms:
     def episode(self) -> str:
         """The subject's noun, if each has just one."""
         is_one_each = self.evaluation.counts["episodes"] == self.evaluation.counts["subjects"]
-        return self.description.subject_noun if is_one_each else self.description.episode_noun
+        return self.description.subject_noun if is_one_each else self.episode_noun
+
+    @property
+    def episode_noun(self) -> str:
+        return "person-trial" if self.is_sequential else self.description.episode_noun
 
     @property
     def outcome(self) -> str:

@@ -13,27 +13,27 @@ IF_EXACT = "If exact"
 
 ESTIMATOR_NAMES = {
     "lure": "LURE",
-    "posterior": "Posterior",
-    "corrected": "Corrected",
-    "drl": "DRL",
-    "fqe": "FQE",
-    "mis": "MIS",
-    "sis": "SIS",
-    "lstd": "LSTD",
+    "posterior": "latent-class",
+    "corrected": "misclassification-corrected",
+    "drl": "doubly robust",
+    "fqe": "g-computation",
+    "mis": "marginal IPW",
+    "sis": "cumulative IPW",
+    "lstd": "least-squares TD",
 }
 
 ESTIMATOR_MEANINGS = {
     "lure": "treats the true action as hidden, and recovers it from the record and from the action's traces "
     "(Bian, Zhou and Cui, arXiv:2607.25241; the shrunk bridges and the separate proxy are our extensions)",
     "posterior": "weights each step by the fitted probability of each true action and latent type, so it "
-    "leans more on the model than LURE does (our extension; named posterior in the CSV files)",
+    "leans more on the model than LURE does (our extension)",
     "corrected": "allows for misclassification: by two-phase sampling where charts were validated (Robins, "
     "Rotnitzky and Zhao, 1994), and otherwise at error rates that are stated or learned (our extension)",
-    "drl": "is double reinforcement learning",
-    "fqe": "is fitted Q evaluation",
-    "mis": "is marginalised importance sampling",
-    "sis": "is sequential importance sampling",
-    "lstd": "is least-squares temporal differences",
+    "drl": "is the augmented inverse probability weighted one, or double reinforcement learning",
+    "fqe": "iterates outcome regressions, as fitted Q evaluation does",
+    "mis": "weights by the ratio of the states' densities",
+    "sis": "weights by the product of the inverse propensities",
+    "lstd": "solves a linear model of temporal differences",
 }
 
 VERDICT_MEANINGS = {

@@ -30,7 +30,8 @@ def run(job: Job) -> None:
     proposed = job.optional_input("encoder_types.parquet")
     description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
     log = read_log(job)
-    description = renamed(description, ReportSettings(**job.settings["report"]), log.action_labels)
+    question = read_question(job.settings)
+    description = renamed(description, ReportSettings(**job.settings["report"]), log, question.subgroups)
     notes = {receipt.stage: receipt.labels["note"] for receipt in receipts if "note" in receipt.labels}
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     if not rehearsals and "rehearsal" in notes:  # its section says why there is none
@@ -47,7 +48,7 @@ def run(job: Job) -> None:
         description=replace(description, notes=(*description.notes, *notes.values())),
         log=log,
         evaluation=load(Evaluation, job.input("evaluation.safetensors")),
-        question=read_question(job.settings),
+        question=question,
         types=read_table(proposed) if proposed else None,
         truth=_read_truth(job),
         provenance=provenance(settings, receipts),

@@ -45,13 +45,27 @@ class Dispensing:
         is_read = (rng.random(self.n_subjects) < CHART_SHARE)[table["id"]]
         table["chart"] = table["taken"].astype("Int64").where(is_read)
         table["coin"] = table["taken"] ^ (rng.random(len(table)) < 0.1)
-        columns = ["id", "clinic", "weight", "quarter", *STATE, "taken", "dispensed", "coin", "chart", "event"]
+        columns = [
+            "id",
+            "clinic",
+            "weight",
+            "quarter",
+            *STATE,
+            "taken",
+            "dispensed",
+            "coin",
+            "chart",
+            "event",
+        ]
         return table[columns]
 
     def log(self, table: pd.DataFrame, action: str = "taken", **options: Any) -> Transitions:
         design = {"cluster": "clinic"} if self.n_clinics else {}
         rules = {"new user": f"count({action}, {WASHOUT}) == 0", "indicated": f"severity > {LEAST_SEVERITY}"}
-        given: dict[str, Any] = design | {"weight": "weight" if self.is_sample else None, "eligibility": rules}
+        given: dict[str, Any] = design | {
+            "weight": "weight" if self.is_sample else None,
+            "eligibility": rules,
+        }
         given |= {"terminal": "event", "previous_action": True} | options
         return Transitions.from_frame(table, "id", "quarter", STATE, action, "event", **given)
 
@@ -130,4 +144,6 @@ class Dispensing:
 
     def _next(self, now: pd.DataFrame, rng: Rng) -> pd.DataFrame:
         drift = 0.85 * now["severity"] - 0.1 * now["taken"] * bool(self.benefit)
-        return now.assign(severity=(drift + rng.normal(0, 0.5, len(now))).round(2), quarter=now["quarter"] + 1)
+        return now.assign(
+            severity=(drift + rng.normal(0, 0.5, len(now))).round(2), quarter=now["quarter"] + 1
+        )

@@ -17,6 +17,8 @@ def simulate_waiting_list(n_subjects: int, seed: int) -> pd.DataFrame:
     wait = np.ceil(rng.exponential(MEAN_WAIT, n_subjects))
     end = np.minimum(death, rng.integers(LONGEST_FOLLOW_UP // 3, LONGEST_FOLLOW_UP, n_subjects))
     each = pd.DataFrame({"id": np.arange(n_subjects), "age": age, "stop": end, "event": 1 * (death == end)})
-    waiting = each.assign(start=0.0, stop=np.minimum(wait, end), event=each["event"] * (end <= wait), transplant=0)
+    waiting = each.assign(
+        start=0.0, stop=np.minimum(wait, end), event=each["event"] * (end <= wait), transplant=0
+    )
     table = pd.concat([waiting, each.assign(start=wait, transplant=1)[wait < end]])
     return table.sort_values(["id", "start"])[["id", "start", "stop", "event", "age", "transplant"]]

@@ -106,7 +106,7 @@ def question_notes(task: Task, n_types: int) -> Iterator[str]:
     if log.outlasting:
         yield (
             f"About {log.outlasting:.0%} of the times zero are too late for the log to reach the horizon. They "
-            "count as if later steps were like the log's last."
+            "count as if later steps were like the log's last. A rule on `step` would leave them out."
         )
     yield from unfinished_steps_note(log)
 

@@ -31,7 +31,9 @@ def subgroup_table(
             estimates = estimate_each(within, measurement, [fit.policies for fit in fits])
             checks = (*tables.verdicts.checks, *subgroup_checks(within, fits, estimates))
             own = replace(tables, verdicts=replace(tables.verdicts, checks=checks))
-            pairs = list(_pairs(own, own.asked_for(estimates), estimate_usual_care(within, measurement, fits)))
+            pairs = list(
+                _pairs(own, own.asked_for(estimates), estimate_usual_care(within, measurement, fits))
+            )
             parts.append(own.differences(pairs))
             parts[-1].insert(0, "level", pd.Series([level] * len(pairs), dtype=object))
             differences += [first - second for *_, first, second in pairs]

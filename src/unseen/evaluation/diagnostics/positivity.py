@@ -35,7 +35,9 @@ class PooledOverlap:
     """For a risk, the effective number of events, or of episodes that close without one if that is less."""
 
     @classmethod
-    def of(cls, task: Task, splits: Sequence[Predictions], folds: Sequence[Ints], is_subgroup: bool = False) -> "PooledOverlap":
+    def of(
+        cls, task: Task, splits: Sequence[Predictions], folds: Sequence[Ints], is_subgroup: bool = False
+    ) -> "PooledOverlap":
         """From one policy's predictions on each split, and each subject's fold there."""
         log, by_split, by_fold = task.log, [], []
         for own, split in zip(splits, folds, strict=True):

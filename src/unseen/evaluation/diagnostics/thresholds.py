@@ -22,7 +22,23 @@ FAMILIES = {
     "overlap": "overlap",
     "stability": "stability",
 }
-"""Their names in the diagnostics. Causes stand before symptoms: the first failure is given as the reason."""
+"""Their `check` in the diagnostics. Causes stand before symptoms: the first failure is given as the reason."""
+_ASSUMPTIONS = {
+    "structure": "model structure",
+    "artefacts": "measurement artefacts",
+    "losses": "censoring",
+    "heterogeneity": "Markov assumption",
+    "independence": "independent errors",
+    "strength": "proxy strength",
+    "record": "misclassification",
+    "overlap": "positivity",
+    "stability": "numerical stability",
+}
+
+
+def check_name(check_id: str) -> str:
+    """For a reader: what the check's family is about."""
+    return _ASSUMPTIONS.get(check_id.partition(".")[0], check_id)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from unseen.evaluation.diagnostics.thresholds import FAMILIES, THRESHOLDS
+from unseen.evaluation.diagnostics.thresholds import FAMILIES, THRESHOLDS, check_name
 from unseen.evaluation.results import DIAGNOSTIC_COLUMNS, NO_CHECK, VERDICTS
 from unseen.evaluation.settings import NAIVE
 
@@ -83,7 +83,7 @@ class Verdicts:
         worst = max(binding, key=lambda c: (VERDICTS.index(c.status), -c.place), default=None)
         if worst is None or worst.status == "supported":
             return Verdict("supported", "No check objected.", NO_CHECK)
-        return Verdict(worst.status, f"{worst.family.capitalize()}: {worst.meaning}", worst.id)
+        return Verdict(worst.status, f"{check_name(worst.id).capitalize()}: {worst.meaning}", worst.id)
 
     def status(self, check_id: str) -> str | None:
         """Of a check that binds every policy; None if it was not made."""

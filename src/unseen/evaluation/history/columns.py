@@ -32,8 +32,13 @@ def with_rule_columns(log: FollowedLog, names: Collection[str]) -> FollowedLog:
         if name in names:
             columns[name], log = (in_own_row(log, after), after, 0.0), replace(log, memory=WHOLE_PAST)
     if PREVIOUS_ACTION in names:
-        codes, levels = Summary("", lambda own: recorded(own) + 1.0).values(log), previous_levels(log.action_labels)
-        now, then, start = (pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), levels) for own in codes)
+        codes, levels = (
+            Summary("", lambda own: recorded(own) + 1.0).values(log),
+            previous_levels(log.action_labels),
+        )
+        now, then, start = (
+            pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), levels) for own in codes
+        )
         columns[PREVIOUS_ACTION] = now, then, start
     return _widened(log, columns)
 
@@ -84,7 +89,7 @@ def choose_history(
     memories = _memories(chosen)
     if follows_usual_care or log.memory or memories:
         chosen += _new(log, past.guides if with_values else past.habits)
-    return History(tuple(chosen), max(memories, default=0))
+    return History(tuple(chosen), max([*memories, int(PREVIOUS_ACTION in log.state)]))
 
 
 def _shown_by(record: FollowedLog | None, chosen: list[Summary], within_subjects: bool) -> list[Summary]:

@@ -80,7 +80,9 @@ def _of_treatment(log: FollowedLog, name: str, series: Series) -> Iterator[Summa
     yield Summary(f"{name}, steps since the last", _of(series, _streak, False, longest), WHOLE_PAST)
     if log.horizon is not None:
         is_the_rules_own = series is treated and log.entry is None  # which counts from time zero
-        yield Summary(STEPS_TREATED if is_the_rules_own else f"{name}, in total", _of(series, total), WHOLE_PAST)
+        yield Summary(
+            STEPS_TREATED if is_the_rules_own else f"{name}, in total", _of(series, total), WHOLE_PAST
+        )
         yield Summary(f"{name}, ever", lambda own: np.sign(total(own, series(own))), WHOLE_PAST)
         yield Summary(f"{name}, at the first step", _of(series, _first), memory=0)
 

@@ -42,7 +42,10 @@ class Copies:
     @classmethod
     def of(cls, log: FollowedLog, counts: Ints) -> "Copies":
         """``counts`` is by episode. The actions are still the record's, and the weights one."""
-        source, (row, episode, number) = np.repeat(np.arange(log.n_episodes), counts), positions_of_copies(log, counts)
+        source, (row, episode, number) = (
+            np.repeat(np.arange(log.n_episodes), counts),
+            positions_of_copies(log, counts),
+        )
         copied = replace(
             log.take_rows(row),
             episode=episode,
@@ -162,7 +165,9 @@ def after_its_own_action(log: FollowedLog, rule: PolicyRule, rows: FollowedLog) 
     if not holds_previous_action(log) or own.any(axis=1).all() or not own.any(axis=0).all():
         return None
     is_possible = np.pad(own.any(axis=1), 1, constant_values=True)  # the start, the actions, unknown
-    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes] | (rows.step == 0), is_possible[recorded(rows) + 1]
+    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes] | (rows.step == 0), is_possible[
+        recorded(rows) + 1
+    ]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

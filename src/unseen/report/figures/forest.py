@@ -15,8 +15,9 @@ from unseen.report.figures.canvas import BLUE, INK, MUTED, WASH, WIDTH, as_svg, 
 
 ROW = 0.205
 """Inches."""
-LEFT, RIGHT = 0.19, 0.73
-"""The plot's edges as shares of the width, between the labels and the numbers."""
+LEFT, RIGHT = 0.19, 0.7
+"""The plot's edges as shares of the width, between the labels and the numbers. Long labels move the first."""
+LETTER, LONGEST_LABEL = 0.011, 27
 STYLES: dict[str, dict[str, Any]] = {
     "supported": {"color": BLUE, "marker": "o"},
     "weak": {"color": "#a86a00", "marker": "D", "markersize": 5},
@@ -83,7 +84,9 @@ def forest(groups: Sequence[Group], axis: str, reference: float, named: str, yar
     foot = 0.76 + 0.16 * label.count("\n")
     height = ROW * lines + foot
     figure = Figure(figsize=(WIDTH, height))
-    axes = figure.add_axes((LEFT, foot / height, RIGHT - LEFT, 1 - foot / height))
+    longest = max(len(short(row.label, LONGEST_LABEL)) for group in groups for row in group.intervals)
+    left = max(LEFT, 0.03 + LETTER * longest)
+    axes = figure.add_axes((left, foot / height, RIGHT - left, 1 - foot / height))
     low, high = limits(groups, reference, yardstick)
     axes.set(xlim=(low, high), ylim=(lines, 0), yticks=[], xlabel=label)
     axes.spines["left"].set_visible(False)
@@ -91,20 +94,20 @@ def forest(groups: Sequence[Group], axis: str, reference: float, named: str, yar
     axes.xaxis.set_major_locator(MaxNLocator(5 if max(abs(low), abs(high)) < 1e4 else 3))
 
     def write(share: float, y: float, text: str, **style: Any) -> Any:
-        x = (share - LEFT) / (RIGHT - LEFT)
+        x = (share - left) / (RIGHT - left)
         return axes.text(x, y, text, transform=axes.get_yaxis_transform(), va="center", **style)
 
     top = 0.0
     for group in groups:
         span = (top + 1.05, top + len(group.intervals) + 1.2)
-        edges = (-LEFT / (RIGHT - LEFT), (1 - LEFT) / (RIGHT - LEFT))
+        edges = (-left / (RIGHT - left), (1 - left) / (RIGHT - left))
         axes.axhspan(top + 0.05, top + 1, *edges, color=WASH, linewidth=0, clip_on=False)
         write(0.008, top + 0.55, short(group.title, 66), weight="bold")
         axes.plot([reference] * 2, span, **_REFERENCE)
         for position, row in enumerate(group.intervals):
             y = top + position + 1.62
             emphasis = {"weight": "bold"} if row.leading else {"color": MUTED}
-            write(0.02, y, short(row.label, 16), size=9, **emphasis)
+            write(0.02, y, short(row.label, LONGEST_LABEL), size=9, **emphasis)
             write(0.992, y, row.text, ha="right", size=min(9, 9 * 22 / max(len(row.text), 1)), **emphasis)
             if row.truth is not None:
                 axes.plot([row.truth] * 2, [y - 0.5, y + 0.5], **_TRUTH)

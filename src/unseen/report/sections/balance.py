@@ -1,4 +1,4 @@
-"""Who was given which action, and how alike the weights make those groups."""
+"""How alike the weights make those who were given each action."""
 
 import numpy as np
 import pandas as pd
@@ -6,17 +6,15 @@ import pandas as pd
 from unseen.arrays import Flags
 from unseen.evaluation.analyses.held_out import kept_subjects
 from unseen.evaluation.logs import recorded
-from unseen.evaluation.results import MISSING_LEVEL
 from unseen.evaluation.settings import NAIVE
 from unseen.report import aggregates
-from unseen.report.aggregates import MIN_GROUP, WITHHELD
-from unseen.report.blocks import Block, Figure, Heading, Paragraph, Section, Table, numbers, words
+from unseen.report.aggregates import MIN_GROUP
+from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, words
 from unseen.report.comparisons import Row, described_estimator
 from unseen.report.figures import charts
-from unseen.report.sections.design import LONG_TABLE, baseline_columns
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
-from unseen.report.wording import Scale, capitalised, count, listed, quoted
+from unseen.report.wording import Scale, count, listed, quoted
 from unseen.transitions import Transitions
 
 NOTABLE = 0.1
@@ -27,8 +25,8 @@ MOST_DRAWN = 25
 DIFFERENCE = Scale(2)
 
 
-def balance(study: Study) -> Section:
-    blocks, is_withheld = _baseline(study)
+def balance(study: Study) -> Section | None:
+    blocks, is_withheld = list[Block](), False
     estimator = described_estimator(study)
     by_action, by_policy = (
         table[table["estimator"] == estimator].dropna(subset=["before", "after"])
@@ -36,7 +34,7 @@ def balance(study: Study) -> Section:
     )
     if len(by_action):
         shown, of_policies = _shown(study, by_action, by_policy)
-        is_withheld |= len(shown) < len(by_action)
+        is_withheld = len(shown) < len(by_action)
         if len(shown):
             blocks += _by_action(study, estimator, shown)
         if len(of_policies):
@@ -45,41 +43,7 @@ def balance(study: Study) -> Section:
         few = count(MIN_GROUP, study.description.subject_noun)
         text = f"A figure is withheld or left out where it would describe fewer than {few}, or give one away."
         blocks.append(Paragraph(text))
-    return Section("balance", "Balance", blocks)
-
-
-def _name(study: Study, column: str, level: str) -> str:
-    return study.variable_name(column) + (f": {'missing' if level == MISSING_LEVEL else level}" * bool(level))
-
-
-def _baseline(study: Study) -> tuple[list[Block], bool]:
-    """Also whether anything is withheld."""
-    log, episode = study.log, study.terms.episode
-    groups, has_joined = aggregates.first_actions(log)
-    sizes = np.bincount(groups)
-    shown = aggregates.shown_members(groups, log.initial_subject, len(sizes))
-    lines = [
-        (
-            f"{capitalised(episode)}s",
-            [f"{n:,}" if flag else WITHHELD for n, flag in zip(sizes, shown, strict=True)],
-        )
-    ]
-    lines += [
-        (_name(study, column, level), cells)
-        for column in baseline_columns(study)
-        for level, cells in aggregates.baseline_by_group(log, column, groups)
-    ]
-    headings = [*map(quoted, study.actions), "None recorded"]
-    columns = [words("Variable", (name for name, _ in lines))]
-    columns += [numbers(headings[i], (cells[i] for _, cells in lines)) for i in np.flatnonzero(sizes)]
-    caption = (
-        "The state at time zero, by first recorded action: median (quartiles), or n (% of the column)."
-        + f" The largest column also holds the few {episode}s with no recorded action." * has_joined
-    )
-    if not shown.any():
-        return [], True
-    table = Table("baseline_by_action", caption, columns, folded=len(lines) > LONG_TABLE)
-    return [table], any(cell.text == WITHHELD for column in columns for cell in column.cells)
+    return Section("balance", "Balance", blocks) if blocks else None
 
 
 def _shown(
@@ -117,7 +81,7 @@ def _by_action(study: Study, estimator: str, table: pd.DataFrame) -> list[Block]
     sizes = table.assign(before=table["before"].abs(), after=table["after"].abs())
     largest = sizes.groupby(["steps", "column", "level"], sort=False)[["before", "after"]].max()
     order = largest.max(axis=1).groupby(level=[1, 2], sort=False).max().nlargest(MOST_DRAWN).index
-    names = pd.Index([_name(study, *key) for key in order])
+    names = pd.Index([study.variable_name(*key) for key in order])
     panels = {
         titles[steps]: pd.DataFrame(largest.xs(steps)).reindex(order).set_axis(names)
         for steps in table["steps"].unique()
@@ -137,13 +101,12 @@ def _by_action(study: Study, estimator: str, table: pd.DataFrame) -> list[Block]
         for row in rows
     )
     columns = [
-        words("Variable", once(_name(study, row["column"], row["level"]) for row in rows)),
+        words("Variable", once(study.variable_name(row["column"], row["level"]) for row in rows)),
         words("Comparison", pairs),
         numbers("Before", (DIFFERENCE.number(row["before"], signed=True) for row in rows)),
         numbers("After ± SE", map(_after, rows)),
     ]
     return [
-        Heading("Before and after weighting"),
         Paragraph(f"{_method(study, estimator)} {_finding(study, table)}"),
         Figure("balance", caption, charts.balance(panels, NOTABLE)),
         Table("balance", "Every standardised difference.", columns, table, folded=True),
@@ -184,7 +147,7 @@ def _finding(study: Study, table: pd.DataFrame) -> str:
             "not measured."
         )
     names = dict.fromkeys(
-        quoted(_name(study, *key)) for key in zip(left["column"], left["level"], strict=True)
+        quoted(study.variable_name(*key)) for key in zip(left["column"], left["level"], strict=True)
     )
     return (
         f"After weighting, the groups still differ by more than {NOTABLE}, and by more than "
@@ -202,7 +165,7 @@ def _by_policy(study: Study, table: pd.DataFrame) -> list[Block]:
         numbers(
             "Largest after ± SE", (_after(row | {"after": abs(row["after"])}).lstrip("+") for row in worst)
         ),
-        words("In", (_name(study, row["column"], row["level"]) for row in worst)),
+        words("In", (study.variable_name(row["column"], row["level"]) for row in worst)),
     ]
     caption = (
         f"Under each policy's own weights: the {study.terms.step}s that did as it would, against all that it "

@@ -2,11 +2,13 @@
 
 import pandas as pd
 
+from unseen.evaluation.diagnostics.thresholds import check_name
 from unseen.evaluation.results import UNSEEN_BY_CHECKS, UNSEEN_WITH_EXACT_RECORD, VERDICTS
 from unseen.report.blocks import (
     Block,
     Bullets,
     Cell,
+    Code,
     Figure,
     Heading,
     Paragraph,
@@ -18,6 +20,7 @@ from unseen.report.blocks import (
 )
 from unseen.report.comparisons import Row, leading_estimator
 from unseen.report.figures import charts
+from unseen.report.remedy import overlap_remedy
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
 from unseen.report.wording import (
@@ -77,10 +80,10 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
     )
     binds = (_bound(study, row["estimators"]) for row in rows)
     columns = [
-        words("Check", (Cell(capitalised(r["check"]), verdict=r["status"]) for r in rows)),
+        words("Check", (Cell(capitalised(check_name(r["id"])), verdict=r["status"]) for r in rows)),
         words("Figure", (Cell(text, r["measure"]) for text, r in zip(figures, rows, strict=True))),
         words("Limits", map(_limits, rows)),
-        words("Binds", (", ".join(names) or "none that ran" for names in binds)),
+        words("Binds", (capitalised(", ".join(names)) or "none that ran" for names in binds)),
         words(
             "What it means, and what to do",
             (Cell(r["meaning"], "" if r["status"] == "supported" else plain(r["advice"])) for r in rows),
@@ -106,7 +109,7 @@ def overlap(study: Study) -> Section | None:
     drawn = leading if leading in set(table["estimator"]) else table["estimator"].iloc[0]
     columns = [
         words("Policy", once(table["policy"])),
-        words("Estimator", map(study.estimator_name, table["estimator"])),
+        words("Estimator", map(study.estimator_label, table["estimator"])),
         numbers(
             f"Effective {steps}",
             (
@@ -131,4 +134,8 @@ def overlap(study: Study) -> Section | None:
         Figure("weights", caption, charts.weights(table[table["estimator"] == drawn], study.terms.step)),
         Table("overlap", "Effective sample sizes and weights.", columns, table),
     ]
-    return Section("overlap", "Overlap and weights", blocks)
+    if (remedy := overlap_remedy(study, study.policies)) is not None:
+        order = ", once “actions” lists the actions with no treatment first" * (not study.log.actions_ordered)
+        blocks.append(Paragraph(remedy.text + f" Add to policies{order}:" * bool(remedy.lines)))
+        blocks += [Code(remedy.lines)] * bool(remedy.lines)
+    return Section("overlap", "Positivity and weights", blocks)

@@ -1,7 +1,8 @@
 """Tables and forest plots of estimates and contrasts, shared by the sections that show them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -75,24 +76,35 @@ def interval_plot(study: Study, table: pd.DataFrame, by: str = "estimator", bold
     The estimator in ``bold`` is by default the leading one.
     """
     leading = bold or (leading_estimator(study) if by == "estimator" else None)
-    terms, factor = study.terms, study.scale.factor
 
-    def drawn(row: Row) -> Interval:
-        value, lower, upper = (factor * number for number in ends(row))
-        truth = factor * found[0] if (found := true_value(study, row)) else None
-        label, text = _label(study, row, by), written(study, row)
-        is_leading, span = row["estimator"] == leading, tuple(factor * end for end in range_of(row))
-        return Interval(label, value, lower, upper, row["verdict"], text, is_leading, truth, span)
+    def interval(row: Row) -> Interval:
+        return replace(drawn(study, row, _label(study, row, by)), leading=row["estimator"] == leading)
 
-    groups = [Group(title(rows[0]), list(map(drawn, rows))) for rows in grouped(table)]
-    usual = usual_care(study)
-    yardstick = factor * (usual["upper"] - usual["lower"])
+    groups, terms = [Group(title(rows[0]), list(map(interval, rows))) for rows in grouped(table)], study.terms
     if "versus" in table:
-        side = "negative" if study.description.lower_is_better else "positive"
-        axis = f"Difference in {terms.value} ({_before(terms.difference_unit)}{side} favours the first)"
-        return forest(groups, axis, 0.0, "no difference", yardstick)
+        return contrast_plot(study, groups)
     axis = f"{capitalised(terms.value)}{terms.when} ({_before(terms.unit)}{study.direction} is better)"
-    return forest(groups, axis, factor * usual["value"], USUAL_CARE, yardstick)
+    return forest(
+        groups, axis, study.scale.factor * usual_care(study)["value"], USUAL_CARE, _yardstick(study)
+    )
+
+
+def drawn(study: Study, row: Row, label: str) -> Interval:
+    factor = study.scale.factor
+    value, lower, upper = (factor * number for number in ends(row))
+    truth = factor * found[0] if (found := true_value(study, row)) else None
+    span = tuple(factor * end for end in range_of(row))
+    return Interval(label, value, lower, upper, row["verdict"], written(study, row), False, truth, span)
+
+
+def contrast_plot(study: Study, groups: Sequence[Group]) -> str:
+    terms, side = study.terms, "negative" if study.description.lower_is_better else "positive"
+    axis = f"Difference in {terms.value} ({_before(terms.difference_unit)}{side} favours the first)"
+    return forest(groups, axis, 0.0, "no difference", _yardstick(study))
+
+
+def _yardstick(study: Study) -> float:
+    return float(study.scale.factor * (usual_care(study)["upper"] - usual_care(study)["lower"]))
 
 
 def interval_table(
@@ -135,7 +147,7 @@ def _before(unit: str) -> str:
 
 def _label(study: Study, row: Row, by: str) -> str:
     if by == "estimator":
-        return study.estimator_name(row[by])
+        return study.estimator_label(row[by])
     return type_name(row[by]) if by == "type" else str(row[by])
 
 

@@ -61,7 +61,7 @@ def _variance(study: Study) -> list[Block]:
     names = (" − ".join(filter(None, pair)) for pair in zip(table["policy"], table["versus"], strict=True))
     columns = [
         words("Value or contrast", once(names)),
-        words("Estimator", map(study.estimator_name, table["estimator"])),
+        words("Estimator", map(study.estimator_label, table["estimator"])),
         *(
             numbers(name, map("{:z.0%}".format, shares[part]))
             for part, name in PARTS.items()

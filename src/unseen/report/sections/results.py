@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from unseen.evaluation.settings import NAIVE
+from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE
 from unseen.report.answer import answer
-from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
+from unseen.report.blocks import Block, Bullets, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import after_an_end, leading_estimator, quoted_numbers, rows_of, usual_care
 from unseen.report.sections.intervals import (
     MOST_GROUPS,
@@ -16,8 +16,9 @@ from unseen.report.sections.intervals import (
     written_truth,
 )
 from unseen.report.sections.over_time import curve_figure, curve_table
+from unseen.report.sections.subgroups import subgroup_table
 from unseen.report.study import Study
-from unseen.report.wording import IF_EXACT
+from unseen.report.wording import ESTIMATOR_MEANINGS, IF_EXACT, listed
 
 
 def first_figure(study: Study) -> Figure:
@@ -87,6 +88,7 @@ def results(study: Study) -> Section:
     blocks: list[Block] = [
         Paragraph(meaning),
         Paragraph(reference),
+        Bullets([*(_meaning(study, name) for name in study.estimators), *_traces(study)]),
         interval_table(study, "estimates", f"{study.value_heading} under each policy.", evaluation.estimates),
         *_per_step(study),
         *_over_time(study),
@@ -102,7 +104,27 @@ def results(study: Study) -> Section:
     if len(evaluation.versus_usual_care):
         caption = "Each policy against usual care."
         blocks.append(interval_table(study, "versus_usual_care", caption, evaluation.versus_usual_care))
-    return Section("results", "Values and contrasts", blocks)
+    return Section("results", "Every estimate", [*blocks, *subgroup_table(study)])
+
+
+def _meaning(study: Study, estimator: str) -> str:
+    meaning = ESTIMATOR_MEANINGS[estimator] + ", and trusts the record" * (
+        estimator in NAIVE and not study.exact
+    )
+    if study.exact and estimator == "corrected":
+        meaning = "is fitted within each latent type (our extension)"
+    return f"The {study.estimator_name(estimator)} estimator ({estimator} in the files) {meaning}."
+
+
+def _traces(study: Study) -> list[str]:
+    traces = ["a second record"] if study.log.second_record is not None else []
+    if study.log.proxies.shape[1]:
+        traces.append(f"a separate proxy ({listed(map(study.variable_name, study.log.proxies.columns))})")
+    has_own = not study.terms.is_one_decision and not set(study.estimators).isdisjoint(HIDDEN_ACTION)
+    if study.exact or not (traces or has_own):
+        return []
+    own = "the reward and the next state" if study.terms.has_rewards else "the next state and the outcome"
+    return [f"The true action is traced through {listed(traces) or own}."]
 
 
 def better_record(study: Study) -> Section | None:
@@ -117,8 +139,8 @@ def better_record(study: Study) -> Section | None:
     }
     text = (
         f"The same {study.terms.step}s were evaluated twice: on the record as it stood, and on the finished "
-        "record. Both the uncorrected estimate and the finished record's are by "
-        f"{study.estimator_name(trusting)}. "
+        "record. Both the uncorrected estimate and the finished record's are by the "
+        f"{study.estimator_name(trusting)} estimator. "
         "A correction that works moves the first towards the second, at the price of a wider interval. "
         "The finished record is a yardstick and not the truth, since it may be wrong too."
     )

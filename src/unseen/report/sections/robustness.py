@@ -11,7 +11,16 @@ from unseen.report.figures.error_map import error_map
 from unseen.report.sections.intervals import difference_heading, interval_table, once, title, written
 from unseen.report.study import Study
 from unseen.report.suppositions import tipping_sentence
-from unseen.report.wording import ESTIMATOR_NAMES, IF_EXACT, Scale, listed, percent, quoted, with_unit
+from unseen.report.wording import (
+    ESTIMATOR_NAMES,
+    IF_EXACT,
+    Scale,
+    capitalised,
+    listed,
+    percent,
+    quoted,
+    with_unit,
+)
 
 MOST_MAPS = 6
 SCENARIOS = {"effect": "Planted effect", "null": "No effect"}
@@ -128,7 +137,7 @@ def rehearsal(study: Study) -> Section | None:
 
 def _name(estimator: str) -> str:
     """The rehearsal plants no types, so its ``posterior`` is never the joint model."""
-    return ESTIMATOR_NAMES[estimator]
+    return capitalised(ESTIMATOR_NAMES[estimator])
 
 
 def _outcome(summary: pd.DataFrame) -> str:

@@ -15,7 +15,7 @@ def describe(
     exact: bool = False,
 ) -> StudyDescription:
     who = f", told apart by {columns.subject}" if columns.subject else ", one to a row"
-    design = [f"Sampling weights are in {columns.weight}."] * bool(columns.weight)
+    design = [f"Sampling weights are in the column {columns.weight}."] * bool(columns.weight)
     design += [f"Clusters are told apart by {_listed(columns.cluster)}."] * bool(columns.cluster)
     direction = "Higher" if higher_is_better else "Lower"
     return StudyDescription(
@@ -32,7 +32,9 @@ def describe(
             "Action": _action(log, columns),
             "Outcome": f"{_outcome(columns)}. {direction} is better.",
             "How episodes end": _ends(columns),
-            "Record": f"The action is taken from {columns.action}." if exact else _doubted(log, columns),
+            "Record": f"The action is taken from the column {columns.action}."
+            if exact
+            else _doubted(log, columns),
         }
         | ({"Sampling": " ".join(design)} if design else {}),
         notes=tuple(notes),
@@ -78,7 +80,7 @@ def _outcome(columns: ColumnSettings) -> str:
             how = "counted in the period in which follow-up ended"
         parts.append(f"{columns.reward}, {how}")
     elif columns.reward:
-        parts.append(f"{columns.reward}, after {'each' if columns.time else 'the'} action")
+        parts.append(f"The column {columns.reward}, after {'each' if columns.time else 'the'} action")
     if columns.outcome:
         parts.append(f"{columns.outcome}, measured once, after the last action")
     return "; plus ".join(parts)
@@ -87,29 +89,27 @@ def _outcome(columns: ColumnSettings) -> str:
 def _ends(columns: ColumnSettings) -> str:
     after = columns.terminal_reward
     after = f"the value in {after}" if isinstance(after, str) else f"{after:g}"
+    worth = f" Every later step is then worth {after}." * (columns.terminal_reward != 0)
     lost = " One whose outcome is missing is censored." if columns.outcome else ""
     if columns.follow_up_end:
         ends = "No episode is known to end there."
         if columns.terminal or columns.status:
             event = f"{columns.terminal} is true" if columns.terminal else f"{columns.status} is the event"
             competing = f" or a competing one ({_listed(columns.competing)})" if columns.competing else ""
-            ends = f"An episode ends there if {event}{competing}. Every later step is then worth {after}."
+            ends = f"An episode ends there if {event}{competing}.{worth}"
         others = lost or " Other episodes are censored." * bool(columns.terminal or columns.status)
         return f"Follow-up lasts until {columns.follow_up_end}. {ends}{others}"
     if not columns.time:
         return f"Each ends after its one decision.{lost}"
     if columns.terminal:
-        return (
-            f"An episode ends where {columns.terminal} is true. Every later step is then worth "
-            f"{after}. Other episodes only stop being observed.{lost}"
-        )
+        return f"An episode ends where {columns.terminal} is true.{worth} Other episodes are censored.{lost}"
     if columns.outcome:
         return f"Usual care follows an episode's last row, until the outcome is measured.{lost}"
     return "No episode is known to end: each stops being observed, and its future is modelled."
 
 
 def _doubted(log: Transitions, columns: ColumnSettings) -> str:
-    record = f"The action is taken from {columns.action}, which may be wrong."
+    record = f"The action is taken from the column {columns.action}, which may be wrong."
     if columns.validated_action:
         record += (
             f" It was checked for {(log.validated_action >= 0).sum():,} steps, in {columns.validated_action}."
