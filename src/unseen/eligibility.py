@@ -25,7 +25,7 @@ class Enrolment:
     time_zero: str
     """``first`` or ``every``."""
     flow: pd.DataFrame
-    """``rule, subjects, episodes, steps``: all that were `ASSESSED`, and then those that meet every rule so far."""
+    """``rule, subjects, episodes, steps``: all that were `ASSESSED`, and those that each rule leaves."""
 
 
 def enrol(
@@ -45,8 +45,9 @@ def enrol(
             raise InputError(f"Eligibility rule {name!r}: {error}") from None
         if not eligible.any():
             raise InputError(
-                f"Nobody is eligible: no step meets the rule {name!r}{' and those before it' * (len(flow) > 1)}. "
-                "A comparison with a missing value is false, as is one that looks back beyond the first row."
+                "Nobody is eligible: no step meets the rule "
+                f"{name!r}{' and those before it' * (len(flow) > 1)}. A comparison with a missing value is "
+                "false, as is one that looks back beyond the first row."
             )
         flow.append((name, *(len(np.unique(own[eligible])) for own in units)))
     if roles.time_zero == "first":
@@ -83,12 +84,12 @@ class LookBack:
 
     @property
     def _opening(self) -> Ints:
-        return np.flatnonzero(self.steps.first)[np.cumsum(self.steps.first) - 1]
+        return np.asarray(np.flatnonzero(self.steps.first)[np.cumsum(self.steps.first) - 1])
 
     @property
     def _key(self) -> Ints:
         """It rises by one with each step of an episode."""
-        return np.cumsum(self.steps.first) * (self.steps.number.max() + 1) + self.steps.number
+        return np.asarray(np.cumsum(self.steps.first) * (self.steps.number.max() + 1) + self.steps.number)
 
 
 def _columns(

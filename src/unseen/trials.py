@@ -54,7 +54,7 @@ class Trials:
         last = None
         if horizon is not None and log.outcome is None:
             last = np.where(self.outlast(horizon), self.last_seen, self.entry + horizon)
-        whole, incomplete = (self.take(own, self.entry, last) for own in (log, log.incomplete))
+        whole, incomplete = self.take(log, self.entry, last), self.take(log.incomplete, self.entry, last)
         if not len(whole):
             raise InputError("No step from time zero on makes a transition. Check the eligibility rules.")
         added = [ELAPSED] if np.ptp(self.entry) and (horizon or log.horizon) else []
@@ -116,4 +116,4 @@ class Trials:
 
     def _elapsed(self, steps: Ints) -> Floats:
         """Time stands still where the log ends, so that no trend is extrapolated."""
-        return np.minimum(1.0 * steps, self.last_seen)
+        return np.asarray(np.minimum(1.0 * steps, self.last_seen))

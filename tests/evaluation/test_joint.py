@@ -52,7 +52,7 @@ def test_the_joint_model_finds_the_value_that_one_type_misses(log, result):
     blind = unseen.evaluate(
         log, {"target": Typed.target}, 0.9, ["lure", "corrected"], 2, error_rates=flip_rates(0.2)
     )
-    assert blind.estimates["reason"].str.startswith("Heterogeneity").all()
+    assert blind.estimates["reason"].str.startswith("Markov assumption").all()
 
 
 def test_types_have_values_and_contrasts_of_their_own(result):

@@ -251,7 +251,7 @@ def test_the_interval_is_close_to_fiellers_for_a_ratio_of_means():
     ratio = above.sum() / below.sum()
     sources = np.outer([1, 0, 0], (above - ratio * below) / below.sum())
     found = Estimate(
-        np.array([ratio]), sources, np.zeros((2, 0)), denominator=(below - below.mean()) / below.sum()
+        np.array([ratio]), sources, np.zeros((2, 0)), 399, denominator=(below - below.mean()) / below.sum()
     )
     for bound in found.interval(0.95):
         statistic = (above - bound * below).mean() / (above - bound * below).std(ddof=1) * 20

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import t as student
 
 import unseen
 from unseen.evaluation.results import VARIANCE_PARTS, Evaluation
@@ -246,6 +247,8 @@ def test_signed_weights_and_clusters_are_ways_of_averaging_the_scores():
     result = unseen.evaluate(log, {"always": 1}, record="exact", **QUICK)
     scores = result.predictions("always", "drl").eval("q_1 + indicator_1 * weight_1 * (reward - q_1)")
     value = np.average(scores, weights=weight)
-    se = np.bincount(cluster, weight * (scores - value) / weight.sum()).std(ddof=1) * np.sqrt(8)
+    shares = np.bincount(cluster, np.abs(weight)) / np.abs(weight).sum()
+    sums = np.bincount(cluster, weight * (scores - value) / weight.sum()) / np.sqrt(1 - shares)
+    se, t = np.linalg.norm(sums - sums.mean()), student.ppf(0.975, 1 / (shares @ shares) - 1)
     row = result.estimates.iloc[0]
-    assert [row["value"], row["se"], row["upper"]] == pytest.approx([value, se, value + 2.364624 * se])
+    assert [row["value"], row["se"], row["upper"]] == pytest.approx([value, se, value + t * se])

@@ -73,7 +73,7 @@ def test_overlap_binds_only_the_policy_that_lacks_it():
     log = Tabular().log(table)
     result = unseen.evaluate(log, {"never": 0, "always": 1}, 0.7, ["corrected"], 2, error_rates=np.eye(2))
     assert result.estimates["verdict"].tolist() == ["violated", "supported"]
-    assert result.contrasts["reason"][0].startswith("Overlap: 'never'")
+    assert result.contrasts["reason"][0].startswith("Positivity: 'never'")
 
 
 def validated(world, chance, seed=0, **sizes):
@@ -115,7 +115,7 @@ def test_a_validated_sample_exposes_errors_that_follow_the_outcome_and_wrong_rat
             {"error_rates": flip_rates(tau), "errors": "random"},
         )
         result = unseen.evaluate(log, POLICIES, 0.9, ["corrected"], 2, **vouched)
-        assert result.estimates["reason"].str.startswith("Record quality").all()
+        assert result.estimates["reason"].str.startswith("Misclassification").all()
 
 
 def test_the_sensitivity_map_is_corrected_at_each_point_and_names_the_tipping_point():

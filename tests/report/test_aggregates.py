@@ -27,30 +27,39 @@ def test_a_small_group_cannot_be_found_by_subtraction(sizes, shown):
     assert aggregates.shown_groups(np.array(sizes)).tolist() == list(map(bool, shown))
 
 
+def baseline(log, column):
+    lines = aggregates.baseline_by_group(log, column, np.zeros(len(log.initial_state), dtype=int))
+    return [(level, value) for level, (value,) in lines if level != "(missing)"]
+
+
+def test_baseline_has_the_sampling_weights(make_log):
+    log = replace(make_log(), weight=np.repeat([4.0, 1.0], [20, 40]))
+    assert baseline(log, "age") == [("", "54 (47 to 69)")]
+    assert baseline(with_first_state(log, [1.0] * 20 + [0.0] * 40), "c") == [("", "20 (67%)")]
+
+
 def test_baseline_gives_quartiles_and_counts(make_log):
     log = make_log(subjects=61)
-    assert list(aggregates.baseline(log, "age")) == [("", "70 (55 to 85)")]
-    assert list(aggregates.baseline(with_first_state(log, [1.0] * 20 + [0.0] * 41), "c")) == [
-        ("", "20 (33%)")
-    ]
+    assert (baseline(log, "age")) == [("", "70 (55 to 85)")]
+    assert (baseline(with_first_state(log, [1.0] * 20 + [0.0] * 41), "c")) == [("", "20 (33%)")]
 
 
 @pytest.mark.parametrize(
     "values", [[7.5] * 3 + [np.nan] * 57, [1.0] * 2 + [0.0] * 58, [0.0] * 2 + [1.0] * 58]
 )
 def test_baseline_withholds_what_few_subjects_have(make_log, values):
-    assert list(aggregates.baseline(with_first_state(make_log(), values), "c")) == [("", "withheld")]
+    assert (baseline(with_first_state(make_log(), values), "c")) == [("", "withheld")]
 
 
 def test_rare_levels_are_not_named(make_log):
     levels = pd.Categorical(["north"] * 40 + ["south"] * 19 + ["Mrs Smith's ward"])
-    lines = list(aggregates.baseline(with_first_state(make_log(), levels), "c"))
+    lines = baseline(with_first_state(make_log(), levels), "c")
     assert lines == [("north", "40 (67%)"), ("other levels", "20 (33%)")]
 
 
 def test_groups_are_counted_in_subjects_not_episodes(make_log):
     log = replace(make_log(), initial_subject=np.arange(60) // 10)
-    assert list(aggregates.baseline(log, "age")) == [("", "withheld")]
+    assert (baseline(log, "age")) == [("", "withheld")]
 
 
 def test_only_common_traits_of_large_types_are_describable():

@@ -79,7 +79,7 @@ def test_a_description_may_not_contradict_the_direction(make_study, with_results
 
 def test_the_first_screen_explains_the_other_estimators_failure(make_study):
     study = make_study(verdicts={"lure": "violated", "corrected": "weak"})
-    assert pointers(study) == [("checks", "LURE failed. The reward copies the state.")]
+    assert pointers(study) == [("checks", "The LURE estimates failed. The reward copies the state.")]
 
 
 def test_the_glance_and_the_advice_come_from_the_checks_that_bind(make_study, with_results):
@@ -90,7 +90,7 @@ def test_the_glance_and_the_advice_come_from_the_checks_that_bind(make_study, wi
     doubt["id"] = "overlap.effective_transitions"
     alike = doubt.assign(id="overlap.negative_weight", meaning="few steps carry the weight.", advice="No.")
     study = with_results(study, diagnostics=pd.concat([passed, other, alike, doubt], ignore_index=True))
-    assert statuses(study) == [("structure ✓", "supported"), ("overlap: weak for never", "weak")]
+    assert statuses(study) == [("model structure ✓", "supported"), ("positivity: weak for never", "weak")]
     assert answer(study).advice == "Lower “gamma”."
 
 

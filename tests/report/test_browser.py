@@ -75,6 +75,13 @@ def test_nothing_overflows_runs_or_loads(layout, screen):
     assert found["smallest_figure"] > 80
 
 
-def test_the_page_prints(full_page, tmp_path):
+def test_the_page_prints_on_about_five_pages_and_its_appendix_on_request(full_page, tmp_path):
     chromium(tmp_path, f"--print-to-pdf={tmp_path / 'report.pdf'}", full_page.path.as_uri())
-    assert 5 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 30
+    opened = tmp_path / "opened.html"
+    opened.write_text(full_page.html.replace('type="checkbox"', 'type="checkbox" checked'), "utf-8")
+    chromium(tmp_path, f"--print-to-pdf={tmp_path / 'opened.pdf'}", opened.as_uri())
+    folded, whole = (
+        len(re.findall(rb"/Type /Page\b", own.read_bytes()))
+        for own in (tmp_path / "report.pdf", tmp_path / "opened.pdf")
+    )
+    assert 3 <= folded <= 6 and 10 <= whole <= 35

@@ -22,7 +22,7 @@ def test_what_was_not_read_is_seen_at_once(make_study, render):
     assert "data" not in dict(pointers(study))
     study = replace(study, description=replace(study.description, data_check=check, cautions=("Too few.",)))
     assert pointers(study)[:2] == [
-        ("cohort", "Too few."),
+        ("participants", "Too few."),
         ("data", "Not all of the data could be read. Urine was lost."),
     ]
     page = render(study)

@@ -94,7 +94,7 @@ def test_with_an_exact_record_drl_answers_and_nothing_speaks_of_errors(
     study = with_results(make_study(verdicts={"fqe": "supported", "drl": verdict}), record="exact")
     settings = {"error_rates": None, "sensitivity": {"miss_rates": [0.1]}, "gamma": 0.9}
     page = render(replace(study, provenance=replace(study.provenance, settings=settings)))
-    assert f"Verdict {verdict} for the DRL estimate" in page.text("answer")
+    assert f"Verdict {verdict} for the doubly robust estimate" in page.text("answer")
     assert "gamma 0.9" in page.text("provenance")
     doubts = r"error|(?<!one is )wrong|naive|trust|true action|validated|miss_rate|correct|\bEM\b|collect"
     assert re.findall(doubts, page.text(), re.I) == []
@@ -136,7 +136,7 @@ def test_two_records_show_their_rates_their_agreement_and_the_untestable_assumpt
     said = page.text("record")
     assert "learned from the second record" in said and "1 20.0% 18.0% to 22.0% 80.0%" in said
     assert "180 of 360 (50.0%)" in said and "160 of 180 (88.9%)" in said and "0 90 6 1 14 70" in said
-    assert "traced through a second record." in page.text("protocol")
+    assert "traced through a second record." in page.text("results")
     assert "0.5 ruled out by the records" in said
     assert "EM" not in said and "corrected estimator used" not in said
 

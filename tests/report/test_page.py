@@ -39,7 +39,7 @@ def test_the_answer_comes_first(page):
 
 
 def test_the_sections_hold_the_studys_numbers(page):
-    assert "Adults 1,174 60" in page.text("cohort")
+    assert "Excluded: 1,174 1,174 by “adults” Eligible: 60 subjects" in page.text("participants")
     assert "1 20.0% 80.0%" in page.text("record")
     assert "rule age >= 60, where true means “1”" in page.text("protocol")
     assert "Unmeasured confounding" in page.text("checks")
@@ -47,7 +47,7 @@ def test_the_sections_hold_the_studys_numbers(page):
 
 
 def test_the_truth_comes_with_its_monte_carlo_error(page):
-    assert "supported 0.25 10.12 ± 0.011 DRL" in page.text("results")
+    assert "supported 0.25 10.12 ± 0.011 Doubly robust" in page.text("results")
     assert "supported 0.25 20.00 ± 0.011 outside the interval" in page.text("results")
 
 

@@ -20,7 +20,7 @@ from unseen.report.comparisons import difference, turned
 from unseen.report.description import StudyDescription
 from unseen.report.naming import renamed
 from unseen.report.remedy import overlap_remedy
-from unseen.report.sections import design, over_time, robustness
+from unseen.report.sections import over_time, protocol, robustness
 from unseen.report.settings import ReportSettings
 from unseen.report.study import Study
 
@@ -179,9 +179,11 @@ def lacking(make_study, with_results):
     return with_results(study, diagnostics=check.assign(status="violated"))
 
 
-def test_without_overlap_the_first_screen_has_lines_that_a_config_takes(lacking, render):
+def test_without_overlap_the_appendix_has_lines_that_a_config_takes(lacking, render):
     lines = overlap_remedy(lacking).lines
-    assert " ".join(lines) in render(lacking).text("answer")
+    page = render(lacking)
+    assert " ".join(lines) in page.text("overlap") and "{" not in page.text("answer")
+    assert "Positivity The log has too little of what “always” would do." in page.text("answer")
     policies = yaml.safe_load("\n".join(lines).replace("CONDITION", "lactate > 4"))
     specs = dict(read_config({"policies": policies}).settings()["question"]["policies"])
     shifts = [parse_policy(name, spec).shift((0, 1), ["lactate"]) for name, spec in specs.items()]
@@ -212,7 +214,7 @@ def test_names_replace_the_sources_and_its_question(make_study):
     assert study.terms.question == (
         "What would the weighted average symptom score per step have been under each policy for insulin?"
     )
-    assert design.strategy(study, "never") == "Always “none”."
+    assert protocol.strategy(study, "never") == "Always “none”."
     yes_no = renamed(COLUMNS, ReportSettings(actions={True: "given"}), ("no", "yes"))
     assert yes_no.action_names == ("no", "given")
 

@@ -40,7 +40,7 @@ def test_the_first_screen_gives_the_range_and_what_would_narrow_it(ranged, rende
     row, found = ranged.evaluation.contrasts.iloc[0], answer(ranged)
     ends = f"{100 * row['least']:+.1f} to {100 * row['most']:+.1f} ({100 * row['lower']:.1f} to "
     assert any(ends in line for line in found.details)
-    assert "A chart review would" in found.collect and "errors: random" in found.collect
+    assert "A chart review would" in found.collect and "vouching, in the settings" in found.collect
     text = render(ranged).text()
     assert ends in text and f"{100 * row['difference']:+.1f} (" not in text
     assert "two lines are the ends of the range" in text and "nearest to zero" in text

@@ -55,7 +55,7 @@ def test_the_first_screen_sets_the_robustness_value_beside_the_strongest_column(
 
 
 def test_the_tables_are_written_and_name_no_rare_level(study, page):
-    names = ["baseline_by_action", "balance", "policy_balance", "confounding", "confounding_benchmarks"]
+    names = ["baseline", "balance", "policy_balance", "confounding", "confounding_benchmarks"]
     files = [(page.assets / "tables" / f"{name}.csv").read_text("utf-8") for name in names]
     assert "rare site" in set(study.evaluation.balance["level"])
     assert not any("rare site" in text for text in (*files, page.html))
@@ -88,7 +88,7 @@ def test_a_trial_is_not_said_to_assume_no_confounding():
 
 def test_a_small_cell_is_withheld_with_the_one_that_would_give_it_away(render):
     page = render(study_of(cohort(), ("<b>age</b>", "flag")))
-    assert re.search(f"flag {WITHHELD} {WITHHELD}", page.text("balance"))
+    assert re.search(f"flag .* {WITHHELD} {WITHHELD}", page.text("participants"))
     for name in ("balance", "policy_balance"):
         assert set(pd.read_csv(page.assets / "tables" / f"{name}.csv")["column"]) == {"<b>age</b>"}
 

@@ -12,8 +12,8 @@ from unseen.report.blocks import Bullets, Figure, Table
 from unseen.report.figures.error_map import FIRST, SECOND, error_map
 from unseen.report.glance import pointers
 from unseen.report.sections import robustness, types
-from unseen.report.sections.protocol import strategy
 from unseen.report.sections.intervals import true_value
+from unseen.report.sections.protocol import strategy
 from unseen.report.suppositions import tipping_sentence
 
 
@@ -28,7 +28,7 @@ def with_types(study, **changes):
 
 def test_the_first_screen_says_who_is_harmed(full_page):
     first = full_page.text("answer")
-    assert "for the Joint estimate" in first
+    assert "for the joint latent-class estimate" in first
     assert "But in type 1" in first
     assert "Personalising by inferred type" in first
 
@@ -154,8 +154,8 @@ def test_recovering_takes_both_scenarios(full_study):
     )
     study = replace(full_study, rehearsal=Rehearsal(summary.assign(recovers=~fails), "Planted."))
     said = robustness.rehearsal(study).blocks[0].text
-    assert "Posterior and Corrected recovered" in said
-    assert "LURE and DRL did not. With only 2 runs" in said
+    assert "the latent-class and misclassification-corrected estimates recovered" in said
+    assert "The LURE and doubly robust estimates did not. With only 2 runs" in said
 
 
 def test_the_page_names_the_action_that_a_number_or_a_rule_means(make_study):

@@ -35,7 +35,9 @@ if analysis.is_main and analysis.settings["model"]["record"] != "exact":
     rule forecast:
         """Forecast the primary interval's width against the number of charts reviewed."""
         input:
-            analysis.plan("forecast", settings=[*QUESTION, "question.primary", "model"], reads=[analysis.transitions]),
+            analysis.plan(
+                "forecast", settings=[*QUESTION, "question.primary", "model"], reads=[analysis.transitions]
+            ),
         output:
             analysis.receipt("forecast"),
             analysis.output("forecast", "models/forecast.safetensors"),

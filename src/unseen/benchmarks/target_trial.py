@@ -1,7 +1,7 @@
 """Target trials: time zero, subgroups, weights and clusters, on simulated cohorts and beside two peers.
 
-The batches `seq` need UNSEEN_PEER_PYTHON, a Python with pySEQTarget. `nhanes` needs Rscript with r-survey, and
-the files of `records.py`.
+The batches `seq` need UNSEEN_PEER_PYTHON, a Python with pySEQTarget. `nhanes` needs Rscript with r-survey,
+and the files of `records.py`.
 """
 
 import os
@@ -59,7 +59,8 @@ def run_batch(batch: str) -> pd.DataFrame:
 
 @cache
 def _truths(world: Dispensing, action: str, time_zero: str) -> pd.DataFrame:
-    return world.true_risks(action, time_zero).eval("difference = always - never\nintention = start - wait")
+    risks = world.true_risks(action, time_zero)
+    return risks.assign(difference=risks["always"] - risks["never"], intention=risks["start"] - risks["wait"])
 
 
 def _with_truth(rows: pd.DataFrame, starts: pd.DataFrame) -> pd.DataFrame:

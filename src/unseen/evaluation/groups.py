@@ -48,7 +48,8 @@ def _of_rule(rule: Expression, states: pd.DataFrame) -> "pd.Series[Any]":
                 f"{suggest(name, states.columns)}"
             )
     read = states[list(rule.columns)]
-    values = pd.Series(np.broadcast_to(rule.evaluate(dict(read.items())), len(states)), dtype=object)
+    found = rule.evaluate({name: states[name] for name in rule.columns})
+    values = pd.Series(np.broadcast_to(found, len(states))).astype(object)
     return values if "missing(" in rule.text.replace(" ", "") else values.mask(read.isna().any(axis=1))
 
 

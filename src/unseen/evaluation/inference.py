@@ -1,6 +1,6 @@
 """From scores to estimates: means, influence functions, named parts of the variance, and intervals.
 
-Episodes' weights and subjects' clusters enter an estimate only here. A subgroup is a weight of zero elsewhere.
+Episodes' weights and subjects' clusters enter an estimate only here. A subgroup is a set of weights.
 """
 
 from collections.abc import Callable, Sequence

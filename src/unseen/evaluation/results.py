@@ -1,4 +1,4 @@
-"""The results. Only ``types.posterior``, ``influence``, ``steps_followed`` and the predictions are patient-level."""
+"""The results. ``types.posterior``, ``influence``, ``steps_followed`` and predictions are patient-level."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -241,12 +241,12 @@ class Evaluation:
     primary: tuple[str, ...] = ()
     """The policy, and what it is compared with, if the question names them."""
     effects: dict[str, str] = field(default_factory=dict)
-    """By policy: `INTENTION_TO_TREAT`, `PER_PROTOCOL` or `ONE_DECISION`. Empty for one that acts by chance."""
+    """By policy: `INTENTION_TO_TREAT`, `PER_PROTOCOL` or `ONE_DECISION`. Empty if it acts by chance."""
     steps_followed: dict[str, Ints] = field(default_factory=dict, repr=False)
     """Patient-level: by policy, the steps for which each episode's record follows it from time zero."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     """``subgroup, level``, the columns of ``contrasts``, and ``p_interaction``: of the same difference in
-    all levels that are not `violated`. It has usual care as ``versus`` if that is primary, or all there is."""
+    all levels that are not `violated`. Usual care is a ``versus`` if it is primary, or all there is."""
     degrees_of_freedom: float | None = None
     """Of the intervals. By default one fewer than the subjects."""
 

@@ -36,10 +36,11 @@ def quantile(level: float, degrees_of_freedom: float) -> float:
 
 
 def e_values(contrasts: pd.DataFrame) -> pd.DataFrame:
-    """`Evaluation.e_values`: RR + √(RR·(RR − 1)), for the ratio or its inverse (VanderWeele and Ding, 2017)."""
-    table = contrasts.reindex(columns=["ratio", "ratio_lower", "ratio_upper", "least"]).astype(float)
-    point = np.maximum(table["ratio"], 1 / table["ratio"]).where(table["least"].isna())
-    nearest = np.maximum(table["ratio_lower"], 1 / table["ratio_upper"]).clip(lower=1)
+    """RR + √(RR·(RR − 1)), of the ratio or its inverse (VanderWeele and Ding, 2017)."""
+    columns = ["ratio", "ratio_lower", "ratio_upper", "least"]
+    ratio, lower, upper, least = contrasts.reindex(columns=columns).to_numpy(float).T
+    point = np.where(np.isnan(least), np.maximum(ratio, 1 / ratio), np.nan)
+    nearest = np.maximum(np.maximum(lower, 1 / upper), 1)
     point, nearest = (own + np.sqrt(own * (own - 1)) for own in (point, nearest))
     found = contrasts[["policy", "versus", "estimator"]]
     return found.assign(e_value=point, e_value_interval=nearest, verdict=contrasts["verdict"])

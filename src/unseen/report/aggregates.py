@@ -109,7 +109,7 @@ def shown_means(values: "pd.Series[Any]", groups: Ints, subjects: Ints, n_groups
 
 
 def baseline_by_group(log: Transitions, column: str, groups: Ints) -> Iterator[tuple[str, list[str]]]:
-    """One column at time zero: for each level, a value for each group of episodes. Shares are of all in it."""
+    """One column at time zero: for each level, a value for each group of episodes."""
     values, subjects, n_groups = log.initial_state[column], log.initial_subject, int(groups.max()) + 1
     members: dict[str, Flags] = {MISSING_LEVEL: values.isna().to_numpy()}
     if isinstance(values.dtype, pd.CategoricalDtype):

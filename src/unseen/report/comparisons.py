@@ -127,7 +127,8 @@ class Ranking:
             first, second = map(named, study.primary)
             if not clear(row):
                 return f"there is no clear difference between {first} and {second} in the {what}."
-            return f"{hedge}{first} gives a {'lower' if row['difference'] < 0 else 'higher'} {what} than {second}."
+            side = "lower" if row["difference"] < 0 else "higher"
+            return f"{hedge}{first} gives a {side} {what} than {second}."
         if tied := [row["versus"] for row in self.against if not (clear(row) and favours_policy(study, row))]:
             rivals = listed(map(quoted, tied), 4)
             return f"no policy is clearly best. {name} cannot be told apart from {rivals}."

@@ -1,4 +1,4 @@
-"""The rows that the main pages quote: one estimator's, with the primary contrast first and as it was named."""
+"""The rows that the main pages quote: one estimator's, with the primary contrast first."""
 
 import math
 from dataclasses import dataclass

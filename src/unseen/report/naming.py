@@ -10,15 +10,19 @@ from unseen.errors import InputError, suggest
 from unseen.report.settings import ReportSettings
 from unseen.report.study import OWN_NAMES
 from unseen.report.wording import capitalised, listed, quoted
-from unseen.transitions import Transitions
 from unseen.trials import ELAPSED
 
 _AS_YAML_READS = {"True": ("true", "yes", "on"), "False": ("false", "no", "off")}
 
 
 def renamed(
-    description: StudyDescription, names: ReportSettings, log: Transitions, subgroups: Sequence[str] = ()
+    description: StudyDescription,
+    names: ReportSettings,
+    labels: Sequence[Any],
+    state: Sequence[str] = (),
+    subgroups: Sequence[str] = (),
 ) -> StudyDescription:
+    """``labels`` are the log's actions, and ``state`` its columns."""
     given = {"title": names.title, "question": names.question, "treatment": names.treatment}
     given |= {"outcome": names.outcome, "outcome_unit": names.outcome_unit, "subject_noun": names.subject}
     changes: dict[str, Any] = {field: text for field, text in given.items() if text}
@@ -29,8 +33,8 @@ def renamed(
     if names.step:
         changes["step_length"], changes["time_unit"] = names.step
     if names.labels:
-        changes["variable_names"] = _variable_names(description, names, log, subgroups)
-    actions, protocol = _action_names(description, names, log.action_labels), dict(description.protocol)
+        changes["variable_names"] = _variable_names(description, names, [*state, ELAPSED], subgroups)
+    actions, protocol = _action_names(description, names, labels), dict(description.protocol)
     if description.outcome_is_column and names.outcome and "Outcome" in protocol:
         protocol["Outcome"] = f"{capitalised(names.outcome)}. {protocol['Outcome']}"
     if names.actions and not description.action_names and "Action" in protocol:
@@ -40,16 +44,16 @@ def renamed(
 
 
 def _variable_names(
-    description: StudyDescription, names: ReportSettings, log: Transitions, subgroups: Sequence[str]
+    description: StudyDescription, names: ReportSettings, state: Sequence[str], subgroups: Sequence[str]
 ) -> dict[str, str]:
     """The user's come first, in their order."""
-    known = [*log.state, *subgroups, ELAPSED]
+    known = [*state, *subgroups]
     for key in names.labels:
         if key not in known and key.rpartition(" = ")[0] not in known:
             raise InputError(
                 f"report.labels names {key!r}, which is no state column or subgroup. {suggest(key, known)}"
             )
-    rest = description.variable_names or {name: OWN_NAMES.get(name, name) for name in (*log.state, ELAPSED)}
+    rest = description.variable_names or {name: OWN_NAMES.get(name, name) for name in state}
     return names.labels | {name: label for name, label in rest.items() if name not in names.labels}
 
 

@@ -21,10 +21,12 @@ class Remedy:
     """To add under ``policies`` in the configuration."""
 
 
-def overlap_remedy(study: Study, policies: Sequence[str]) -> Remedy | None:
-    """None if none of the ``policies`` lacks positivity."""
+def overlap_remedy(study: Study, policies: Sequence[str] = ()) -> Remedy | None:
+    """None if none of the ``policies`` lacks positivity. By default they are those of the answer."""
     is_conditional = answer(study).if_exact is not None
-    if not (lacking := [name for name in _lacking(study, is_conditional) if name in policies]):
+    if not (
+        lacking := [name for name in _lacking(study, is_conditional) if name in (policies or study.compared)]
+    ):
         return None
     following, leading = study.evaluation.following_usual_care, leading_estimator(study)
     rows = rows_of(study.evaluation.estimates, leading or "")

@@ -31,7 +31,8 @@ def run(job: Job) -> None:
     description = TypeAdapter(StudyDescription).validate_python(read_json(job.input("description.json")))
     log = read_log(job)
     question = read_question(job.settings)
-    description = renamed(description, ReportSettings(**job.settings["report"]), log, question.subgroups)
+    names = ReportSettings(**job.settings["report"])
+    description = renamed(description, names, log.action_labels, list(log.state.columns), question.subgroups)
     notes = {receipt.stage: receipt.labels["note"] for receipt in receipts if "note" in receipt.labels}
     rehearsals = _load_if_made(list[Rehearsal], job, "rehearsal")
     if not rehearsals and "rehearsal" in notes:  # its section says why there is none

@@ -105,8 +105,8 @@ def question_notes(task: Task, n_types: int) -> Iterator[str]:
         yield from follow_up_notes(log)
     if log.outlasting:
         yield (
-            f"About {log.outlasting:.0%} of the times zero are too late for the log to reach the horizon. They "
-            "count as if later steps were like the log's last. A rule on `step` would leave them out."
+            f"About {log.outlasting:.0%} of the times zero are too late for the log to reach the horizon. "
+            "They count as if later steps were like the log's last. A rule on `step` would leave them out."
         )
     yield from unfinished_steps_note(log)
 

@@ -1,4 +1,4 @@
-"""Contrasts within subgroups, and tests of interaction. They are means of the same scores: nothing is refitted."""
+"""Contrasts within subgroups, and tests of interaction. They are means of the same scores."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

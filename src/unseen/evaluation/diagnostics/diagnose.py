@@ -24,7 +24,12 @@ from unseen.evaluation.diagnostics.misclassification import (
 )
 from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingness_check
 from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_check, skewness_check
-from unseen.evaluation.diagnostics.positivity import PooledOverlap, overlap_checks, propensity_check
+from unseen.evaluation.diagnostics.positivity import (
+    PooledOverlap,
+    one_cluster_check,
+    overlap_checks,
+    propensity_check,
+)
 from unseen.evaluation.diagnostics.record import against_views, record_checks
 from unseen.evaluation.diagnostics.screening import set_aside_check
 from unseen.evaluation.diagnostics.state import heterogeneity_check, response_check
@@ -124,7 +129,10 @@ def diagnose(
 
 def subgroup_checks(task: Task, fits: Sequence[CrossFit], estimates: Estimates) -> list[CheckResult]:
     """For a ``task`` whose weights are zero outside the subgroup."""
-    return [*_positivity(task, fits, estimates, is_subgroup=True)[1], *_estimate_checks(task, estimates)]
+    checks = [*_positivity(task, fits, estimates, is_subgroup=True)[1], *_estimate_checks(task, estimates)]
+    if not any(own.degrees_of_freedom for own in estimates.values()):
+        checks.insert(0, one_cluster_check().only_for("", task.question.estimators))
+    return checks
 
 
 def mixture_checks(log: FollowedLog, pilot: PilotMixture, types_only: bool = False) -> Iterator[CheckResult]:

@@ -176,6 +176,11 @@ def overlap_checks(policy: str, overlap: PooledOverlap) -> Iterator[CheckResult]
         )
 
 
+def one_cluster_check() -> CheckResult:
+    failed = "The subgroup is one subject or lies within one cluster, so it has no interval."
+    return _judge("overlap.effective_subjects", "number of clusters", 1, passed="", failed=failed)
+
+
 def propensity_check(log: FollowedLog, design: Floats, is_exact: bool) -> CheckResult:
     """An exact record has the propensity for its mean. Any other has a linear function of it."""
     assert log.propensity is not None

@@ -22,7 +22,7 @@ FAMILIES = {
     "overlap": "overlap",
     "stability": "stability",
 }
-"""Their `check` in the diagnostics. Causes stand before symptoms: the first failure is given as the reason."""
+"""Their `check` in the diagnostics. Causes stand before symptoms, since the first failure is the reason."""
 _ASSUMPTIONS = {
     "structure": "model structure",
     "artefacts": "measurement artefacts",

@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from unseen.report.figures.canvas import MUTED, WASH, WIDTH, as_svg
 
-LINE, PADDING, GAP, LETTER = 0.15, 0.06, 0.16, 0.06
+LINE, PADDING, GAP, LETTER = 0.15, 0.075, 0.16, 0.068
 """Inches."""
 STEM, MARGIN = 0.2 * WIDTH, 0.02
 
@@ -32,7 +32,7 @@ class Box:
 
 @as_svg
 def flow(chain: Sequence[Box], arms: Sequence[Box]) -> Figure:
-    """The ``chain`` runs down the page, with its exclusions to the side, and then splits into the ``arms``."""
+    """The ``chain`` runs down the page, with exclusions to the side, and then splits into the ``arms``."""
     lefts = [STEM + GAP * 2 if box.is_exclusion else MARGIN for box in chain]
     widths = [
         (WIDTH - MARGIN if box.is_exclusion else 0.66 * WIDTH) - left

@@ -35,8 +35,9 @@ def _strategies(study: Study, quoted: Quoted) -> Table:
         if terms.is_risk:
             columns.append(numbers("Events", (arm.events for arm in own)))
         caption += (
-            f" Counts are of the {terms.episode}s whose record agrees with a strategy at time zero, for as long "
-            f"as it does. The estimates are for all who are eligible, so they are not those counts' ratios."
+            f" Counts are of the {terms.episode}s whose record agrees with a strategy at time zero, for as "
+            "long as it does. The estimates are for all who are eligible, so they are not those counts' "
+            "ratios."
         )
     heading = with_unit(study.value_heading, "" if terms.is_risk else terms.unit)
     columns.append(numbers(f"{heading} ({study.interval_name})", (written(study, row) for row in rows)))
@@ -68,8 +69,8 @@ def _contrasts(study: Study, quoted: Quoted) -> Table:
         found = (f"{point or MISSING} ({limit})" if limit else MISSING for point, limit in map(e_value, rows))
         columns.append(numbers("E-value (of the CI)", found))
         caption += (
-            " An E-value is the risk ratio that a hidden confounder needs, with both treatment and outcome, to "
-            "explain the ratio away, or to bring its interval to 1."
+            " An E-value is the risk ratio that a hidden confounder needs, with both treatment and outcome, "
+            "to explain the ratio away, or to bring its interval to 1."
         )
     return Table(
         "contrast_results", caption, [*columns, verdicts("Verdict", (row["verdict"] for row in rows))]

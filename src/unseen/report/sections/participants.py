@@ -51,7 +51,7 @@ def _flow(study: Study) -> Figure:
 
 
 def _remaining(study: Study) -> tuple[list[tuple[str, int]], str]:
-    """All episodes, and those that each criterion leaves: the source's, and then the study's. Also their noun."""
+    """All episodes, and those that each rule leaves: the source's, then the study's. Also their noun."""
     description, noun = study.description, study.description.episode_noun
     remaining = [(step.rule, step.remaining) for step in description.attrition]
     if (enrolment := study.log.enrolment) is not None:

@@ -40,7 +40,9 @@ def protocol(study: Study) -> Section:
 
 def _entry(study: Study) -> dict[str, str]:
     given, enrolment = study.description.protocol, study.log.enrolment
-    lines = {heading: given[heading] for heading in ("Eligibility", "Time zero") if heading in given}
+    lines: dict[str, str] = {
+        heading: given[heading] for heading in ("Eligibility", "Time zero") if heading in given
+    }
     if enrolment is None:
         return lines
     rules = listed((f"{name} ({rule})" for name, rule in enrolment.rules.items()), len(enrolment.rules))
@@ -64,8 +66,8 @@ def _assignment(study: Study) -> str:
         return "At random, with known chances."
     return (
         "In the target trial, at random and unblinded. Here each eligible "
-        f"{study.description.subject_noun} counts under every strategy from time zero, and treatment is taken "
-        "to be random given the covariates."
+        f"{study.description.subject_noun} counts under every strategy from time zero, and treatment is "
+        "taken to be random given the covariates."
     )
 
 
@@ -114,7 +116,8 @@ def assumptions(study: Study) -> str:
     lines = ["positivity", "consistency", *["no unmeasured confounding"] * (not is_randomised(study))]
     lines += ["censoring at random"] * study.has_losses
     markov = " The covariates and their summaries are taken to hold all that matters of the past."
-    return f"Given the covariates, the estimates assume {listed(lines)}.{markov * (not study.terms.is_one_decision)}"
+    markov *= not study.terms.is_one_decision
+    return f"Given the covariates, the estimates assume {listed(lines)}.{markov}"
 
 
 def strategy(study: Study, name: str) -> str:

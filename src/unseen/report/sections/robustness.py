@@ -115,7 +115,7 @@ def rehearsal(study: Study) -> Section | None:
 
         columns = [
             words("Scenario", once(SCENARIOS[row["scenario"]] for row in rows)),
-            words("Estimator", (_name(row["estimator"]) for row in rows)),
+            words("Estimator", (capitalised(_name(row["estimator"])) for row in rows)),
             numbers("Truth", map(scale.number, summary["truth"])),
             numbers(
                 "Bias ± MC error",
@@ -137,16 +137,16 @@ def rehearsal(study: Study) -> Section | None:
 
 def _name(estimator: str) -> str:
     """The rehearsal plants no types, so its ``posterior`` is never the joint model."""
-    return capitalised(ESTIMATOR_NAMES[estimator])
+    return ESTIMATOR_NAMES[estimator]
 
 
 def _outcome(summary: pd.DataFrame) -> str:
     recovers = summary.groupby("estimator", sort=False)["recovers"].all()
     good, bad = ([_name(str(name)) for name in recovers.index[recovers == flag]] for flag in (True, False))
-    who = listed(good) or "no estimator"
+    who = f"the {listed(good)} estimates" if good else "no estimator"
     text = f"At this sample size, {who} recovered both a planted effect and its absence."
     if good and bad:
-        text += f" {listed(bad)} did not."
+        text += f" The {listed(bad)} estimates did not."
     if (runs := int(summary["replications"].min())) < 10:
         text += f" With only {runs} runs of each, this would reveal only a gross failure."
     return text

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -33,9 +34,10 @@ def subgroups(study: Study) -> Section | None:
         heading = f"{name}: p for interaction {_p_value(own[0], '= ')}"
         groups.append(Group(heading, [replace(interval, truth=None) for interval in intervals]))
     caption = (
-        f"{named(first)} against {named(second)} by what was known at time zero, with {study.interval_name}s, by "
-        f"the {study.estimator_name(described_estimator(study))} estimator. Interaction is tested on the scale "
-        f"of differences, and no p-value is adjusted. n counts {study.terms.episode}s."
+        f"{named(first)} against {named(second)} by what was known at time zero, with "
+        f"{study.interval_name}s, by the {study.estimator_name(described_estimator(study))} estimator. "
+        "Interaction is tested on the scale of differences, and no p-value is adjusted. n counts "
+        f"{study.terms.episode}s."
     )
     blocks: list[Block] = [Figure("subgroups", caption, contrast_plot(study, groups))]
     if len(rows) < len(every):
@@ -80,7 +82,7 @@ def _shown(study: Study, rows: list[Row]) -> Iterator[Row]:
         shown = shown_members(level, log.initial_subject[episode], len(members))
         own = [row for row in rows if row["subgroup"] == subgroup]
         is_yes_or_no = {0, 1} <= {row["level"] for row in own} and not any(row["level"] == 2 for row in own)
-        for row, size in (pair for *pair, flag in zip(own, members.sum(axis=1), shown, strict=True) if flag):
+        for row, size in compress(zip(own, members.sum(axis=1), strict=True), shown):
             plain = {0: "no", 1: "yes"}.get(row["level"]) if is_yes_or_no else None
             name = study.level_name(subgroup, row["level"], plain)
             yield row | {"subgroup": study.variable_name(subgroup), "level": name, "episodes": int(size)}

@@ -4,9 +4,9 @@ from unseen.report.blocks import Paragraph, Section, Table, words
 from unseen.report.study import Study
 
 STATEMENT = (
-    "The TARGET statement (Cashin AG, Hansford HJ, Hernán MA, et al. JAMA 2025;334:1084–93) lists what a report "
-    "of a target trial emulation should hold. The topics below are in our words, so submit the statement's own "
-    "checklist."
+    "The TARGET statement (Cashin AG, Hansford HJ, Hernán MA, et al. JAMA 2025;334:1084–93) lists what a "
+    "report of a target trial emulation should hold. The topics below are in our words, so submit the "
+    "statement's own checklist."
 )
 ALL = "All of it"
 

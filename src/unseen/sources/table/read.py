@@ -91,7 +91,8 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
     known = [*columns.state, *(name for name in columns.eligibility_columns if name not in with_a_part)]
     reasons = find_foresight(frame, known, episode, columns.time, columns.reward or columns.outcome)
     doubts = (
-        f"{'State' if name in columns.state else 'Eligibility'} column {name!r} may give the future away: {reason}."
+        f"{'State' if name in columns.state else 'Eligibility'} column {name!r} may give the future away: "
+        f"{reason}."
         for name, reason in reasons.items()
     )
     caution = forgotten_course(log.state, pd.Series(log.action), pd.Series(log.episode), log.record_derived)
