@@ -1,9 +1,6 @@
 """A study's configuration, checked before any job starts. `config/README.md` explains each key."""
 
-import math
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
@@ -18,6 +15,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from unseen.config_mistakes import explain
+from unseen.config_policies import PolicyConfig, are_probabilities, is_comparison, naming
 from unseen.errors import InputError
 from unseen.evaluation.settings import (
     ENDLESS_GAMMA,
@@ -61,39 +59,6 @@ INHERITED = {
 WITH_EXACT_RECORD = {"n_types": 1, "analyses": ()}
 """Defaults that differ when the record is exact: there is no EM, and no error to assume or to plant."""
 RESERVED_NAMES = ("benchmarks", "mlartifacts", "mlflow.db")
-
-
-class PolicyConfig(BaseModel):
-    """A target policy: a name, and an action, probabilities or odds."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    name: str = Field(min_length=1, coerce_numbers_to_str=True, description="Its name in tables and figures.")
-    action: bool | int | float | str | None = Field(
-        default=None, description="An action, or an expression of the state whose value is one."
-    )
-    probabilities: tuple[float, ...] | dict[str, float] | None = Field(
-        default=None, description="One per action: a list in the actions' order, or by the actions' names."
-    )
-    odds: Annotated[float, Field(gt=0)] | None = Field(
-        default=None, description="Usual care, with the odds of treatment multiplied by this."
-    )
-
-    @property
-    def spec(self) -> Any:
-        """As JSON, for `unseen.policy.parse_policy`."""
-        return {"shift": {"odds": self.odds}} if self.odds else self.probabilities or self.action
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if sum(part is not None for part in (self.action, self.probabilities, self.odds)) != 1:
-            raise ValueError(
-                f"policy {self.name!r} needs either action or probabilities or odds, and only one."
-            )
-        given = self.probabilities
-        if given is not None and not _are_probabilities(given.values() if isinstance(given, dict) else given):
-            raise ValueError(f"the probabilities of {self.name!r} must be at least 0 and sum to 1.")
-        return self
 
 
 class StudyConfig(Question):
@@ -225,7 +190,7 @@ class StudyConfig(Question):
         if "policies" in self.model_fields_set and not self.policies:
             raise ValueError("policies is empty. List at least one, such as {name: always, action: 1}.")
         for row in (row for own in rate_tables(self.error_rates) if not are_counts(own) for row in own):
-            if not _are_probabilities(row):
+            if not are_probabilities(row):
                 raise ValueError(
                     f"error_rates has the row {list(row)}, which must be at least 0 and sum to 1, "
                     "or hold counts."
@@ -292,8 +257,8 @@ class StudyConfig(Question):
             raise ValueError("source 'table' needs policies, such as [{name: always, action: 1}].")
         for policy in self.policies:
             # Other text may be an action's name, which only the data can tell.
-            if (text := policy.action) not in (self.columns.actions or ()) and _is_comparison(text):
-                with _naming(policy):
+            if (text := policy.action) not in (self.columns.actions or ()) and is_comparison(text):
+                with naming(policy):
                     self._check_rule(str(text), self.columns.rule_names)
 
     def _check_rule(self, text: str, state: tuple[str, ...]) -> None:
@@ -312,7 +277,7 @@ class StudyConfig(Question):
         for subgroup in self.subgroups:
             Expression(subgroup).require(self.surrogate.state)
         for policy in self._policies():
-            with _naming(policy):
+            with naming(policy):
                 if isinstance(policy.action, str) and not policy.action.isdecimal():
                     self._check_rule(policy.action, self.surrogate.state)
                 else:
@@ -392,23 +357,6 @@ HasCharts: TypeAlias = Callable[[StudyConfig], bool]
 
 def _unread_sections(source: str) -> set[str]:
     return {name for names in SOURCE_SECTIONS.values() for name in names} - {*SOURCE_SECTIONS.get(source, ())}
-
-
-def _are_probabilities(shares: Collection[float]) -> bool:
-    return math.isclose(sum(shares), 1, abs_tol=1e-6) and min(shares) >= 0
-
-
-@contextmanager
-def _naming(policy: PolicyConfig) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"policy {policy.name!r}: {error}") from None
-
-
-def _is_comparison(action: object) -> bool:
-    """True of ``sbp < 100``, and false of labels such as ``5-FU`` and ``>10 mg``."""
-    return isinstance(action, str) and re.search(r"[\w`)] *([<>]|[=!]=)", action) is not None
 
 
 def read_config(given: Mapping[str, Any], has_charts: HasCharts = lambda _: False) -> StudyConfig:

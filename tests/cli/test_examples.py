@@ -63,14 +63,17 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def test_the_readme():
     """Its studies are only planned here: the workflow's own tests run them."""
     write_tables(HospitalSettings(n_patients=5), Path("DIR"))
-    if "unseen example" not in (REPOSITORY / "README.md").read_text("utf-8"):
-        main(["example", "visits.csv"])
     follow("README.md", dry_run=True)
 
 
 def test_the_page_on_history():
     result = follow("docs/history.md", dry_run=True)["result"]
     assert "steps_treated" in result.history and set(result.estimates["verdict"]) == {"supported"}
+
+
+def test_the_page_on_target_trials():
+    result = follow("docs/trials.md", dry_run=True)["result"]
+    assert len(result.subgroups) == 4 and set(result.effects.values()) == {"per-protocol"}
 
 
 def test_the_page_on_chart_reviews():

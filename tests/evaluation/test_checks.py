@@ -51,7 +51,11 @@ def test_a_verdict_is_the_worst_binding_check_with_causes_before_symptoms():
         judged("independence.likelihood_ratio", 0.001),
     ]
     one = Verdicts(tuple(checks))
-    assert one.of("lure", "common") == ("weak", "Independence: Not fine.", "independence.likelihood_ratio")
+    assert one.of("lure", "common") == (
+        "weak",
+        "Independent errors: Not fine.",
+        "independence.likelihood_ratio",
+    )
     assert one.of("corrected", "common").verdict == "supported"
     assert one.of("corrected", "common", "rare").check_id == "overlap.unsupported"
     assert one.inheriting("overlap.unsupported").of("lure", "common").verdict == "violated"

@@ -8,7 +8,8 @@ import pytest
 
 import unseen
 from unseen import InputError, Shift, Transitions
-from unseen.evaluation.followed import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, up_to
+from unseen.evaluation.followed import up_to
+from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows left out")
 STEPS, HAZARD, NAN = 6, 0.15, np.nan

@@ -10,7 +10,7 @@ from unseen.arrays import Floats, Ints
 from unseen.columns import as_names, require
 from unseen.errors import InputError
 from unseen.evaluation.fold import Fold
-from unseen.evaluation.followed import AT_HORIZON, FollowedLog, follow, up_to
+from unseen.evaluation.followed import FollowedLog, follow, up_to
 from unseen.evaluation.learners.basis import Basis, BasisRows, PolicyRule
 from unseen.evaluation.learners.encoding import StateFeatures
 from unseen.evaluation.learners.ridge import Penalty
@@ -26,8 +26,10 @@ from unseen.evaluation.mixture.sample import EMSample, SampleScaling
 from unseen.evaluation.mixture.summary import early_posterior
 from unseen.evaluation.nuisances.censoring import Censoring
 from unseen.evaluation.numerics import combine, cross_product, one_hot
+from unseen.evaluation.stops import AT_HORIZON
 from unseen.evaluation.task import Task
 from unseen.transitions import Transitions
+from unseen.trials import Trials
 
 RIDGE = Penalty(design=1.0, curves=3.0)
 """In rows' worth. It keeps the features solvable; the tie between the actions does the smoothing."""
@@ -126,7 +128,10 @@ class PersonalisedPolicy:
             )
         if self.horizon is not None and log.reward is None and log.outcome is None:  # it has not come yet
             log = replace(log, outcome=np.full(len(log.initial_state), np.nan))
+        if log.is_time_zero is not None:
+            log = Trials.of(log).cut(log, self.horizon)
         steps = follow(log, None) if self.horizon is None else up_to(log, self.horizon)
+        require(steps.state, [column.name for column in self.scaling.features.state.columns])
         return self.early_types(steps, self.scaling.sample(steps, self.state_errors))
 
     def early_types(self, log: FollowedLog, sample: EMSample) -> Ints:

@@ -133,7 +133,7 @@ def rehearse(
         )
     settings = settings or RehearsalSettings()
     ground, rates = (
-        PlantingGround.build(follow(log, None), settings),
+        PlantingGround.build(follow(replace(log, is_time_zero=None), None), settings),
         rate_matrix(2, settings.miss_rate, settings.false_rate),
     )
     count = settings.replications

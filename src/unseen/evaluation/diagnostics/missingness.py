@@ -6,9 +6,10 @@ import numpy as np
 
 from unseen.evaluation.diagnostics.score_tests import presence_p_value
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
-from unseen.evaluation.followed import ENDS, FollowedLog
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.nuisances.missingness import NO_NEXT, Comparison, unmatched_steps
+from unseen.evaluation.stops import ENDS
 
 
 def missingness_check(log: FollowedLog, summary: LogSummary, is_exact: bool) -> CheckResult:

@@ -11,13 +11,14 @@ import numpy as np
 from unseen.arrays import Floats, Ints
 from unseen.evaluation.diagnostics.score_tests import zero_mean_p_value
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
-from unseen.evaluation.followed import AT_HORIZON, ENDS, FollowedLog
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.linear import residuals
 from unseen.evaluation.learners.summary import standardised
 from unseen.evaluation.logs import knows_propensity, recorded
 from unseen.evaluation.nuisances.propensity import LEAST_SUPPORT
 from unseen.evaluation.numerics import TINY, one_hot, total_by, totals_by
 from unseen.evaluation.predictions import Predictions, Support
+from unseen.evaluation.stops import AT_HORIZON, ENDS
 from unseen.evaluation.task import Task
 
 QUANTILES = {"q50": 0.5, "q90": 0.9, "q99": 0.99}

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.evaluation.fold import Fold, Sides
-from unseen.evaluation.followed import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, FollowedLog
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.curvature import gains_of_splits
 from unseen.evaluation.learners.encoding import StateFeatures
 from unseen.evaluation.learners.linear import regress, residuals
@@ -23,6 +23,7 @@ from unseen.evaluation.learners.ridge import SOLVABLE
 from unseen.evaluation.logs import recorded, rewards
 from unseen.evaluation.nuisances.propensity import PropensityLearner, propensity_floor
 from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, pick
+from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT
 
 LEAST_TO_MODEL = 10
 """Rows lost, and rows kept, in each half of the training subjects. Fewer say nothing about the state."""
@@ -142,12 +143,13 @@ class Censoring:
         everything, seen_out = np.ones(len(log), dtype=bool), log.stop != NOT_SEEN_OUT
         survived = log.has_reward & np.isin(log.stop, (GOES_ON, CENSORED))
         by_end = 2 * log.step + (log.stop == ENDS)
+        clock = log.since_first_row.step[log.after_time_zero]  # a study closes by its own, and not a trial's
         later, is_lost_later = _after_horizon(fold, log)
         of_reward = (
-            _Hazard.fit(fold, everything, ~seen_out, log.step, np.empty((0, len(log)))),
+            _Hazard.fit(fold, everything, ~seen_out, clock, np.empty((0, len(log)))),
             _Hazard.fit(fold, seen_out, ~log.has_reward & ~is_lost_later, by_end, log.terminal_reward[None]),
         )
-        of_next = _Hazard.fit(fold, survived, log.stop == CENSORED, log.step, rewards(log)[None])
+        of_next = _Hazard.fit(fold, survived, log.stop == CENSORED, clock, rewards(log)[None])
         return cls(fold, tuple(filter(None, of_reward)), tuple(filter(None, [of_next])), fold.sides(later))
 
     def weights(self, propensity: Sides[Floats], likelihood: Floats) -> Sides[CensoringWeights]:

@@ -98,7 +98,7 @@ def _table_1(study: Study) -> Table | None:
     headings = [
         "All",
         *map(quoted, study.actions),
-        "None recorded" + " or used" * bool(study.steps.outlasting),
+        "None recorded" + " or used" * (log.enrolment is not None),
     ]
     columns = [words("Characteristic", (name for name, _ in lines))]
     columns += [
