@@ -13,6 +13,7 @@ from unseen import InputError, Transitions
 from unseen.evaluation.analyses.subgroups import interaction_p_value
 from unseen.evaluation.inference import Estimate
 from unseen.evaluation.results import Evaluation
+from unseen.evaluation.settings import RehearsalSettings
 from unseen.evaluation.strength import e_values
 from unseen.storage import load, save
 from unseen.worlds.dispensing import HORIZON, Dispensing
@@ -88,6 +89,15 @@ def test_sequential_trials_take_no_types_and_no_other_start():
         unseen.evaluate(log, ARMS, horizon=2, n_types=2)
     with pytest.raises(InputError, match="Leave out initial_states"):
         unseen.evaluate(log, ARMS, horizon=2, initial_states=pd.DataFrame({"x": [0.0]}))
+
+
+def test_a_policy_is_learned_and_rehearsed_on_the_eligible():
+    log = Transitions.from_frame(
+        former_users(200), "id", "t", ["x"], "true", "r", eligibility={"high": "x > 0"}
+    )
+    learned = unseen.learn_policy(log, n_types=1, horizon=2, record="exact")
+    assert len(learned.infer_types(log)) == log.n_subjects
+    assert len(unseen.rehearse(log, 0.5, RehearsalSettings(replications=2)).summary)
 
 
 def test_a_review_is_planned_for_the_eligible():
@@ -168,6 +178,16 @@ def test_a_subgroup_within_one_cluster_has_no_interval(survey):
     frame = survey.assign(first=survey["site"] == 0)
     found = one_decision(frame, ["x", "first"], ["first"], cluster="site").subgroups
     assert found["se"].isna().tolist() == [False, True] and found["verdict"][1] == "violated"
+
+
+def test_a_subgroup_with_next_to_no_charts_is_refused_by_itself(survey):
+    rng = np.random.default_rng(0)
+    is_read = rng.random(len(survey)) < np.where(survey["x"] > 1.5, 0.03, 0.3)
+    frame = survey.assign(chart=survey["a"].where(is_read), a=survey["a"] ^ (rng.random(len(survey)) < 0.1))
+    log = Transitions.from_frame(frame, None, None, ["x"], "a", "y", validated_action="chart")
+    found = unseen.evaluate(log, ARMS, estimators=["corrected"], subgroups=["x > 1.5"], **QUICK).subgroups
+    assert found["verdict"][0] != "violated" == found["verdict"][1]
+    assert found["check_id"][1] == "record.validated_count"
 
 
 def test_a_single_policy_is_compared_with_usual_care(survey):

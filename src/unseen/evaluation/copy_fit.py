@@ -139,10 +139,10 @@ class HeldOutCopies:
         """
         deviations = (values - self.total(values[None])[0, self.row]) * np.sqrt(self.copies.weight[self.rows])
         log, row = self.model.task.log, self.copies.row[self.rows]
-        history = (log.episode if log.is_repeat is None else log.subject)[
-            row
-        ] * self.counts.max() + self.number
-        _, first, copy = np.unique(history, return_index=True, return_inverse=True)
+        history = (log.episode if log.is_repeat is None else log.subject)[row]
+        _, first, copy = np.unique(
+            history * self.counts.max() + self.number, return_index=True, return_inverse=True
+        )
         by_copy = total_by(copy, deviations * log.episode_weights[log.episode[row]] / log.n_episodes, 0)
         return total_by(log.subject[row[first]], by_copy**2, log.n_subjects)
 

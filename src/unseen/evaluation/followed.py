@@ -143,7 +143,7 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
     """Up to the question's ``horizon``, or else the log's own, or else for ever."""
     if isinstance(log, FollowedLog):
         return log
-    if log.is_time_zero is not None:
+    if log.is_time_zero is not None and log.action_labels:
         return _follow_trials(log, horizon)
     horizon = horizon or log.horizon
     can_be_valued = log.action_labels and (log.reward is not None or log.outcome is not None)

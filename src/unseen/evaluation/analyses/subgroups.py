@@ -29,7 +29,7 @@ def subgroup_table(
         for level, members in levels.items():
             within = replace(task, log=replace(task.log, weight=task.log.episode_weights * members))
             estimates = estimate_each(within, measurement, [fit.policies for fit in fits])
-            checks = (*tables.verdicts.checks, *subgroup_checks(within, fits, estimates))
+            checks = (*tables.verdicts.checks, *subgroup_checks(within, measurement, fits, estimates))
             own = replace(tables, verdicts=replace(tables.verdicts, checks=checks))
             pairs = list(
                 _pairs(own, own.asked_for(estimates), estimate_usual_care(within, measurement, fits))

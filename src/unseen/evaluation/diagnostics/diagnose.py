@@ -33,6 +33,7 @@ from unseen.evaluation.diagnostics.positivity import (
 from unseen.evaluation.diagnostics.record import against_views, record_checks
 from unseen.evaluation.diagnostics.screening import set_aside_check
 from unseen.evaluation.diagnostics.state import heterogeneity_check, response_check
+from unseen.evaluation.diagnostics.validated import count_check
 from unseen.evaluation.diagnostics.verdict import CheckResult, Verdicts
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.past import Past, has_past, summarised
@@ -42,7 +43,7 @@ from unseen.evaluation.learners.features import set_aside
 from unseen.evaluation.learners.screening import screened_rows
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.logs import knows_propensity
-from unseen.evaluation.measurement.copies import RowCopies, holds_previous_action
+from unseen.evaluation.measurement.copies import CopyModel, RowCopies, holds_previous_action
 from unseen.evaluation.measurement.evidence import Evidence
 from unseen.evaluation.measurement.hidden import HiddenModel
 from unseen.evaluation.measurement.models import Measurement
@@ -50,6 +51,7 @@ from unseen.evaluation.measurement.two_phase import EpisodeCopies
 from unseen.evaluation.mixture.persistence import lasting_response
 from unseen.evaluation.mixture.pilot import PilotMixture
 from unseen.evaluation.nuisances.missingness import missing_kinds, unmatched_steps
+from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.settings import CORRECTING, HIDDEN_ACTION, NAIVE, SINGLE_MODEL
 from unseen.evaluation.task import Task
 
@@ -127,9 +129,19 @@ def diagnose(
     return Verdicts(tuple(checks), task.is_exact), overlap
 
 
-def subgroup_checks(task: Task, fits: Sequence[CrossFit], estimates: Estimates) -> list[CheckResult]:
+def subgroup_checks(
+    task: Task, measurement: Measurement, fits: Sequence[CrossFit], estimates: Estimates
+) -> list[CheckResult]:
     """For a ``task`` whose weights are zero outside the subgroup."""
     checks = [*_positivity(task, fits, estimates, is_subgroup=True)[1], *_estimate_checks(task, estimates)]
+    model, validation = measurement.of("corrected"), measurement.validation
+    if (
+        isinstance(model, CopyModel)
+        and model.source == VALIDATED
+        and validation
+        and not validation.weight.all()
+    ):
+        checks.append(count_check(task.log, validation).only_for("", model.estimators))
     if not any(own.degrees_of_freedom for own in estimates.values()):
         checks.insert(0, one_cluster_check().only_for("", task.question.estimators))
     return checks

@@ -22,13 +22,14 @@ LEAST_VARIANCE = 1e-4
 """As a share of the largest: a smaller direction is collinear among the validated rows."""
 
 
-def sample_checks(log: FollowedLog, validation: Validation) -> Iterator[CheckResult]:
-    """For the two-phase estimator, unless everything is validated."""
-    if (checked := log.validated_action >= 0).all():
-        return
+def count_check(log: FollowedLog, validation: Validation) -> CheckResult:
+    """Among those who have any weight, as in a subgroup."""
     unit, units = (log.episode, "episodes") if validation.is_whole else (np.arange(len(log)), "rows")
-    by_unit = totals_by(unit, one_hot(log.validated_action, log.n_actions), 0)
-    yield judge(
+    if log.is_repeat is not None:
+        unit, units = log.subject, "subjects"
+    counted = one_hot(log.validated_action, log.n_actions) * (log.episode_weights != 0)[log.episode]
+    by_unit = totals_by(unit, counted, 0)
+    return judge(
         "record.validated_count",
         f"fewest validated {units} with one true action",
         (by_unit > 0).sum(axis=1).min(),
@@ -36,6 +37,13 @@ def sample_checks(log: FollowedLog, validation: Validation) -> Iterator[CheckRes
         failed="The validated sample is too small to correct by, or to give an interval.",
         advice=f"Validate more {units}, of every kind of record.",
     )
+
+
+def sample_checks(log: FollowedLog, validation: Validation) -> Iterator[CheckResult]:
+    """For the two-phase estimator, unless everything is validated."""
+    if (checked := log.validated_action >= 0).all():
+        return
+    yield count_check(log, validation)
     # An estimated chance never quite reaches zero. A known one may lie just below the least drawn, by luck.
     is_known = False if log.validation_chance is None else ~np.isnan(log.validation_chance)
     records, least = recorded(log), validation.chance[checked].min()
