@@ -2,6 +2,7 @@
 #   envs/run snakemake --cores 2 --configfile config/sepsis-trial.yaml
 # For MIMIC-IV, add: --config source=mimic4 data=FOLDER
 study: sepsis-trial
+source: simulated
 record: exact
 cohort:
   hours_after: 144  # time zero can come 96 h after onset, and follow-up must fit after it

@@ -51,7 +51,7 @@ def policy(**keys):
             policy(action="sofaa >= 3"),
             "'sofaa' in 'sofaa >= 3' is not a state column. The nearest valid choice is",
         ),
-        (policy(action="__import__('os').getcwd()"), "is not allowed as a policy"),
+        (policy(action="__import__('os').getcwd()"), "is not allowed as a rule"),
         (policy(action=2), "there is no action 2"),
         (policy(probabilities=[0.5, 0.6]), "sum to 1"),
         (policy(probabilities=[0.2, 0.3, 0.5]), "a list of 2"),

@@ -39,7 +39,7 @@ RECORDS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
 }
 """The action's column, and the further arguments of `from_frame` and of `evaluate`. Other cells are exact."""
 CELLS = {"exact,first": 100, "exact,every": 100, "no effect,first": 100, "16 clinics,first": 200}
-CELLS |= {"charts,first": 100, "charts,every": 30, "rates,first": 20, "intention,first": 40}
+CELLS |= {"charts,first": 100, "charts,every": 30, "rates,first": 20, "intention,first": 120}
 CELLS |= {"transplant,first": 40, "transplant,every": 40}
 PEERED = [f"seq,{time_zero},first={HELD_BACK + i}" for i in range(10) for time_zero in ("first", "every")]
 BATCHES = [*batch_names(CELLS, PER_BATCH, HELD_BACK), *PEERED, "seeds", "nhanes"]
