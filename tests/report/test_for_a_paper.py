@@ -120,9 +120,16 @@ def test_no_arms_count_gives_away_a_few_by_subtraction():
     assert list(_counted(groups, subjects).values()) == ["100", "about 100", "under 11", "50"]
 
 
+def test_a_count_below_the_rounding_unit_is_not_rounded_up():
+    subjects = np.repeat(np.arange(40), 10)
+    events = np.arange(400) % 5 == 0
+    groups = {"all": events, "most": events & (subjects < 37)}
+    assert _counted(groups, subjects) == {"all": "80", "most": "under 101"}
+
+
 def test_the_flow_adds_up_and_shows_no_few(study, page, make_study, render):
     text = page.text("participants")
-    excluded = [int(n) for n in re.findall(r"(\d+) by “", text)]
+    excluded = [int(n) for n in re.findall(r"”: (\d+)", text)]
     assert sum(excluded) == 3_000 - study.log.n_subjects and min(excluded) >= 11
     assert "“early” or “not the last”" in text
     plain = make_study()

@@ -39,7 +39,9 @@ def test_the_answer_comes_first(page):
 
 
 def test_the_sections_hold_the_studys_numbers(page):
-    assert "Excluded: 1,174 1,174 by “adults” Eligible: 60 subjects" in page.text("participants")
+    assert "Excluded: 1,174, for not meeting “adults”: 1,174 Eligible: 60 subjects" in page.text(
+        "participants"
+    )
     assert "1 20.0% 80.0%" in page.text("record")
     assert "rule age >= 60, where true means “1”" in page.text("protocol")
     assert "Unmeasured confounding" in page.text("checks")

@@ -52,7 +52,7 @@ def _counted(groups: dict[str, Flags], subjects: Ints) -> dict[str, str]:
         finer = np.unique(2 * cell + members, return_inverse=True)[1]
         if members.all() or not members.any() or shown_members(finer, subjects, finer.max() + 1).all():
             cell, counts[name] = finer, f"{members.sum():,}"
-        elif len(np.unique(subjects[members])) < MIN_GROUP:
+        elif members.sum() < least:
             counts[name] = f"under {least:,}"
         else:
             counts[name] = f"about {(unit := least - 1) * round(members.sum() / unit):,}"

@@ -79,7 +79,10 @@ def _selection(remaining: Sequence[tuple[str, int]], noun: str) -> Iterator[Box]
             (first, some), (second, more) = lines[-2:]
             lines[-2:] = [(f"{first} or {second}", some + more)]
     if lines:
-        yield Box([f"Excluded: {total:,}", *(f"{n:,} by {rule}" for rule, n in lines)], is_exclusion=True)
+        yield Box(
+            [f"Excluded: {total:,}, for not meeting", *(f"{rule}: {n:,}" for rule, n in lines)],
+            is_exclusion=True,
+        )
 
 
 def _table_1(study: Study) -> Table | None:
