@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unseen import InputError, Transitions
+from unseen import InputError, Transitions, evaluate
 from unseen.evaluation.followed import follow, steps_read
 from unseen.policy import parse_policy
 from unseen.storage import read_transitions, write_transitions
@@ -150,3 +150,38 @@ def test_a_design_that_cannot_be_right_is_refused(options, message):
     frame = visits().assign(one=1, some=lambda own: own["id"].where(own["id"] > 0))
     with pytest.raises(InputError, match=message):
         Transitions.from_frame(frame, "id", "t", ["x"], "a", "r", **options)
+
+
+def test_a_column_that_is_state_and_reward_is_read_at_the_start_of_a_period():
+    frame = pd.DataFrame({"id": np.repeat([0, 1, 2], 4), "t": np.tile([0, 1, 2, 3], 3), "a": [0, 1] * 6})
+    frame["x"] = [150, 100, 100, 100, 130, 190, 130, 130, 145, 145, 145, 145]
+    log = Transitions.from_frame(
+        frame, "id", "t", ["x"], "a", "x", period=2, eligibility={"high": "x >= 140"}
+    )
+    assert list(log.subject_ids) == [0, 2]
+
+
+def test_steps_treated_needs_to_know_which_action_is_no_treatment():
+    frame = visits().assign(a=lambda own: own["a"].map({0: "waiting", 1: "statin"}))
+    with pytest.raises(InputError, match="with no treatment first"):
+        build(frame, "steps_treated == 0")
+    with pytest.raises(InputError, match="with no treatment first"):
+        policies = {"once": "'statin' if steps_treated < 1 else 'waiting'"}
+        evaluate(build(frame, "x > 0"), policies, record="exact", horizon=2)
+    named = build(frame, "steps_treated == 0", actions=["waiting", "statin"])
+    assert entries(named) == entries(build(visits(), "steps_treated == 0"))
+
+
+def test_only_the_eligible_need_a_weight_or_a_cluster_and_only_they_count():
+    frame = visits().assign(w=lambda own: own["id"].where(own["id"] >= 30), site=lambda own: own["id"] // 30)
+    assert build(frame, "id >= 30", weight="w").weight.tolist() == list(range(30, 40))
+    with pytest.raises(InputError, match="one cluster gives no interval"):
+        build(frame, "id >= 30", cluster="site")
+    with pytest.raises(InputError, match="Fewer than two eligible"):
+        build(frame.fillna({"w": 0}), "id < 30", weight="w")
+
+
+def test_a_run_in_needs_no_propensity():
+    frame = visits().assign(chance=lambda own: np.where(own["t"] == 2, 0.5, np.nan))
+    log = build(frame, "step == 2", "first", previous_action=True, propensity="chance")
+    assert (np.isfinite(log.propensity[:, 1]) == log.is_time_zero).all()

@@ -92,3 +92,11 @@ def _slips(name: str, other: str) -> float:
 def _words(name: str) -> list[str]:
     """Without case, or the marks around and between the words. The sign of HER2- stays."""
     return re.split(r"[\s_]+|(?<=\w)-(?=[^\W\d])", name.casefold().strip(" \t.,;:!?'\"`"))
+
+
+def require_no_treatment_first(labels: tuple[Any, ...], ordered: bool) -> None:
+    if not ordered:
+        raise InputError(
+            f"steps_treated counts every action but the first, and {list(labels)} have no order. "
+            "List them as `actions`, with no treatment first."
+        )

@@ -63,7 +63,9 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
     requested = cells.flags(name, np.ones_like(keep)) | (validated >= 0) if name else None
     subject, is_time_zero, enrolment = subject_of[opens][episode_of], None, None
     if roles.eligibility or roles.time_zero == "every":
-        is_time_zero, enrolment = enrol(steps, roles, subject, labels, recorded)
+        is_time_zero, enrolment = enrol(steps, roles, subject, labels, ordered, recorded)
+    opens_trial = first if is_time_zero is None else is_time_zero
+    enters = np.bincount(subject, opens_trial) > 0
     per_step = {
         "subject": subject,
         "is_time_zero": is_time_zero,
@@ -77,7 +79,7 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "validation_chance": _validation_chance(cells, roles.validation_chance, validated >= 0),
         "validation_requested": requested,
         "second_record": _second_record(cells, roles.second_record, labels, keep),
-        "propensity": _propensity(steps, roles, labels, ordered, keep),
+        "propensity": _propensity(steps, roles, labels, ordered, keep, opens_trial),
     }
     proxies = {name: cells.state(name) for name in roles.proxies}
     measured = {name: np.where(steps.fresh, cells.numbers(name), 0.0) for name in roles.measured}
@@ -106,6 +108,7 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
             "measured": framed(measured),
         }
 
+    weights = read_weights(visits, roles.weight, subject_of, enters) if roles.weight else None
     has_horizon = roles.outcome or roles.time is None
     whole = {
         "unbroken": unbroken[keep],
@@ -120,8 +123,8 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "outcome": outcomes,
         "horizon": int(steps.number[~no_action].max()) + 1 if has_horizon else None,
         "notes": (*steps.notes, *notes),
-        "weight": read_weights(visits, roles.weight, subject_of)[subject_of[opens]] if roles.weight else None,
-        "cluster": read_clusters(visits, roles.cluster, subject_of) if roles.cluster else None,
+        "weight": None if weights is None else weights[subject_of[opens]],
+        "cluster": read_clusters(visits, roles.cluster, subject_of, enters) if roles.cluster else None,
         "enrolment": enrolment,
     }
     return per_row(kept, *states[0]) | whole, per_row(others, *states[1]) | {"reason": reason[~keep]}
@@ -190,12 +193,13 @@ def _validation_chance(cells: Cells, given: float | str | None, is_validated: Fl
 
 
 def _propensity(
-    steps: Steps, roles: Roles, labels: tuple[Any, ...], ordered: bool, keep: Flags
+    steps: Steps, roles: Roles, labels: tuple[Any, ...], ordered: bool, keep: Flags, opens_trial: Flags
 ) -> Floats | None:
-    """With the previous action, only the first step needs one, and plain numbers hold only there."""
+    """With the previous action, plain numbers hold only at the first step, and no other needs one. Nor does
+    that, if it is before time zero."""
     if roles.propensity is None:
         return None
-    needed = keep & steps.first if roles.previous_action else keep
+    needed = keep & steps.first & opens_trial if roles.previous_action else keep
     chances = read_propensity(steps.cells, roles.propensity, labels, ordered, needed)
     only_first = roles.previous_action and not propensity_columns(roles.propensity)
     chances[~(steps.first if only_first else steps.fresh)] = np.nan

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unseen.action_labels import require_no_treatment_first
 from unseen.arrays import Flags, Floats, Ints
 from unseen.columns import as_names
 from unseen.episodes import Steps
@@ -29,7 +30,12 @@ class Enrolment:
 
 
 def enrol(
-    steps: Steps, roles: Roles, subject: Ints, labels: tuple[Any, ...], recorded: "Ints | Floats"
+    steps: Steps,
+    roles: Roles,
+    subject: Ints,
+    labels: tuple[Any, ...],
+    ordered: bool,
+    recorded: "Ints | Floats",
 ) -> tuple[Flags, Enrolment]:
     """The steps that are a time zero. ``subject`` and the ``recorded`` action are by step too."""
     is_last, has_action = np.append(steps.first[1:], True), np.atleast_2d(recorded.T >= 0).all(axis=0)
@@ -40,6 +46,8 @@ def enrol(
     for name, rule in eligibility_rules(roles.eligibility).items():
         try:
             _refuse_the_future(rule, roles)
+            if STEPS_TREATED in {*rule.columns} - {*roles.names}:
+                require_no_treatment_first(labels, ordered)
             eligible &= rule.holds(dict(_columns(rule, past, roles, labels, recorded)), past)
         except InputError as error:
             raise InputError(f"Eligibility rule {name!r}: {error}") from None
@@ -99,7 +107,7 @@ def _columns(
     lagged = ((name, steps.cells.state(name), None) for name in roles.lags)
     lags = {name: values for name, values, _ in with_lags(lagged, roles.lags, steps.first, steps.gap)}
     for name in rule.columns:
-        if name == roles.reward:
+        if name == roles.reward and name not in roles.state:
             yield name, steps.rewards
         elif name in roles.names:
             yield name, steps.cells.state(name)

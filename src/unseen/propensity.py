@@ -43,7 +43,7 @@ def read_propensity(
         if columns := propensity_columns(given):
             cells.refuse(columns[0], off, problem)
         raise InputError(f"In propensity, {problem}")
-    if not ordered and np.ptp(table[needed], axis=1).any():
+    if not ordered and (np.ptp(table, axis=1) > 0).any():
         raise InputError(
             f"The actions {list(labels)} have no order, so it is unclear whose chance propensity gives. "
             "List them in `actions`."

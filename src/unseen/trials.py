@@ -48,13 +48,18 @@ class Trials:
         """Steps count from time zero. Unless an outcome is to come, they stop one past the ``horizon``.
 
         At the log's very last step no survivor leads on, so no weight could make up for censoring them. A
-        trial that outlasts the log stops before that step, for its ends and its survivors alike.
+        trial that outlasts the log stops before that step, for its ends and its survivors alike. With an
+        outcome that step is an end, even for a late trial whose outcome is lost.
         """
         assert log.incomplete is not None
         last = None
         if horizon is not None and log.outcome is None:
             last = np.where(self.outlast(horizon), self.last_seen, self.entry + horizon)
-        whole, incomplete = self.take(log, self.entry, last), self.take(log.incomplete, self.entry, last)
+        whole, incomplete = log, log.incomplete
+        if log.outcome is not None and log.horizon and np.ptp(self.entry):
+            last = np.full(len(self.entry), log.horizon - 1)
+            whole, incomplete = _ended_at(whole, log.horizon - 1), _ended_at(incomplete, log.horizon - 1)
+        whole, incomplete = self.take(whole, self.entry, last), self.take(incomplete, self.entry, last)
         if not len(whole):
             raise InputError("No step from time zero on makes a transition. Check the eligibility rules.")
         added = [ELAPSED] if np.ptp(self.entry) and (horizon or log.horizon) else []
@@ -117,3 +122,7 @@ class Trials:
     def _elapsed(self, steps: Ints) -> Floats:
         """Time stands still where the log ends, so that no trend is extrapolated."""
         return np.asarray(np.minimum(1.0 * steps, self.last_seen))
+
+
+def _ended_at(rows: Rows, step: int) -> Rows:
+    return replace(rows, terminal=rows.terminal | (rows.step == step))

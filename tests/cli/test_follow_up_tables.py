@@ -121,8 +121,6 @@ def test_lags_and_rules_that_read_the_past(trial, capsys):
     config["policies"] += [{"name": "a year", "action": "steps_treated < 4 and steps_since_change < 9"}]
     config["policies"] += [{"name": "twice low", "action": "previous_action == 1 or lab_lag1 + lab < 0"}]
     assert "Ready" in checked(config, capsys, lags={"lab": 1})
-    lagged = config | {"columns": config["columns"] | {"lags": {"lab": 1}}}
-    assert any("1 earlier value(s) of lab" in text for text in protocol(lagged).values())
     with pytest.raises(SystemExit, match="lab_lag1"):
         checked(config, capsys)
     with pytest.raises(SystemExit, match="'lba', not in the state"):

@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 
 import unseen
 from unseen.evaluation.diagnostics.thresholds import THRESHOLDS
+from unseen.worlds.dispensing import Dispensing
 from unseen.worlds.failures import Flawed
 from unseen.worlds.graded import graded_ward
 from unseen.worlds.hidden_actions import Typed, flip_rates
@@ -43,6 +44,12 @@ def deaths(change=lambda t: t, terminal="end", **options):
         table, "id", "t", list(graded_ward().states), "true_action", terminal=terminal, outcome="died"
     )
     return run(log, EXACT | {"horizon": 4} | options)
+
+
+def sequential(trend):
+    world = Dispensing(n_subjects=1_500, trend=trend)
+    log = world.log(world.simulate(0), time_zero="every")
+    return run(log, EXACT | {"horizon": 8, "curve": False}, policy=0)
 
 
 def one_decision(world, options=EXACT):
@@ -138,6 +145,8 @@ LOGS = {
     "missing by outcome": lambda: flawed(STATED, lambda t: {"a": t["a"].mask((t["u"] < 0.3) & (t["r"] > 2))}),
     "ends not flagged": lambda: deaths(terminal=None),
     "skipped steps": lambda: deaths(lambda t: t[(t["t"] != 1) | (t["id"] % 2 == 0) | t["end"]]),
+    "steady risk": lambda: sequential(0),
+    "rising risk": lambda: sequential(0.2),
     "many weak confounders": lambda: wide(WideState(n_levels=900, confounder="all")),
     "forgetful predictions": forgetful_predictions,
     "one model": lambda: flawed(EXACT | {"estimators": ["fqe"]}, roles=TRUE),
@@ -170,6 +179,7 @@ CHECKS = {
     "losses.outcome": ("missing by outcome", "sound with missing records"),
     "losses.unclear_stops": ("ends not flagged", "sound deaths"),
     "losses.skipped_steps": ("skipped steps", "sound deaths"),
+    "losses.trend": ("rising risk", "steady risk"),
     "independence.views_and_outcome": ("proxy shares noise", "sound with a proxy"),
     "independence.likelihood_ratio": ("shared noise", "sound"),
     "strength.outcome": ("no effect", "sound"),

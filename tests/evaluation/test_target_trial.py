@@ -16,7 +16,7 @@ from unseen.evaluation.results import Evaluation
 from unseen.evaluation.settings import RehearsalSettings
 from unseen.evaluation.strength import e_values
 from unseen.storage import load, save
-from unseen.worlds.dispensing import HORIZON, Dispensing
+from unseen.worlds.dispensing import HORIZON, Dispensing, case_cohort
 from unseen.worlds.transplant import simulate_waiting_list
 
 ARMS = {"always": 1, "never": 0}
@@ -44,6 +44,43 @@ def test_the_wait_for_a_useless_transplant_is_no_benefit(time_zero):
     log = Transitions.from_frame(table, "id", "start", ["age"], "transplant", **survival, **trial)
     found = unseen.evaluate(log, ARMS, record="exact", horizon=6, **QUICK).contrasts.iloc[0]
     assert naive < -0.5 and abs(found["difference"]) < 3 * found["se"] < 0.1
+
+
+def test_a_case_cohort_sample_is_nearly_as_precise_as_its_cohort():
+    """Most of the variance is the events', and it has them all."""
+    world = Dispensing()
+    table = world.simulate(0)
+    whole, sample = (
+        unseen.evaluate(
+            world.log(own, weight="weight"), ARMS, record="exact", horizon=3, **QUICK
+        ).contrasts.iloc[0]
+        for own in (table, case_cohort(table, 0))
+    )
+    assert whole["se"] < sample["se"] < 1.6 * whole["se"]
+    assert abs(sample["difference"] - whole["difference"]) < 2 * sample["se"]
+
+
+def test_a_late_trial_that_loses_its_outcome_has_still_reached_the_end():
+    rng, frame = np.random.default_rng(0), former_users(1_500)
+    outcome = 2 * frame.groupby("id")["true"].last() + rng.normal(size=1_500)
+    frame["y"] = frame["id"].map(outcome.mask(rng.random(1_500) < 0.4))
+    frame["diagnosed"] = frame["t"] >= frame["id"] % 3
+    log = Transitions.from_frame(
+        frame, "id", "t", ["x"], "true", outcome="y", eligibility={"ill": "diagnosed"}
+    )
+    found = unseen.evaluate(log, ARMS, record="exact", **QUICK).contrasts.iloc[0]
+    assert found["verdict"] == "supported" and abs(found["difference"] - 2) < 3 * found["se"] < 1
+
+
+def test_actions_that_are_missing_at_random_raise_no_doubt():
+    """The next state's previous action is missing with them, and a censored row has no next state at all."""
+    world = Dispensing(n_subjects=2_000)
+    table = world.simulate(0)
+    table["taken"] = table["taken"].mask(np.random.default_rng(0).random(len(table)) < 0.1)
+    with pytest.warns(UserWarning, match="Rows left out"):
+        log = world.log(table, eligibility={"late": "step >= 1"}, time_zero="every")
+    found = unseen.evaluate(log, {"never": 0}, record="exact", horizon=3, **QUICK).diagnostics
+    assert found.set_index("id").loc["losses.outcome", "status"] == "supported"
 
 
 def former_users(n=6_000):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import unseen
 from unseen.evaluation.settings import Question
@@ -173,3 +174,17 @@ def test_the_checklist_has_all_21_items_and_names_only_sections_that_exist(page)
     assert {int(n) for item in topics["Item"] for n in re.findall(r"\d+", item)} == {*range(1, 18), 21}
     titles = {"Answer", *re.findall("<(?:h2|summary)>([^<]+)<", page.html)}
     assert {name for cell in topics["Sections here"] for name in re.findall("[A-Z][^,]+", cell)} <= titles
+
+
+def test_the_protocol_and_the_methods_tell_of_lags_late_trials_and_own_learners(table, render):
+    log = WORLD.log(table.query("id < 600"), time_zero="every", lags={"severity": 1})
+    options = {"horizon": 6, "n_folds": 2, "n_repeats": 1, "curve": False}
+    result = unseen.evaluate(
+        log, {"never": 0}, record="exact", behaviour_learner=LogisticRegression(), **options
+    )
+    description = StudyDescription("", "", "stroke", variable_names={"severity": "Score"})
+    page = render(Study(description, log, result, Question(policies={"never": 0})))
+    for part in ("protocol", "methods"):
+        assert "Score, 1 step earlier" in page.text(part)
+        assert re.search(r"The data end before the horizon in \d+% of the trials", page.text(part))
+    assert "learners of our own choice" in page.text("methods")

@@ -23,7 +23,15 @@ from unseen.evaluation.api import evaluate
 from unseen.evaluation.results import Evaluation
 from unseen.storage import write_csv
 from unseen.transitions import Transitions
-from unseen.worlds.dispensing import HORIZON, KEPT, LEAST_SEVERITY, N_QUARTERS, WASHOUT, Dispensing
+from unseen.worlds.dispensing import (
+    HORIZON,
+    KEPT,
+    LEAST_SEVERITY,
+    N_QUARTERS,
+    WASHOUT,
+    Dispensing,
+    case_cohort,
+)
 from unseen.worlds.transplant import simulate_waiting_list
 
 ARMS = {"always": 1, "never": 0}
@@ -31,6 +39,7 @@ SUBGROUPS = ["female", "diabetes", "severity > 0.5"]
 COHORT, PER_BATCH, BOOTSTRAPS, SEEDS_COMPARED = Dispensing(in_diabetes=0.5), 10, 200, 5
 WORLDS = {
     "no effect": replace(COHORT, benefit=0),
+    "rising risk": replace(COHORT, trend=0.2),
     "16 clinics": replace(COHORT, n_clinics=16, is_sample=True),
 }
 RECORDS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
@@ -40,7 +49,7 @@ RECORDS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
 """The action's column, and the further arguments of `from_frame` and of `evaluate`. Other cells are exact."""
 CELLS = {"exact,first": 100, "exact,every": 100, "no effect,first": 100, "16 clinics,first": 200}
 CELLS |= {"charts,first": 100, "charts,every": 30, "rates,first": 20, "intention,first": 120}
-CELLS |= {"transplant,first": 40, "transplant,every": 40}
+CELLS |= {"transplant,first": 40, "transplant,every": 40, "rising risk,every": 20, "case-cohort,first": 100}
 PEERED = [f"seq,{time_zero},first={HELD_BACK + i}" for i in range(10) for time_zero in ("first", "every")]
 BATCHES = [*batch_names(CELLS, PER_BATCH, HELD_BACK), *PEERED, "seeds", "nhanes"]
 
@@ -88,7 +97,10 @@ def _one_log(name: str, time_zero: str, seed: int) -> pd.DataFrame:
         WORLDS.get(name, COHORT),
         RECORDS.get(name, ("taken", {}, {"record": "exact"})),
     )
-    log = world.log(world.simulate(seed), action, time_zero=time_zero, **columns)
+    table = world.simulate(seed)
+    if name == "case-cohort":
+        table, columns = case_cohort(table, seed), {"weight": "weight"}
+    log = world.log(table, action, time_zero=time_zero, **columns)
     policies: dict[str, Any] = ARMS
     if name == "intention":
         policies = {"start": "1 if step == 0 else usual", "wait": "0 if step == 0 else usual"}

@@ -56,6 +56,8 @@ class FollowedLog(Transitions):
     """Per row of sequential trials, whether its trial begins within an earlier one that is no repeat."""
     outlasting: float = field(kw_only=True, default=0.0)
     """The share of the trials that go on beyond the log's last step."""
+    overrun: float = field(kw_only=True, default=0.0)
+    """The mean over trials of the sum of their steps' distances beyond it."""
 
     @property
     def since_first_row(self) -> "FollowedLog":
@@ -180,11 +182,14 @@ def _follow_trials(log: Transitions, horizon: int | None) -> FollowedLog:
     last = np.full(followed.n_episodes, -1)
     np.maximum.at(last, followed.episode, followed.step)
     whole = trials.take(_every_step(log, followed), 0 * trials.entry, trials.entry + last)
-    repeats = trials.repeats(int(last.max()) + 1)
+    repeats, beyond = trials.repeats(int(last.max()) + 1), np.zeros(len(last))
+    if horizon and log.outcome is None:
+        beyond += trials.outlast(horizon) * (trials.entry + horizon - 1 - trials.last_seen)
     return replace(
         followed,
         entry=trials.entry,
-        outlasting=float(trials.outlast(horizon).mean()) if horizon and log.outcome is None else 0.0,
+        outlasting=float(np.mean(beyond > 0)),
+        overrun=float(followed.episode_weights @ (beyond * (beyond + 1) / 2) / len(beyond)),
         with_run_in=trials.by_trial(whole, whole.initial_state.take(trials.episode)),
         is_repeat=repeats[followed.episode] if repeats.any() else None,
     )

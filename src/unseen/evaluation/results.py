@@ -249,6 +249,9 @@ class Evaluation:
     all levels that are not `violated`. Usual care is a ``versus`` if it is primary, or all there is."""
     degrees_of_freedom: float | None = None
     """Of the intervals. By default one fewer than the subjects."""
+    has_own_learners: bool = False
+    outlasting: float = 0.0
+    """The share of the trials that go on beyond the log's last step."""
 
     def __post_init__(self) -> None:
         if "check_id" not in self.estimates:

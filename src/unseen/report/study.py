@@ -1,5 +1,6 @@
 """Everything that one report is made from."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from unseen.report.aggregates import least_count, shown_groups, types_of
 from unseen.report.follow_up import LOST, FollowUp
 from unseen.report.specifications import Specified
 from unseen.report.terms import Terms
-from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, capitalised, percent
+from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, capitalised, count, percent
 from unseen.transitions import Transitions
 from unseen.trials import Trials
 
@@ -221,6 +222,8 @@ class Study:
 
     def variable_name(self, column: str, level: str = "") -> str:
         name = self.description.variable_names.get(column, OWN_NAMES.get(column, column))
+        if name in self.log.lagged and (lag := re.fullmatch(r"(.+)_lag(\d+)", name)):
+            name = f"{self.variable_name(lag[1])}, {count(int(lag[2]), 'step')} earlier"
         return f"{name}: {self.level_name(column, level)}" if level else name
 
     def level_name(self, column: str, level: object, default: str | None = None) -> str:

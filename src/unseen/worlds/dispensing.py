@@ -36,6 +36,8 @@ class Dispensing:
     n_clinics: int = 0
     """They differ in size, in prescribing, in risk and in benefit. With none, patients are independent."""
     is_sample: bool = False
+    trend: float = 0.03
+    """Of the risk, in log-odds a quarter."""
 
     def simulate(self, seed: int) -> pd.DataFrame:
         """``taken`` is the truth. ``dispensed`` misses doses, more so in the quarter of the event, and some
@@ -140,10 +142,19 @@ class Dispensing:
     def _hazard(self, now: pd.DataFrame) -> Floats:
         benefit = self.benefit * np.where(now["diabetes"], self.in_diabetes, 1) * (1 + now["gain"])
         log_odds = -4 + 0.03 * (now["age"] - 67) + 0.4 * now["diabetes"] + 0.5 * now["severity"]
-        return np.asarray(expit(log_odds + 0.03 * now["quarter"] + now["risk"] - benefit * now["protection"]))
+        return np.asarray(
+            expit(log_odds + self.trend * now["quarter"] + now["risk"] - benefit * now["protection"])
+        )
 
     def _next(self, now: pd.DataFrame, rng: Rng) -> pd.DataFrame:
         drift = 0.85 * now["severity"] - 0.1 * now["taken"] * bool(self.benefit)
         return now.assign(
             severity=(drift + rng.normal(0, 0.5, len(now))).round(2), quarter=now["quarter"] + 1
         )
+
+
+def case_cohort(table: pd.DataFrame, seed: int, share: float = 0.2) -> pd.DataFrame:
+    """All who have the event, and a ``share`` of the others, with their weights."""
+    chance = np.where(table.groupby("id")["event"].transform("max"), 1, share)
+    is_drawn = np.random.default_rng([seed, 1]).random(table["id"].max() + 1)[table["id"]] < chance
+    return table.assign(weight=table["weight"] / chance).iloc[np.flatnonzero(is_drawn)]

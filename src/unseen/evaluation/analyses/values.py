@@ -95,6 +95,8 @@ def summarise(
         action_labels=tuple(map(str, log.action_labels)),
         counts=_counts(log, fits),
         degrees_of_freedom=usual_care.degrees_of_freedom,
+        has_own_learners=task.learners.q is not None or task.learners.enter_em,
+        outlasting=log.outlasting,
         **strategy_fields(task, fits[0]),
         subgroups=subgroup_table(task, measurement, fits, tables),
         notes=(*notes(task, measurement, fits, overlap, variance), *more_notes),

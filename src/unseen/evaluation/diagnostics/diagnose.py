@@ -22,7 +22,12 @@ from unseen.evaluation.diagnostics.misclassification import (
     diverged_check,
     view_checks,
 )
-from unseen.evaluation.diagnostics.missingness import follow_up_checks, missingness_check
+from unseen.evaluation.diagnostics.missingness import (
+    follow_up_checks,
+    missingness_check,
+    trend_beyond_the_log,
+    trend_check,
+)
 from unseen.evaluation.diagnostics.mixture_fit import artefact_checks, calibration_check, skewness_check
 from unseen.evaluation.diagnostics.positivity import (
     PooledOverlap,
@@ -121,6 +126,13 @@ def diagnose(
     """The verdicts, and the rows of `Evaluation.overlap`."""
     overlap, of_positivity = _positivity(task, fits, estimates)
     checks = [*of_log.binding_all, *of_positivity, *_estimate_checks(task, estimates)]
+    if task.log.outlasting:
+        gain = trend_beyond_the_log(task.log, of_log.summary)
+        checks += [
+            trend_check(policy, found, gain, task.is_risk).only_for(policy, [name])
+            for (policy, name), found in estimates.items()
+            if task.is_judged(name) and not found.has_diverged
+        ]
     checks += _history_checks(task, measurement, fits[0], of_log, cumulative, estimates)
     for position in dict.fromkeys(own.model for own in fits[0].policies if not task.is_exact):
         model = measurement.models[position]

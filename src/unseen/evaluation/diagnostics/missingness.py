@@ -7,9 +7,14 @@ import numpy as np
 from unseen.evaluation.diagnostics.score_tests import presence_p_value
 from unseen.evaluation.diagnostics.verdict import CheckResult, judge
 from unseen.evaluation.followed import FollowedLog
+from unseen.evaluation.inference import Estimate
+from unseen.evaluation.learners.linear import regress
 from unseen.evaluation.learners.summary import LogSummary
+from unseen.evaluation.logs import recorded, rewards
 from unseen.evaluation.nuisances.missingness import NO_NEXT, Comparison, unmatched_steps
+from unseen.evaluation.numerics import TINY, one_hot
 from unseen.evaluation.stops import ENDS
+from unseen.trials import ELAPSED
 
 
 def missingness_check(log: FollowedLog, summary: LogSummary, is_exact: bool) -> CheckResult:
@@ -58,3 +63,26 @@ def follow_up_checks(log: FollowedLog) -> Iterator[CheckResult]:
             "ends seem too common.",
             advice="Give every step a row, with an empty action if it is unknown, or set a period.",
         )
+
+
+def trend_beyond_the_log(log: FollowedLog, summary: LogSummary) -> float:
+    """What a value would gain if the reward's trend with the log's clock went on in the trials that outlast
+    it, and nobody's episode ended. Q takes those steps to be like the log's last."""
+    clock = log.state[ELAPSED].to_numpy(dtype=float)
+    design = summary.encoder.design(log.state.assign(**{ELAPSED: clock.max()}))
+    design = np.vstack([design, one_hot(recorded(log), log.n_actions)[1:], clock])
+    weights = log.has_reward * log.fitting_weights[log.episode]
+    return log.overrun * float(regress(design, rewards(log)[None], weights[None])[0, 0, -1])
+
+
+def trend_check(policy: str, found: Estimate, gain: float, is_risk: bool) -> CheckResult:
+    """A higher hazard acts only on those who would have had no event."""
+    return judge(
+        "losses.trend",
+        "standard errors by which the value would move if the trend went on beyond the log",
+        abs(gain) * (1 - is_risk * np.clip(found.value, 0, 1)) / (found.se + TINY),
+        passed="The outcome changes too little over time for the trials that outlast the log to matter.",
+        failed="Some trials outlast the log, and count as if later steps were like its last. But the outcome "
+        f"changes over time, so the value of '{policy}' rests on that.",
+        advice="Leave out the late trials with an eligibility rule on `step`, or shorten the horizon.",
+    )

@@ -110,6 +110,10 @@ THRESHOLDS = {
         "above", 0.03, None, CORRECTING,
         "The chance of an end may be too high by this share of itself.",
     ),
+    "losses.trend": Limits(
+        "above", 1.0, None, CORRECTING,
+        "A bias of one standard error leaves a coverage of 83%. No log shows whether its trend went on.",
+    ),
     "independence.views_and_outcome": Limits(
         "below", 0.01, 1e-4, _TWO_VIEWS,
         f"{_P_VALUE} Slight is a correlation that a linear mean's misfit can leave.",

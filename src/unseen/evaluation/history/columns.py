@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unseen.action_labels import require_no_treatment_first
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.past import Past, has_past, summarised
 from unseen.evaluation.history.selection import Groups
@@ -24,6 +25,8 @@ from unseen.previous_action import previous_levels
 
 def with_rule_columns(log: FollowedLog, names: Collection[str]) -> FollowedLog:
     """With the named ones of `PAST_VARIABLES`."""
+    if STEPS_TREATED in names:
+        require_no_treatment_first(log.action_labels, log.actions_ordered)
     columns: dict[str, tuple[Any, Any, Any]] = {}
     for name, after in (
         (STEPS_TREATED, total(log, treated(log))),

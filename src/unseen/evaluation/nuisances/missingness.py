@@ -6,7 +6,7 @@ on all that it does hold. Each transition is weighted by P(complete | state) / P
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from unseen.evaluation.learners.encoding import StateEncoder
 from unseen.evaluation.learners.summary import LogSummary
 from unseen.evaluation.nuisances.presence import Presence, with_steps
 from unseen.evaluation.numerics import one_hot
+from unseen.evaluation.stops import CENSORED
+from unseen.expression import PREVIOUS_ACTION
 from unseen.transitions import GAP, NO_NEXT_ROW, REASONS, IncompleteRows
 
 NO_RECORD, NO_REWARD, NO_NEXT = 1, 2, 4
@@ -70,8 +72,10 @@ class Comparison:
         cls, log: FollowedLog, summary: LogSummary, is_exact: bool, unmatched: Ints
     ) -> list["Comparison"]:
         kinds, complete = missing_kinds(log, unmatched), ~np.isin(log.step, unmatched)
+        uncensored = complete & (log.stop < CENSORED)  # the others have no next state to compare
         return [
-            cls(log, summary, is_exact, kind, complete, kinds == kind) for kind in np.unique(kinds[kinds > 0])
+            cls(log, summary, is_exact, kind, complete if kind & NO_NEXT else uncensored, kinds == kind)
+            for kind in np.unique(kinds[kinds > 0])
         ]
 
     @cached_property
@@ -93,6 +97,9 @@ class Comparison:
         missing, complete = (np.bincount(own, minlength=size) + 1 for own in steps)
         by_step = np.log(missing / complete * (len(steps[1]) + 1) / (len(steps[0]) + 1))[rows.step]
         given = np.vstack([summary.encoder.design(rows.state), by_step])
+        if self.kind & NO_RECORD and PREVIOUS_ACTION in rows.next_state:  # it is missing with the record
+            unknown = rows.next_state[PREVIOUS_ACTION].mask(np.ones(len(rows), dtype=bool))
+            rows = replace(rows, next_state=rows.next_state.assign(**{PREVIOUS_ACTION: unknown}))
         outcomes = summary.outcomes_of(log, rows)[[not self.kind & NO_REWARD, not self.kind & NO_NEXT]]
         if not self.kind & NO_RECORD:
             # Missingness that follows the action is harmless. Following the record's errors is not.

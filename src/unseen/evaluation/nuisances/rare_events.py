@@ -5,6 +5,7 @@ small a standard error. So the variance that a risk model expects of them is com
 contributed, and any shortfall is the part `rare_events` of the variance.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from unseen.evaluation.fold import Fold
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.logistic import Logistic
 from unseen.evaluation.logs import recorded, rewards
-from unseen.evaluation.numerics import FeatureMatrix, one_hot, totals_by
+from unseen.evaluation.numerics import NO_SPREAD, FeatureMatrix, one_hot, totals_by
 
 USUAL_SHARE = 0.75
 """Where this share of the continuing steps have one and the same reward, any other reward is an event."""
@@ -61,12 +62,12 @@ class RareEvents:
             is_rare = (ends == 0) & has_rare_rewards & (rewards(log) != usual)
             return np.asarray(np.where(is_rare, RARE_REWARD, ends) * log.has_reward)
 
-        def timing(log: FollowedLog) -> list[Flags]:
-            """Under a horizon, the last step is the one that brings the outcome."""
-            return [log.step == log.n_steps - 1] if log.horizon is not None else []
-
         fitted, held_out = (
-            FeatureMatrix(np.vstack([design.values, one_hot(recorded(log), log.n_actions)[1:], *timing(log)]))
+            FeatureMatrix(
+                np.vstack(
+                    [design.values, one_hot(recorded(log), log.n_actions)[1:], *_design_features(log, whole)]
+                )
+            )
             for log, design in zip(logs, fold.designs, strict=True)
         )
         seen = kinds(logs.train)
@@ -76,6 +77,7 @@ class RareEvents:
         stride = len(seen) // SAMPLED_ROWS + 1
         weights = stride * (np.random.default_rng(0).integers(stride, size=len(seen)) == 0)
         weights = np.where(np.bincount(seen)[seen] < SAMPLED_ROWS / 4, 1.0, weights) * logs.train.has_reward
+        weights *= (logs.train.episode_weights != 0)[logs.train.episode]
         chances = Logistic().fit(fitted, one_hot(seen, count)[found], weights).predict(held_out)
         sizes = np.array([rewards(logs.train) - usual * (seen == RARE_REWARD), logs.train.terminal_reward])
         means = (totals_by(seen, sizes, count) / np.maximum(np.bincount(seen, minlength=count), 1))[
@@ -92,6 +94,16 @@ class RareEvents:
         returns = self.rewards[:, None] + np.outer(self.terminal_rewards, after_end)
         jumps = (returns - self.is_end[:, None] * value) ** 2
         return np.array([np.sqrt((weights * jumps).sum(axis=0)) for weights in (self.chances, self.happened)])
+
+
+def _design_features(log: FollowedLog, whole: FollowedLog) -> Iterator[Floats]:
+    """The last step brings the outcome, and a case-cohort sample's weights tell who had it."""
+    if log.horizon is not None:
+        yield 1.0 * (log.step == log.n_steps - 1)
+    if whole.weight is not None and log.weight is not None:
+        sizes = np.log(np.abs(whole.weight[whole.weight != 0]))
+        own = np.log(np.abs(log.weight), out=np.zeros(log.n_episodes), where=log.weight != 0)
+        yield ((own - sizes.mean()) / (sizes.std() + NO_SPREAD))[log.episode]
 
 
 def _is_scheduled(is_other: Flags, step: Ints) -> bool:

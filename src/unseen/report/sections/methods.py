@@ -87,8 +87,8 @@ def _estimation(study: Study, cite: Citations) -> Iterator[str]:
             f"{cite('doubly robust')}."
         )
     learners = "penalised regression or boosted trees, as held-out loss chose"
-    if study.question.q_learner or study.provenance.settings.get("model", {}).get("behaviour_learner"):
-        learners = "the learners named in the settings"
+    if found.has_own_learners:
+        learners = "learners of our own choice"
     repeats = f", averaged over {found.counts['repeats']} random splits" * (found.counts["repeats"] > 1)
     models = "The outcome model was" if is_randomised(study) else "Treatment and outcome models were"
     yield (

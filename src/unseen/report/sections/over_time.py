@@ -159,5 +159,6 @@ def follow_up_facts(study: Study) -> list[str]:
     totals = study.follow_up.totals
     facts = [] if (events := totals.get(EVENTS)) is None else [count(events, "event")]
     if lost := totals[LOST]:
-        facts.append(f"{lost:,} {'lost to follow-up' if ENDS in totals else 'with no known outcome'}")
+        how = "censored" if study.evaluation.outlasting else "lost to follow-up"
+        facts.append(f"{lost:,} {how if ENDS in totals else 'with no known outcome'}")
     return facts

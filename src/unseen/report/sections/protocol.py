@@ -117,7 +117,10 @@ def assumptions(study: Study) -> str:
     lines += ["censoring at random"] * study.has_losses
     markov = " The covariates and their summaries are taken to hold all that matters of the past."
     markov *= not study.terms.is_one_decision
-    return f"Given the covariates, the estimates assume {listed(lines)}.{markov}"
+    share = study.evaluation.outlasting
+    late = f" The data end before the horizon in {share:.0%} of the trials. Later steps are taken to be like"
+    late += " the last in the data."
+    return f"Given the covariates, the estimates assume {listed(lines)}.{markov}{late * (share > 0)}"
 
 
 def strategy(study: Study, name: str) -> str:
