@@ -15,8 +15,8 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from unseen.config_mistakes import explain
-from unseen.config_policies import PolicyConfig, are_probabilities, is_comparison, naming
-from unseen.errors import InputError
+from unseen.config_policies import PolicyConfig, are_probabilities, is_comparison
+from unseen.errors import InputError, naming
 from unseen.evaluation.settings import (
     ENDLESS_GAMMA,
     HIDDEN_ACTION,
@@ -258,7 +258,7 @@ class StudyConfig(Question):
         for policy in self.policies:
             # Other text may be an action's name, which only the data can tell.
             if (text := policy.action) not in (self.columns.actions or ()) and is_comparison(text):
-                with naming(policy):
+                with naming(f"policy {policy.name!r}"):
                     self._check_rule(str(text), self.columns.rule_names)
 
     def _check_rule(self, text: str, state: tuple[str, ...]) -> None:
@@ -277,7 +277,7 @@ class StudyConfig(Question):
         for subgroup in self.subgroups:
             Expression(subgroup).require(self.surrogate.state)
         for policy in self._policies():
-            with naming(policy):
+            with naming(f"policy {policy.name!r}"):
                 if isinstance(policy.action, str) and not policy.action.isdecimal():
                     self._check_rule(policy.action, self.surrogate.state)
                 else:

@@ -2,13 +2,10 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-
-from unseen.errors import InputError
 
 
 class PolicyConfig(BaseModel):
@@ -46,14 +43,6 @@ class PolicyConfig(BaseModel):
 
 def are_probabilities(shares: Collection[float]) -> bool:
     return math.isclose(sum(shares), 1, abs_tol=1e-6) and min(shares) >= 0
-
-
-@contextmanager
-def naming(policy: PolicyConfig) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"policy {policy.name!r}: {error}") from None
 
 
 def is_comparison(action: object) -> bool:

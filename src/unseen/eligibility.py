@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from unseen.action_labels import require_no_treatment_first
 from unseen.arrays import Flags, Floats, Ints
 from unseen.columns import as_names
 from unseen.episodes import Steps
-from unseen.errors import InputError
+from unseen.errors import InputError, naming
 from unseen.expression import PREVIOUS_ACTION, STEP_VARIABLE, STEPS_TREATED, Expression, eligibility_rules
 from unseen.lags import with_lags
 from unseen.previous_action import previous_actions
@@ -44,13 +45,11 @@ def enrol(
     units = (subject, np.cumsum(steps.first), np.arange(len(subject)))
     flow, past = [(ASSESSED, *(len(np.unique(own)) for own in units))], LookBack(steps)
     for name, rule in eligibility_rules(roles.eligibility).items():
-        try:
+        with naming(f"Eligibility rule {name!r}"):
             _refuse_the_future(rule, roles)
             if STEPS_TREATED in {*rule.columns} - {*roles.names}:
                 require_no_treatment_first(labels, ordered)
             eligible &= rule.holds(dict(_columns(rule, past, roles, labels, recorded)), past)
-        except InputError as error:
-            raise InputError(f"Eligibility rule {name!r}: {error}") from None
         if not eligible.any():
             raise InputError(
                 "Nobody is eligible: no step meets the rule "
@@ -90,11 +89,11 @@ class LookBack:
         totals = np.cumsum(values) - values
         return np.asarray(totals - totals[self._opening])
 
-    @property
+    @cached_property
     def _opening(self) -> Ints:
         return np.asarray(np.flatnonzero(self.steps.first)[np.cumsum(self.steps.first) - 1])
 
-    @property
+    @cached_property
     def _key(self) -> Ints:
         """It rises by one with each step of an episode."""
         return np.asarray(np.cumsum(self.steps.first) * (self.steps.number.max() + 1) + self.steps.number)

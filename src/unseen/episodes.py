@@ -39,6 +39,11 @@ class Steps:
     notes: tuple[str, ...] = ()
 
 
+def position_in(group: Ints) -> Ints:
+    """Counting from 0, within sorted groups."""
+    return np.arange(len(group)) - np.searchsorted(group, group)
+
+
 def sort_rows(
     frame: pd.DataFrame, subject: str | None, time: str | None, episode: str | None
 ) -> tuple[Cells, "pd.Index[Any]", Ints, Flags, Floats]:

@@ -1,11 +1,21 @@
 """The error that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad data or settings. The message names the cause and the remedy, so stages print no traceback."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Begin any `InputError`'s message with the file, rule or policy that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:

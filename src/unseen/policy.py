@@ -10,7 +10,7 @@ import pandas as pd
 
 from unseen.action_labels import is_number
 from unseen.arrays import Floats
-from unseen.errors import InputError, suggest
+from unseen.errors import InputError, naming, suggest
 from unseen.expression import PAST_VARIABLES, STEP_VARIABLE, TYPE_VARIABLE, USUAL_VARIABLE, Expression
 
 _USUAL = object()
@@ -126,10 +126,8 @@ class Policy:
         """As `probabilities`, but all zero in a state where usual care decides."""
         if latent_type is not None and TYPE_VARIABLE not in states:
             states = states.assign(**{TYPE_VARIABLE: latent_type})
-        try:
+        with naming(f"Policy {self.name!r}"):
             return self._probabilities(states, tuple(labels), ordered)
-        except InputError as error:
-            raise InputError(f"Policy {self.name!r}: {error}") from None
 
     def in_words(self, labels: Sequence[Any], *, ordered: bool = True, names: Sequence[str] = ()) -> str:
         """A sentence that names the action behind each number and each true or false.

@@ -11,7 +11,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.assemble import assemble
 from unseen.columns import as_names
 from unseen.eligibility import Enrolment
-from unseen.episodes import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD, REASONS
+from unseen.episodes import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD, REASONS, position_in
 from unseen.propensity import Propensity
 from unseen.roles import Roles
 
@@ -129,9 +129,7 @@ class Transitions:
 
     def __post_init__(self) -> None:
         if len(self.step) != len(self):  # a file from before steps were stored
-            object.__setattr__(
-                self, "step", np.arange(len(self)) - np.searchsorted(self.episode, self.episode)
-            )
+            object.__setattr__(self, "step", position_in(self.episode))
 
     def __len__(self) -> int:
         return len(self.subject)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.episodes import REASONS
+from unseen.episodes import REASONS, position_in
 from unseen.errors import InputError
 from unseen.periods import MOST_ROWS
 from unseen.transitions import IncompleteRows, Transitions
@@ -65,11 +65,10 @@ class Trials:
         added = [ELAPSED] if np.ptp(self.entry) and (horizon or log.horizon) else []
         whole, incomplete = self._from_zero(whole, added), self._from_zero(incomplete, added)
         longest = max(int(own.step[own.action >= 0].max(initial=0)) for own in (whole, incomplete)) + 1
-        position = np.arange(len(whole)) - np.searchsorted(whole.episode, whole.episode)
         return replace(
             self.by_trial(whole, self.state.assign(**dict.fromkeys(added, self._elapsed(self.entry)))),
             incomplete=incomplete,
-            unbroken=position == whole.step,
+            unbroken=position_in(whole.episode) == whole.step,
             left_out={REASONS[i]: int(n) for i, n in enumerate(np.bincount(incomplete.reason)) if n},
             lagged=(*log.lagged, *added),
             horizon=log.horizon and longest,

@@ -227,6 +227,19 @@ def test_a_subgroup_with_next_to_no_charts_is_refused_by_itself(survey):
     assert found["check_id"][1] == "record.validated_count"
 
 
+def test_charts_may_be_drawn_by_the_sampling_strata(survey):
+    """The men are oversampled and have most of the charts. The state does not say who they are."""
+    rng, is_man = np.random.default_rng(0), survey["sex"] == "M"
+    is_read, is_wrong = rng.random((2, len(survey))) < [
+        np.where(is_man, 0.4, 0.08),
+        np.where(is_man, 0.3, 0.05),
+    ]
+    frame = survey.assign(chart=survey["a"].where(is_read), a=survey["a"] ^ is_wrong, w=4 - 3 * is_man)
+    log = Transitions.from_frame(frame, None, None, ["x"], "a", "y", validated_action="chart", weight="w")
+    found = unseen.evaluate(log, ARMS, estimators=["corrected"], **QUICK).contrasts.iloc[0]
+    assert abs(found["difference"] - 1.4) < 3 * found["se"] < 0.6
+
+
 def test_a_single_policy_is_compared_with_usual_care(survey):
     found = one_decision(survey, subgroups=["sex"], policies={"never": 0}).subgroups
     assert found["versus"].tolist() == ["usual care"] * 2

@@ -110,9 +110,10 @@ def _run(arguments: argparse.Namespace) -> None:
     elif arguments.command == "example":
         from unseen.cli.example import fill_example, write_example
 
-        fill_example(arguments.fill) if arguments.fill else write_example(
-            arguments.file, arguments.dispensing
-        )
+        if arguments.fill:
+            fill_example(arguments.fill)
+        else:
+            write_example(arguments.file, arguments.dispensing)
     else:
         from unseen.cli.demo import fetch
 

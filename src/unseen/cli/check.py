@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from unseen.errors import InputError
+from unseen.errors import InputError, naming
 from unseen.planning.as_typed import keep_names
 from unseen.planning.study import Study
 from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
@@ -18,14 +18,12 @@ def read_study(place: Path, changes: Sequence[str] = ()) -> tuple[Path, Path, St
     """The configuration's file, the folder where Snakemake runs, and the study. ``changes`` are KEY=VALUE."""
     path = _config_file(place)
     root = place if place.is_dir() else path.parent if (path.parent / "Snakefile").exists() else Path()
-    try:
+    with naming(path):
         changed = {key: yaml.safe_load(value) for key, _, value in (own.partition("=") for own in changes)}
         given = keep_names(merged(_read_yaml(path), changed), [path], changes)
         study = Study.from_config(given, [path.parent], root)
         for analysis in study.analyses:
             _check_learners(analysis.settings)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return path, root, study
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
+from unseen.episodes import position_in
 from unseen.errors import InputError
 from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, Stops
 from unseen.expression import STEP_VARIABLE
@@ -236,9 +237,8 @@ def up_to(log: Transitions, horizon: int) -> FollowedLog:
 
     own = _take(rows | {"reward": _filled(reward, stop), "terminal": stop != GOES_ON}, kept)
     del own["reason"]
-    position = np.arange(kept.sum()) - np.searchsorted(own["episode"], own["episode"])
     own |= {
-        "unbroken": position == own["step"],
+        "unbroken": position_in(own["episode"]) == own["step"],
         "incomplete": IncompleteRows(**incomplete),
         "left_out": {NO_ACTION: int(lost.sum())} if lost.any() else {},
         "initial_state": log.initial_state.assign(**dict.fromkeys(names, 0.0)),

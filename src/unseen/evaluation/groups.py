@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags
-from unseen.errors import InputError, suggest
+from unseen.errors import InputError, naming, suggest
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.results import MISSING_LEVEL
 from unseen.expression import Expression
@@ -18,10 +18,8 @@ MOST_LEVELS = 20
 def subgroup_levels(subgroup: str, log: FollowedLog) -> dict[Any, Flags]:
     """The episodes in each level that has any weight. ``subgroup`` is a state column, or a rule on them."""
     states = log.initial_state
-    try:
+    with naming(f"Subgroup {subgroup!r}"):
         values = states[subgroup] if subgroup in states else _of_rule(Expression(subgroup), states)
-    except InputError as error:
-        raise InputError(f"Subgroup {subgroup!r}: {error}") from None
     codes, levels = pd.factorize(values, sort=True)
     if len(levels) > MOST_LEVELS:
         raise InputError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from unseen.config import StudyConfig, read_config, read_specification
-from unseen.errors import InputError
+from unseen.errors import InputError, naming
 from unseen.planning import leftovers
 from unseen.planning.analysis import Analysis
 from unseen.planning.planner import Planner, plain_errors
@@ -141,11 +141,9 @@ def _specifications(
     seen = {hash_value(main.settings()): MAIN}
     for specification in expand(main.specifications):
         name, changes = specification.name, specification.changes
-        try:
+        with naming(f"specification {name!r}"):
             config = read_specification(given, changes, reviewed.has_charts)
             analysis = _located(config, data_folders, reviewed)
-        except InputError as error:
-            raise InputError(f"specification {name!r}: {error}") from None
         if (twin := seen.setdefault(hash_value(config.settings()), name)) != name:
             if specification.is_grid_point:
                 continue

@@ -13,13 +13,12 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Ints
-from unseen.errors import InputError
+from unseen.errors import InputError, naming
 from unseen.reviews.sheet import ANSWER, INSTRUCTIONS_FILE, LINE, UNREADABLE
 from unseen.reviews.wave import PLAN_FILE, Wave
 from unseen.sources.table.column import Column
 from unseen.sources.table.files import open_sheet
 from unseen.sources.table.labels import NO_AND_YES
-from unseen.sources.table.read import naming
 from unseen.sources.table.settings import TableSettings
 
 BLANK, NOT_READ, NO_ANSWER = -1, -2, -3

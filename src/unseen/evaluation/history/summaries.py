@@ -15,7 +15,7 @@ from scipy.signal import lfilter
 
 from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats
-from unseen.episodes import latest_rows
+from unseen.episodes import latest_rows, position_in
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.encoding import FEW_VALUES, TERM_LIMIT, ColumnLevels, StateFeatures
 from unseen.evaluation.logs import follows_on, recorded, rewards
@@ -243,7 +243,7 @@ def sums_from(begins: Flags, values: Floats) -> Floats:
 
 def is_whole(log: FollowedLog) -> Flags:
     """Per row, whether the log has every earlier step of its episode."""
-    return np.asarray(np.arange(len(log)) - np.searchsorted(log.episode, log.episode) == log.step)
+    return np.asarray(position_in(log.episode) == log.step)
 
 
 def total(log: FollowedLog, values: Floats) -> Floats:

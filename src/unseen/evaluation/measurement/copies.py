@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
+from unseen.episodes import position_in
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.columns import with_rule_columns
 from unseen.evaluation.learners.basis import PolicyRule
@@ -42,10 +43,8 @@ class Copies:
     @classmethod
     def of(cls, log: FollowedLog, counts: Ints) -> "Copies":
         """``counts`` is by episode. The actions are still the record's, and the weights one."""
-        source, (row, episode, number) = (
-            np.repeat(np.arange(log.n_episodes), counts),
-            positions_of_copies(log, counts),
-        )
+        source = np.repeat(np.arange(log.n_episodes), counts)
+        row, episode, number = positions_of_copies(log, counts)
         copied = replace(
             log.take_rows(row),
             episode=episode,
@@ -67,11 +66,6 @@ def positions_of_copies(log: FollowedLog, counts: Ints) -> tuple[Ints, Ints, Int
     episode = np.repeat(np.arange(len(source)), np.bincount(log.episode, minlength=log.n_episodes)[source])
     row = np.searchsorted(log.episode, source)[episode] + position_in(episode)
     return row, episode, position_in(source)[episode]
-
-
-def position_in(group: Ints) -> Ints:
-    """Counting from 0, within sorted groups."""
-    return np.arange(len(group)) - np.searchsorted(group, group)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -165,9 +159,8 @@ def after_its_own_action(log: FollowedLog, rule: PolicyRule, rows: FollowedLog) 
     if not holds_previous_action(log) or own.any(axis=1).all() or not own.any(axis=0).all():
         return None
     is_possible = np.pad(own.any(axis=1), 1, constant_values=True)  # the start, the actions, unknown
-    return is_possible[rows.state[PREVIOUS_ACTION].cat.codes] | (rows.step == 0), is_possible[
-        recorded(rows) + 1
-    ]
+    now = is_possible[rows.state[PREVIOUS_ACTION].cat.codes] | (rows.step == 0)
+    return now, is_possible[recorded(rows) + 1]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import softmax
 
 from unseen.arrays import Floats, Ints
+from unseen.episodes import position_in
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.columns import History, choose_history
 from unseen.evaluation.logs import recorded
@@ -24,7 +25,6 @@ from unseen.evaluation.measurement.copies import (
     draw,
     own_stream,
     paired_rows,
-    position_in,
     positions_of_copies,
     with_histories,
 )

@@ -10,14 +10,14 @@ from typing import Any
 import pandas as pd
 
 from unseen.action_labels import action_labels
-from unseen.errors import InputError, suggest
+from unseen.errors import InputError, naming, suggest
 from unseen.sources.table.column import Cells
 from unseen.sources.table.draft import Draft, hinted
 from unseen.sources.table.foresight import find_foresight
 from unseen.sources.table.header import plain, words_of
 from unseen.sources.table.labels import read_actions, read_flags, read_state
 from unseen.sources.table.numbers import NumberReader
-from unseen.sources.table.read import naming, read_columns
+from unseen.sources.table.read import read_columns
 from unseen.sources.table.settings import TableSettings
 from unseen.sources.table.times import read_times
 

@@ -1,8 +1,7 @@
 """From a user's file to transitions."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.columns import MAX_STATE_COLUMNS
-from unseen.errors import InputError, suggest
+from unseen.errors import InputError, naming, suggest
 from unseen.sources.table.column import MISSING, Cells, Column
 from unseen.sources.table.course import forgotten_course
 from unseen.sources.table.files import open_sheet
@@ -44,15 +43,6 @@ class TableLog:
     """Other signs that the columns' parts are wrong."""
     warned: tuple[str, ...] = ()
     """What `Transitions.from_frame` warned of. These may name a subject, and are not for the report."""
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Begin any message with the file's name."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def read_columns(path: Path, wanted: Sequence[str], table: TableSettings) -> Sheet:
