@@ -8,7 +8,7 @@ import pytest
 
 from unseen import InputError, Transitions
 from unseen.benchmarks.real_studies import CENSORING, censored_risks
-from unseen.periods import AFTER_THE_END, PASSED_OVER
+from unseen.transitions.periods import AFTER_THE_END, PASSED_OVER
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows left out", "ignore:A period without")
 ROLES = {"subject": "id", "time": "day", "state": ["lab"], "action": "drug", "period": 10}

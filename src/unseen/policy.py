@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import is_number
 from unseen.arrays import Floats
 from unseen.errors import InputError, naming, suggest
 from unseen.expression import PAST_VARIABLES, STEP_VARIABLE, TYPE_VARIABLE, USUAL_VARIABLE, Expression
+from unseen.transitions.action_labels import is_number
 
 _USUAL = object()
 """The value of a rule where it leaves the choice to usual care."""

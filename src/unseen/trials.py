@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.episodes import REASONS, position_in
 from unseen.errors import InputError
-from unseen.periods import MOST_ROWS
 from unseen.transitions import IncompleteRows, Transitions
+from unseen.transitions.episodes import REASONS, position_in
+from unseen.transitions.periods import MOST_ROWS
 
 ELAPSED = "steps since the first row"
 """A state column under a horizon, where time zero differs. Both treatment and risk may change with it."""

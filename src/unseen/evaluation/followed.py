@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.episodes import position_in
 from unseen.errors import InputError
 from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, Stops
 from unseen.expression import STEP_VARIABLE
 from unseen.transitions import GAP, NO_ACTION, REASONS, IncompleteRows, Transitions
+from unseen.transitions.episodes import position_in
 from unseen.trials import Trials
 
 OWN_STEP = "steps taken"

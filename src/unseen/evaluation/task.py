@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats
-from unseen.columns import is_discrete, require
 from unseen.errors import InputError
 from unseen.evaluation.estimand import Estimand
 from unseen.evaluation.followed import OWN_STEP, FollowedLog, follow
@@ -25,6 +24,7 @@ from unseen.evaluation.supplied import SuppliedPredictions, read_supplied
 from unseen.expression import PREVIOUS_ACTION, STEP_VARIABLE
 from unseen.policy import Policy, Shift, parse_policy
 from unseen.transitions import Transitions
+from unseen.transitions.columns import is_discrete, require
 
 MOST_CURVE_STEPS, MOST_CURVE_NUMBERS = 120, 12_000_000
 """Each point of a curve keeps a few numbers per row for every estimate. These bound the time and memory."""

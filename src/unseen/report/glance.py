@@ -1,11 +1,11 @@
 """What stands beside the answer on the first screen: the checks at a glance, and what else to know."""
 
-from unseen.action_labels import is_number
 from unseen.evaluation.diagnostics.thresholds import check_name
 from unseen.evaluation.results import VERDICTS
 from unseen.report.comparisons import leading_estimator, main_reason
 from unseen.report.study import Study
 from unseen.report.wording import listed, quoted
+from unseen.transitions.action_labels import is_number
 
 
 def statuses(study: Study) -> list[tuple[str, str]]:

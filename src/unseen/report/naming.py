@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from unseen.action_labels import is_number
 from unseen.description import StudyDescription
 from unseen.errors import InputError, suggest
 from unseen.report.settings import ReportSettings
 from unseen.report.study import OWN_NAMES
 from unseen.report.wording import capitalised, listed, quoted
+from unseen.transitions.action_labels import is_number
 from unseen.trials import ELAPSED
 
 _AS_YAML_READS = {"True": ("true", "yes", "on"), "False": ("false", "no", "off")}

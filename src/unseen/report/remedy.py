@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unseen.action_labels import is_number
 from unseen.report.answer import answer
 from unseen.report.comparisons import believable, leading_estimator, rows_of
 from unseen.report.study import Study
 from unseen.report.wording import listed, quoted
+from unseen.transitions.action_labels import is_number
 
 SUGGESTED_ODDS = 2
 """No weight at one step then exceeds 2, so most logs can value it."""

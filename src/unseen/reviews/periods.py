@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Ints
-from unseen.episodes import count_steps, find_gaps, sort_rows
 from unseen.errors import InputError
 from unseen.sources.sepsis.settings import SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions, select_steps
@@ -16,6 +15,7 @@ from unseen.sources.table.read import read_log
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.storage import read_table
 from unseen.transitions import IncompleteRows, Transitions
+from unseen.transitions.episodes import count_steps, find_gaps, sort_rows
 
 
 def spelt(value: Any) -> str:

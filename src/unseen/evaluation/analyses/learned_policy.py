@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from unseen.arrays import Floats, Ints
-from unseen.columns import as_names, require
 from unseen.errors import InputError
 from unseen.evaluation.fold import Fold
 from unseen.evaluation.followed import FollowedLog, follow, up_to
@@ -29,6 +28,7 @@ from unseen.evaluation.numerics import combine, cross_product, one_hot
 from unseen.evaluation.stops import AT_HORIZON
 from unseen.evaluation.task import Task
 from unseen.transitions import Transitions
+from unseen.transitions.columns import as_names, require
 from unseen.trials import Trials
 
 RIDGE = Penalty(design=1.0, curves=3.0)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import require_no_treatment_first
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.past import Past, has_past, summarised
 from unseen.evaluation.history.selection import Groups
@@ -20,7 +19,8 @@ from unseen.evaluation.learners.features import room_for
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.mixture.persistence import lasting_response
 from unseen.expression import PREVIOUS_ACTION, STEPS_SINCE_CHANGE, STEPS_TREATED
-from unseen.previous_action import previous_levels
+from unseen.transitions.action_labels import require_no_treatment_first
+from unseen.transitions.previous_action import previous_levels
 
 
 def with_rule_columns(log: FollowedLog, names: Collection[str]) -> FollowedLog:

@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats
-from unseen.episodes import latest_rows, position_in
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.encoding import FEW_VALUES, TERM_LIMIT, ColumnLevels, StateFeatures
 from unseen.evaluation.logs import follows_on, recorded, rewards
 from unseen.evaluation.mixture.views import NEXT, RARE_REPEATS, carried_forward
 from unseen.evaluation.numerics import centre_and_scale, earlier_sums
 from unseen.expression import STEPS_TREATED
+from unseen.transitions.action_labels import is_number
+from unseen.transitions.episodes import latest_rows, position_in
 
 Series: TypeAlias = Callable[[FollowedLog], Floats]
 """A number for each row."""

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.episodes import position_in
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.columns import with_rule_columns
 from unseen.evaluation.learners.basis import PolicyRule
@@ -22,7 +21,8 @@ from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.numerics import TINY
 from unseen.evaluation.task import Task
 from unseen.expression import PREVIOUS_ACTION
-from unseen.previous_action import previous_levels
+from unseen.transitions.episodes import position_in
+from unseen.transitions.previous_action import previous_levels
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.special import softmax
 
 from unseen.arrays import Floats, Ints
-from unseen.episodes import position_in
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.history.columns import History, choose_history
 from unseen.evaluation.logs import recorded
@@ -34,6 +33,7 @@ from unseen.evaluation.measurement.validation import Validation
 from unseen.evaluation.numerics import NO_ROWS, TINY, one_hot
 from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.task import Task
+from unseen.transitions.episodes import position_in
 
 DRAWS = 3
 """Imputed histories for each unit of weight. Each adds about twice the log's rows to the scoring."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import MAX_ACTIONS
-from unseen.episodes import final_values
 from unseen.sources.table.column import Cells
 from unseen.sources.table.course import course_of, holds_previous_action
 from unseen.sources.table.foresight import FEW_OUTCOMES, LEAST_EPISODES, is_row_number
 from unseen.sources.table.header import words_of
 from unseen.sources.table.survival import STILL_FOLLOWED, find_follow_up
+from unseen.transitions.action_labels import MAX_ACTIONS
+from unseen.transitions.episodes import final_values
 
 # Words of a column's name that suggest its part, the likeliest first.
 HINTS = {

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Floats
-from unseen.columns import days_since_first
 from unseen.sources.table.column import Cells
 from unseen.sources.table.header import words_of
+from unseen.transitions.columns import days_since_first
 
 TELLING_WORDS = {
     "it came after the action": "next after post future final eventual true validated reward outcome",

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import FEW_ROWS, MAX_ACTIONS, NO_TREATMENT, find_typo
 from unseen.errors import InputError, suggest
 from unseen.sources.table.column import DASHES, MISSING_AMONG_NUMBERS, Cells, Column, spell
 from unseen.sources.table.missing_codes import CODES
 from unseen.sources.table.numbers import NumberReader, looks_numeric
+from unseen.transitions.action_labels import FEW_ROWS, MAX_ACTIONS, NO_TREATMENT, find_typo
 
 TRUTH = {"false": 0, "true": 1, "falsch": 0, "wahr": 1, "faux": 0, "vrai": 1, "falso": 0, "verdadero": 1}
 NO_AND_YES = TRUTH | {"no": 0, "yes": 1, "n": 0, "y": 1, "f": 0, "t": 1, "0": 0, "1": 1, "off": 0, "on": 1}

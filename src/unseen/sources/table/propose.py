@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from unseen.action_labels import action_labels
 from unseen.errors import InputError, naming, suggest
 from unseen.sources.table.column import Cells
 from unseen.sources.table.draft import Draft, hinted
@@ -20,6 +19,7 @@ from unseen.sources.table.numbers import NumberReader
 from unseen.sources.table.read import read_columns
 from unseen.sources.table.settings import TableSettings
 from unseen.sources.table.times import read_times
+from unseen.transitions.action_labels import action_labels
 
 MANY_LEVELS = 50
 

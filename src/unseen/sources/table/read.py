@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.columns import MAX_STATE_COLUMNS
 from unseen.errors import InputError, naming, suggest
 from unseen.sources.table.column import MISSING, Cells, Column
 from unseen.sources.table.course import forgotten_course
@@ -28,6 +27,7 @@ from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.sources.table.sheet import Sheet
 from unseen.sources.table.times import read_times
 from unseen.transitions import Transitions
+from unseen.transitions.columns import MAX_STATE_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.columns import in_days
 from unseen.sources.table.column import Cells
 from unseen.sources.table.foresight import FEW_OUTCOMES
 from unseen.sources.table.header import words_of
+from unseen.transitions.columns import in_days
 
 END_WORDS = (
     "futime followup fup fu survival surv os pfs tte timetoevent lastcontact lastseen endtime enddate end "

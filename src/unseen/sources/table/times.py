@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from unseen.columns import COMPACT_DAY, MIXED_ZONES, TIME_ZONE
 from unseen.sources.table.column import Cells, Column
 from unseen.sources.table.numbers import NumberReader, looks_numeric
+from unseen.transitions.columns import COMPACT_DAY, MIXED_ZONES, TIME_ZONE
 
 ORDERS = {"day_first": ("day", "month"), "month_first": ("month", "day"), "year_first": ("year", "month")}
 """The first two parts of a date in each order."""

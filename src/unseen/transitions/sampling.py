@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells
 from unseen.errors import InputError
+from unseen.transitions.columns import Cells
 
 
 def read_weights(cells: Cells, name: str, subject: Ints, enters: Flags) -> Floats:

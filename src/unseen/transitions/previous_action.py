@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
+from unseen.transitions.action_labels import is_number
 
 START = "start"
 """The level at an episode's first step. Among numbered actions it is −1, so that a rule can compare them."""

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells, as_frame, require
-from unseen.eligibility import enrol
-from unseen.episodes import (
+from unseen.errors import InputError
+from unseen.expression import PREVIOUS_ACTION, lag_names
+from unseen.transitions.action_labels import is_number
+from unseen.transitions.columns import Cells, as_frame, require
+from unseen.transitions.eligibility import enrol
+from unseen.transitions.episodes import (
     GAP,
     NO_ACTION,
     NO_NEXT_ROW,
@@ -25,14 +27,12 @@ from unseen.episodes import (
     sort_rows,
     terminal_rewards,
 )
-from unseen.errors import InputError
-from unseen.expression import PREVIOUS_ACTION, lag_names
-from unseen.lags import with_lags
-from unseen.periods import steps_of_periods
-from unseen.previous_action import previous_actions
-from unseen.propensity import propensity_columns, read_propensity
-from unseen.roles import Roles
-from unseen.sampling import read_clusters, read_weights
+from unseen.transitions.lags import with_lags
+from unseen.transitions.periods import steps_of_periods
+from unseen.transitions.previous_action import previous_actions
+from unseen.transitions.propensity import propensity_columns, read_propensity
+from unseen.transitions.roles import Roles
+from unseen.transitions.sampling import read_clusters, read_weights
 
 
 def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:

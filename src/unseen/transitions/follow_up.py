@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import find_typo, is_number
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells, in_days
-from unseen.episodes import latest_rows
 from unseen.errors import InputError, suggest
-from unseen.roles import Roles
+from unseen.transitions.action_labels import find_typo, is_number
+from unseen.transitions.columns import Cells, in_days
+from unseen.transitions.episodes import latest_rows
+from unseen.transitions.roles import Roles
 
 MOST_LATE = 0.5
 """Visits may go on after an event. If more than this share of the repeat visits do, the clocks differ."""

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import is_number
 from unseen.arrays import Flags, Floats
-from unseen.columns import Cells
 from unseen.errors import InputError
+from unseen.transitions.action_labels import is_number
+from unseen.transitions.columns import Cells
 
 Propensity: TypeAlias = float | str | Sequence[float | str]
 

@@ -1,4 +1,4 @@
-"""The table of transitions that every source ends in and every method starts from."""
+"""The table of transitions, and the rows that make none."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.assemble import assemble
-from unseen.columns import as_names
-from unseen.eligibility import Enrolment
-from unseen.episodes import GAP, NO_ACTION, NO_NEXT_ROW, NO_REWARD, REASONS, position_in
-from unseen.propensity import Propensity
-from unseen.roles import Roles
-
-__all__ = ["GAP", "NO_ACTION", "NO_NEXT_ROW", "NO_REWARD", "REASONS", "IncompleteRows", "Transitions"]
+from unseen.transitions.assemble import assemble
+from unseen.transitions.columns import as_names
+from unseen.transitions.eligibility import Enrolment
+from unseen.transitions.episodes import position_in
+from unseen.transitions.propensity import Propensity
+from unseen.transitions.roles import Roles
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from unseen.action_labels import is_number
-from unseen.columns import MAX_STATE_COLUMNS, as_names
 from unseen.errors import InputError, suggest
 from unseen.expression import PREVIOUS_ACTION, eligibility_columns, lag_names
-from unseen.propensity import Propensity, propensity_columns
+from unseen.transitions.action_labels import is_number
+from unseen.transitions.columns import MAX_STATE_COLUMNS, as_names
+from unseen.transitions.propensity import Propensity, propensity_columns
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import Cells
 from unseen.errors import InputError
+from unseen.transitions.columns import Cells
 
 NO_NEXT_ROW = "last row of an episode, used only as a next state"
 GAP = "followed by a gap in time"

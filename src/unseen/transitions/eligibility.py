@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unseen.action_labels import require_no_treatment_first
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import as_names
-from unseen.episodes import Steps
 from unseen.errors import InputError, naming
 from unseen.expression import PREVIOUS_ACTION, STEP_VARIABLE, STEPS_TREATED, Expression, eligibility_rules
-from unseen.lags import with_lags
-from unseen.previous_action import previous_actions
-from unseen.roles import Roles
+from unseen.transitions.action_labels import require_no_treatment_first
+from unseen.transitions.columns import as_names
+from unseen.transitions.episodes import Steps
+from unseen.transitions.lags import with_lags
+from unseen.transitions.previous_action import previous_actions
+from unseen.transitions.roles import Roles
 
 ASSESSED = "assessed"
 

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.columns import COMPACT_DAY, Cells, as_names
-from unseen.episodes import Steps, final_values, latest_rows, terminal_rewards
 from unseen.errors import InputError
-from unseen.follow_up import Endings, follow_up_lengths, read_endings
-from unseen.roles import Roles
+from unseen.transitions.columns import COMPACT_DAY, Cells, as_names
+from unseen.transitions.episodes import Steps, final_values, latest_rows, terminal_rewards
+from unseen.transitions.follow_up import Endings, follow_up_lengths, read_endings
+from unseen.transitions.roles import Roles
 
 AFTER_THE_END = "visit after the end of follow-up"
 PASSED_OVER = "visit that is not the latest at any period's start"

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types as dtypes
 
-from unseen.action_labels import action_labels, find_typo
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError, suggest
+from unseen.transitions.action_labels import action_labels, find_typo
 
 MAX_STATE_COLUMNS = 2_000
 MAX_LEVELS = 1_000
