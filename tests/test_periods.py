@@ -8,11 +8,12 @@ import pytest
 
 from unseen import InputError, Transitions
 from unseen.benchmarks.real_studies import CENSORING, censored_risks
-from unseen.transitions.periods import AFTER_THE_END, PASSED_OVER
+from unseen.transitions.endings import AFTER_THE_END
+from unseen.transitions.periods import CHANGES, COUNTED, IN_A_STUB, PARTLY_SEEN, PASSED_OVER
 
 pytestmark = pytest.mark.filterwarnings("ignore:Rows left out", "ignore:A period without")
 ROLES = {"subject": "id", "time": "day", "state": ["lab"], "action": "drug", "period": 10}
-ROLES |= {"follow_up_end": "end", "status": "status", "event": 2}
+ROLES |= {"follow_up_end": "end", "status": "status", "event": 2, "time_origin": "entry"}
 NO_STATUS = {"status": None, "event": None}
 
 
@@ -83,7 +84,7 @@ def test_nothing_after_a_periods_start_reaches_its_state_or_action(step):
     changed = frame.assign(
         lab=frame["lab"].mask(later, 99), drug=frame["drug"].mask(later, 1 - frame["drug"])
     )
-    before, after = (periods(build(table, previous_action=True)) for table in (frame, changed))
+    before, after = (periods(build(table, previous_action=True, censored=1)) for table in (frame, changed))
     seen, early = ["lab", "previous_action", "action"], before["step"] <= step
     pd.testing.assert_frame_equal(before.loc[early, seen], after.loc[early, seen])
     assert not before["lab"].equals(after["lab"])
@@ -100,13 +101,13 @@ def test_the_censored_count_for_the_share_that_was_seen_in_each_arm():
     frame = pd.DataFrame({"id": range(21), "lab": 0.0, "drug": [0, 1] * 10 + [0], "status": [0] * 20 + [2]})
     log = build(frame.assign(end=[13, 18] * 10 + [30]), time=None, previous_action=True)
     assert periods(log).query("step == 1 and id < 20").groupby("action")["reward"].count().tolist() == [3, 8]
-    assert "20 episodes are censored part" in log.notes[2] and "11 count" in log.notes[2] and log.horizon == 3
+    assert (log.tally[PARTLY_SEEN], log.tally[COUNTED], log.horizon) == (20, 11, 3)
 
 
 def test_a_last_period_that_nobody_was_followed_far_into_is_left_out_with_its_events():
     log = build(two(end=[21, 21, 21, 22, 22]))
     assert not log.terminal.any() and periods(log).query("step == 2")["reward"].isna().all()
-    assert any("left out, with its 1 end" in note for note in log.notes)
+    assert log.tally[IN_A_STUB] == 1 and any("left out, with its ends" in note for note in log.notes)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_a_visits_evidence_counts_once_and_a_score_is_averaged_over_time():
     np.testing.assert_allclose(found["reward"], [0.4 * 2 + 0.6 * 4, 0.2 * 4 + 0.8 * 9, 9, 9])
     assert found["checked"].tolist() == [0, 1, 1, 1] and found["terminal"].tolist() == [0, 0, 0, 1]
     assert np.isnan(log.propensity[:4, 1]).tolist() == [False, False, False, True]
-    assert any("action changes 1 times within a period" in note for note in log.notes)
+    assert log.tally[CHANGES] == 1 and any("change of action within a period" in note for note in log.notes)
 
 
 def test_a_regular_table_is_unchanged_by_its_own_period():
@@ -169,7 +170,7 @@ def test_a_carried_action_asks_for_the_previous_one():
 
 
 def test_a_visit_after_the_end_is_counted_and_enters_nothing():
-    with pytest.warns(UserWarning, match=r"1 visit.* after the end"):
+    with pytest.warns(UserWarning, match=r"1 row.* after the end"):
         log = build(two(end=[11, 11, 11, 50, 50]))
     assert log.left_out[AFTER_THE_END] == 1 and 3 not in periods(log)["lab"].tolist()
 
@@ -196,7 +197,7 @@ def test_a_visit_after_the_end_is_counted_and_enters_nothing():
         ({}, {"period": 0}, "positive number"),
         ({}, {"period": 1e-4}, "Give a longer period"),
         ({}, {"follow_up_end": None}, "Name its column as follow_up_end"),
-        ({}, {"max_gap": 20}, "Leave out next_state and max_gap"),
+        ({}, {"max_gap": 20}, "has no such spells"),
         ({}, {"propensity": 0.5}, "Set previous_action"),
     ],
 )

@@ -129,7 +129,8 @@ def test_actions_may_be_words(words, labels, ordered):
 def test_only_an_ordered_categorical_orders_the_actions(levels):
     given = ["ramipril", "placebo"] * 3
     assert build(visits(a=pd.Categorical(given, levels))).action_labels == ("placebo", "ramipril")
-    assert build(visits(a=pd.Categorical(given, levels, ordered=True))).action_labels == tuple(levels)
+    doses = [level.replace("placebo", "low") for level in levels]
+    assert build(visits(a=pd.Categorical(doses * 3, doses, ordered=True))).action_labels == tuple(doses)
     assert not build(visits(a=pd.Categorical(["b", "a"] * 3, ["b", "a"]))).actions_ordered
 
 
@@ -250,7 +251,7 @@ def test_selecting_subjects_equals_building_from_their_rows():
         ({"id": [7, None, 7, 9, 9, 9]}, {}, "'id'.*may not be missing"),
         ({"r": [1, "high", 3, 4, 5, 6]}, {}, "'r' holds 'high' for subject '7'"),
         ({"s": [1, 2, 3, np.inf, 5, 6]}, {}, "subject '9'.*infinite"),
-        ({"end": [0, 1, 0, 0, 0, 0]}, {"terminal": "end"}, "goes on after"),
+        ({"end": [0, 1, 0, 0, 0, 0]}, {"terminal": "end"}, "a later row says otherwise"),
         ({}, {"state": ["s", "a"]}, "is the action"),
         ({}, {"proxies": ["s"]}, "must be in neither"),
         ({}, {"actions": [0, 2]}, "the actions are"),
@@ -294,9 +295,9 @@ def test_an_outcome_is_one_value_per_episode_and_gives_a_horizon(values):
 
 def test_one_slip_in_an_outcome_is_pointed_out_and_a_rare_event_per_step_is_refused():
     frame = pd.DataFrame({"id": np.repeat(range(60), 2), "t": [0, 1] * 60, "s": 0.0, "a": [0, 1] * 60})
-    with pytest.warns(UserWarning, match="disagree on the outcome.*subject '0'"):
+    with pytest.warns(UserWarning, match="1 episode.* disagree on the outcome.*subject '0'"):
         log = build(frame.assign(y=frame["id"].mask(frame.index == 1, 99)), reward=None, outcome="y")
-    assert log.outcome[0] == 99 and "1 episode" in log.notes[0] and "'0'" not in log.notes[0]
+    assert log.outcome[0] == 99 and "last value" in log.notes[0] and "'0'" not in log.notes[0]
     with pytest.raises(InputError, match="one value per episode"):
         build(frame.assign(y=frame.index == 1), reward=None, outcome="y")
 

@@ -13,7 +13,8 @@ columns:
   period: 365.25
   follow_up_end: futime
   status: status
-  event: 2  # death; a transplant (1) is censoring
+  event: 2  # death
+  censored: [0, 1]  # alive, or given a transplant
 record: exact
 analyses: []
 higher_is_better: false

@@ -13,6 +13,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
+from unseen.evaluation.settings import MOST_STEPS
 from unseen.evaluation.stops import AT_HORIZON, CENSORED, ENDS, GOES_ON, NOT_SEEN_OUT, Stops
 from unseen.expression import STEP_VARIABLE
 from unseen.transitions import GAP, NO_ACTION, REASONS, IncompleteRows, Transitions
@@ -153,6 +154,11 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
     if horizon is None or not can_be_valued:  # `check_log` refuses the second
         stop, everywhere = np.where(log.terminal, ENDS, GOES_ON), np.ones(len(log), dtype=bool)
         return FollowedLog(**vars(log), stop=stop, has_next=~log.terminal, has_reward=everywhere)
+    if horizon > MOST_STEPS:
+        raise InputError(
+            f"The longest episode has {horizon:,} steps, which would be the horizon; the limit is "
+            f"{MOST_STEPS:,}. Set a shorter horizon or a longer period, or correct that episode's times."
+        )
     if log.incomplete is None and log.left_out and log.terminal.any():
         raise InputError(
             "This log was stored without its incomplete rows, so its survivors' last steps are gone while "

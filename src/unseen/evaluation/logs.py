@@ -30,6 +30,13 @@ def check_log(log: FollowedLog) -> None:
             f"{problem} is never recorded, so the log says nothing about it. Check the action column, "
             "or merge the action with a neighbouring level."
         )
+    others = log.incomplete.reward if log.horizon is None and log.incomplete is not None else None
+    if others is not None and not np.ptp(log.reward) and (np.abs(others - log.reward[0]) > 0).any():
+        raise InputError(
+            f"Every step has the reward {log.reward[0]:g}. The others are on rows that make no step "
+            f"({log.left_out}), so no event would be counted. If the reward marks an event, name its column "
+            "as `terminal` too, and set a horizon."
+        )
     if log.closes.all() and log.incomplete is not None and not log.incomplete.terminal.all():
         raise InputError(
             "Only last steps are complete, so the log never shows one step leading to the next "

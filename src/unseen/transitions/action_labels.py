@@ -14,6 +14,11 @@ from unseen.errors import InputError
 
 MAX_ACTIONS = 50
 NO_TREATMENT = frozenset({"none", "placebo", "control", "untreated", "no treatment", "sham", "-"})
+MAY_BE_NO_TREATMENT = re.compile(
+    r"\b(none|placebo|controls?|sham|vehicle|un(treated|exposed|vaccinated)|usual|standard|never|without)\b"
+    r"|^no[nt]?\b|^non",
+    re.IGNORECASE,
+)
 _NO_AND_YES = ({"no": 0, "yes": 1}, {"n": 0, "y": 1}, {"false": 0, "true": 1}, {"0": 0, "1": 1})
 RARE_SHARE = 0.1
 """A name is rare beside another if it has at most this share of the other's rows."""
@@ -27,7 +32,8 @@ def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tupl
     """The actions in order, and whether that order means something.
 
     Alphabetical order does not, nor does that of an unordered categorical, whose levels are often as they
-    first appeared. A name for no treatment comes first, which settles the order of two actions.
+    first appeared. Nor does an ordered one's if no treatment is not first in it: pandas orders the labels of
+    Stata by their codes. A name for no treatment comes first, which settles the order of two actions.
     """
     if given is not None:
         if len(set(given)) != len(given):
@@ -46,7 +52,10 @@ def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tupl
         if {str(label).lower() for label in found} == set(words) and len(found) == 2:
             return tuple(sorted(found, key=lambda label: words[str(label).lower()])), True
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return tuple(label for label in column.cat.categories if label in found), True
+        levels = tuple(label for label in column.cat.categories if label in found)
+        may_be_none = [bool(MAY_BE_NO_TREATMENT.search(str(label))) for label in levels]
+        if str(levels[0]).lower() in NO_TREATMENT or not any(may_be_none[1:]):
+            return levels, True
     untreated = [label for label in found if str(label).lower() in NO_TREATMENT]
     labels = sorted(found, key=lambda label: (label not in untreated, str(label)))
     return tuple(labels), len(found) == 2 and len(untreated) == 1

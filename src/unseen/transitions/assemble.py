@@ -1,6 +1,8 @@
 """From a frame and its columns' parts to the fields of a log: the body of `Transitions.from_frame`."""
 
+import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -13,6 +15,8 @@ from unseen.expression import PREVIOUS_ACTION, lag_names
 from unseen.transitions.action_labels import is_number
 from unseen.transitions.columns import Cells, as_frame, require
 from unseen.transitions.eligibility import enrol
+from unseen.transitions.endings import AFTER_THE_END, rows_after_the_end, with_competing_ends
+from unseen.transitions.entry import LATE_ENTRY, rows_of_late_entrants
 from unseen.transitions.episodes import (
     GAP,
     NO_ACTION,
@@ -34,6 +38,8 @@ from unseen.transitions.propensity import propensity_columns, read_propensity
 from unseen.transitions.roles import Roles
 from unseen.transitions.sampling import read_clusters, read_weights
 
+COMPETING_ENDS = "An end at which the event is empty is taken for a competing one."
+
 
 def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields of `Transitions`, and those of its `IncompleteRows`."""
@@ -41,6 +47,9 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
     require(frame, roles.names)
     roles.check()
     visits, subject_ids, subject_of, opens, times = sort_rows(frame, roles.subject, roles.time, roles.episode)
+    if (is_late := rows_of_late_entrants(visits, opens, times, roles)).any():
+        on_time = frame.iloc[visits.order[~is_late]]
+        visits, subject_ids, subject_of, opens, times = sort_rows(on_time, roles.subject, roles.time, None)
     outcomes, notes = episode_outcomes(visits, roles.outcome, opens) if roles.outcome else (None, ())
     steps = (_steps_of_rows if roles.period is None else steps_of_periods)(visits, opens, times, roles)
     cells, first, ends, gap = steps.cells, steps.first, steps.ends, steps.gap
@@ -110,9 +119,10 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
 
     weights = read_weights(visits, roles.weight, subject_of, enters) if roles.weight else None
     has_horizon = roles.outcome or roles.time is None
+    unused = steps.unused | {LATE_ENTRY: int(is_late.sum())}
     whole = {
         "unbroken": unbroken[keep],
-        "left_out": left_out | steps.unused,
+        "left_out": left_out | {reason: int(count) for reason, count in unused.items() if count},
         "subject_ids": subject_ids,
         "action_labels": labels,
         "actions_ordered": ordered,
@@ -123,6 +133,7 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
         "outcome": outcomes,
         "horizon": int(steps.number[~no_action].max()) + 1 if has_horizon else None,
         "notes": (*steps.notes, *notes),
+        "tally": {what: count for what, count in steps.tally.items() if count},
         "weight": None if weights is None else weights[subject_of[opens]],
         "cluster": read_clusters(visits, roles.cluster, subject_of, enters) if roles.cluster else None,
         "enrolment": enrolment,
@@ -132,23 +143,26 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _steps_of_rows(cells: Cells, first: Flags, times: Floats, roles: Roles) -> Steps:
     """Each row of the frame is a step."""
+    after = rows_after_the_end(cells, first, roles.terminal) if roles.terminal else np.zeros_like(first)
+    if after.any():
+        warnings.warn(f"{after.sum():,} row(s) after the end of follow-up are left out.", stacklevel=4)
+        cells, first, times = replace(cells, order=cells.order[~after]), first[~after], times[~after]
     last = np.append(first[1:], True)
     rewards = cells.numbers(roles.reward) if roles.reward else None
-    ends = np.zeros(len(first), dtype=bool)
+    ends, notes = np.zeros(len(first), dtype=bool), list[str]()
     if roles.terminal:
         # Of a last step that was not seen out, nobody knows whether it was an end.
         ends = cells.flags(roles.terminal, may_be_empty=last & (rewards is not None and np.isnan(rewards)))
-        problem = (
-            "the episode goes on after it. Flag only its last step, or name an episode column. If it says on "
-            "every row how follow-up ended, give follow_up_end and period."
-        )
-        cells.refuse(roles.terminal, ends & ~last, problem)
+        if rewards is not None and np.isnan(rewards[ends]).any():
+            rewards = with_competing_ends(cells, str(roles.reward), rewards, ends, last)
+            notes += [COMPETING_ENDS] * (not np.isnan(rewards[ends]).any())
     if roles.time is None or (roles.outcome and last.all()):  # one decision each
         ends = last
     gap = find_gaps(times, last, roles.max_gap)
     end_rewards = terminal_rewards(cells, roles.terminal_reward, ends)
     number = count_steps(times, first, gap)
-    return Steps(cells, first, number, gap, ends, rewards, end_rewards, fresh=np.ones_like(first))
+    unused, fresh = {AFTER_THE_END: int(after.sum())}, np.ones_like(first)
+    return Steps(cells, first, number, gap, ends, rewards, end_rewards, fresh, unused, tuple(notes))
 
 
 def _read_action(cells: Cells, roles: Roles) -> "tuple[tuple[Any, ...], bool, Ints | Floats, Flags]":

@@ -43,6 +43,17 @@ def as_names(columns: str | Sequence[str] | None) -> list[str]:
     return [] if columns is None else [columns] if isinstance(columns, str) else list(columns)
 
 
+def as_one_flag(table: Any, names: Sequence[str]) -> tuple[Any, str | None]:
+    """The table with a column that is 1 where any of the ``names`` is, and that column's name."""
+    if len(names) < 2:
+        return table, next(iter(names), None)
+    require(frame := as_frame(table, names), names)
+    cells, either = Cells(frame, np.arange(len(frame)), None, None), " or ".join(names)
+    for name in names:
+        cells.flags(name, may_be_empty=np.ones(len(frame), dtype=bool))
+    return frame.assign(**{either: np.fmax.reduce([cells.numbers(name) for name in names])}), either
+
+
 def require(frame: pd.DataFrame, names: Sequence[str]) -> None:
     """Refuse a frame that lacks one of the columns, or has it twice."""
     repeated = set(frame.columns[frame.columns.duplicated()])
@@ -95,10 +106,15 @@ class Cells:
         """What the first of the ``bad`` cells holds, and where it is."""
         rows = self.own_orders.get(name, self.order)[bad]
         row, n_rows = int(rows[0]), len(np.unique(rows))
-        where = f"for subject '{self.frame[self.subject].iloc[row]}'" if self.subject else f"in row {row + 1}"
-        where += f" at time {self.frame[self.time].iloc[row]}" if self.time else ""
+        cell, subject, time = (
+            None if own is None or pd.isna(value := self.frame[own].iloc[row]) else value
+            for own in (name, self.subject, self.time)
+        )
+        content = "is empty" if cell is None else f"holds '{cell}'"
+        where = f"in row {row + 1}" if subject is None else f"for subject '{subject}'"
+        where += "" if time is None else f" at time {time}"
         count = f" ({n_rows} such rows)" if n_rows > 1 else ""
-        return f"Column {name!r} holds '{self.frame[name].iloc[row]}' {where}{count}"
+        return f"Column {name!r} {content} {where}{count}"
 
     def numbers(self, name: str) -> Floats:
         """The column as floats, with NaN where it is missing."""

@@ -37,6 +37,7 @@ class Steps:
     unused: dict[str, int] = field(default_factory=dict)
     """Rows of the frame that are no step's visit, counted by reason."""
     notes: tuple[str, ...] = ()
+    tally: dict[str, int] = field(default_factory=dict)
 
 
 def position_in(group: Ints) -> Ints:
@@ -178,6 +179,20 @@ def latest_rows(present: Flags, first: Flags) -> Ints:
     return np.where(latest >= rows[first][np.cumsum(first) - 1], latest, -1)
 
 
+def earliest_rows(flags: Flags, first: Flags) -> Ints:
+    """Per episode, its first flagged row; -1 if there is none."""
+    rows = np.minimum.reduceat(np.where(flags, np.arange(len(first)), len(first)), np.flatnonzero(first))
+    return np.where(rows < len(first), rows, -1)
+
+
+def last_given(cells: Cells, name: str, first: Flags, problem: str) -> Ints:
+    """Per episode, the last row that has a value. One that has none is refused."""
+    last = np.append(first[1:], True)
+    latest = latest_rows(cells.raw(name).notna().to_numpy(), first)
+    cells.refuse(name, last & (latest < 0), problem)
+    return np.asarray(latest[last])
+
+
 def final_values(values: Floats, first: Flags) -> tuple[Floats, Flags, bool]:
     """Each episode's last value, the rows that disagree with theirs, and whether those are mere slips."""
     episode = np.cumsum(first) - 1
@@ -202,9 +217,13 @@ def episode_outcomes(cells: Cells, name: str, first: Flags) -> tuple[Floats, tup
             name,
             differs,
             "an outcome is one value per episode, and another row has a different one. Leave it empty on all "
-            "rows but the last, or name the column as the reward if each step has its own.",
+            "rows but the last. If it flags an event, name it as both reward and terminal; if each step has "
+            "its own value, as the reward.",
         )
     count = len(np.unique(np.cumsum(first)[differs]))
-    note = f"The rows of {count:,} episode(s) disagree on the outcome, and the last value was taken."
-    warnings.warn(f"{note} {cells.point_to(name, differs)}. Check it.", stacklevel=4)
-    return outcomes, (note,)
+    warnings.warn(
+        f"The rows of {count:,} episode(s) disagree on the outcome, and the last value was taken. "
+        f"{cells.point_to(name, differs)}. Check it.",
+        stacklevel=4,
+    )
+    return outcomes, ("Where the rows of an episode disagree on the outcome, the last value was taken.",)

@@ -1,58 +1,91 @@
-"""When and how each episode's follow-up ended, from the columns in which survival tables say it."""
+"""For how long each episode was followed, from the columns in which survival tables say it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.errors import InputError, suggest
-from unseen.transitions.action_labels import find_typo, is_number
+from unseen.errors import InputError
 from unseen.transitions.columns import Cells, in_days
-from unseen.transitions.episodes import latest_rows
+from unseen.transitions.endings import AFTER_THE_END, Endings, read_endings, require_meanings
+from unseen.transitions.episodes import earliest_rows, last_given
+from unseen.transitions.late_ends import refuse_late_ends
 from unseen.transitions.roles import Roles
+from unseen.transitions.rounding import in_periods, is_grid, rounding_error
 
+AFTER_A_GAP = "spell after a gap, at which follow-up is censored"
 MOST_LATE = 0.5
 """Visits may go on after an event. If more than this share of the repeat visits do, the clocks differ."""
-MOST_CODES = 12
-"""A status with more values than this is some other column."""
+LEAST_GAP = 0.01
+"""Of a period. Less is the minute between 23:59 and midnight."""
+SAME_CLOCK = "Give it on the same clock as the time, and in the same units."
 
 
 @dataclass(frozen=True, eq=False)
-class Endings:
-    ended: Flags
-    """Per episode, whether it truly ended. Otherwise it was censored."""
-    event: Flags
-    """Per episode, whether the end was the event of interest, and not a competing one."""
+class FollowUp:
+    """Times are in periods since the episode's first visit."""
+
+    visit_at: Floats
+    end_at: Floats
+    """Per episode."""
+    endings: Endings
+    unused: dict[str, Flags]
+    """By reason, the visits that lie beyond the end."""
     notes: tuple[str, ...] = ()
 
 
-def follow_up_lengths(cells: Cells, first: Flags, elapsed: Floats, name: str) -> Floats:
-    """Per episode, the time from its first visit to the end in ``name``. ``elapsed`` is that to each visit.
+def read_follow_up(visits: Cells, opens: Flags, times: Floats, roles: Roles) -> FollowUp:
+    assert roles.period is not None
+    period, owner, rows = float(roles.period), np.cumsum(opens) - 1, np.arange(len(opens))
+    elapsed, endings = times - times[opens][owner], read_endings(visits, opens, roles)
+    is_dated = bool(visits.time and visits.clock(visits.time).dtype.kind == "M")
+    written = elapsed if is_dated else times
+    lengths, has_gap, notes = elapsed[endings.row], np.zeros(len(endings.row), dtype=bool), list[str]()
+    if name := roles.follow_up_end:
+        stops = _since_first_visit(visits, name, opens)
+        next_visit = np.where(np.append(opens[1:], True), np.nan, np.roll(elapsed, -1))
+        given = last_given(visits, name, opens, "every episode needs the end of its follow-up. Fill it in.")
+        is_spell = _spells(elapsed, stops, stops[given][owner], next_visit, roles)
+        if _count_both_days(stops[is_spell], next_visit[is_spell]):
+            stops = stops + 1
+            notes.append("Each spell starts the day after the one before stops, so both days are counted.")
+        written = np.append(written, stops + written[opens][owner])
+        has_whole_days = (
+            is_dated and _has_time_of_day(visits, visits.time) and _holds_whole_days(visits, name)
+        )
+        error = rounding_error(written)
+        slack = max(LEAST_GAP * period, 1.5 * error * (error != 0.5), has_whole_days)
+        is_gap = is_spell & (next_visit - stops > max(slack, roles.max_gap or 0))
+        endings, has_gap = _censored_at_gaps(endings, earliest_rows(is_gap, opens))
+        lengths = np.where(np.isnan(stops[endings.row]), stops[given], stops[endings.row])
+        _refuse_two_ends(visits, opens, endings.row, stops, lengths, next_visit + slack, roles)
+        if has_whole_days:
+            lengths = _after_that_days_visits(lengths, elapsed, owner)
 
-    The end is on every row or on some. In a (start, stop] table each row has its own, and the last counts.
-    """
-    episode, present = np.cumsum(first) - 1, cells.raw(name).notna().to_numpy()
-    given = _last_given(cells, name, first, "every episode needs the end of its follow-up. Fill it in.")
-    ends = np.full(len(first), np.nan)
-    ends[present] = _since_first_visit(cells, name, first, present)
-    lengths = ends[given]
-    next_visit = np.where(np.append(first[1:], True), -np.inf, np.roll(elapsed, -1))
-    cells.refuse(
-        name,
-        present & ~np.isclose(ends, lengths[episode]) & (ends > next_visit) & ~np.isclose(ends, next_visit),
-        "another row of the episode has a different end of follow-up. Give one, on the clock of the visits.",
-    )
-    clock = "Give it on the same clock as the time, and in the same units."
-    cells.refuse(name, first & (lengths[episode] < 0), f"follow-up ends before the first visit. {clock}")
-    late = (elapsed > lengths[episode]) & ~np.isclose(elapsed, lengths[episode])
-    if late.sum() > MOST_LATE * (~first).sum():
-        cells.refuse(name, late, f"most repeat visits come after the end of follow-up. {clock}")
-    return lengths
+    visit_at = in_periods(elapsed, period, rounding_error(written[: len(rows)]))
+    end_at = in_periods(lengths, period, rounding_error(written))
+    is_followed = rows <= endings.row[owner]
+    if is_grid(visit_at[is_followed], end_at, opens[is_followed]):
+        visit_at, end_at = visit_at.round(), end_at.round()
+    is_late = is_followed & (visit_at > end_at[owner]) & (elapsed > lengths[owner])
+    if name:
+        visits.refuse(name, opens & is_late, f"follow-up ends before the first visit. {SAME_CLOCK}")
+        if is_late.sum() > MOST_LATE * (is_followed & ~opens).sum():
+            visits.refuse(name, is_late, f"most repeat visits come after the end of follow-up. {SAME_CLOCK}")
+        seen = np.where(is_followed & ~is_late, elapsed, 0)
+        refuse_late_ends(visits, opens, seen, lengths, is_dated, roles)
+    require_meanings(visits, endings, roles)
+    if has_gap.any():
+        notes.append("Follow-up is censored at the first gap between an episode's spells.")
+    after_gap = ~is_followed & has_gap[owner]
+    unused = {AFTER_THE_END: is_late | (~is_followed & ~after_gap), AFTER_A_GAP: after_gap}
+    return FollowUp(visit_at, end_at, endings, unused, tuple(notes))
 
 
-def _since_first_visit(cells: Cells, name: str, first: Flags, rows: Flags) -> Floats:
+def _since_first_visit(cells: Cells, name: str, first: Flags) -> Floats:
+    """Per row, the time from its episode's first visit to its value of ``name``, or NaN."""
+    rows = cells.raw(name).notna().to_numpy()
     end = replace(cells, order=cells.order[rows]).clock(name)
     opening = np.flatnonzero(first)[np.cumsum(first) - 1][rows]
     start = replace(cells, order=cells.order[opening]).clock(cells.time) if cells.time else None
@@ -64,74 +97,75 @@ def _since_first_visit(cells: Cells, name: str, first: Flags, rows: Flags) -> Fl
         )
     if start is not None and start_kind == end_kind == "M":
         end = pd.to_datetime(end, utc=True) - pd.to_datetime(start, utc=True)
-    length = in_days(end)
     # Beside dates, a number or a duration counts from the first visit already.
-    return length if start is None or start_kind == "M" else length - in_days(start)
+    stops = np.full(len(first), np.nan)
+    stops[rows] = in_days(end) if start is None or start_kind == "M" else in_days(end) - in_days(start)
+    return stops
 
 
-def read_endings(cells: Cells, first: Flags, roles: Roles) -> Endings:
-    """From a flag or a status, which may stand on every row or only on the last."""
-    if not (name := roles.status or roles.terminal):
-        return Endings(*np.zeros((2, first.sum()), dtype=bool))
-    given = _last_given(cells, name, first, "it is not known how the episode's follow-up ended. Fill it in.")
-    codes = cells.raw(name)
-    kinds, distinct = pd.factorize(codes)
-    if roles.terminal:
-        event = ended = cells.flags(name, may_be_empty=kinds < 0)
-    else:
-        found = distinct.tolist()
-        events = _event_codes(name, found, roles)
-        if (typo := find_typo(codes)) and len({*typo} & {*events, *roles.competing}) == 1:
-            problem = (
-                f"it looks like {typo[1]!r} mistyped. Correct it, or list both in `event` or `competing`."
-            )
-            cells.refuse(name, codes.isin(typo[:1]).to_numpy(), problem)
-        event = np.isin(kinds, [found.index(code) for code in events])
-        ended = event | np.isin(kinds, [found.index(code) for code in roles.competing])
-    cells.refuse(
-        name,
-        ended & (kinds != kinds[given][np.cumsum(first) - 1]),
-        "it ends the episode, and a later row says otherwise. Correct one, or name an episode column.",
-    )
-    notes = (_count_codes(name, codes.iloc[given], event[given], ended[given]),) if roles.status else ()
-    return Endings(ended[given], event[given], notes)
-
-
-def _event_codes(name: str, found: list[Any], roles: Roles) -> list[Any]:
-    if len(found) > MOST_CODES:
+def _spells(elapsed: Floats, stops: Floats, final: Floats, next_visit: Floats, roles: Roles) -> Flags:
+    """In a (start, stop] table, the rows that another follows. A stop that only repeats the visit is none."""
+    has_own = ~np.isnan(stops + next_visit) & ~np.isclose(stops, final, rtol=1e-9)
+    if (stops > elapsed)[has_own].sum() > has_own.sum() / 2:
+        return np.asarray(has_own)
+    if roles.max_gap is not None:
         raise InputError(
-            f"The status, {name!r}, has {len(found):,} values. Name the column that says how follow-up ended."
+            "With a period, max_gap is the longest gap between (start, stop] spells that is still follow-up, "
+            "and this table has no such spells. Leave it out."
         )
-    if not roles.event and not set(found) <= {0, 1}:
-        raise InputError(
-            f"The status, {name!r}, holds {', '.join(sorted(map(_spelt, found)))}. "
-            "Say which of these is the event, as `event`."
-        )
-    events = roles.event or [1]
-    for code in (*events, *roles.competing):
-        if code not in found:
-            raise InputError(f"The status, {name!r}, never holds {code!r}. {suggest(code, found)}")
-        if code in events and code in roles.competing:
-            raise InputError(f"{code!r} is both the event and a competing one. Keep it in one.")
-    return events
+    return np.zeros(len(stops), dtype=bool)
 
 
-def _count_codes(name: str, codes: "pd.Series[Any]", event: Flags, ended: Flags) -> str:
-    meanings = np.select([event, ended], ["the event", "a competing event"], "censored")
-    counts = pd.DataFrame({"code": list(map(_spelt, codes)), "meaning": meanings}).groupby(
-        ["code", "meaning"]
+def _count_both_days(stops: Floats, starts: Floats) -> bool:
+    """As in days 1 to 30, and then 31 to 60."""
+    gaps = starts - stops
+    return bool((gaps >= 1).all() and (stops % 1 == 0).all() and (gaps == 1).sum() > len(gaps) / 2)
+
+
+def _censored_at_gaps(endings: Endings, gap: Ints) -> tuple[Endings, Flags]:
+    """Nobody saw the time between two spells, so it is not time survived."""
+    has_gap = (gap >= 0) & (gap < endings.row)
+    ended, event, row = (
+        endings.ended & ~has_gap,
+        endings.event & ~has_gap,
+        np.where(has_gap, gap, endings.row),
     )
-    parts = (f"{code} in {len(rows):,} episodes ({meaning})" for (code, meaning), rows in counts)
-    return f"Follow-up ends with {name} {', '.join(parts)}."
+    return replace(endings, ended=ended, event=event, row=row), has_gap
 
 
-def _spelt(code: Any) -> str:
-    return f"{float(code):g}" if is_number(code) else str(code)
+def _refuse_two_ends(
+    visits: Cells, opens: Flags, closing: Ints, stops: Floats, lengths: Floats, latest: Floats, roles: Roles
+) -> None:
+    """A row's end is the episode's, or it is no later than the ``latest`` time, that of the next visit."""
+    assert roles.follow_up_end
+    owner, rows, overruns = np.cumsum(opens) - 1, np.arange(len(opens)), stops > latest
+    visits.refuse(
+        roles.follow_up_end,
+        (rows < closing[owner]) & overruns & ~np.isclose(stops, lengths[owner]),
+        "another row of the episode has a different end of follow-up. Give one, on the clock of the visits.",
+    )
+    visits.refuse(
+        roles.status or roles.terminal or roles.follow_up_end,
+        (rows == closing[owner]) & (lengths[owner] > latest),
+        f"the episode has ended by this visit, but {roles.follow_up_end!r} goes on beyond the next one. "
+        "Give the time of the event as follow_up_end, or name the time column if that is it.",
+    )
 
 
-def _last_given(cells: Cells, name: str, first: Flags, problem: str) -> Ints:
-    """Per episode, the last row that has a value."""
-    last = np.append(first[1:], True)
-    latest = latest_rows(cells.raw(name).notna().to_numpy(), first)
-    cells.refuse(name, last & (latest < 0), problem)
-    return np.asarray(latest[last])
+def _has_time_of_day(cells: Cells, name: str | None) -> bool:
+    clock = cells.clock(str(name))
+    return bool((clock != clock.dt.normalize()).any())
+
+
+def _holds_whole_days(cells: Cells, name: str) -> bool:
+    cells = replace(cells, order=cells.order[cells.raw(name).notna().to_numpy()])
+    ends = cells.clock(name)
+    return not (_has_time_of_day(cells, name) if ends.dtype.kind == "M" else (in_days(ends) % 1).any())
+
+
+def _after_that_days_visits(lengths: Floats, elapsed: Floats, owner: Ints) -> Floats:
+    """An end that has only a date goes halfway between that day's last visit and midnight."""
+    that_day = (elapsed > lengths[owner]) & (elapsed < lengths[owner] + 1)
+    latest = lengths.copy()
+    np.maximum.at(latest, owner[that_day], elapsed[that_day])
+    return np.where(latest > lengths, (latest + lengths + 1) / 2, lengths)

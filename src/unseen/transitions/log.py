@@ -9,7 +9,7 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
 from unseen.transitions.assemble import assemble
-from unseen.transitions.columns import as_names
+from unseen.transitions.columns import as_names, as_one_flag
 from unseen.transitions.eligibility import Enrolment
 from unseen.transitions.episodes import position_in
 from unseen.transitions.propensity import Propensity
@@ -109,7 +109,9 @@ class Transitions:
     horizon: int | None = None
     """For a log with an outcome or with one decision each, the decisions of its longest episode."""
     notes: tuple[str, ...] = ()
-    """What was decided in making the steps. They hold no subject's data."""
+    """What was decided in making the steps. They hold no count and no cell, so they may be shared."""
+    tally: dict[str, int] = field(default_factory=dict)
+    """The exact counts behind those notes."""
     weight: Floats | None = None
     """Per episode, its weight in the population. A negative one counts in the estimate, and in no fit."""
     cluster: Ints | None = None
@@ -191,7 +193,7 @@ class Transitions:
         reward: str | None = None,
         next_state: Sequence[str] | None = None,
         episode: str | None = None,
-        terminal: str | None = None,
+        terminal: str | Sequence[str] | None = None,
         terminal_reward: float | str = 0.0,
         proxies: Sequence[str] | None = None,
         validated_action: str | None = None,
@@ -216,6 +218,9 @@ class Transitions:
         cluster: str | Sequence[str] | None = None,
         eligibility: Mapping[str, str] | None = None,
         time_zero: str = "first",
+        censored: Any = None,
+        time_origin: str | None = None,
+        longest_follow_up: float | None = None,
     ) -> "Transitions":
         """Build a log from one row per subject and time, in any order.
 
@@ -230,6 +235,7 @@ class Transitions:
             next_state: Columns in the order of ``state``; by default the episode's next row.
             episode: Tells apart the episodes of one subject.
             terminal: Flags the row whose step truly ends the episode. The end of observation is not one.
+                Of several columns, such as an event and a competing one, any ends it.
             terminal_reward: The reward per step for ever after a true end: a number or a column.
             proxies: Traces of the action that are in neither state nor reward. May be missing.
             validated_action: The true action where it was checked; missing elsewhere.
@@ -237,7 +243,8 @@ class Transitions:
             record_derived: State columns computed from the recorded action, such as the previous dose.
             measured: Columns that flag what was freshly measured in the action's window.
             max_gap: The longest time between rows that is still one step, in the time column's units
-                (days for dates). By default one and a half times the usual spacing.
+                (days for dates). By default one and a half times the usual spacing. With a period, the
+                longest gap between (start, stop] spells that still counts as follow-up; by default none.
             second_record: Another system's record of the same action, in the same labels. It may be wrong
                 too, but not for the same reasons, and it may be missing.
             propensity: The known chance of the true action, as in a trial. A number or a column is the
@@ -253,7 +260,11 @@ class Transitions:
             status: In place of ``terminal``, a code for how follow-up ended. With neither a reward nor an
                 outcome, the reward is 1 in the period of the event and 0 before, so that values are risks.
             event: The status of the event, or a list of them. By default 1, among 0 and 1.
-            competing: Those that end an episode without the event. Any other status is censoring.
+            competing: Those that end an episode without the event.
+            censored: Those that only end its observation. Of more than two statuses, each needs its meaning.
+            time_origin: Where subjects start at different times, whether a risk counts from each one's
+                "entry", or from the "common" origin, among those who were followed from there.
+            longest_follow_up: Vouches for ends up to this long after the first visit, and refuses later ones.
             lags: Add earlier values to the state, after any ``period``: ``{"sbp": 2}`` adds ``sbp_lag1`` and
                 ``sbp_lag2``.
             validation_chance: The known chance of being validated: a number or a column. By default it is
@@ -266,6 +277,7 @@ class Transitions:
                 was known before a step's action, in any column.
             time_zero: Follow-up starts at the "first" step that meets them, or at "every" one.
         """
+        frame, terminal = as_one_flag(frame, as_names(terminal))
         roles = Roles(
             subject=subject,
             time=time,
@@ -291,6 +303,9 @@ class Transitions:
             status=status,
             event=_as_codes(event),
             competing=_as_codes(competing),
+            censored=_as_codes(censored),
+            time_origin=time_origin,
+            longest_follow_up=longest_follow_up,
             lags={} if lags is None else lags,
             validation_chance=validation_chance,
             validation_requested=validation_requested,

@@ -14,14 +14,24 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.transitions.columns import COMPACT_DAY, Cells, as_names
+from unseen.transitions.endings import Endings
 from unseen.transitions.episodes import Steps, final_values, latest_rows, terminal_rewards
-from unseen.transitions.follow_up import Endings, follow_up_lengths, read_endings
+from unseen.transitions.follow_up import read_follow_up
 from unseen.transitions.roles import Roles
+from unseen.transitions.rounding import DIGITS
 
-AFTER_THE_END = "visit after the end of follow-up"
 PASSED_OVER = "visit that is not the latest at any period's start"
-DIGITS = 9
-"""Times are rounded to this many decimals of a period, so that 0.3 / 0.1 is on a boundary."""
+STALE, CHANGES = "periods that start with no new visit", "changes of action within a period"
+PARTLY_SEEN, COUNTED = "episodes censored within a period", "of them counted as surviving it"
+IN_A_STUB = "ends in a last period that is left out"
+NOTES = {
+    STALE: "A period that starts with no new visit has the state and the action of the last one.",
+    PARTLY_SEEN: "Those who are censored within a period count for the share of it that they were seen.",
+    IN_A_STUB: "Nobody was followed for half of the last period. It is left out, with its ends.",
+    CHANGES: "A change of action within a period counts from the next period's start, if it lasts until "
+    "then. A shorter period follows the record more closely.",
+}
+"""For what occurs in the tally."""
 MOST_PERIODS, MOST_ROWS = 10_000, 50_000_000
 """In one episode, and in all. Beyond either, the period is most likely in the wrong units."""
 LEAST_SEEN = 0.5
@@ -31,13 +41,10 @@ LEAST_SEEN = 0.5
 def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -> Steps:
     """A step for each period. ``opens`` flags each episode's first visit."""
     assert roles.period is not None
-    period, owner, closes = float(roles.period), np.cumsum(opens) - 1, np.append(opens[1:], True)
+    period, owner = float(roles.period), np.cumsum(opens) - 1
     _refuse_dates_as_numbers(visits, times)
-    elapsed = times - times[opens][owner]
-    name = roles.follow_up_end
-    lengths = follow_up_lengths(visits, opens, elapsed, name) if name else elapsed[closes]
-    visit_at, end_at = np.round(elapsed / period, DIGITS), np.round(lengths / period, DIGITS)
-    endings = read_endings(visits, opens, roles)
+    follow_up = read_follow_up(visits, opens, times, roles)
+    visit_at, end_at, endings = follow_up.visit_at, follow_up.end_at, follow_up.endings
     final = np.where(endings.ended, np.maximum(np.ceil(end_at) - 1, 0), np.floor(end_at))
     _refuse_too_many(final + 1, period)
 
@@ -45,15 +52,15 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
     episode, start = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
     number, last = np.arange(len(episode)) - start[episode], start + sizes - 1
     # Each visit is known from the first start at or after it, and the latest one that is known holds.
-    known_from, is_late = np.ceil(visit_at), visit_at > end_at[owner]
-    in_time = np.flatnonzero(known_from <= final[owner])
+    known_from, is_late = np.ceil(visit_at), np.any(list(follow_up.unused.values()), axis=0)
+    in_time = np.flatnonzero((known_from <= final[owner]) & ~is_late)
     source = np.zeros(len(episode), dtype=np.intp)
     np.maximum.at(source, start[owner[in_time]] + known_from[in_time].astype(np.intp), in_time)
     source = np.maximum.accumulate(source)
     fresh = np.append(True, np.diff(source) != 0)
 
     # Without a column for the end, the last visit closes an episode as the last row of any table does.
-    seen = end_at - final if name else np.ones(len(sizes))
+    seen = end_at - final if roles.follow_up_end else np.ones(len(sizes))
     never_begun = _never_begun(final, seen, endings.ended)
     arm = _action_keys(visits, roles)[source[last]]
     seen_out = ~never_begun & (endings.ended | _count_as_survived(final, arm, seen * ~endings.ended))
@@ -65,32 +72,37 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
         rewards = np.zeros(len(episode))
         rewards[last] = at_end
     elif roles.reward:
-        inside = np.flatnonzero((visit_at != known_from) & (visit_at < final[owner] + seen[owner]))
+        inside = np.flatnonzero((visit_at != known_from) & (visit_at < final[owner] + seen[owner]) & ~is_late)
         reach = np.ones(len(episode))
         reach[last] = np.where(seen > 0, seen, 1)
         values = visits.numbers(roles.reward)
         rewards = _time_average(values[source], values[inside], start[owner[inside]], visit_at[inside], reach)
     if rewards is not None:
         rewards[last[~seen_out]] = np.nan
-    end_rewards = terminal_rewards(visits, roles.terminal_reward, closes & endings.ended[owner])[closes]
+    is_end = np.isin(np.arange(len(opens)), endings.row[endings.ended])
+    end_rewards = terminal_rewards(visits, roles.terminal_reward, is_end)[endings.row]
 
-    if is_late.any():
-        warnings.warn(f"{is_late.sum():,} visit(s) after the end of follow-up are left out.", stacklevel=4)
+    for reason, rows in follow_up.unused.items():
+        if rows.any():
+            warnings.warn(f"{rows.sum():,} row(s) are left out: {reason}.", stacklevel=4)
     if isinstance(roles.action, str) and not (fresh.all() or roles.previous_action or roles.record_derived):
         warnings.warn(
             "A period without a new visit keeps the action, and would be taken for a fresh choice. "
             "Set previous_action.",
             stacklevel=4,
         )
-    unused = {AFTER_THE_END: int(is_late.sum()), PASSED_OVER: int((~is_late).sum() - fresh.sum())}
+    unused = {reason: int(rows.sum()) for reason, rows in follow_up.unused.items()}
     partial = ~endings.ended & (seen > 0) & (seen < 1)
-    notes = [
-        f"{len(opens):,} rows became {len(episode):,} periods of {period:g}.",
-        *_visit_notes(unused, fresh) * bool(roles.time),
-        *endings.notes,
-        *_censoring_notes(partial, seen_out, endings.ended),
-        *_action_notes(visits, roles, ~opens & ~is_late & (visit_at != known_from)),
-    ]
+    found = {
+        STALE: (~fresh).sum() * bool(roles.time),
+        PARTLY_SEEN: partial.sum(),
+        COUNTED: (partial & seen_out).sum(),
+        IN_A_STUB: (endings.ended & ~seen_out).sum(),
+        CHANGES: _changes_within_periods(visits, roles, ~opens & ~is_late & (visit_at != known_from)),
+    }
+    tally = (
+        {"periods": len(episode)} | endings.tally(roles.status) | {what: int(found[what]) for what in found}
+    )
     return Steps(
         _carried(visits, opens, source, fresh, decided, roles),
         first=number == 0,
@@ -100,8 +112,9 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
         rewards=rewards,
         end_rewards=np.where(ends, end_rewards[episode], 0.0),
         fresh=fresh,
-        unused={reason: count for reason, count in unused.items() if count},
-        notes=tuple(notes),
+        unused=unused | {PASSED_OVER: int((~is_late).sum() - fresh.sum())},
+        notes=(*follow_up.notes, *(note for what, note in NOTES.items() if tally[what])),
+        tally=tally,
     )
 
 
@@ -149,14 +162,14 @@ def _rewards_at_the_end(visits: Cells, opens: Flags, endings: Endings, roles: Ro
     """Per episode, the reward of its last period, if the reward marks an end and is no measurement."""
     if not roles.reward:
         return endings.event * 1.0 if roles.status and not roles.outcome else None
-    given = visits.numbers(roles.reward)
+    owner, closes = np.cumsum(opens) - 1, np.isin(np.arange(len(opens)), endings.row)
+    given = np.where(np.arange(len(opens)) > endings.row[owner], np.nan, visits.numbers(roles.reward))
     values = np.nan_to_num(given)
-    owner, closes = np.cumsum(opens) - 1, np.append(opens[1:], True)
     at_end = np.nan_to_num(final_values(given, opens)[0])
     if not ((values == 0) | (values == at_end[owner])).all():
         return None
-    if not at_end[~endings.ended].any():
-        return at_end
+    if roles.reward == roles.terminal or not at_end[~endings.ended].any():
+        return np.asarray(at_end * endings.ended)
     # An event that can recur is flagged at some visits and not at later ones, and has returned above.
     if roles.follow_up_end and set(np.unique(values)) == {0, 1}:
         visits.refuse(
@@ -208,33 +221,7 @@ def _action_keys(visits: Cells, roles: Roles) -> Ints:
     return np.asarray(pd.factorize(visits.raw(roles.action))[0])
 
 
-def _visit_notes(unused: dict[str, int], fresh: Flags) -> list[str]:
-    return [
-        f"{(~fresh).sum():,} periods start with no new visit. {unused[PASSED_OVER]:,} visits are not the "
-        f"latest at any period's start, and {unused[AFTER_THE_END]:,} come after the end of follow-up."
-    ]
-
-
-def _censoring_notes(partial: Flags, seen_out: Flags, ended: Flags) -> list[str]:
-    notes = []
-    if partial.any():
-        notes.append(
-            f"{partial.sum():,} episodes are censored part of the way through a period. To match the time "
-            f"for which they were seen, {(partial & seen_out).sum():,} count as having survived it."
-        )
-    if dropped := int((ended & ~seen_out).sum()):
-        notes.append(
-            f"Nobody was followed for half of the last period. It is left out, with its {dropped:,} end(s)."
-        )
-    return notes
-
-
-def _action_notes(visits: Cells, roles: Roles, between_starts: Flags) -> list[str]:
+def _changes_within_periods(visits: Cells, roles: Roles, between_starts: Flags) -> int:
     keys = _action_keys(visits, roles)
     before = np.roll(keys, 1)
-    if not (count := int((between_starts & (keys != before) & (keys >= 0) & (before >= 0)).sum())):
-        return []
-    return [
-        f"The action changes {count:,} times within a period. A change counts from the next period's start, "
-        "if it lasts until then; a shorter period follows the record more closely."
-    ]
+    return int((between_starts & (keys != before) & (keys >= 0) & (before >= 0)).sum())

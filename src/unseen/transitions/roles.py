@@ -25,6 +25,7 @@ class Roles:
     next_state: list[str]
     episode: str | None
     terminal: str | None
+    """Several columns have become one by now."""
     terminal_reward: float | str
     proxies: list[str]
     validated_action: str | None
@@ -41,6 +42,9 @@ class Roles:
     status: str | None
     event: list[Any]
     competing: list[Any]
+    censored: list[Any]
+    time_origin: str | None
+    longest_follow_up: float | None
     lags: Mapping[str, int]
     validation_chance: float | str | None
     validation_requested: str | None
@@ -80,8 +84,12 @@ class Roles:
         for name in ("validation_chance", "validation_requested"):
             if getattr(self, name) is not None and not self.validated_action:
                 raise InputError(f"{name} is about a row having a validated_action. Name that column.")
-        if (self.event or self.competing) and not self.status:
-            raise InputError("event and competing are codes of the `status` column. Name that column too.")
+        if (self.event or self.competing or self.censored) and not self.status:
+            raise InputError("event, competing and censored are codes of the `status` column. Name it too.")
+        if (longest := self.longest_follow_up) is not None and not (
+            self.follow_up_end and is_number(longest)
+        ):
+            raise InputError("longest_follow_up is a number, and bounds the column named as follow_up_end.")
 
 
 def _check_state(roles: Roles) -> None:
@@ -163,6 +171,10 @@ def _refuse_other_parts(names: Sequence[str], part: str, others: Mapping[str, Se
 
 
 def _check_timing(roles: Roles) -> None:
+    if roles.time_origin not in (None, "entry", "common"):
+        raise InputError(f"time_origin is {roles.time_origin!r}, but should be 'entry' or 'common'.")
+    if roles.time_origin == "common" and (roles.time is None or roles.episode):
+        raise InputError("A common time_origin needs a time column, and one episode per subject.")
     if roles.time is not None and roles.subject is None:
         raise InputError(
             "subject may be left out only with one decision per row. Name it, or leave out time."
@@ -179,9 +191,9 @@ def _check_periods(roles: Roles, period: float) -> None:
         raise InputError(
             f"period is {period!r}. Give a positive number, in the units of the time (days, for dates)."
         )
-    if roles.next_state or roles.max_gap is not None:
+    if roles.next_state or (roles.max_gap is not None and not roles.follow_up_end):
         raise InputError(
-            "With a period, the next state is what is known at the next period's start, and there are no "
+            "With a period, the next state is what is known at the next period's start, and only spells have "
             "gaps. Leave out next_state and max_gap."
         )
     if roles.terminal and roles.status:

@@ -177,8 +177,9 @@ def test_the_order_of_a_dictionary_is_not_the_order_of_the_actions(levels, visit
     log = read(table.astype({"treated": pd.CategoricalDtype(levels)}).to_parquet).log
     assert log.action_labels == ("placebo", "ramipril")
     assert_same(log, clean)
-    ordered = table.astype({"treated": pd.CategoricalDtype(levels, ordered=True)})
-    assert read(ordered.to_parquet).log.action_labels == tuple(levels)
+    doses = [level.replace("placebo", "low") for level in levels]
+    ordered = worded(visits, "low", "ramipril").astype({"treated": pd.CategoricalDtype(doses, ordered=True)})
+    assert read(ordered.to_parquet).log.action_labels == tuple(doses)
 
 
 def test_a_dictionarys_spellings_are_those_of_text(visits, read):

@@ -27,7 +27,9 @@ def describe(
         lower_is_better=not higher_is_better,
         protocol={
             "Eligibility": f"{'Subjects' if columns.eligibility else 'Every subject'} in the table{who}.",
-            "Time zero": f"The {'first ' * bool(columns.time)}row of each {columns.episode or 'subject'}.",
+            "Time zero": f"The earliest {columns.time}. Subjects who enter later are left out."
+            if columns.time_origin == "common"
+            else f"The {'first ' * bool(columns.time)}row of each {columns.episode or 'subject'}.",
             "Steps": _steps(columns),
             "Action": _action(log, columns),
             "Outcome": f"{_outcome(columns)}. {direction} is better.",
@@ -76,7 +78,7 @@ def _outcome(columns: ColumnSettings) -> str:
     parts = []
     if columns.reward and columns.period is not None:
         how = "averaged over each period's time or, if it only marks an end, counted in the period of the end"
-        if columns.reward == columns.terminal:
+        if columns.reward in columns.terminal:
             how = "counted in the period in which follow-up ended"
         parts.append(f"{columns.reward}, {how}")
     elif columns.reward:
@@ -90,11 +92,12 @@ def _ends(columns: ColumnSettings) -> str:
     after = columns.terminal_reward
     after = f"the value in {after}" if isinstance(after, str) else f"{after:g}"
     worth = f" Every later step is then worth {after}." * (columns.terminal_reward != 0)
+    flagged = f"{' or '.join(columns.terminal)} is true"
     lost = " One whose outcome is missing is censored." if columns.outcome else ""
     if columns.follow_up_end:
         ends = "No episode is known to end there."
         if columns.terminal or columns.status:
-            event = f"{columns.terminal} is true" if columns.terminal else f"{columns.status} is the event"
+            event = flagged if columns.terminal else f"{columns.status} is the event"
             competing = f" or a competing one ({_listed(columns.competing)})" if columns.competing else ""
             ends = f"An episode ends there if {event}{competing}.{worth}"
         others = lost or " Other episodes are censored." * bool(columns.terminal or columns.status)
@@ -102,7 +105,7 @@ def _ends(columns: ColumnSettings) -> str:
     if not columns.time:
         return f"Each ends after its one decision.{lost}"
     if columns.terminal:
-        return f"An episode ends where {columns.terminal} is true.{worth} Other episodes are censored.{lost}"
+        return f"An episode ends where {flagged}.{worth} Other episodes are censored.{lost}"
     if columns.outcome:
         return f"Usual care follows an episode's last row, until the outcome is measured.{lost}"
     return "No episode is known to end: each stops being observed, and its future is modelled."

@@ -99,7 +99,7 @@ def _status_codes(frame: pd.DataFrame, roles: ColumnSettings) -> dict[str, list[
     found = frame[roles.status].dropna().unique().tolist()
     return {
         key: [listed_label(code, found, roles.status, key) for code in codes]
-        for key, codes in (("event", roles.event), ("competing", roles.competing))
+        for key, codes in roles.model_dump(include={"event", "competing", "censored"}).items()
     }
 
 
@@ -109,7 +109,7 @@ def _convert(
     cells = sheet.columns
     ids = [name for name in (roles.subject, roles.episode) if name]
     acted = [name for name in (roles.action, roles.validated_action, roles.second_record) if name]
-    flags = [name for name in (roles.terminal, *roles.measured, roles.validation_requested) if name]
+    flags = [name for name in (*roles.terminal, *roles.measured, roles.validation_requested) if name]
     for name in filter(None, (*ids, roles.time)):
         cells[name].refuse(cells[name].cells.isna(), "every row needs one. Fill it in, or remove the row.")
     sites = [name for name in roles.cluster if name not in (*roles.state, *roles.eligibility_columns)]
@@ -135,8 +135,8 @@ def _convert(
                 a for pair in zip(roles.state, roles.next_state, strict=False) if name in pair for a in pair
             }
             frame[name] = read_state(column, numbers, bool({name, *twins} & {*table.categorical}))
-    if roles.terminal:
-        frame[roles.terminal] = _empty_means_no(frame, cells[roles.terminal], roles)
+    for name in roles.terminal:
+        frame[name] = _empty_means_no(frame, cells[name], roles)
     needed = (*roles.state, roles.action, roles.reward, roles.outcome, roles.second_record, roles.status)
     for name in filter(None, needed):
         if frame[name].isna().all():
@@ -169,20 +169,22 @@ def _empty_means_no(frame: dict[str, Cells], column: Column, roles: ColumnSettin
 
     That may be so of a step with no reward, which was not seen out, and of any but one visit of a follow-up.
     """
-    assert roles.terminal
-    flags = frame[roles.terminal]
+    flags = frame[column.name]
     if not (flags == 0).any():
-        return flags.fillna(0) if roles.period is None else _ended_or_not(flags, frame, roles)
-    if roles.period is None:
+        return flags.fillna(0) if roles.period is None else _not_ended_before(flags, frame, roles)
+    if roles.period is None and len(roles.terminal) == 1:
         seen_out = frame[roles.reward].notna() if roles.reward else True
         column.refuse(flags.isna() & seen_out, "it is not known whether the episode ended. Write 1 or 0.")
     return flags
 
 
-def _ended_or_not(marks: Cells, frame: dict[str, Cells], roles: ColumnSettings) -> Cells:
-    """Zero in the episodes that have no mark on any row."""
+def _not_ended_before(marks: Cells, frame: dict[str, Cells], roles: ColumnSettings) -> Cells:
+    """Zero on the rows before an episode's first mark, and in the episodes that have none."""
     keys = [frame[name] for name in (roles.subject, roles.episode) if name]
-    return (marks.groupby(keys).transform("max") if keys else marks).fillna(0)
+    if not roles.time:
+        return marks.fillna(0)
+    marked_at = frame[roles.time].where(marks.notna()).groupby(keys).transform("min")
+    return marks.mask(~(frame[roles.time] >= marked_at), 0.0)
 
 
 def _refuse_repeats(frame: pd.DataFrame, sheet: Sheet, roles: ColumnSettings) -> None:

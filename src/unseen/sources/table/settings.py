@@ -71,16 +71,22 @@ class ColumnSettings(BaseModel):
         "are the risks of its `event`.",
     )
     event: Codes = Field(default=(), description="The status of the event. By default 1, among 0 and 1.")
-    competing: Codes = Field(
-        default=(), description="Statuses that end an episode without the event. Any other is censoring."
+    competing: Codes = Field(default=(), description="Statuses that end an episode without the event.")
+    censored: Codes = Field(default=(), description="Statuses that only end its observation.")
+    time_origin: Literal["entry", "common"] | None = Field(
+        default=None,
+        description="With late entry, whether a risk counts from each first row or the earliest.",
+    )
+    longest_follow_up: float | None = Field(
+        default=None, gt=0, description="Vouches for ends up to this long after the first row."
     )
     next_state: Names = Field(
         default=(),
         description="The state after the action, in the order of `state`. By default the next row.",
     )
     episode: str | None = Field(default=None, description="Tells apart the episodes of one subject.")
-    terminal: str | None = Field(
-        default=None, description="Flags a row whose step truly ends the episode, as death does."
+    terminal: Names = Field(
+        default=(), description="One or more flags of a row whose step truly ends the episode, as death does."
     )
     terminal_reward: float | str = Field(
         default=0.0, description="The reward per step for ever after a true end: a number or a column."
@@ -117,7 +123,7 @@ class ColumnSettings(BaseModel):
         default=None,
         gt=0,
         description="The longest time between rows that is still one step (days, for dates). "
-        "By default 1.5 times the usual spacing.",
+        "By default 1.5 times the usual spacing, and none between spells.",
     )
     weight: str | None = Field(default=None, description="A sampling weight, one per subject.")
     cluster: Names = Field(
@@ -130,7 +136,7 @@ class ColumnSettings(BaseModel):
     def names(self) -> tuple[str, ...]:
         """Every column that is read, once each."""
         named = (self.subject, self.time, *self.state, self.action, self.reward, self.outcome)
-        named += (*self.next_state, *self.proxies, *self.measured, self.episode, self.terminal)
+        named += (*self.next_state, *self.proxies, *self.measured, self.episode, *self.terminal)
         others = (self.terminal_reward, self.validated_action, self.second_record, self.follow_up_end)
         of_charts = (self.validation_chance, self.validation_requested)
         every = (*named, *others, self.status, *of_charts, *self.propensity_columns)

@@ -94,7 +94,7 @@ def _records(
             "Give the row a cell for every column, empty if need be."
         )
     if short and not ragged:
-        notes.append(f"{len(short):,} rows stop early; their last cells were taken as missing.")
+        notes.append("Where a row stops early, its last cells were taken as missing.")
     if repeats:
         notes.append(f"The header is repeated {repeats:,} times; those rows were passed over.")
     if remarks:
