@@ -18,6 +18,7 @@ dependencies:
       - pandas==3.1.2
       - pyarrow==26.0.1
       - pydantic==2.14.4
+      - pyreadstat==1.3.9
       - PyYAML==6.0.5
       - safetensors==0.8.0
       - scikit-learn==1.9.1

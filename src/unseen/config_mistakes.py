@@ -19,6 +19,8 @@ def explain(errors: list[ErrorDetails], keys: list[tuple[str, ...]]) -> str:
         return f"{_location(error['loc'])}: {message}" if path else message
     if error["type"] == "missing":
         return f"the key {_location(error['loc'])!r} is missing. Add it."
+    if error["input"] is None:
+        return f"the key {_location(error['loc'])!r} is empty. Fill it in."
     # A union reports one error for each of its members, under a path that ends in the member's name.
     known = {part for key in keys for part in key}
     where = _location(tuple(part for part in error["loc"] if isinstance(part, int) or part in known))

@@ -57,9 +57,18 @@ def test_haart_refuses_what_hardly_anyone_did_and_answers_the_shifts(files):
     assert estimates.loc["start sooner", "value"] < estimates.loc["start later", "value"]
 
 
-@pytest.mark.parametrize("name", ["pbc", "blackwell", "nhefs", "haart"])
-def test_init_proposes_the_shipped_parts(name, files, tmp_path):
-    main(["init", str(tmp_path), "--data", str(files / f"{name}.csv"), "--record", "exact"])
+ANSWERS = {
+    "pbc": "--time day --outcome status --follow-up-end futime --event 2 --competing none --period 365.25",
+    "blackwell": "--subject demName --action d_gone_neg --outcome demprcnt",
+    "nhefs": "--subject seqn --action qsmk --outcome wt82_71 --state all",
+    "haart": "--time fuptime --action haartind --outcome died --competing none",
+}
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_init_reaches_the_shipped_parts(name, files, tmp_path):
+    data = str(files / f"{name}.csv")
+    main(["init", str(tmp_path), "--data", data, "--record", "exact", *ANSWERS[name].split()])
     found, shipped = (
         yaml.safe_load(path.read_text("utf-8"))["columns"]
         for path in (tmp_path / "config.yaml", CONFIGS / f"{name}.yaml")

@@ -26,9 +26,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def proposed(table):
+def proposed(table, *flags):
     table.to_csv("data.csv", index=False)
-    main(["init", "a study", "--data", "data.csv"])
+    main(["init", "a study", "--data", "data.csv", *flags])
     return yaml.safe_load(Path("a study/config.yaml").read_text("utf-8"))
 
 
@@ -64,9 +64,10 @@ def test_the_shipped_example_is_the_simulators():
         ["007", "no", "a: {b} # c", "x\u2028y", 'a"; rm x', "=1+1"],
     ],
 )
-def test_the_columns_are_proposed_by_name_or_by_content(names):
-    config = proposed(simulate_visits(20).set_axis(names, axis=1))
+def test_columns_of_any_name_take_the_parts_that_flags_give(names):
     subject, time, *state, action, reward = names
+    flags = ["--subject", subject, "--time", time, "--action", action, f"--outcome={reward}"]
+    config = proposed(simulate_visits(20).set_axis(names, axis=1), *flags)
     assert config["columns"] == dict(subject=subject, time=time, state=state, action=action, reward=reward)
     main(["check", "a study"])
 
@@ -93,7 +94,8 @@ def followed_up():
 
 @pytest.mark.parametrize("names", [["rownames", "futime", "status"], ["X", "v1", "v2"]])
 def test_the_row_number_the_follow_up_and_the_final_status_are_left_out_and_flagged(names, capsys):
-    config = proposed(followed_up().rename(columns=dict(zip(["number", "days", "how"], names, strict=True))))
+    table = followed_up().rename(columns=dict(zip(["number", "days", "how"], names, strict=True)))
+    config = proposed(table, "--outcome", "score")
     assert config["columns"]["state"] == ["sbp", "age"]
     printed = capsys.readouterr().out
     assert all(f'Left out of the state: "{name}"' in printed for name in names)
@@ -124,7 +126,8 @@ def test_the_future_is_told_by_content_and_the_past_is_kept():
         "shock index": 80 / table["sbp"],
         "lowest": rows["sbp"].cummin(),
     }
-    assert proposed(table.assign(**future, **past))["columns"]["state"] == ["sbp", "age", *past]
+    config = proposed(table.assign(**future, **past), "--outcome", "score", "--competing", "none")
+    assert config["columns"]["state"] == ["sbp", "age", *past]
 
 
 def test_check_names_the_action_that_each_policy_means(capsys):

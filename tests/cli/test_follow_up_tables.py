@@ -31,9 +31,9 @@ def trial():
     return pd.DataFrame(rows, columns=["patient", "day", "lab", "arm", "futime", "status"])
 
 
-def proposed(table):
+def proposed(table, flags="--follow-up-end futime --event dead --state lab"):
     table.to_csv("data.csv", index=False)
-    main(["init", ".", "--data", "data.csv", "--record", "exact"])
+    main(["init", ".", "--data", "data.csv", "--record", "exact", *flags.split()])
     return yaml.safe_load(Path("config.yaml").read_text("utf-8"))
 
 
@@ -57,7 +57,7 @@ def test_uneven_visits_with_an_end_of_follow_up(trial, as_dates, capsys):
     config = proposed(trial) | {"horizon": 6}
     assert config["higher_is_better"] is False and config["columns"] == {
         **{"subject": "patient", "time": "day", "state": ["lab"], "action": "arm", "previous_action": True},
-        **{"period": 30, "follow_up_end": "futime", "status": "status", "event": "Dead"},
+        **{"period": 30, "follow_up_end": "futime", "status": "status", "event": "Dead", "censored": "Alive"},
     }
     config["policies"] += [{"name": "stay", "action": "previous_action == 1 or step > 2"}]
     config["policies"] += [{"name": "more", "odds": 2}]
@@ -81,7 +81,7 @@ def test_the_end_and_its_mark_may_stand_on_the_last_visit_alone(trial, capsys):
     config, last = proposed(trial) | {"horizon": 6}, ~trial["patient"].duplicated(keep="last")
     died = np.where(last & (trial["status"] == "Dead"), "yes", None)
     trial.assign(futime=trial["futime"].where(last), died=died).to_csv("data.csv", index=False)
-    printed = checked(config, capsys, status=None, event=None, reward="died", terminal="died")
+    printed = checked(config, capsys, status=None, event=None, censored=None, reward="died", terminal="died")
     assert "10 events, 0 other ends and 0 lost" in printed
 
 
@@ -93,7 +93,7 @@ def test_one_row_each_with_a_time_to_an_event(trial, capsys):
 
 def test_one_row_each_with_an_outcome_that_is_sometimes_lost(trial, capsys):
     table = trial.drop_duplicates("patient")[["patient", "lab", "arm"]]
-    config = proposed(table.assign(gain=np.r_[[np.nan] * 3, np.arange(37) % 7]))
+    config = proposed(table.assign(gain=np.r_[[np.nan] * 3, np.arange(37) % 7]), "--outcome gain --state lab")
     assert config["columns"] == {"subject": "patient", "state": ["lab"], "action": "arm", "outcome": "gain"}
     assert "One decision each: 37 outcomes and 3 lost" in checked(config, capsys, subject=None)
     assert read_config(config).settings()["question"]["gamma"] == 1
@@ -106,7 +106,7 @@ def test_one_row_each_with_an_outcome_that_is_sometimes_lost(trial, capsys):
 def test_an_outcome_on_every_row_and_treatment_that_only_starts(trial, capsys):
     table = trial.assign(day=trial.groupby("patient").cumcount()).drop(columns=["futime", "status", "arm"])
     table["was_on"], table["on"] = ((table["day"] > table["patient"] % 5 - lag) * 1 for lag in (0, 1))
-    config = proposed(table.assign(final=table["patient"] % 17))
+    config = proposed(table.assign(final=table["patient"] % 17), "--action on --outcome final")
     assert config["columns"] == {
         **{"subject": "patient", "time": "day", "state": ["lab"], "action": "on"},
         **{"outcome": "final", "previous_action": True},

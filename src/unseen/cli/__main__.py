@@ -5,11 +5,27 @@ import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from unseen import __version__
 from unseen.cli.record import RecordKnowledge
 from unseen.errors import InputError
 from unseen.sources.databases import DATABASES
+
+ONE: dict[str, Any] = {"metavar": "COLUMN"}
+PARTS: dict[str, tuple[dict[str, Any], str]] = {
+    "subject": (ONE, "who a row is about, or none"),
+    "time": (ONE, "a row's time"),
+    "action": (ONE, "the treatment"),
+    "outcome": (ONE, "a reward, a final outcome, the flag of an event, or a status"),
+    "follow_up_end": (ONE, "when follow-up ended, or none"),
+    "event": ({"nargs": "+", "metavar": "VALUE"}, "the statuses that are the event"),
+    "competing": ({"nargs": "+", "metavar": "NAME"}, "the statuses or flags of other true ends, or none"),
+    "state": (ONE | {"nargs": "+"}, "what was known before the action, or none"),
+    "endpoint": ({"metavar": "PARAMCD"}, "which, of a CDISC table's several"),
+    "period": ({"type": float}, "the length of a step"),
+    "horizon": ({"type": int}, "the step by which the risk is asked for"),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,6 +43,15 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="PATH",
         help="your table, or a folder of MIMIC-III or MIMIC-IV; by default the simulated hospital",
+    )
+    parts = init.add_argument_group(
+        "the parts of your table's columns",
+        "What the table does not settle is asked for at a terminal, and otherwise left empty in config.yaml.",
+    )
+    for flag, (options, meaning) in PARTS.items():
+        parts.add_argument(f"--{flag.replace('_', '-')}", help=meaning, **options)
+    parts.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="any key of `columns` or `table`"
     )
     known = init.add_argument_group(
         "what you know about your table's record", "At a terminal, these are asked for if none is given."
@@ -92,7 +117,8 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "init":
         from unseen.cli.init import init_study
 
-        init_study(arguments.folder, arguments.data, _known(arguments))
+        parts = {key: given for key in PARTS if (given := getattr(arguments, key)) is not None}
+        init_study(arguments.folder, arguments.data, _known(arguments), parts, arguments.set)
     elif arguments.command == "check":
         from unseen.cli.check import check_study
 

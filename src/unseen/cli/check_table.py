@@ -1,22 +1,28 @@
 """`unseen check` for a table: how it was read, who was followed for how long, and what each policy means."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from unseen.cli.follow_up_summary import nothing_to_learn, summarise_follow_up
 from unseen.cli.record_summary import summarise_record
 from unseen.evaluation.analyses.notes import question_notes
-from unseen.evaluation.followed import FollowedLog, follow, follow_up_table
+from unseen.evaluation.followed import FollowedLog, follow
 from unseen.evaluation.task import Task
 from unseen.folds import assign_folds
 from unseen.reviews.charts import Charts
 from unseen.reviews.periods import Periods
+from unseen.sources.table.oddities import find_oddities
 from unseen.sources.table.read import read_log
 from unseen.sources.table.settings import ColumnSettings, TableSettings
 from unseen.stages.question import read_model, read_question
 from unseen.storage import read_json
+from unseen.transitions import REASONS
+
+READY, MOST_ODDITIES = "Ready", 20
 
 
 def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
@@ -33,13 +39,15 @@ def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
     actions = (f"{label!r} in {count:,}" for label, count in zip(log.action_labels, counts, strict=True))
     missing = {name: count for name, count in log.state.isna().sum().items() if count}
     measure = f"risk of {columns.measure}" if columns.counts_events else columns.measure
+    left_out = {reason: n for reason, n in whole.left_out.items() if reason not in REASONS} | log.left_out
     lines = [
         *table.notes,
+        *(f"Counted: {count:,} {what}." for what, count in whole.tally.items()),
         *_design(log),
-        f"Recorded actions: {', '.join(actions)} steps. {log.closes.sum():,} steps end an episode.",
-        *(_follow_up(log) if log.horizon is not None else ()),
+        f"Recorded actions: {', '.join(actions)} steps.",
+        *summarise_follow_up(log),
         f"A {'higher' if question.higher_is_better else 'lower'} {measure} is better.",
-        *(f"Left out: {count:,} rows, {reason}." for reason, count in log.left_out.items()),
+        *(f"Left out: {count:,} rows, {reason}." for reason, count in left_out.items()),
         *(f"Missing: {name} in {count:,} states." for name, count in missing.items()),
         *summarise_record(log, model.record == "exact", question.error_rates is not None),
     ]
@@ -53,11 +61,13 @@ def check_table(path: Path, settings: dict[str, Any], charts: list[str]) -> str:
         print(
             f"  Subgroup {subgroup}:", ", ".join(f"{level} in {own.sum():,}" for level, own in levels.items())
         )
-    for warning in (*table.warned, *table.doubts, *table.cautions):
+    cautions = (*table.cautions, *filter(None, [nothing_to_learn(log)]))
+    oddities = list(islice(find_oddities(table, columns), MOST_ODDITIES))
+    for warning in (*table.warned, *oddities, *table.doubts, *cautions):
         print(f"Warning: {warning}")
     if table.doubts:
         return "Take such columns out of the state, unless they were known before the action"
-    return "Mend that first" if table.cautions else "Ready"
+    return "Mend that first" if cautions else f"{READY}, if those cells are right" if oddities else READY
 
 
 def _design(log: FollowedLog) -> Iterator[str]:
@@ -69,23 +79,6 @@ def _design(log: FollowedLog) -> Iterator[str]:
         yield f"Clusters: {len(np.unique(log.cluster)):,}."
     if log.weight is not None:
         yield f"Sampling weights run from {log.weight.min():.3g} to {log.weight.max():.3g}."
-
-
-def _follow_up(log: FollowedLog) -> Iterator[str]:
-    table = follow_up_table(log)
-    events, ends, lost = table[["events", "ends", "lost"]].sum()
-    counts = f"{events:,} events, {ends:,} other ends" if log.is_risk else f"{ends:,} true ends"
-    if log.outcome is not None:
-        known = int((~np.isnan(log.outcome)).sum())
-        counts = f"{known:,} outcomes{f' ({events:,} events)' * log.is_risk}"
-    if log.horizon == 1:
-        has_counts = log.is_risk or log.outcome is not None
-        yield f"One decision each: {f'{counts} and ' * has_counts}{lost:,} lost."
-        return
-    yield (
-        f"Within the horizon of {log.horizon:,} steps: {counts} and {lost:,} lost. "
-        f"{table['episodes'].iloc[-1]:,} of {len(log.initial_state):,} episodes begin the last step."
-    )
 
 
 def _policies(task: Task, n_types: int) -> Iterator[str]:

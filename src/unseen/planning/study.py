@@ -16,6 +16,7 @@ from unseen.planning.planner import Planner, plain_errors
 from unseen.planning.reviewed import Reviewed
 from unseen.sources.databases import find_tables
 from unseen.sources.persuasion.files import find_files
+from unseen.sources.table.catalog import find_catalog
 from unseen.specifications import MAIN, expand
 from unseen.storage import read_json, write_json
 from unseen.tracking import history, manifest
@@ -175,7 +176,7 @@ def source_files(config: StudyConfig, data: Path) -> list[Path]:
     if config.source == "table":
         if not data.is_file():
             raise InputError(f"data is the folder {data}, but source 'table' reads one file. Name the file.")
-        return [data]
+        return [data, *filter(None, [find_catalog(data)])]
     if config.source == "persuasion":
         return find_files(data)
     return find_tables(config.source, data)

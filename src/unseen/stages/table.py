@@ -14,7 +14,7 @@ def run(job: Job) -> None:
         job.inputs[0], ColumnSettings(**job.settings["columns"]), TableSettings(**job.settings["table"])
     )
     notes = (*table.notes, *table.doubts, *table.cautions)
-    for note in (*notes, *table.warned):
+    for note in (*notes, *table.warned, *(f"{n:,} {what}." for what, n in table.log.tally.items())):
         print(note, file=sys.stderr)
     write_transitions(table.log, job.output(TRANSITIONS))
     write_json({"notes": notes}, job.output("reading.json"))

@@ -98,9 +98,13 @@ def _slips(name: str, other: str) -> float:
     return max(len(first), len(second)) - shared
 
 
+def without_marks(name: str) -> str:
+    return "".join(_words(name))
+
+
 def _words(name: str) -> list[str]:
     """Without case, or the marks around and between the words. The sign of HER2- stays."""
-    return re.split(r"[\s_]+|(?<=\w)-(?=[^\W\d])", name.casefold().strip(" \t.,;:!?'\"`"))
+    return re.split(r"[\s_]+|(?<=\w)-(?=[^\W\d])", name.casefold().strip(" \t.,;:!?'\"`´’*"))
 
 
 def require_no_treatment_first(labels: tuple[Any, ...], ordered: bool) -> None:

@@ -12,7 +12,7 @@ from unseen.transitions.endings import AFTER_THE_END, Endings, read_endings, req
 from unseen.transitions.episodes import earliest_rows, last_given
 from unseen.transitions.late_ends import refuse_late_ends
 from unseen.transitions.roles import Roles
-from unseen.transitions.rounding import in_periods, is_grid, rounding_error
+from unseen.transitions.rounding import WHOLE, in_periods, on_a_grid, rounding_error
 
 AFTER_A_GAP = "spell after a gap, at which follow-up is censored"
 MOST_LATE = 0.5
@@ -35,52 +35,74 @@ class FollowUp:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class _Lengths:
+    """Per episode, in the table's units."""
+
+    lengths: Floats
+    endings: Endings
+    has_gap: Flags
+    error: float
+    """Of rounding."""
+    are_spells: bool = False
+    notes: tuple[str, ...] = ()
+
+
 def read_follow_up(visits: Cells, opens: Flags, times: Floats, roles: Roles) -> FollowUp:
     assert roles.period is not None
-    period, owner, rows = float(roles.period), np.cumsum(opens) - 1, np.arange(len(opens))
+    period, owner, name = float(roles.period), np.cumsum(opens) - 1, roles.follow_up_end
     elapsed, endings = times - times[opens][owner], read_endings(visits, opens, roles)
     is_dated = bool(visits.time and visits.clock(visits.time).dtype.kind == "M")
-    written = elapsed if is_dated else times
-    lengths, has_gap, notes = elapsed[endings.row], np.zeros(len(endings.row), dtype=bool), list[str]()
-    if name := roles.follow_up_end:
-        stops = _since_first_visit(visits, name, opens)
-        next_visit = np.where(np.append(opens[1:], True), np.nan, np.roll(elapsed, -1))
-        given = last_given(visits, name, opens, "every episode needs the end of its follow-up. Fill it in.")
-        is_spell = _spells(elapsed, stops, stops[given][owner], next_visit, roles)
-        if _count_both_days(stops[is_spell], next_visit[is_spell]):
-            stops = stops + 1
-            notes.append("Each spell starts the day after the one before stops, so both days are counted.")
-        written = np.append(written, stops + written[opens][owner])
-        has_whole_days = (
-            is_dated and _has_time_of_day(visits, visits.time) and _holds_whole_days(visits, name)
-        )
-        error = rounding_error(written)
-        slack = max(LEAST_GAP * period, 1.5 * error * (error != 0.5), has_whole_days)
-        is_gap = is_spell & (next_visit - stops > max(slack, roles.max_gap or 0))
-        endings, has_gap = _censored_at_gaps(endings, earliest_rows(is_gap, opens))
-        lengths = np.where(np.isnan(stops[endings.row]), stops[given], stops[endings.row])
-        _refuse_two_ends(visits, opens, endings.row, stops, lengths, next_visit + slack, roles)
-        if has_whole_days:
-            lengths = _after_that_days_visits(lengths, elapsed, owner)
+    error = rounding_error(written := elapsed if is_dated else times)
+    found = _Lengths(elapsed[endings.row], endings, np.zeros_like(endings.ended), error)
+    if name:
+        found = _read_lengths(visits, opens, written, endings, is_dated, roles)
 
-    visit_at = in_periods(elapsed, period, rounding_error(written[: len(rows)]))
-    end_at = in_periods(lengths, period, rounding_error(written))
-    is_followed = rows <= endings.row[owner]
-    if is_grid(visit_at[is_followed], end_at, opens[is_followed]):
-        visit_at, end_at = visit_at.round(), end_at.round()
-    is_late = is_followed & (visit_at > end_at[owner]) & (elapsed > lengths[owner])
+    is_followed = np.arange(len(opens)) <= found.endings.row[owner]
+    visit_at, end_at = in_periods(elapsed, period, error), in_periods(found.lengths, period, found.error)
+    is_late = is_followed & (visit_at > end_at[owner]) & (elapsed > found.lengths[owner])
     if name:
         visits.refuse(name, opens & is_late, f"follow-up ends before the first visit. {SAME_CLOCK}")
         if is_late.sum() > MOST_LATE * (is_followed & ~opens).sum():
             visits.refuse(name, is_late, f"most repeat visits come after the end of follow-up. {SAME_CLOCK}")
-        seen = np.where(is_followed & ~is_late, elapsed, 0)
-        refuse_late_ends(visits, opens, seen, lengths, is_dated, roles)
+        refuse_late_ends(visits, opens, elapsed * (is_followed & ~is_late), found.lengths, is_dated, roles)
     require_meanings(visits, endings, roles)
-    if has_gap.any():
+
+    used, after_gap = is_followed & ~is_late, ~is_followed & found.has_gap[owner]
+    visit_at[used], end_at = on_a_grid(visit_at[used], end_at, opens[used], found.are_spells)
+    unused = {AFTER_THE_END: ~used & ~after_gap, AFTER_A_GAP: after_gap}
+    return FollowUp(visit_at, np.maximum(end_at, 0), found.endings, unused, found.notes)
+
+
+def _read_lengths(
+    visits: Cells, opens: Flags, written: Floats, endings: Endings, is_dated: bool, roles: Roles
+) -> _Lengths:
+    """The end is on every row or on some. In a (start, stop] table each row has its own."""
+    assert roles.period and roles.follow_up_end
+    name, owner, notes = roles.follow_up_end, np.cumsum(opens) - 1, []
+    elapsed, stops = written - written[opens][owner], _since_first_visit(visits, name, opens)
+    next_visit = np.where(np.append(opens[1:], True), np.nan, np.roll(elapsed, -1))
+    given = last_given(visits, name, opens, "every episode needs the end of its follow-up. Fill it in.")
+    is_spell = _spells(elapsed, stops, stops[given][owner], next_visit, roles)
+    if _count_both_days(stops[is_spell], next_visit[is_spell]):
+        stops = stops + 1
+        notes.append("Each spell starts the day after the one before stops, so both days are counted.")
+
+    are_numbers = not is_dated and visits.raw(name).dtype.kind != "m"
+    error = rounding_error(np.append(written, visits.numbers(name) if are_numbers else stops))
+    has_whole_days = is_dated and _has_time_of_day(visits, visits.time) and _holds_whole_days(visits, name)
+    slack = max(LEAST_GAP * roles.period, 1.5 * error * (error != WHOLE), has_whole_days)
+    gap = earliest_rows(is_spell & (next_visit - stops > max(slack, roles.max_gap or 0)), opens)
+    if (has_gap := (gap >= 0) & (gap < endings.row)).any():  # nobody saw that time, so it is not survived
+        row = np.where(has_gap, gap, endings.row)
+        endings = replace(endings, ended=endings.ended & ~has_gap, event=endings.event & ~has_gap, row=row)
         notes.append("Follow-up is censored at the first gap between an episode's spells.")
-    after_gap = ~is_followed & has_gap[owner]
-    unused = {AFTER_THE_END: is_late | (~is_followed & ~after_gap), AFTER_A_GAP: after_gap}
-    return FollowUp(visit_at, end_at, endings, unused, tuple(notes))
+
+    lengths = np.where(np.isnan(stops[endings.row]), stops[given], stops[endings.row])
+    _refuse_two_ends(visits, opens, endings.row, stops, lengths, next_visit + slack, roles)
+    if has_whole_days:
+        lengths = _after_that_days_visits(lengths, elapsed, owner)
+    return _Lengths(lengths, endings, has_gap, error, bool(is_spell.any()), tuple(notes))
 
 
 def _since_first_visit(cells: Cells, name: str, first: Flags) -> Floats:
@@ -120,17 +142,6 @@ def _count_both_days(stops: Floats, starts: Floats) -> bool:
     """As in days 1 to 30, and then 31 to 60."""
     gaps = starts - stops
     return bool((gaps >= 1).all() and (stops % 1 == 0).all() and (gaps == 1).sum() > len(gaps) / 2)
-
-
-def _censored_at_gaps(endings: Endings, gap: Ints) -> tuple[Endings, Flags]:
-    """Nobody saw the time between two spells, so it is not time survived."""
-    has_gap = (gap >= 0) & (gap < endings.row)
-    ended, event, row = (
-        endings.ended & ~has_gap,
-        endings.event & ~has_gap,
-        np.where(has_gap, gap, endings.row),
-    )
-    return replace(endings, ended=ended, event=event, row=row), has_gap
 
 
 def _refuse_two_ends(

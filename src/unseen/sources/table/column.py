@@ -1,6 +1,7 @@
 """One column of a user's file, which knows where each of its cells came from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +19,11 @@ MISSING = frozenset(
 )
 """Spellings of a missing value in any column, in lower case."""
 DASHES = frozenset({"-", "–", "—"})
+NOT_KNOWN = frozenset(
+    {"unknown", "unk", "not known", "not recorded", "not documented", "no data", "don't know", "refused"}
+    | {"not applicable"}
+)
+"""These may be a level of a state, but no action and no number."""
 MISSING_AMONG_NUMBERS = DASHES | {"none", "nil"}
 """Among labels, these can be labels: no drug, or a negative test."""
 
@@ -32,6 +38,8 @@ class Column:
     """Each cell's row, as an editor or a spreadsheet numbers it."""
     numbers: "Cells | None" = None
     """Where the file stored a text column's cell as a number, that number. It has no mark to doubt."""
+    labels: Mapping[float, str] = field(default_factory=dict)
+    """Value labels. If every value has one, they are the ``cells``, and their codes the ``numbers``."""
 
     @property
     def is_text(self) -> bool:
@@ -71,7 +79,12 @@ class Column:
             return replace(self, cells=self.cells.cat.remove_categories(levels))
         if not self.is_text:
             return self
-        return replace(self, cells=self.cells.mask(self.cells.str.lower().isin(spellings)))
+        labels = {label.lower() for code, label in self.labels.items() if spell(code) in spellings}
+        return replace(self, cells=self.cells.mask(self.cells.str.lower().isin(spellings | labels)))
+
+    def label_of(self, value: Any) -> Any:
+        """A setting may give a labelled value by its code."""
+        return self.labels.get(value, value) if self.is_text and not isinstance(value, bool) else value
 
     def matches(self, pattern: str) -> Cells:
         """Which cells of a text column are wholly the pattern. Missing ones are not."""

@@ -1,4 +1,4 @@
-"""Open a CSV, TSV, Parquet or xlsx file, and take the wanted columns out of it. Its content decides which."""
+"""Open a table's file, and take the wanted columns out of it. Its content decides which kind it is."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +12,7 @@ from unseen.errors import InputError
 from unseen.sources.table.column import Column, as_text
 from unseen.sources.table.delimited import read_text
 from unseen.sources.table.header import best_header, locate
+from unseen.sources.table.labelled import find_reader, read_labelled
 from unseen.sources.table.settings import TableSettings
 from unseen.sources.table.sheet import Sheet
 from unseen.sources.table.workbook import read_workbook
@@ -21,12 +22,14 @@ def open_sheet(path: Path, wanted: Sequence[str], table: TableSettings) -> Sheet
     """With nothing ``wanted``, every column is read."""
     try:
         with path.open("rb") as file:
-            start = file.read(4)
-        if start == b"PAR1":
+            start = file.read(32)
+        if reader := find_reader(start):
+            return read_labelled(path, wanted, table.encoding, reader)
+        if start.startswith(b"PAR1"):
             return _parquet(path, wanted)
-        if start == b"PK\x03\x04":
+        if start.startswith(b"PK\x03\x04"):
             return read_workbook(path, wanted, table.sheet)
-        if start == b"\xd0\xcf\x11\xe0":
+        if start.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError("It is an old .xls workbook, or has a password. Save it as .xlsx or CSV.")
         return read_text(path, wanted, table, gzipped=start.startswith(b"\x1f\x8b"))
     except OSError as error:

@@ -10,6 +10,7 @@ from unseen.arrays import Floats
 from unseen.sources.table.column import Cells
 from unseen.sources.table.header import words_of
 from unseen.transitions.columns import days_since_first
+from unseen.transitions.late_ends import BEYOND_CHANCE
 
 TELLING_WORDS = {
     "it came after the action": "next after post future final eventual true validated reward outcome",
@@ -26,8 +27,6 @@ LEAST_EPISODES = 10
 """With fewer, any pattern can be chance."""
 CLOSE, SAME = 0.65, 0.999
 """Correlations: more than a prognostic score has with the length of follow-up, and that of a copy."""
-BEYOND_CHANCE = 3
-"""Standard errors of a correlation, each one over the root of the number of episodes."""
 FEW_OUTCOMES = 4
 
 
@@ -47,6 +46,14 @@ def is_row_number(cells: Cells) -> bool:
     if cells.dtype.kind not in "iuf" or len(cells) < LEAST_EPISODES:
         return False
     return bool(cells.between(0, 2 * len(cells)).all() and (cells % 1 == 0).all() and cells.is_unique)
+
+
+def tells_length(cells: Cells, lengths: Cells) -> bool:
+    """Both are by episode."""
+    close = max(CLOSE, BEYOND_CHANCE / np.sqrt(len(lengths)))
+    return (
+        cells.dtype.kind != "O" and _correlation(_ranks(_numbers(cells)), _ranks(_numbers(lengths))) > close
+    )
 
 
 def _by_name(name: str) -> str | None:
@@ -73,7 +80,6 @@ def _by_content(
     rows = frame.index.get_indexer(order)
     times, rewards = _numbers(frame[time])[rows], _numbers(frame[reward or time])[rows]
     lengths, waits = times[last] - times[first], np.diff(times)[~last[:-1]]
-    close = max(CLOSE, BEYOND_CHANCE / np.sqrt(len(lengths)))
     found: dict[str, str] = {}
     follows_length = False
     for name in names:
@@ -82,7 +88,7 @@ def _by_content(
         is_fixed = np.array_equal(values[first][np.cumsum(first) - 1], values, equal_nan=True)
         # Survival tables give how follow-up ended straight after its length.
         is_status, follows_length = follows_length and is_fixed and 1 < levels <= FEW_OUTCOMES, False
-        if is_number and _correlation(_ranks(values[first]), _ranks(lengths)) > close:
+        if is_number and tells_length(pd.Series(values[first]), pd.Series(lengths)):
             found[name], follows_length = "it tells from the first row on how long follow-up lasts", True
         elif is_status:
             found[name] = (

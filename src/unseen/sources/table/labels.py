@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.errors import InputError, suggest
-from unseen.sources.table.column import DASHES, MISSING_AMONG_NUMBERS, Cells, Column, spell
+from unseen.sources.table.column import DASHES, MISSING_AMONG_NUMBERS, NOT_KNOWN, Cells, Column, spell
 from unseen.sources.table.missing_codes import CODES
 from unseen.sources.table.numbers import NumberReader, looks_numeric
 from unseen.transitions.action_labels import FEW_ROWS, MAX_ACTIONS, NO_TREATMENT, find_typo
@@ -20,13 +20,13 @@ NO_AND_YES = TRUTH | {"no": 0, "yes": 1, "n": 0, "y": 1, "f": 0, "t": 1, "0": 0,
 NO_AND_YES |= {"nein": 0, "ja": 1, "non": 0, "oui": 1, "sí": 1, "si": 1}
 FEW_LEVELS = 12
 """A text column with more levels than this, most of which begin like numbers, holds measurements."""
-NOT_KNOWN = {"unknown", "unk", "not known", "not recorded", "not documented", "no data", *map(spell, CODES)}
+NO_ACTION = NOT_KNOWN | {*map(spell, CODES)}
 """Among named actions, these more likely say that the action is missing."""
 
 
 def read_ids(column: Column) -> Cells:
     """Integers if every id is written as one, and otherwise text, so that 007 is not 7."""
-    cells = column.cells
+    cells = column.numbers if column.labels and column.numbers is not None else column.cells
     if cells.dtype.kind == "f":
         column.refuse(~(cells.abs() < 2**53), "an id this long loses digits as a number. Export it as text.")
         return cells.astype("int64") if (cells % 1 == 0).all() else cells
@@ -64,6 +64,8 @@ def read_state(column: Column, numbers: NumberReader, categorical: bool) -> Cell
         return numbers.read(column)
     if (coded := _coded(column, TRUTH)) is not None:
         return coded
+    if column.labels:
+        return _one_spelling(column).astype("category")
     measured = column.without(MISSING_AMONG_NUMBERS)
     present, numeric = measured.cells.notna(), looks_numeric(measured)
     if numeric.equals(present) and (numeric.any() or column.cells.isna().all()):
@@ -86,6 +88,7 @@ def read_actions(
 ) -> tuple[list[Cells], list[Any] | None]:
     """Every record of the action under one set of labels, and their order if it is known."""
     if listed is not None:  # a listed number is no code, and any other is refused below
+        listed = [columns[0].label_of(action) for action in listed]
         numbers = replace(numbers, codes=replace(numbers.codes, doubted=()))
     kinds = [column.cells.dtype for column in columns]
     is_ordered = all(
@@ -100,13 +103,14 @@ def read_actions(
         pd.concat([column.cells for column in columns], ignore_index=True),
         np.concatenate([column.rows for column in columns]),
         pd.concat(stored, ignore_index=True),
+        {} if columns[0].is_text else columns[0].labels,
     )
     cells, order = (joined.cells, None) if is_ordered else _action_labels(joined, numbers, listed, size)
     if listed is None:
         _refuse_slips(joined, cells)
     else:
         found = cells.dropna().unique().tolist()
-        order = [listed_label(label, found, joined.name, "actions") for label in listed]
+        order = [listed_label(label, found, joined.name, "columns.actions") for label in listed]
         if (unlisted := cells.notna() & ~cells.isin(order)).any():
             nearest = suggest(cells[unlisted].iloc[0], order)
             joined.refuse(unlisted, f"it is not in `columns.actions`. Correct it or list it. {nearest}")
@@ -159,7 +163,7 @@ def _refuse_slips(column: Column, actions: Cells) -> None:
         if set(counts.index[:2]) == {0, 1} and counts.iloc[2:].sum() <= min(FEW_ROWS, counts.iloc[1] / 10):
             column.refuse(actions.isin(counts.index[2:]), f"the other actions are 0 and 1. {remedy}")
         return
-    unknown = [name for name in counts.index if str(name).lower() in NOT_KNOWN or _is_formula_error(name)]
+    unknown = [name for name in counts.index if str(name).lower() in NO_ACTION or _is_formula_error(name)]
     column.refuse(
         actions.isin(unknown),
         "it may be an action or a missing value. List it in `columns.actions` or in `table.missing`.",
@@ -183,9 +187,7 @@ def listed_label(label: Any, found: list[Any], name: str, setting: str) -> Any:
         return found[found.index(label)]
     if same := [other for other in found if key(other) == key(label)]:
         return same[0]
-    raise InputError(
-        f"`columns.{setting}` has {label!r}, which column {name!r} never holds. {suggest(label, found)}"
-    )
+    raise InputError(f"`{setting}` has {label!r}, which column {name!r} never holds. {suggest(label, found)}")
 
 
 def _coded(column: Column, codes: dict[str, int]) -> "Cells | None":

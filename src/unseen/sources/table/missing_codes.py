@@ -1,13 +1,14 @@
 """Numbers such as -999 that stand for a missing value. One that the user has not listed is refused."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from unseen.arrays import Floats
-from unseen.sources.table.column import Cells, Column
+from unseen.arrays import Floats, Ints
+from unseen.sources.table.column import MISSING, NOT_KNOWN, Cells, Column
 from unseen.sources.table.settings import TableSettings
 
 _LONG_CODES = (999, 9999, 99_999, 999_999, 9_999_999, 99_999_999, 999.9, 999.99, 9999.9, 9999.99)
@@ -27,12 +28,14 @@ NEIGHBOURS, PILE = 10, 5
 class MissingCodes:
     listed: tuple[float, ...]
     doubted: tuple[float, ...]
+    real: tuple[float, ...]
 
     @classmethod
     def from_settings(cls, table: TableSettings) -> Self:
         """``missing: []`` says that the file has no codes at all."""
         listed = pd.to_numeric(pd.Series(table.missing or (), dtype=object), errors="coerce").dropna()
-        return cls(tuple(listed), () if table.missing == () else tuple(set(CODES) - set(table.real)))
+        doubted = () if table.missing == () else tuple(set(CODES) - set(table.real))
+        return cls(tuple(listed), doubted, table.real)
 
     def remove(self, values: Cells, column: Column) -> Cells:
         """``values``, which are the column's, with the listed codes made missing."""
@@ -48,7 +51,29 @@ class MissingCodes:
                     "it looks like a code for a missing value. If it is, list it in `table.missing`; "
                     "if it is a real value, list it in `table.real`.",
                 )
+        for code in set(_labelled_apart(found, counts, column)) - set(self.real):
+            column.refuse(
+                values == code,
+                f"its code {code:g} has the label {column.labels[code]!r}, and may be no measurement. If it "
+                "is missing, list the code in `table.missing`; if it is a real value, in `table.real`.",
+            )
         return values
+
+
+def _labelled_apart(found: Floats, counts: Ints, column: Column) -> Iterator[float]:
+    """The labelled codes that are no part of the column's scale, as 9 is not in 1 to 5."""
+    is_labelled = np.isin(found, list(column.labels))
+    if not is_labelled.any() or len(found) < 2:
+        return
+    if is_labelled.all() and len(found) == 2 and not np.array_equal(found, [0, 1]):
+        yield from found  # their mean is no risk
+    steps = np.diff(found)
+    run = np.append(0, np.cumsum(steps > 1.5 * np.sort(steps)[(len(steps) - 1) // 2]))
+    scale = np.bincount(run, counts).argmax() if is_labelled.all() else run[~is_labelled]
+    is_alone = ~np.isin(run, scale) | ((found < 0) & (found[~is_labelled] >= 0).all() & ~is_labelled.all())
+    for code, alone in zip(found[is_labelled], is_alone[is_labelled], strict=True):
+        if (alone and code != 0) or column.labels[code].lower() in NOT_KNOWN | MISSING:
+            yield code
 
 
 def _stands_out(code: float, count: int, others: Floats, counts: Floats) -> bool:

@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unseen.arrays import Ints
 from unseen.errors import InputError, naming, suggest
 from unseen.sources.table.column import MISSING, Cells, Column
 from unseen.sources.table.course import forgotten_course
 from unseen.sources.table.files import open_sheet
 from unseen.sources.table.foresight import find_foresight
+from unseen.sources.table.header import locate
 from unseen.sources.table.labels import (
     listed_label,
     read_actions,
@@ -35,6 +37,8 @@ class TableLog:
     log: Transitions
     frame: pd.DataFrame
     """What it was made from."""
+    rows: Ints
+    """The number that each of those rows has in the file."""
     notes: tuple[str, ...]
     """How the file was read, and what in it was passed over. They hold no subject's data."""
     doubts: tuple[str, ...] = ()
@@ -47,13 +51,21 @@ class TableLog:
 
 def read_columns(path: Path, wanted: Sequence[str], table: TableSettings) -> Sheet:
     """The file's columns, in which the spellings of a missing value have become missing."""
-    sheet = open_sheet(path, wanted, table)
+    sheet = open_sheet(path, list(dict.fromkeys([*wanted, *table.where])) if wanted else (), table)
     missing = MISSING | {spelling.strip().lower() for spelling in table.missing or ()}
-    return replace(sheet, columns={name: column.without(missing) for name, column in sheet.columns.items()})
+    columns, notes = {name: column.without(missing) for name, column in sheet.columns.items()}, sheet.notes
+    for name, values in table.where.items():
+        own = list(columns.values())[locate(list(columns), [name])[name]]
+        cells = own.spelt().cells
+        found = cells.dropna().unique().tolist()
+        chosen = cells.isin([listed_label(value, found, name, "table.where") for value in values])
+        columns = {name: column.take(chosen) for name, column in columns.items()}
+        notes = [*notes, f"Only the rows whose {name} is {' or '.join(values)} were read."]
+    return Sheet({name: columns[name] for name in wanted or columns}, sheet.decimal, notes)
 
 
 def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = None) -> TableLog:
-    """Read a CSV, TSV, Parquet or xlsx file. What is wrong or ambiguous raises an `InputError`."""
+    """Read a table's file. What is wrong or ambiguous raises an `InputError`."""
     table = table or TableSettings()
     with naming(path):
         if len(columns.state) > MAX_STATE_COLUMNS:
@@ -69,7 +81,7 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
         frame, actions = _convert(sheet, columns, table)
         _refuse_repeats(frame, sheet, columns)
         arguments: dict[str, Any] = columns.model_dump() | {"actions": actions}
-        arguments |= _status_codes(frame, columns)
+        arguments |= _status_codes(frame, sheet, columns)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             warnings.filterwarnings("ignore", "Rows left out")  # the report and `unseen check` count them
@@ -87,18 +99,17 @@ def read_log(path: Path, columns: ColumnSettings, table: TableSettings | None = 
     )
     caution = forgotten_course(log.state, pd.Series(log.action), pd.Series(log.episode), log.record_derived)
     warned = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
-    return TableLog(
-        log, frame, (*sheet.notes, *notes, *log.notes), tuple(doubts), (caution,) if caution else (), warned
-    )
+    rows, notes = sheet.columns[columns.action].rows, [*sheet.notes, *notes, *log.notes]
+    return TableLog(log, frame, rows, tuple(notes), tuple(doubts), (caution,) if caution else (), warned)
 
 
-def _status_codes(frame: pd.DataFrame, roles: ColumnSettings) -> dict[str, list[Any]]:
-    """``event`` and ``competing`` as the file spells them."""
+def _status_codes(frame: pd.DataFrame, sheet: Sheet, roles: ColumnSettings) -> dict[str, list[Any]]:
+    """``event``, ``competing`` and ``censored`` as the file spells them."""
     if not roles.status:
         return {}
-    found = frame[roles.status].dropna().unique().tolist()
+    found, column = frame[roles.status].dropna().unique().tolist(), sheet.columns[roles.status]
     return {
-        key: [listed_label(code, found, roles.status, key) for code in codes]
+        key: [listed_label(column.label_of(code), found, roles.status, f"columns.{key}") for code in codes]
         for key, codes in roles.model_dump(include={"event", "competing", "censored"}).items()
     }
 

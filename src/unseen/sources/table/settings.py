@@ -173,6 +173,13 @@ class ColumnSettings(BaseModel):
     def propensity_columns(self) -> tuple[str, ...]:
         return tuple(part for part in _as_list(self.propensity) if isinstance(part, str))
 
+    @field_validator("state", mode="before")
+    @classmethod
+    def _is_chosen(cls, names: Any) -> Any:
+        if names is None:
+            raise ValueError("it is empty. List what was known before the action, or write [] for nothing.")
+        return names
+
     @field_validator("terminal_reward", "propensity", "validation_chance", mode="before")
     @classmethod
     def _number_if_possible(cls, value: Any) -> Any:
@@ -218,6 +225,9 @@ class TableSettings(BaseModel):
     model_config = _CONFIG
 
     sheet: str | None = Field(default=None, description="The workbook's sheet that holds the table.")
+    where: dict[str, Annotated[Names, Field(min_length=1)]] = Field(
+        default={}, description="Read only the rows with these values, as in `{PARAMCD: OS}`."
+    )
     encoding: str | None = Field(default=None, description="Such as `utf-8`, `cp1252` or `shift_jis`.")
     delimiter: str | None = Field(
         default=None, min_length=1, max_length=1, description="The character between the cells of a row."

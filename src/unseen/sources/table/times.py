@@ -30,7 +30,7 @@ def read_times(column: Column, numbers: NumberReader, date_order: str | None) ->
     cells = column.cells
     if cells.dtype.kind in "mM":
         return cells
-    if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and cells.min() < 190_000):
+    if column.labels or cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and cells.min() < 190_000):
         return numbers.as_written(column)
     cells = (column := column.spelt()).cells
     if column.matches(_COMPACT_DATE).all():
