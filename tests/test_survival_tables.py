@@ -307,12 +307,12 @@ def test_a_default_horizon_has_the_same_limit_as_a_given_one():
     lengths = [10_000, *[3] * 50]
     frame = pd.DataFrame({"id": np.repeat(range(51), lengths), "x": 0.0})
     frame = frame.assign(start=frame.groupby("id").cumcount(), arm=frame.index % 2, y=frame["id"] % 5)
-    with pytest.raises(InputError, match="10,000 steps.*limit is 1,000"):
+    with pytest.raises(InputError, match=r"10,000 steps.*limit is 1,000"):
         evaluate(build(frame, outcome="y"), {"always": 1}, record="exact")
 
 
 def test_events_that_reach_no_step_are_refused():
-    with pytest.raises(InputError, match="no event would be counted.*`terminal`"):
+    with pytest.raises(InputError, match=r"no event would be counted.*`terminal`"):
         evaluate(build(spells(cohort()), reward="y"), {"always": 1}, record="exact")
 
 

@@ -134,7 +134,7 @@ def test_spells_settle_their_own_period_and_late_entry_is_asked_about(answer, ca
         table.assign(start=table["t0"] / 12, stop=(table["t0"] + 1) / 12).round(4).query("t0 >= id % 4 // 3")
     )
     table = table.drop(columns="t0").rename(columns={"Y": "event"})
-    with pytest.raises(SystemExit, match="time_origin.*Nothing was written"):
+    with pytest.raises(SystemExit, match=r"time_origin.*Nothing was written"):
         init(table)
     assert not Path("config.yaml").exists()
     answer("5", "origin=common", "time_origin=common")
@@ -189,7 +189,7 @@ def test_an_action_that_reads_like_a_rule(capsys):
 def test_what_check_would_refuse_is_not_written(capsys):
     table = simulate_visits(20)
     table.loc[3, "sbp"] = -999
-    with pytest.raises(SystemExit, match="table.missing.*--set KEY=VALUE"):
+    with pytest.raises(SystemExit, match=r"table.missing.*--set KEY=VALUE"):
         init(table)
     assert not Path("config.yaml").exists()
     init(table, "--set", "table.missing=[-999]")

@@ -147,6 +147,7 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
     """Up to the question's ``horizon``, or else the log's own, or else for ever."""
     if isinstance(log, FollowedLog):
         return log
+    _refuse_too_long(log, horizon)
     if log.is_time_zero is not None and log.action_labels:
         return _follow_trials(log, horizon)
     horizon = horizon or log.horizon
@@ -154,11 +155,6 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
     if horizon is None or not can_be_valued:  # `check_log` refuses the second
         stop, everywhere = np.where(log.terminal, ENDS, GOES_ON), np.ones(len(log), dtype=bool)
         return FollowedLog(**vars(log), stop=stop, has_next=~log.terminal, has_reward=everywhere)
-    if horizon > MOST_STEPS:
-        raise InputError(
-            f"The longest episode has {horizon:,} steps, which would be the horizon; the limit is "
-            f"{MOST_STEPS:,}. Set a shorter horizon or a longer period, or correct that episode's times."
-        )
     if log.incomplete is None and log.left_out and log.terminal.any():
         raise InputError(
             "This log was stored without its incomplete rows, so its survivors' last steps are gone while "
@@ -179,6 +175,17 @@ def follow(log: Transitions, horizon: int | None) -> FollowedLog:
         followed,
         to_the_end=replace(whole, state=state, stop=stop, has_reward=whole.has_reward | has_next_row),
     )
+
+
+def _refuse_too_long(log: Transitions, horizon: int | None) -> None:
+    """A given horizon has been checked. Sequential trials are each followed to their outcome, though."""
+    is_sequential = log.enrolment is not None and log.enrolment.time_zero == "every"
+    is_whole = horizon is None or (is_sequential and log.outcome is not None)
+    if is_whole and log.action_labels and (log.horizon or 0) > MOST_STEPS:
+        raise InputError(
+            f"The longest episode has {log.horizon:,} steps, and the limit is {MOST_STEPS:,}. "
+            f"Correct its times, or set a longer period{' or a shorter horizon' * (horizon is None)}."
+        )
 
 
 def _follow_trials(log: Transitions, horizon: int | None) -> FollowedLog:

@@ -116,7 +116,7 @@ def test_sas_takes_its_labels_from_the_catalog_beside_it(tmp_path):
 
 def test_a_file_that_is_cut_short_is_refused(visits, read, tmp_path):
     pyreadstat.write_dta(visits, tmp_path / "whole.dta")
-    with pytest.raises(InputError, match="cannot be read.*Copy it again"):
+    with pytest.raises(InputError, match=r"cannot be read.*Copy it again"):
         read((tmp_path / "whole.dta").read_bytes()[:-900])
 
 
