@@ -91,6 +91,10 @@ def in_the_middle(frame):
 def layouts(subjects):
     rows, carried = spells(subjects), spells(subjects, carried=True)
     blank = rows.assign(y=rows["y"].mask(rows["d"] == 1), end=rows["y"] + rows["d"])
+    nearly = subjects.assign(stop=subjects["stop"] - 0.9 * (subjects["code"] > 0))
+    padding = spells(subjects.assign(stop=K)).assign(y=np.nan, d=np.nan)
+    is_lost = padding["id"].map(subjects["code"]) == 0
+    padded = pd.concat([rows, padding[is_lost & (padding["start"] >= padding["id"].map(subjects["stop"]))]])
     by_month = clocks(rows, months)
     early = by_month.assign(stop=by_month["stop"] - pd.to_timedelta(9 * (rows["code"] > 0), unit="D"))
     words = subjects["code"].map({0: "alive", 1: "died", 2: "transplant"})
@@ -114,6 +118,16 @@ def layouts(subjects):
         "the same, in spells": (blank, flags | {"period": 1, "follow_up_end": "stop"}),
         "person-period, carried forward": (carried, flags),
         "spells": (rows, SPELLS),
+        "a status on each period's row": (rows, SPELLS | {"follow_up_end": None}),
+        "spells cut only now and then": (
+            rows[(rows["start"] == 0) | (rows["start"] == 3)].assign(
+                code=lambda own: own["id"].map(subjects["code"]) * ~own["id"].duplicated(keep="last"),
+                stop=lambda own: own.groupby("id")["start"].shift(-1).fillna(own["id"].map(nearly["stop"])),
+            ),
+            SPELLS,
+        ),
+        "empty rows after censoring": (padded, flags),
+        "empty spells after censoring": (padded, flags | {"period": 1, "follow_up_end": "stop"}),
         "spells, carried forward": (carried, SPELLS),
         "spells, with flags carried forward": (carried, flags | {"period": 1, "follow_up_end": "stop"}),
         "spells, with the final status": (rows.assign(code=visits(subjects)["code"].to_numpy()), SPELLS),
@@ -221,7 +235,10 @@ def refusals():
         "also holds dead, with no stated meaning.*`censored`": (words, roles | {"event": "died"}),
         "also holds 2, with no stated": (subjects, ONE_ROW | {"competing": None}),
         "both the event and censoring": (subjects, ONE_ROW | {"censored": 1}),
-        "7.\\d times as long.*same unit": (seen.assign(stop=seen["stop"] * 7 - 3.5), SPELLS),
+        "8.\\d times as long.*same unit": (
+            seen.assign(stop=seen["stop"] * np.where(seen["id"] == 1, 1, 7)),
+            SPELLS,
+        ),
         "2099-12-31.*far too late.*when the data were cut": (
             entered.assign(stop=entered["stop"].mask(entered["code"] == 0, opening)),
             by_date,
@@ -265,7 +282,9 @@ def test_long_follow_up_that_is_real_is_kept():
     seen = registry.merge(pd.DataFrame({"start": [0, 90, 180]}), how="cross").query("start < stop")
     assert build(seen, **SPELLS | {"period": 365}).n_subjects == len(subjects)
     cured = subjects.assign(stop=subjects["stop"].where(subjects["code"] > 0, 2000))
-    assert build(cured, **ONE_ROW | {"period": 100, "longest_follow_up": 2000}).horizon == 20
+    assert build(cured, **ONE_ROW | {"period": 100}).horizon == 20
+    lifelong = cured.replace({"stop": {2000: 20_000}})
+    assert build(lifelong, **ONE_ROW | {"period": 1000, "longest_follow_up": 20_000}).horizon == 20
 
 
 @pytest.mark.parametrize("as_length", [False, True])

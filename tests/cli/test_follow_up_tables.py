@@ -93,7 +93,10 @@ def test_one_row_each_with_a_time_to_an_event(trial, capsys):
 
 def test_one_row_each_with_an_outcome_that_is_sometimes_lost(trial, capsys):
     table = trial.drop_duplicates("patient")[["patient", "lab", "arm"]]
-    config = proposed(table.assign(gain=np.r_[[np.nan] * 3, np.arange(37) % 7]), "--outcome gain --state lab")
+    config = proposed(
+        table.assign(gain=np.r_[[np.nan] * 3, np.arange(37) % 7]),
+        "--outcome gain --follow-up-end none --state lab",
+    )
     assert config["columns"] == {"subject": "patient", "state": ["lab"], "action": "arm", "outcome": "gain"}
     assert "One decision each: 37 outcomes and 3 lost" in checked(config, capsys, subject=None)
     assert read_config(config).settings()["question"]["gamma"] == 1

@@ -233,3 +233,57 @@ def test_check_is_not_ready_if_nothing_can_be_learned(capsys):
         check(capsys, endless)
     table.assign(Y=3).to_csv("data", index=False)
     assert "Every reward is 3" in (printed := check(capsys, endless)) and "Ready" not in printed
+
+
+def one_row_each(table):
+    last = table.drop_duplicates("id", keep="last")
+    return last.assign(futime=last["t0"] + 1, A=table.groupby("id")["A"].first().to_numpy()).drop(
+        columns="t0"
+    )
+
+
+def test_with_one_row_each_a_second_flag_and_a_time_of_entry_are_asked_about(answer, capsys):
+    table = one_row_each(person_periods(competing=0.1)[0]).fillna({"Y": 0})
+    table["entered"] = np.minimum(table["id"] % 3, table["futime"] - 1)
+    answer("futime", "D", "entered", "inf", "1", "3", "age", "time_origin=common")
+    columns = init(table)["columns"]
+    assert (columns["terminal"], columns["time"]) == (["Y", "D"], "entered")
+    assert f"of {(table['entered'] == 0).sum():,} subjects" in check(capsys)
+
+
+def test_an_end_with_a_blank_is_still_asked_about():
+    table = one_row_each(person_periods(300)[0]).drop(columns="age")
+    table.loc[table.index[4], "futime"] = np.nan
+    config = init(table, "--state", "L")
+    assert config["columns"]["follow_up_end"] is None and config["columns"]["state"] is None
+
+
+@pytest.mark.parametrize("change", ["missed rows", "an exact end"])
+def test_rows_are_not_taken_for_periods_if_the_table_says_more(change):
+    table, _ = person_periods()
+    if change == "missed rows":
+        table = table[~((table["t0"] == 2) & (table["id"] % 4 == 0) & table["id"].duplicated(keep="last"))]
+    else:
+        table["futime"] = table.groupby("id")["t0"].transform("max") + 0.9
+    assert init(table)["columns"]["follow_up_end"] is None
+
+
+def test_a_status_on_each_period_and_a_diagnosis_that_stays(capsys):
+    table, truths = person_periods(competing=0.1)
+    table["status"] = table.pop("Y").map({0: "alive", 1: "dead"}).fillna("moved")
+    table["diabetes"] = (table["t0"] >= table["id"] % 9) * 1
+    config = init(table.drop(columns="D"), "--event", "dead", "--competing", "moved")
+    assert config["columns"]["state"] == ["L", "age", "diabetes"]
+    assert_risks(config, truths)
+
+
+@pytest.mark.parametrize("labels", [{1: "Censored"}, {0: "Died", 1: "Censored"}])
+def test_a_labelled_status_has_no_default_event_and_takes_codes(labels, answer, capsys):
+    table = one_row_each(person_periods(300)[0])
+    table = table.assign(status=1 - table.pop("Y"))
+    pyreadstat.write_sav(table, "data", variable_value_labels={"status": labels})
+    answer("futime", "0", "1", "5", "none")
+    config = init(None)
+    assert f"{(table['status'] == 0).sum()} events" in check(capsys)
+    with pytest.raises(SystemExit, match="`event`"):
+        check(capsys, config | {"columns": config["columns"] | {"event": None, "censored": None}})

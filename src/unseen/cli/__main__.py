@@ -15,7 +15,7 @@ from unseen.sources.databases import DATABASES
 ONE: dict[str, Any] = {"metavar": "COLUMN"}
 PARTS: dict[str, tuple[dict[str, Any], str]] = {
     "subject": (ONE, "who a row is about, or none"),
-    "time": (ONE, "a row's time"),
+    "time": (ONE, "a row's time; with one row each, the time of entry, or none"),
     "action": (ONE, "the treatment"),
     "outcome": (ONE, "a reward, a final outcome, the flag of an event, or a status"),
     "follow_up_end": (ONE, "when follow-up ended, or none"),

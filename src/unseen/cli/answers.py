@@ -1,11 +1,14 @@
 """How `unseen init` learns a setting: from a flag, from the table, or by asking. Else it is left open."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from unseen.errors import InputError, suggest
+from unseen.errors import InputError
+from unseen.sources.table.column import Column, spell
 from unseen.sources.table.header import plain
+from unseen.sources.table.labels import listed_label
 
 NONE, ALL = "none", "all"
 
@@ -16,6 +19,13 @@ class Open:
 
     question: str
     candidates: Sequence[Any]
+
+
+def _is_positive(number: Any) -> bool:
+    try:
+        return 0 < float(number) < math.inf
+    except (TypeError, ValueError):
+        return False
 
 
 @dataclass
@@ -30,7 +40,7 @@ class Answers:
         self, key: str, question: str, candidates: Sequence[str], settled: str | None = None, none: str = ""
     ) -> str | Open | None:
         """``none`` says what that answer means, where it is one."""
-        if key not in self.given and (settled or (none and not candidates)):
+        if key not in self.given and settled:
             return settled
         found = self._choose(key, question, candidates, none, self.spelling, several=False)
         return found if isinstance(found, Open) else next(iter(found), None)
@@ -41,23 +51,32 @@ class Answers:
         return self._choose(key, question, candidates, none, self.spelling, several=True)
 
     def values(
-        self, key: str, question: str, candidates: Sequence[Any], none: str = "", several: bool = True
+        self,
+        key: str,
+        question: str,
+        candidates: Sequence[Any],
+        column: Column,
+        none: str = "",
+        several: bool = True,
     ) -> list[Any] | Open:
+        """Of the ``column``. One that has a label may be given by its code."""
+
         def among(text: str) -> Any:
-            if not (same := [value for value in candidates if plain(str(value)) == plain(text)]):
-                raise InputError(f"{key} cannot be {text!r}. {suggest(text, candidates)}")
-            return same[0]
+            labelled = {spell(code): column.label_of(code) for code in column.labels}
+            return listed_label(labelled.get(text, text), list(candidates), column.name, key)
 
         return self._choose(key, question, candidates, none, among, several)
 
     def number(self, key: str, question: str, suggested: float) -> float:
         """For a choice that is the user's, and that no answer makes wrong."""
         while key not in self.given and (answer := self.ask(f"{question} [{suggested:g}]: ")) is not None:
-            try:
-                self.given[key] = float(answer or suggested)
-            except ValueError:
-                print("Give a number.")
-        return float(self.given.get(key, suggested))
+            if _is_positive(answer or suggested):
+                self.given[key] = answer or suggested
+            else:
+                print("Give a number above 0.")
+        if not _is_positive(number := self.given.get(key, suggested)):
+            raise InputError(f"{key} is {number!r}. Give a number above 0.")
+        return float(number)
 
     def ask(self, question: str) -> str | None:
         try:

@@ -11,6 +11,7 @@ import yaml
 from unseen.cli.answers import Answers, Open
 from unseen.cli.check_table import READY, check_table
 from unseen.cli.proposal import Proposal, cdisc_endpoint
+from unseen.cli.proposed_parts import fill_in
 from unseen.cli.record import RecordKnowledge
 from unseen.cli.table_config import OF_THE_RECORD, TableConfig, quoted
 from unseen.config import read_config
@@ -81,7 +82,9 @@ def _propose(
     contents = Contents.read(data, _table_settings(table))
     if name := cdisc_endpoint(contents):
         endpoints = contents.statuses(name)
-        chosen = answers.values("endpoint", f"Which {name} is the endpoint?", endpoints, several=False)
+        chosen = answers.values(
+            "endpoint", f"Which {name} is the endpoint?", endpoints, contents.columns[name], several=False
+        )
         where = {name: endpoints[0] if isinstance(chosen, Open) else chosen[0]}
         contents = Contents.read(data, _table_settings(table | {"where": table.get("where", {}) | where}))
         table = table | {
@@ -92,7 +95,7 @@ def _propose(
     with naming(data):
         named = [own for key in NAME_COLUMNS & {*columns} for own in _texts(columns[key])]
         found = Proposal(contents, answers, [contents.spelling(own) for own in (*known.columns, *named)])
-        found.fill()
+        fill_in(found)
         action = found.settled.get("action")
         actions = contents.actions(action, columns.get("actions")) if action else ()
     if known.rates and len(actions) > 2:
@@ -120,8 +123,8 @@ def _summary(config: TableConfig, verdict: str) -> Iterator[str]:
         yield f"Left out of the state: {quoted(name)}, {reason}."
     if config.open:
         yield (
-            f"The table does not settle {', '.join(config.open)}. Fill these in, or start again with flags "
-            "(`unseen init --help`) or at a terminal, and what follows from them is filled in too."
+            f"The table does not settle {', '.join(config.open)}. Fill these in. Or remove both files, and "
+            "start again at a terminal or with flags (`unseen init --help`), which settles what follows too."
         )
     elif verdict != READY:
         yield "`unseen check` has warnings about this table."

@@ -143,7 +143,7 @@ def assemble(table: Any, roles: Roles) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _steps_of_rows(cells: Cells, first: Flags, times: Floats, roles: Roles) -> Steps:
     """Each row of the frame is a step."""
-    after = rows_after_the_end(cells, first, roles.terminal) if roles.terminal else np.zeros_like(first)
+    after = rows_after_the_end(cells, first, roles)
     if after.any():
         warnings.warn(f"{after.sum():,} row(s) after the end of follow-up are left out.", stacklevel=4)
         cells, first, times = replace(cells, order=cells.order[~after]), first[~after], times[~after]

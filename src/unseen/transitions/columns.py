@@ -44,14 +44,15 @@ def as_names(columns: str | Sequence[str] | None) -> list[str]:
 
 
 def as_one_flag(table: Any, names: Sequence[str]) -> tuple[Any, str | None]:
-    """The table with a column that is 1 where any of the ``names`` is, and that column's name."""
+    """The table with a column that is 1 where any of ``names`` is and 0 where all are, and its name."""
     if len(names) < 2:
         return table, next(iter(names), None)
     require(frame := as_frame(table, names), names)
     cells, either = Cells(frame, np.arange(len(frame)), None, None), " or ".join(names)
     for name in names:
         cells.flags(name, may_be_empty=np.ones(len(frame), dtype=bool))
-    return frame.assign(**{either: np.fmax.reduce([cells.numbers(name) for name in names])}), either
+    flags = np.array([cells.numbers(name) for name in names])
+    return frame.assign(**{either: np.where((flags == 1).any(axis=0), 1.0, flags.max(axis=0))}), either
 
 
 def require(frame: pd.DataFrame, names: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError, suggest
 from unseen.transitions.action_labels import find_typo, is_number
 from unseen.transitions.columns import Cells
-from unseen.transitions.episodes import MOST_SLIPS, earliest_rows, last_given
+from unseen.transitions.episodes import MOST_SLIPS, earliest_rows, latest_rows
 from unseen.transitions.roles import Roles
 
 AFTER_THE_END = "visit after the end of follow-up"
@@ -36,6 +36,8 @@ class Endings:
     """Whether the end was the event of interest, and not a competing one."""
     row: Ints
     """The row that it ends in. Any later ones only repeat that it has ended."""
+    is_open: Flags
+    """Whether that row's flag is empty, so that its step was not seen out."""
     statuses: "pd.Series[Any] | None" = None
 
     def tally(self, name: str | None) -> dict[str, int]:
@@ -48,22 +50,26 @@ class Endings:
 
 def read_endings(cells: Cells, first: Flags, roles: Roles) -> Endings:
     """For a table with a ``period``."""
-    last = np.append(first[1:], True)
+    last, nobody = np.append(first[1:], True), np.zeros(first.sum(), dtype=bool)
     if not (name := roles.status or roles.terminal):
-        return Endings(~first[first], ~first[first], np.flatnonzero(last))
-    codes, given, owner = cells.raw(name), last_given(cells, name, first, UNKNOWN), np.cumsum(first) - 1
+        return Endings(nobody, nobody, np.flatnonzero(last), nobody)
+    codes, owner = cells.raw(name), np.cumsum(first) - 1
     kinds, distinct = pd.factorize(codes)
     if roles.terminal:
         event = ended = cells.flags(name, may_be_empty=kinds < 0)
     else:
         events = _event_codes(cells, name, distinct.tolist(), roles)
         event, ended = (codes.isin(own).to_numpy() for own in (events, [*events, *roles.competing]))
+    given, end = latest_rows(kinds >= 0, first)[last], earliest_rows(ended, first)
     _refuse_return(cells, name, ended & (kinds != kinds[given][owner]))
-    rows = np.flatnonzero(last)
-    if _turns(ended, (kinds >= 0) & ~ended, first):
-        cells.refuse(name, last & (kinds < 0) & ~ended[given][owner], UNKNOWN)
-        rows = np.where(ended[given], earliest_rows(ended, first), rows)
-    return Endings(ended[given], event[given], rows, statuses=codes.iloc[given] if roles.status else None)
+    rows, is_open = np.flatnonzero(last), given < 0
+    if turns := _turns(ended, (kinds >= 0) & ~ended, first):
+        is_open = (end < 0) & (given != rows)
+        rows = np.select([end >= 0, is_open], [end, np.maximum(given + 1, np.flatnonzero(first))], rows)
+    if roles.status or not turns:
+        cells.refuse(name, last & is_open[owner], UNKNOWN)
+    statuses = codes.iloc[given] if roles.status else None
+    return Endings(end >= 0, (end >= 0) & event[end], rows, is_open, statuses)
 
 
 def _turns(ended: Flags, running: Flags, first: Flags) -> bool:
@@ -79,21 +85,23 @@ def _refuse_return(cells: Cells, name: str, bad: Flags) -> None:
     cells.refuse(name, bad, problem)
 
 
-def rows_after_the_end(cells: Cells, first: Flags, name: str) -> Flags:
-    """For a table without a ``period``: the rows after a flag that stays 1."""
+def rows_after_the_end(cells: Cells, first: Flags, roles: Roles) -> Flags:
+    """Without a ``period``: the rows after a flag that stays 1, or that stays empty with its reward."""
+    if not (name := roles.terminal):
+        return np.zeros_like(first)
     values, owner, last = cells.numbers(name), np.cumsum(first) - 1, np.append(first[1:], True)
-    ends = earliest_rows(values == 1, first)[owner]
-    after = (ends >= 0) & (np.arange(len(first)) > ends)
+    rows, ends = np.arange(len(first)), earliest_rows(values == 1, first)[owner]
+    after = (ends >= 0) & (rows > ends)
     if after.any():
-        returns = np.bincount(owner, after & (values == 0))[owner] > 0
-        _refuse_return(cells, name, returns & (np.arange(len(first)) == ends))
+        _refuse_return(cells, name, (np.bincount(owner, after & (values == 0))[owner] > 0) & (rows == ends))
         if not _turns(values == 1, values == 0, first):
             problem = (
                 "it says on every row how follow-up ended, and not when. Flag only the row of the end, or "
                 "name the time of the end as follow_up_end, with a period."
             )
             cells.refuse(name, (values == 1) & ~last, problem)
-    return np.asarray(after)
+    is_seen = ~np.isnan(values) | (~np.isnan(cells.numbers(roles.reward)) if roles.reward else True)
+    return np.asarray(after | (~first & (rows > latest_rows(is_seen, first)[last][owner] + 1)))
 
 
 def is_event_flag(rewards: Floats, ends: Flags) -> bool:

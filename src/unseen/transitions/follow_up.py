@@ -8,7 +8,7 @@ import pandas as pd
 from unseen.arrays import Flags, Floats, Ints
 from unseen.errors import InputError
 from unseen.transitions.columns import Cells, in_days
-from unseen.transitions.endings import AFTER_THE_END, Endings, read_endings, require_meanings
+from unseen.transitions.endings import AFTER_THE_END, UNKNOWN, Endings, read_endings, require_meanings
 from unseen.transitions.episodes import earliest_rows, last_given
 from unseen.transitions.late_ends import refuse_late_ends
 from unseen.transitions.roles import Roles
@@ -70,6 +70,13 @@ def read_follow_up(visits: Cells, opens: Flags, times: Floats, roles: Roles) -> 
 
     used, after_gap = is_followed & ~is_late, ~is_followed & found.has_gap[owner]
     visit_at[used], end_at = on_a_grid(visit_at[used], end_at, opens[used], found.are_spells)
+    if not name and (roles.terminal or roles.status):  # each row is a period
+        problem = (
+            "it is not at the start of a period, so the time at which follow-up ended is needed. Name its "
+            "column as follow_up_end; if it ended at the last row, name the time column."
+        )
+        visits.refuse(str(roles.time), used & (visit_at % 1 != 0), problem)
+        end_at = end_at + ~endings.is_open
     unused = {AFTER_THE_END: ~used & ~after_gap, AFTER_A_GAP: after_gap}
     return FollowUp(visit_at, np.maximum(end_at, 0), found.endings, unused, found.notes)
 
@@ -99,6 +106,11 @@ def _read_lengths(
         notes.append("Follow-up is censored at the first gap between an episode's spells.")
 
     lengths = np.where(np.isnan(stops[endings.row]), stops[given], stops[endings.row])
+    if endings.is_open.any() and not is_spell.any():
+        visits.refuse(
+            str(roles.terminal), np.isin(np.arange(len(opens)), endings.row[endings.is_open]), UNKNOWN
+        )
+    lengths = np.where(endings.is_open & ~has_gap, elapsed[endings.row], lengths)
     _refuse_two_ends(visits, opens, endings.row, stops, lengths, next_visit + slack, roles)
     if has_whole_days:
         lengths = _after_that_days_visits(lengths, elapsed, owner)

@@ -5,14 +5,18 @@ import pandas as pd
 
 from unseen.arrays import Flags, Floats
 from unseen.transitions.columns import Cells
+from unseen.transitions.episodes import MOST_SLIPS
 from unseen.transitions.roles import Roles
 
 LEAST_RATIO = 3
 """Weeks, days, months and years differ by more than this factor."""
+MOST_NEAR, LEAST_TOGETHER = 0.01, 0.3
+"""The share of ends near a last visit that may be slips; and the rank correlation of the two, at least."""
 BEYOND_CHANCE = 3
 """Standard errors of a correlation, each one over the root of the number of episodes."""
-LONG_SILENCE = 730
-"""Days, or the table's units. Open ends, serial numbers and wrong decades lie further out than this."""
+LONG_SILENCE, OPEN_END = 730, 7300
+"""Days, or the table's units. A wrong decade lies beyond the first. Many ends may too, if all who are cured
+are followed to the study's close; open ends and serial numbers lie beyond the second."""
 
 
 def refuse_late_ends(
@@ -35,10 +39,10 @@ def refuse_late_ends(
     if ratio := _ratio_of_units(last_seen, lengths):
         refuse(
             last_seen > 0,
-            f"every follow-up lasts at least {ratio:.1f} times as long as its visits do, so the ends seem to "
+            f"follow-up lasts at least {ratio:.1f} times as long as its visits do, so the ends seem to "
             f"be in a smaller unit than the time. Give both in the same unit. {if_real}",
         )
-    if silence := _silence(np.append(elapsed, lengths), float(roles.period), is_dated):
+    if silence := _silence(elapsed, lengths, float(roles.period), is_dated):
         unit = " days" * is_dated
         refuse(
             lengths >= silence[1],
@@ -49,24 +53,28 @@ def refuse_late_ends(
 
 
 def _ratio_of_units(last_seen: Floats, lengths: Floats) -> float | None:
-    """If nobody's end comes near their last visit, and yet it is the end that stops their visits.
+    """If next to nobody's end comes near their last visit, and yet it is the end that stops their visits.
 
     Where a registry follows subjects long after the visits, those who die early do end near their last one.
     """
-    seen, ends = last_seen[last_seen > 0], lengths[last_seen > 0]
-    if len(np.unique(seen)) < 2 or not np.ptp(ends) or (ratio := (ends / seen).min()) < LEAST_RATIO:
+    ratios = np.sort(lengths[last_seen > 0] / last_seen[last_seen > 0])
+    if len(ratios) < 2 or not np.ptp(last_seen) or not np.ptp(lengths):
         return None
-    together = pd.Series(seen).rank().corr(pd.Series(ends).rank())
-    return float(ratio) if together > BEYOND_CHANCE / np.sqrt(len(seen)) else None
+    if (ratio := ratios[max(int(MOST_NEAR * len(ratios)), 1)]) < LEAST_RATIO:
+        return None
+    together = pd.Series(last_seen).rank().corr(pd.Series(lengths).rank())
+    return float(ratio) if together > max(LEAST_TOGETHER, BEYOND_CHANCE / np.sqrt(len(lengths))) else None
 
 
-def _silence(recorded: Floats, period: float, is_dated: bool) -> tuple[float, float] | None:
+def _silence(elapsed: Floats, lengths: Floats, period: float, is_dated: bool) -> tuple[float, float] | None:
     """A stretch with nothing recorded, which is longer than all that comes before it or after it.
 
     Numbers may be minutes with a long tail, so there it must be several times as long.
     """
-    times = np.unique(recorded)
+    times = np.unique(np.append(elapsed, lengths))
     before, after = times[:-1], times[1:]
     scale = np.maximum(np.maximum(before, times[-1] - after), period) * (1 if is_dated else LEAST_RATIO)
-    found = np.flatnonzero(after - before > np.maximum(scale, LONG_SILENCE))
+    beyond = len(lengths) - np.searchsorted(np.sort(lengths), after)
+    least = np.where(beyond <= max(MOST_SLIPS * len(lengths), 1), LONG_SILENCE, OPEN_END)
+    found = np.flatnonzero(after - before > np.maximum(scale, least))
     return (float(before[found[0]]), float(after[found[0]])) if len(found) else None

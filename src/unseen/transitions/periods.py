@@ -59,8 +59,8 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
     source = np.maximum.accumulate(source)
     fresh = np.append(True, np.diff(source) != 0)
 
-    # Without a column for the end, the last visit closes an episode as the last row of any table does.
-    seen = end_at - final if roles.follow_up_end else np.ones(len(sizes))
+    # With no column about the end, the last visit closes an episode as the last row of any table does.
+    seen = end_at - final if roles.follow_up_end or roles.terminal or roles.status else np.ones(len(sizes))
     never_begun = _never_begun(final, seen, endings.ended)
     arm = _action_keys(visits, roles)[source[last]]
     seen_out = ~never_begun & (endings.ended | _count_as_survived(final, arm, seen * ~endings.ended))
@@ -100,9 +100,7 @@ def steps_of_periods(visits: Cells, opens: Flags, times: Floats, roles: Roles) -
         IN_A_STUB: (endings.ended & ~seen_out).sum(),
         CHANGES: _changes_within_periods(visits, roles, ~opens & ~is_late & (visit_at != known_from)),
     }
-    tally = (
-        {"periods": len(episode)} | endings.tally(roles.status) | {what: int(found[what]) for what in found}
-    )
+    tally = endings.tally(roles.status) | {what: int(count) for what, count in found.items()}
     return Steps(
         _carried(visits, opens, source, fresh, decided, roles),
         first=number == 0,

@@ -198,11 +198,8 @@ def _check_periods(roles: Roles, period: float) -> None:
         )
     if roles.terminal and roles.status:
         raise InputError("terminal and status both say how follow-up ended. Keep one.")
-    if not roles.follow_up_end and (roles.terminal or roles.status or not roles.time):
-        raise InputError(
-            "With a period, the time at which follow-up ended is needed. Name its column as follow_up_end; "
-            "if it ended at the last row, name the time column."
-        )
+    if not roles.follow_up_end and not roles.time:
+        raise InputError("With a period and one row each, name the end of follow-up as follow_up_end.")
     if not roles.previous_action and (roles.propensity is not None or not roles.time):
         raise InputError(
             "With a period, the action is carried into periods in which nobody chose it anew. "

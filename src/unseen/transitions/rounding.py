@@ -49,8 +49,10 @@ def on_a_grid(visit_at: Floats, end_at: Floats, opens: Flags, are_spells: bool) 
         return visit_at.round(), end_at.round()
     if not are_spells:
         return visit_at, end_at
-    spell = np.round(end_at - last, DIGITS)
-    return visit_at.round(), last.round() + np.where((spell > 1) & (spell % 1 <= NEAR), spell // 1, spell)
+    # The last spell may overrun its periods by as much as the others do: a month may have 31 days.
+    others, spell = np.diff(visit_at)[~opens[1:]], np.round(end_at - last, DIGITS)
+    is_whole = (spell > 1) & (spell % 1 <= (others - others.round()).max(initial=0) + 10.0**-DIGITS)
+    return visit_at.round(), last.round() + np.where(is_whole, spell // 1, spell)
 
 
 def _is_near(at: Floats) -> Flags:

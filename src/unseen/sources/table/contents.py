@@ -147,6 +147,11 @@ class Episodes:
         clock = self.rows[str(self.time)]
         return _days(clock.groupby(self.episode).shift(-1) - clock)
 
+    @cached_property
+    def last_seen(self) -> Cells:
+        """By episode, the time from its first row to its last."""
+        return self.waits.groupby(self.episode).sum()
+
     def is_fixed(self, name: str) -> bool:
         """One value per episode, but for slips."""
         codes = pd.factorize(self.rows[name])[0]
@@ -178,12 +183,27 @@ class Episodes:
             if cells.dtype.kind not in "iufM" or cells.nunique() < 3 or is_row_number(cells):
                 continue
             if self.time is None:
-                if not cells.hasnans and (cells.dtype.kind == "M" or cells.min() >= 0):
+                if (cells.notna() if cells.dtype.kind == "M" else cells >= 0).mean() >= MOSTLY:
                     yield name
-            elif self.is_fixed(name) and (lengths := self.lengths(name)) is not None:
-                seen = self.waits.groupby(self.episode).sum()
-                if (lengths >= seen).mean() >= MOSTLY:
-                    yield name
+                continue
+            lengths = self.lengths(name) if self.is_fixed(name) else None
+            if lengths is not None and (lengths >= self.last_seen).mean() >= MOSTLY:
+                yield name
+
+    def entries(self, names: Sequence[str], end: str) -> Iterator[str]:
+        """With one row each, the columns that could say when follow-up began."""
+        for name in names:
+            cells, ends = self.rows[name], self.rows[end]
+            is_alike = {cells.dtype.kind, ends.dtype.kind} <= set("iuf") and cells.nunique() > 2
+            if (is_alike and cells.between(0, ends).all()) or cells.dtype.kind == ends.dtype.kind == "M":
+                yield name
+
+    def excludes(self, name: str, event: Cells) -> bool:
+        """Whether the column flags some episodes, and none of those that have the ``event``."""
+        flags = self.contents.flags(name) if self.contents.levels(name) <= 2 else None
+        if flags is None or not {1} <= set(flags.dropna()) <= {0, 1}:
+            return False
+        return not {*self.episode[flags[self.rows.index] == 1]} & {*self.episode[event[self.rows.index] == 1]}
 
     def lengths(self, end: str) -> "Cells | None":
         """Of each episode's follow-up. None if the column is not on the time's clock."""

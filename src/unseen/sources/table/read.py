@@ -108,6 +108,8 @@ def _status_codes(frame: pd.DataFrame, sheet: Sheet, roles: ColumnSettings) -> d
     if not roles.status:
         return {}
     found, column = frame[roles.status].dropna().unique().tolist(), sheet.columns[roles.status]
+    if column.labels and not column.is_text and not (roles.event or roles.censored):
+        raise InputError(f"The status, {roles.status!r}, has the labels {column.labels}. Give the `event`.")
     return {
         key: [listed_label(column.label_of(code), found, roles.status, f"columns.{key}") for code in codes]
         for key, codes in roles.model_dump(include={"event", "competing", "censored"}).items()

@@ -202,7 +202,10 @@ class ColumnSettings(BaseModel):
                 "a status."
             )
         if self.time and not self.subject:
-            raise ValueError("the key 'subject' is missing. Add it, or leave out time for one row each.")
+            raise ValueError(
+                "the key 'subject' is missing. Add it, or leave out time for one row each. Beside a time of "
+                "entry, a column that numbers the rows will do."
+            )
         if self.terminal_reward != 0 and not (self.terminal or self.status):
             raise ValueError("terminal_reward is given, but no terminal column says where it applies.")
         for part in _as_list(self.propensity):
