@@ -258,7 +258,7 @@ class StudyConfig(Question):
         for policy in self.policies:
             # Other text may be an action's name, which only the data can tell.
             if (text := policy.action) not in (self.columns.actions or ()) and is_comparison(text):
-                with naming(f"policy {policy.name!r}"):
+                with naming(f"policy {policy.name!r} (a rule, since columns.actions does not list it)"):
                     self._check_rule(str(text), self.columns.rule_names)
 
     def _check_rule(self, text: str, state: tuple[str, ...]) -> None:

@@ -9,9 +9,9 @@ from unseen.cli.answers import Open
 from unseen.cli.proposal import Proposal, cdisc_end
 from unseen.evaluation.settings import MOST_STEPS
 from unseen.sources.table.column import Cells
-from unseen.sources.table.contents import Episodes
 from unseen.sources.table.foresight import tells_length
 from unseen.sources.table.header import words_of
+from unseen.sources.table.layout import Episodes
 from unseen.transitions.endings import MOST_CODES, NO_END, ONE_MAY_BE_CENSORING
 from unseen.transitions.rounding import NEAR
 

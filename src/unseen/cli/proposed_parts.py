@@ -3,8 +3,8 @@
 from unseen.cli.answers import Open
 from unseen.cli.proposal import Proposal, cdisc_end
 from unseen.cli.proposed_outcome import find_outcome
-from unseen.sources.table.contents import Episodes, next_states
 from unseen.sources.table.foresight import is_row_number
+from unseen.sources.table.layout import Episodes, next_states
 from unseen.transitions.action_labels import MAX_ACTIONS
 
 STATE = "Which columns were known before the action, and may have driven it?"

@@ -51,14 +51,18 @@ def action_labels(column: "pd.Series[Any]", given: Sequence[Any] | None) -> tupl
     for words in _NO_AND_YES:
         if {str(label).lower() for label in found} == set(words) and len(found) == 2:
             return tuple(sorted(found, key=lambda label: words[str(label).lower()])), True
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered and found:
         levels = tuple(label for label in column.cat.categories if label in found)
-        may_be_none = [bool(MAY_BE_NO_TREATMENT.search(str(label))) for label in levels]
-        if str(levels[0]).lower() in NO_TREATMENT or not any(may_be_none[1:]):
+        if max(levels, key=_seems_untreated) == levels[0]:
             return levels, True
     untreated = [label for label in found if str(label).lower() in NO_TREATMENT]
     labels = sorted(found, key=lambda label: (label not in untreated, str(label)))
     return tuple(labels), len(found) == 2 and len(untreated) == 1
+
+
+def _seems_untreated(label: Any) -> int:
+    """2 if it is, 1 if it may be, and else 0."""
+    return 2 if str(label).lower() in NO_TREATMENT else int(bool(MAY_BE_NO_TREATMENT.search(str(label))))
 
 
 def is_number(label: Any) -> bool:
