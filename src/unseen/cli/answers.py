@@ -69,7 +69,7 @@ class Answers:
 
     def number(self, key: str, question: str, suggested: float) -> float:
         """For a choice that is the user's, and that no answer makes wrong."""
-        while key not in self.given and (answer := self.ask(f"{question} [{suggested:g}]: ")) is not None:
+        while key not in self.given and (answer := self.ask(f"\n{question} [{suggested:g}]: ")) is not None:
             if _is_positive(answer or suggested):
                 self.given[key] = answer or suggested
             else:
