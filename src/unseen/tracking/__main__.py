@@ -2,11 +2,13 @@
 
 import argparse
 import gc
+import io
 import logging
 import os
 import sys
 import traceback
 from pathlib import Path
+from typing import TextIO
 
 from filelock import FileLock
 
@@ -35,23 +37,33 @@ MLFLOW_SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
     "MLFLOW_CONFIGURE_LOGGING": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # it would fetch each whole run again, for its name
 }
 MLFLOW_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "8", "PGCONNECT_TIMEOUT": "8"}
 UNNEEDED = ("pandas", "polars", "pyarrow", "scipy")
 """MLflow imports these if it can, in half of its time to start. Its own slim edition has none of them."""
 
 
-class _WithoutPasswords(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return without_passwords(super().format(record))
+class _WithoutPasswords(io.TextIOBase):
+    """Stands before the log and the terminal, since MLflow and its libraries print the store's address."""
+
+    encoding = "utf-8"
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(without_passwords(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._stream.flush()
 
 
 def set_up_mlflow(uri: str) -> None:
     """MLflow reads its settings when it is imported."""
     os.environ.update({**MLFLOW_DEFAULTS, **os.environ, **MLFLOW_SETTINGS})
-    to_log = logging.StreamHandler(sys.stdout)
-    to_log.setFormatter(_WithoutPasswords())
-    logging.basicConfig(handlers=[to_log])
+    logging.basicConfig(stream=sys.stdout, format="%(message)s")
     # Older releases of MLflow print each step of making a new store, whatever their logging level.
     logging.disable(logging.INFO)
     if uri == LOCAL_URI:  # another store's plugin may need them
@@ -77,7 +89,7 @@ def send(folder: Path, experiment: str, uri: str) -> None:
     with FileLock(LOCK):
         writer = Writer(uri)
         delivery = writer.send(folder, experiment)
-        print(f"Sent {delivery.sent} runs to the experiment {experiment!r} of {without_passwords(uri)}")
+        print(f"Sent {delivery.sent} runs to the experiment {experiment!r} of {uri}")
         if delivery.deleted:
             print(
                 f"{delivery.deleted} runs were deleted there, and stay so. "
@@ -114,7 +126,7 @@ def main() -> None:
         send(folder, experiment, uri)
         complete = True
     except Exception as error:  # whatever the store's trouble, the study's results stand
-        print(without_passwords(traceback.format_exc()))
+        print(traceback.format_exc())
         print(warning(error, uri), file=sys.stderr)
     try:
         write_status(folder, experiment, complete=complete)
@@ -123,6 +135,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    sys.stdout, sys.stderr = _WithoutPasswords(sys.stdout), _WithoutPasswords(sys.stderr)
     main()
     sys.stdout.flush()
     os._exit(0)  # all is written, and unloading MLflow would take a tenth of the job's time

@@ -14,6 +14,7 @@ from unseen.tracking.receipts import RECEIPT_FILE, hash_value
 
 JOB_TAG = "unseen.receipt"
 PARENT_TAG = "unseen.study_run"
+STUDY_TAG = "study"
 LONGEST_NAME, LONGEST_VALUE = 250, 5000  # the least that the stores of MLflow 3 take
 RESULT_STAGES = ("aggregate", "persuade", "specifications", "report", "persuasion_report")
 """The stages whose figures, verdicts and files a parent repeats."""
@@ -91,7 +92,7 @@ def _job(
         origin=origin,
         params=dict(_flatten(receipt.settings)),
         metrics=_finite(receipt.metrics | {name: getattr(receipt, name) for name in USAGE}),
-        tags={"study": receipt.study, "stage": receipt.stage, "code": receipt.code}
+        tags={STUDY_TAG: receipt.study, "stage": receipt.stage, "code": receipt.code}
         | dict(_flatten(receipt.labels | groups)),
         files=parcel.files,
         outputs=hash_value(receipt.outputs),
@@ -134,7 +135,7 @@ def _parent(
         origin=origin,
         params=dict(_flatten(settings)) | {"specification": analysis.name},
         metrics=_finite(metrics),
-        tags={"study": study, "specification": analysis.name, "changes": changes or "none"} | labels,
+        tags={STUDY_TAG: study, "specification": analysis.name, "changes": changes or "none"} | labels,
         files={
             name: path
             for job in results

@@ -38,7 +38,9 @@ def experiment_name(study_folder: Path, configured: str | None) -> str:
 
 
 def without_passwords(text: str) -> str:
-    """A database's password may hold a slash, and may come as a parameter."""
+    """A password may hold a slash, and may come as a parameter. That of the store in use may hold a space."""
+    if own := re.search(r"://[^/:]*:.*@", tracking_uri()):
+        text = text.replace(own[0], "://")
     text = re.sub(r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@", "", text)
     return re.sub(r"(?i)((?:password|passwd|pwd|token)(?:=|%3D))[^&\s]*", r"\1...", text)
 

@@ -1,6 +1,7 @@
 """The one writer: each receipt and each finished analysis of a study becomes exactly one MLflow run."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,14 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.store.entities import PagedList
 
 from unseen.tracking.content import (
     ANSWER,
     JOB_TAG,
     LONGEST_VALUE,
     PARENT_TAG,
+    STUDY_TAG,
     VERDICT,
     RunContent,
     safe_name,
@@ -36,6 +39,8 @@ DESCRIPTION_TAG = "mlflow.note.content"
 REFUSED_NAME = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 """The last two are for a path in a folder that does not exist."""
 NO_SUCH_EXPERIMENT = (*REFUSED_NAME, "PERMISSION_DENIED", "BAD_REQUEST")
+RUNS_PER_PAGE = 20
+"""A search returns whole runs, some with hundreds of figures, and each answer has only seconds to arrive."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Writer:
         experiment = self._experiment(experiment_name, study_folder.name)
         place = f"{experiment.experiment_id} made at {experiment.creation_time}"
         had = set(ledger.runs.get(place, []))
-        runs = dict(self._runs(experiment))
+        runs = self._runs(experiment, study_folder.name, contents)
         sent, kept = 0, []
         try:
             for content in contents:  # first all runs, so that each can point to any other
@@ -126,20 +131,44 @@ class Writer:
             )
         return experiment
 
-    def _runs(self, experiment: Experiment) -> Iterator[tuple[str, Run]]:
-        """Our runs by their ids, the deleted ones too. Others may share the experiment."""
-        for tag in (PARENT_TAG, JOB_TAG):
-            token = None
-            while True:
-                page = self._client.search_runs(
-                    [experiment.experiment_id], f"tags.`{tag}` != ''", ViewType.ALL, page_token=token
-                )
-                yield from ((run.data.tags[tag], run) for run in page)
-                if not (token := page.token):
-                    break
+    def _runs(self, experiment: Experiment, study: str, contents: list[RunContent]) -> dict[str, Run]:
+        """The study's runs by their ids, the deleted ones too. No other run of the experiment is fetched.
+
+        The list saves requests, and only a search by its id shows that a run is not there.
+        """
+        runs = dict(self._listed(experiment, study))
+        for content in contents:
+            if content.id not in runs and (found := self._search(experiment, content.id_tag, content.id, 1)):
+                runs[content.id] = found[0]
+        return runs
+
+    def _listed(self, experiment: Experiment, study: str) -> Iterator[tuple[str, Run]]:
+        token = None
+        while True:
+            try:
+                page = self._search(experiment, STUDY_TAG, study, RUNS_PER_PAGE, token)
+            except MlflowException as error:
+                if not re.search("timeout|timed out", str(error)):
+                    raise
+                print(f"The store is too slow for {RUNS_PER_PAGE} runs at once, so each is sought by itself.")
+                return
+            for run in page:
+                if name := run.data.tags.get(JOB_TAG) or run.data.tags.get(PARENT_TAG):
+                    yield name, run
+            if not (token := page.token):
+                return
+
+    def _search(
+        self, experiment: Experiment, tag: str, value: str, most: int, token: str | None = None
+    ) -> PagedList[Run]:
+        """Neither an id nor a study's name can hold a quote."""
+        return self._client.search_runs(
+            [experiment.experiment_id], f"tags.`{tag}` = '{value}'", ViewType.ALL, most, page_token=token
+        )
 
     def _create(self, experiment: Experiment, content: RunContent, runs: dict[str, Run]) -> Run:
-        tags = {content.id_tag: content.id, **content.origin, **_nesting(content, runs)}
+        tags = {content.id_tag: content.id, STUDY_TAG: content.tags[STUDY_TAG]}
+        tags |= content.origin | _nesting(content, runs)
         return self._client.create_run(experiment.experiment_id, _ms(content.started), tags, content.name)
 
     def _retag(self, content: RunContent, runs: dict[str, Run], *, is_latest: bool) -> None:
