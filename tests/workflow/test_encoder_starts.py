@@ -31,6 +31,20 @@ def test_starts_in_jobs_give_the_model_of_one_call_and_get_the_resources_of_fact
     assert direct.read_bytes() == (study.results / "models" / "encoder.safetensors").read_bytes()
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("workflow")
+def test_a_resource_of_the_encoders_own_leaves_it_the_gpu_of_factors(workspace, tmp_path):
+    specifications = [{"name": "other", "seed": 1}]
+    study = workspace(tmp_path).with_settings(factors={"n_starts": 2}, specifications=specifications)
+    given = ["factors:gpu=1", "factors:mem=3GB", "encoder:mem_mb=9000", "spec1_other_encoder:runtime=77"]
+    printed = study.run("--dry-run", "--set-resources", *given)
+    jobs = re.findall(r"rule (\w*encoder):(?:\n .*)*\n +resources: (.*)", printed)
+    assert sorted(rule for rule, _ in jobs) == ["encoder"] * 2 + ["spec1_other_encoder"] * 2
+    for rule, resources in jobs:
+        assert {"gpu=1", "mem_mb=9000"} <= set(resources.split(", "))
+        assert ("runtime=77" in resources) == (rule != "encoder")
+
+
 def test_a_log_that_no_start_can_read_is_one_group_under_auto_and_an_error_otherwise(tmp_path):
     frame = pd.DataFrame({"id": [1, 1, 1, 2, 2, 2], "t": [0, 1, 2] * 2, "x": 1.0, "a": [0, 1] * 3, "r": 0.0})
     write_transitions(

@@ -5,10 +5,11 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from unseen.planning.analysis import Analysis
 from unseen.planning.as_typed import keep_names
@@ -18,6 +19,8 @@ from unseen.planning.study import Study
 from unseen.planning.warm_start import WARM_VARIABLE, start_warm_process
 
 UNREACHED_JOBS_PER_SECOND = 100
+
+T = TypeVar("T")
 
 
 def installed_snakefile() -> str:
@@ -66,15 +69,26 @@ def rule_prefix(number: int, specification: Analysis) -> str:
 def _pass_resources_on(workflow: Any, study: Study) -> None:
     """What ``--set-resources`` and ``--set-threads`` give a stage also holds for it in the specifications.
 
-    What they give `factors` holds for the jobs that fit its starts.
+    What they give `factors` holds for the jobs that fit its starts. A rule's own setting of a resource wins,
+    and leaves it the others.
     """
     prefixes = [rule_prefix(*numbered) for numbered in enumerate(study.main.specifications, start=1)]
-    for option in ("overwrite_resources", "overwrite_threads"):
-        given = dict(getattr(workflow.resource_settings, option))
-        if "factors" in given:
-            given.setdefault("encoder", given["factors"])
-        passed_on = {prefix + rule: value for prefix in prefixes for rule, value in given.items()}
-        setattr(workflow.resource_settings, option, passed_on | given)
+    settings = workflow.resource_settings
+    settings.overwrite_resources = _inherited(
+        settings.overwrite_resources, prefixes, lambda wider, own: type(own)({**wider, **own})
+    )
+    settings.overwrite_threads = _inherited(settings.overwrite_threads, prefixes, lambda _, own: own)
+
+
+def _inherited(given: Mapping[str, T], prefixes: list[str], merge: Callable[[T, T], T]) -> dict[str, T]:
+    found = dict(given)
+    for prefix in ("", *prefixes):
+        for stage in {*given, "factors", "encoder"}:
+            stages = ("factors", stage) if stage == "encoder" else (stage,)
+            rules = [start + name for start in ("", prefix) for name in stages]
+            if values := [given[rule] for rule in rules if rule in given]:
+                found[prefix + stage] = reduce(merge, values)
+    return found
 
 
 def _warm_up(workflow: Any) -> None:
