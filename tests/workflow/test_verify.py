@@ -148,3 +148,24 @@ def test_a_kept_encoder_is_pointed_out(study, verify):
 def test_the_folder_of_all_studies_is_not_one(study, verify):
     is_verified, printed = verify(study.results.parent)
     assert not is_verified and f"Name one study: {study.results}." in printed
+
+
+def test_a_source_that_is_edited_after_it_was_read_is_named(workspace, checkout, tmp_path, verify):
+    """The edit is made by a rule that follows the reading, so it falls within the run."""
+    (data := tmp_path / "visits.csv").write_text(read := "x,a,y\n" + "1,0,2\n2,1,3\n3,1,1\n4,0,5\n" * 5)
+    (tmp_path / "Snakefile").write_text(
+        f"include: {str(checkout / 'Snakefile')!r}\n"
+        "rule edit:\n    input: rules.table.output\n    shell: 'echo 5,1,4 >> visits.csv'\n"
+    )
+    config = {"study": "edited", "source": "table", "data": data.name}
+    config["policies"] = [{"name": "always", "action": 1}]
+    config["columns"] = {"subject": None, "time": None, "state": ["x"], "action": "a", "outcome": "y"}
+    study = replace(workspace(tmp_path, config), snakefile=str(tmp_path / "Snakefile"))
+    assert "the source visits.csv now differs" in study.run("edit")
+    is_verified, printed = verify(study.results)
+    assert not is_verified and f"The source {data} now differs" in printed and "NOT verified" in printed
+    data.write_text(read)
+    assert verify(study.results)[0]
+    data.unlink()
+    is_verified, printed = verify(study.results)
+    assert is_verified and "not checked: visits.csv" in printed

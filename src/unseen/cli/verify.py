@@ -7,21 +7,33 @@ from unseen.verification.audit import audit, kept, not_run
 from unseen.verification.compare import differences
 from unseen.verification.folder import ResultsFolder
 from unseen.verification.reviews import review_problems
+from unseen.verification.sources import check_sources
 
 
 def verify(first: Path, second: Path | None = None) -> bool:
-    """Whether every file is the one that its receipt names, and the two folders agree."""
+    """Whether every file is the one that its receipt names, the sources too, and the two folders agree."""
     folders = [ResultsFolder.read(path) for path in (first, second) if path is not None]
-    are_sound = [_report_on(folder) for folder in folders]
+    are_current = [_report_on_sources(folder) for folder in folders]
+    are_sound = [_report_on(*pair) for pair in zip(folders, are_current, strict=True)]
     if len(folders) == 1:
-        return all(are_sound)
+        return all(are_sound) and all(are_current)
     if not all(are_sound):
         print("The folders were not compared, because their receipts do not describe them.")
         return False
-    return _compare(*folders)
+    return _compare(*folders) and all(are_current)
 
 
-def _report_on(folder: ResultsFolder) -> bool:
+def _report_on_sources(folder: ResultsFolder) -> bool:
+    changed, absent = check_sources(folder)
+    for path in changed:
+        print(f"The source {path} now differs from the file that {folder.path} was made from.")
+    if absent:
+        print(f"{folder.path}: these sources were not found, and so not checked: {', '.join(absent)}.")
+    return not changed
+
+
+def _report_on(folder: ResultsFolder, is_current: bool) -> bool:
+    """Whether the receipts describe the folder, whatever has become of its sources."""
     problems = audit(folder)
     for problem in problems:
         print(f"{folder.path / problem.file} {problem.text}.")
@@ -37,7 +49,10 @@ def _report_on(folder: ResultsFolder) -> bool:
     if (folder.path / OUTDATED).exists():
         print(f"{folder.path / OUTDATED} holds the results of an earlier run, which no longer hold.")
     if not (problems or of_reviews):
-        print(f"{folder.path}: verified. All files of {len(folder.receipts)} jobs match their receipts.")
+        if is_current:
+            print(f"{folder.path}: verified. All files of {len(folder.receipts)} jobs match their receipts.")
+        else:
+            print(f"{folder.path}: NOT verified. Put the source back, or run snakemake again.")
         return True
     remake = [f"receipts/{job}.json" for job in dict.fromkeys(p.job for p in problems if p.job)]
     advice = f"Delete {', '.join(remake)} there, and run" if remake else "Run"

@@ -44,7 +44,8 @@ class Planner:
         self.stages: dict[str, Stage] = {}
         """By identity. Each comes after its makers."""
         self._code = cache(Code().fingerprints)
-        self._data = cache(data_fingerprint)
+        self.sources: dict[str, str] = {}
+        """Each source file's fingerprint when it was planned for."""
 
     def stage(
         self,
@@ -73,9 +74,10 @@ class Planner:
     def _content(
         self, name: str, settings: dict[str, Any], reads: list[Path], sources: list[str]
     ) -> dict[str, Any]:
+        self.sources |= {path: data_fingerprint(Path(path)) for path in sources if path not in self.sources}
         return {
             "settings": settings,
             "code": self._code(f"unseen.stages.{name}"),
-            "sources": {path: self._data(Path(path)) for path in sources},
+            "sources": {path: self.sources[path] for path in sources},
             "reads": [path.relative_to(self.folder).as_posix() for path in reads],
         }

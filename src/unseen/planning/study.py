@@ -20,6 +20,7 @@ from unseen.specifications import MAIN, expand
 from unseen.storage import read_json, write_json
 from unseen.tracking import history, manifest
 from unseen.tracking.origin import origin
+from unseen.tracking.plans import data_fingerprint
 from unseen.tracking.receipts import OUTDATED, hash_value, receipt_path
 from unseen.tracking.store import is_up_to_date, status_file
 
@@ -111,6 +112,9 @@ class Study:
     def succeed(self) -> None:
         leftovers.set_outdated_aside(self.planner)
         leftovers.remove_replaced(self.planner, keep_specifications=self._has_idle_specifications)
+        for path, planned in self.planner.sources.items():
+            if Path(path).exists() and data_fingerprint(Path(path)) != planned:
+                _warn(f"the source {path} now differs from what was read. Run again to use it as it is.")
 
     def fail(self) -> None:
         """Repeat the failed jobs' messages below Snakemake's own, also when they ran on another machine."""
