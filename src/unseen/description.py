@@ -1,14 +1,15 @@
 """What a source tells the report about its study. The report itself knows no disease and no treatment.
 
-All text is plain text, never HTML. The module is light, so any stage may import it.
+All text is plain text, never HTML, and is shown as it is, so it holds no count. Counts have fields of their
+own: they are exact here, and the report puts them through `unseen.disclosure`. The module is light, so any
+stage may import it.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-MIN_GROUP = 11
-"""The fewest subjects that a statistic may describe."""
+from unseen.disclosure import Group
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class AttritionStep:
     rule: str
     removed: int
     remaining: int
+    subjects: int | None = None
+    """At least so many had the episodes that it removed. By default one each."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class MeasuredErrors:
     treated: int
     invented: int
     untreated: int
+    subjects: tuple[int, int, int, int] | None = None
+    """Who had the treated steps that were missed and not, and the others that were invented and not."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,8 @@ class UnlistedItem:
     label: str
     system: str
     rows: int
-    litres: float | None
-    """None if it would describe only a few subjects."""
+    litres: float
+    subjects: int
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,9 @@ class StudyDescription:
     attrition: tuple[AttritionStep, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     cohort: dict[str, str] = field(default_factory=dict)
-    """Further aggregate rows for the cohort's table, label to formatted value."""
+    """Further rows for the cohort's table, such as medians: label to formatted value."""
+    cohort_counts: dict[str, tuple[Group, Group]] = field(default_factory=dict, kw_only=True)
+    """Its rows that count something: label to those that have it and those that do not."""
     variable_names: dict[str, str] = field(default_factory=dict)
     """State column to readable name with its unit. If given, only these columns are tabulated."""
     measured_errors: tuple[MeasuredErrors, ...] = ()

@@ -20,6 +20,7 @@ rule report:
         report(analysis.output("report", "report.html"), category=analysis.category),
         directory(analysis.output("report", "report")),
         analysis.output("report", "conclusion.json"),
+        analysis.output("report", "exact_counts.html"),
     log:
         analysis.log("report"),
     localrule: True

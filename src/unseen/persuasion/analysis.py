@@ -8,11 +8,12 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from unseen.arrays import Floats, Ints
+from unseen.disclosure import MIN_GROUP
 from unseen.persuasion.fit import DialogueFit
 from unseen.persuasion.relations import relate, user_labels
 from unseen.persuasion.steering import Decision, steer
 from unseen.persuasion.strategies import cluster_strategies, describe_strategies
-from unseen.report.aggregates import MIN_GROUP, shown_groups
+from unseen.report.aggregates import shown_groups
 from unseen.sources.persuasion.corpus import TRAITS, Corpus
 from unseen.sources.persuasion.settings import PersuasionSettings
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Drawing
 
+from unseen.disclosure import MIN_GROUP, WITHHELD
 from unseen.persuasion.analysis import NEGATIVE_CONTROL, Findings
-from unseen.report.aggregates import MIN_GROUP, WITHHELD
 from unseen.report.blocks import Block, Bullets, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.figures.canvas import BLUE, MUTED, ORANGE, as_svg, canvas
 from unseen.report.wording import Scale, count, percent, type_name

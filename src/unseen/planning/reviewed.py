@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unseen.config import StudyConfig
+from unseen.disclosure import SHARED, Group
 from unseen.errors import InputError
 from unseen.sources.databases import SEPSIS_SOURCES
 from unseen.sources.sepsis.settings import SurrogateSettings
@@ -12,6 +13,8 @@ from unseen.tracking.receipts import receipt_path
 
 if TYPE_CHECKING:
     from unseen.reviews.folder import Reviews
+
+FATES = ("read", "unreadable", "waiting")
 
 
 def reviews_folder(root: Path, study: str) -> Path:
@@ -33,6 +36,12 @@ def asked_about(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _shared(wave: dict[str, float]) -> dict[str, float | None]:
+    asked, *fates = (Group.of_subjects(int(wave[name])) for name in ("asked", *FATES))
+    counts = dict(zip(FATES, SHARED.counts(fates), strict=True))
+    return {"asked": SHARED.count(asked), **counts, "width": wave["width"]}
+
+
 class Reviewed:
     """It is asked about the main analysis first. The sheets are read once, and only if there are any."""
 
@@ -44,8 +53,9 @@ class Reviewed:
         self._main = self._main or config
         return self.copy is not None and self._applies(config)
 
-    def waves(self, config: StudyConfig) -> list[dict[str, float]]:
-        return self._reviews.summary if self._reviews and self._applies(config) else []
+    def waves(self, config: StudyConfig) -> list[dict[str, float | None]]:
+        """They join the settings, which are shared."""
+        return list(map(_shared, self._reviews.summary)) if self._reviews and self._applies(config) else []
 
     def _applies(self, config: StudyConfig) -> bool:
         assert self._reviews is not None

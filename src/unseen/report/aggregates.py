@@ -1,4 +1,4 @@
-"""The only place where the report reads subjects' rows. Nothing that leaves it describes a small group."""
+"""Summaries of subjects' rows, each by the rule of `unseen.disclosure`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,57 +7,38 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Flags, Floats, Ints
-from unseen.description import MIN_GROUP as MIN_GROUP
+from unseen.disclosure import SHARED, WITHHELD, Group, Rule
+from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.results import MISSING_LEVEL
-from unseen.report.wording import figure, percent
+from unseen.evaluation.stops import ENDS
+from unseen.report.wording import figure, percent, with_shares
 from unseen.transitions import Transitions
 
-WITHHELD = "withheld"
 OTHER_LEVELS = "other levels"
+MOST_LEVELS = 50
+"""A column with more is hardly a characteristic, so only its commonest are named."""
 MOST_END_VALUES = 3
 """As many as a sentence can list."""
 
 
-def shown_groups(sizes: Ints, least: int = MIN_GROUP) -> Flags:
-    """Which groups may be described, given how many subjects each holds.
-
-    If the withheld groups are together still small, the next smallest is withheld too: otherwise
-    subtracting from the total would give them away.
-    """
-    shown = sizes >= least
-    if 0 < sizes[~shown].sum() < least and shown.any():
-        shown[np.flatnonzero(shown)[sizes[shown].argmin()]] = False
-    return shown
+def groups_by(codes: Ints, subjects: Ints, n_groups: int) -> list[Group]:
+    """From each row's group and subject."""
+    sizes, own = np.bincount(codes, minlength=n_groups), _subjects_per_group(codes, subjects, n_groups)
+    return list(map(Group, sizes.tolist(), own.tolist()))
 
 
-def shown_bands(log: Transitions, steps: "pd.Series[int]") -> Flags:
-    """For groups known only by their steps, which must be more than a few subjects alone could give."""
-    return shown_groups(steps.to_numpy(), least_count(log.subject))
+def split(flags: Flags, subjects: Ints) -> list[Group]:
+    """The flagged rows, and the rest."""
+    return groups_by(1 * ~flags, subjects, 2)
 
 
-def least_count(subjects: Ints) -> int:
-    """Of rows or episodes, given each one's subject: more than a few subjects alone could give."""
-    return int(np.sort(np.bincount(subjects))[::-1][: MIN_GROUP - 1].sum()) + 1
+def shown_groups(sizes: Ints, rule: Rule = SHARED) -> Flags:
+    """Which groups may have a statistic, given how many subjects each holds."""
+    return np.array(rule.describes(sizes.tolist()), dtype=bool)
 
 
-def _quartiles(values: "pd.Series[float]", weights: Floats | None) -> str:
-    shares, known = [0.25, 0.5, 0.75], values.notna().to_numpy()
-    if weights is None:
-        low, median, high = map(figure, values.quantile(shares))
-    else:
-        order = np.argsort(numbers := values.to_numpy()[known])
-        totals = np.cumsum(weights[known][order])
-        low, median, high = map(
-            figure, numbers[order][np.searchsorted(totals, totals[-1] * np.array(shares))]
-        )
-    return f"{median} ({low} to {high})"
-
-
-def first_actions(log: Transitions) -> tuple[Ints, bool]:
-    """Each episode's first recorded action, or the number of actions if it has none.
-
-    If those are few, they join the commonest action, since subtraction would describe them. The flag says so.
-    """
+def first_actions(log: Transitions) -> Ints:
+    """Each episode's first recorded action, or the number of actions if it has none."""
     parts = [log] if log.incomplete is None else [log, log.incomplete]
     episode, step, action = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("episode", "step", "action")
@@ -66,110 +47,123 @@ def first_actions(log: Transitions) -> tuple[Ints, bool]:
     episodes, earliest = np.unique(episode[order], return_index=True)
     first = np.full(len(log.initial_state), log.n_actions)
     first[episodes] = action[order[earliest]]
-    lacking = first == log.n_actions
-    are_few = 0 < len(np.unique(log.initial_subject[lacking])) < MIN_GROUP
-    if are_few:
-        first[lacking] = np.bincount(first[~lacking]).argmax()
-    return first, are_few
+    return first
 
 
-def shown_members(groups: Ints, subjects: Ints, n_groups: int) -> Flags:
-    """Which groups may be described, given each row's group and subject."""
-    return shown_groups(_subjects_per_group(groups, subjects, n_groups))
+def baseline(
+    log: Transitions, column: str, cohorts: list[Flags], rule: Rule
+) -> Iterator[tuple[str, list[str]]]:
+    """One column at time zero: for each level, a value for each cohort of episodes. A number's is empty."""
+    values, subjects = log.initial_state[column], log.initial_subject
+    known, distinct = values.notna().to_numpy(), values.dropna().unique()
+    is_number = not isinstance(values.dtype, pd.CategoricalDtype)
+    is_flag = is_number and set(distinct) == {0, 1}
+    names: list[str | None]
+    if is_flag:
+        codes, names = np.where(known, values.to_numpy() == 1, 2), [None, "", MISSING_LEVEL]
+    elif is_number:
+        codes, names = 1 * ~known, [None, MISSING_LEVEL]
+    else:
+        codes, levels = _named_levels(values, subjects, rule)
+        names = [*levels]
+
+    def weights(rows: Flags) -> Floats | None:
+        return log.weight[rows] if log.weight is not None and log.weight[rows].any() else None
+
+    def spread(rows: Flags) -> str:
+        own = rows & known
+        kinds = (values.to_numpy()[own] == distinct[0]) * (len(distinct) == 2)  # two values' quartiles count
+        if not own.any() or any(rule.is_few(group.subjects) for group in split(kinds > 0, subjects[own])):
+            return WITHHELD
+        return _quartiles(values[own], weights(own)) if len(distinct) > 1 else f"{figure(distinct[0])} in all"
+
+    if is_number and not is_flag and known.any():
+        yield "", list(map(spread, cohorts))
+    cells = [_level_counts(codes[rows], len(names), subjects[rows], weights(rows), rule) for rows in cohorts]
+    for code in np.unique(codes):
+        if (name := names[code]) is not None:
+            yield name, [own[code] for own in cells]
 
 
-def shown_cells(values: "pd.Series[Any]", groups: Ints, subjects: Ints, n_groups: int) -> dict[str, Flags]:
-    """For each level that may be named, the groups in which it may be described. A number's level is empty.
+def _level_counts(
+    codes: Ints, n_levels: int, subjects: Ints, weights: Floats | None, rule: Rule
+) -> list[str]:
+    groups = groups_by(codes, subjects, n_levels)
+    if weights is None:
+        return with_shares(rule, groups)
+    places = np.array([n_levels if place is None else place for place in rule.places(groups)])
+    shares = np.bincount(places[codes], weights, n_levels) / weights.sum()
+    return [
+        WITHHELD if n is None else f"{n:,} ({percent(shares[i])})" for i, n in enumerate(rule.counts(groups))
+    ]
 
-    No withheld cell follows from the totals of its level or of its group.
-    """
-    known, large = values.notna().to_numpy(), shown_members(groups, subjects, n_groups)
-    cells = {}
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        codes, names = _named_levels(values, subjects)
-        cells = dict(zip(names, _shown_table(codes, len(names), groups, subjects, large), strict=True))
-    elif known.any():
-        numbers, rows = values.to_numpy(dtype=float)[known], (groups[known], subjects[known])
-        if len(distinct := np.unique(numbers)) == 2:
-            cells[""] = _shown_table(1 * (numbers == distinct[1]), 2, *rows, large).all(axis=0)
-        else:
-            cells[""] = _shown_table(np.zeros(len(numbers), dtype=int), 1, *rows, large)[0]
-    if not known.all() and MISSING_LEVEL not in cells:
-        cells[MISSING_LEVEL] = _shown_table(1 * known, 2, groups, subjects, large).all(axis=0)
-    return cells
+
+def _quartiles(values: "pd.Series[float]", weights: Floats | None) -> str:
+    shares = [0.25, 0.5, 0.75]
+    if weights is None:
+        low, median, high = map(figure, values.quantile(shares))
+    else:
+        order = np.argsort(numbers := values.to_numpy())
+        totals = np.cumsum(weights[order])
+        low, median, high = map(
+            figure, numbers[order][np.searchsorted(totals, totals[-1] * np.array(shares))]
+        )
+    return f"{median} ({low} to {high})"
+
+
+def _named_levels(values: "pd.Series[Any]", subjects: Ints, rule: Rule) -> tuple[Ints, list[str]]:
+    """Each row's position among the levels that may be named, then the rest, then missing."""
+    codes, levels = pd.factorize(values, sort=True)
+    sizes = _subjects_per_group(codes[codes >= 0], subjects[codes >= 0], len(levels))
+    named = (sizes >= rule.least) & (np.argsort(np.argsort(-sizes, kind="stable")) < MOST_LEVELS)
+    position = np.append(np.where(named, np.cumsum(named) - 1, named.sum()), named.sum() + 1)
+    return position[codes], [*map(str, levels[named]), OTHER_LEVELS, MISSING_LEVEL]
 
 
 def shown_means(values: "pd.Series[Any]", groups: Ints, subjects: Ints, n_groups: int) -> dict[str, Flags]:
-    """As `shown_cells`. A mean, unlike a quartile, also counts the few who differ from all the others."""
-    cells, known = shown_cells(values, groups, subjects, n_groups), values.notna().to_numpy()
-    if "" in cells and not isinstance(values.dtype, pd.CategoricalDtype):
+    """For each level that may be named, the groups that may have its mean. A number's level is empty.
+
+    A mean, unlike a quartile, also counts the few who differ from all the others.
+    """
+
+    def shown(codes: Ints, n_levels: int, rows: Flags) -> Flags:
+        sizes = _subjects_per_group(
+            groups[rows] * n_levels + codes[rows], subjects[rows], n_groups * n_levels
+        )
+        return np.array([shown_groups(own) for own in sizes.reshape(n_groups, -1)]).T
+
+    known, everywhere = values.notna().to_numpy(), np.ones(len(values), dtype=bool)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes, names = _named_levels(values, subjects, SHARED)
+        return dict(zip(names, shown(codes, len(names), everywhere), strict=True))
+    cells = {MISSING_LEVEL: np.asarray(shown(1 * known, 2, everywhere).all(axis=0))}
+    if known.any():
         differs = known & (values != values.mode().iloc[0]).to_numpy()
-        cells[""] = cells[""] & shown_members(groups[differs], subjects[differs], n_groups)
+        rows = known if values.nunique() == 2 else differs
+        cells[""] = shown(1 * differs, 2, rows)[1]
     return cells
 
 
-def baseline_by_group(log: Transitions, column: str, groups: Ints) -> Iterator[tuple[str, list[str]]]:
-    """One column at time zero: for each level, a value for each group of episodes."""
-    values, subjects, n_groups = log.initial_state[column], log.initial_subject, int(groups.max()) + 1
-    members: dict[str, Flags] = {MISSING_LEVEL: values.isna().to_numpy()}
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        codes, names = _named_levels(values, subjects)
-        members |= {name: codes == code for code, name in enumerate(names)}
-    elif values.nunique() == 2 and values.dropna().isin([0, 1]).all():
-        members[""] = values.to_numpy() == 1
-
-    def cell(level: str, rows: Flags) -> str:
-        weights = log.weight[rows] if log.weight is not None and log.weight[rows].any() else None
-        if level not in members:
-            return (
-                _quartiles(values[rows], weights)
-                if values.nunique() > 1
-                else f"{figure(values.max())} in all"
-            )
-        return (
-            f"{members[level][rows].sum():,} ({percent(np.average(members[level][rows], weights=weights))})"
-        )
-
-    for level, shown in shown_cells(values, groups, subjects, n_groups).items():
-        yield level, [cell(level, groups == i) if shown[i] else WITHHELD for i in range(n_groups)]
+def moves_the_total(log: FollowedLog) -> Flags:
+    """The rows that a mean reward counts: those whose reward is not the usual one, or that end it."""
+    assert log.reward is not None
+    usual = 0.0 if log.is_risk else pd.Series(log.reward[log.has_reward]).mode().iloc[0]
+    ends = (log.stop == ENDS) & (log.terminal_reward != usual) & (log.n_steps > 1)
+    return np.asarray((log.has_reward & (log.reward != usual)) | ends)
 
 
-def _named_levels(values: "pd.Series[Any]", subjects: Ints) -> tuple[Ints, list[str]]:
-    """Each row's position among the levels that may be named, then the rest, then missing."""
-    codes, levels = pd.factorize(values, sort=True)
-    named = shown_members(codes[codes >= 0], subjects[codes >= 0], len(levels))
-    names = [
-        *(str(level) for level, flag in zip(levels, named, strict=True) if flag),
-        OTHER_LEVELS,
-        MISSING_LEVEL,
-    ]
-    position = np.append(np.where(named, np.cumsum(named) - 1, named.sum()), named.sum() + 1)
-    used, positions = np.unique(position[codes], return_inverse=True)
-    return positions, [names[i] for i in used]
-
-
-def _shown_table(codes: Ints, n_levels: int, groups: Ints, subjects: Ints, large: Flags) -> Flags:
-    """(levels, groups). Cells are withheld until no line of the table has just one, or a few subjects."""
-    sizes = _subjects_per_group(codes * len(large) + groups, subjects, n_levels * len(large))
-    sizes = sizes.reshape(n_levels, -1)
-    shown, present, before = (sizes >= MIN_GROUP) & large, sizes.sum(axis=0) > 0, -1
-    while shown.sum() != before:
-        before = shown.sum()
-        for line, own, counts in (
-            *((line, own, present) for line, own in zip(shown, sizes, strict=True)),
-            *((line, own, np.ones(n_levels, dtype=bool)) for line, own in zip(shown.T, sizes.T, strict=True)),
-        ):
-            withheld = own[~line & counts]
-            if line.any() and len(withheld) and (len(withheld) == 1 or withheld.sum() < MIN_GROUP):
-                line[np.flatnonzero(line)[own[line].argmin()]] = False
-    return np.asarray(shown)
+def counts_a_few(log: FollowedLog, episodes: Flags, rule: Rule) -> bool:
+    """Whether usual care's value among these episodes, times their number, would be a count of a few."""
+    moved = np.bincount(log.episode[moves_the_total(log)], minlength=log.n_episodes) > 0
+    groups = split(moved[episodes], log.initial_subject[episodes])
+    return any(rule.is_few(group.subjects) for group in groups[: 1 + log.is_risk])
 
 
 def end_values(log: Transitions) -> list[float]:
     """What a step is worth after an end. Empty if the values are many, or one is that of a few subjects."""
     codes, values = pd.factorize(log.terminal_reward[log.terminal], sort=True)
     sizes = _subjects_per_group(codes, log.subject[log.terminal], len(values))
-    is_plain = len(values) == 1 or (len(values) <= MOST_END_VALUES and sizes.min() >= MIN_GROUP)
+    is_plain = len(values) == 1 or (len(values) <= MOST_END_VALUES and shown_groups(sizes).all())
     return list(values) if is_plain else []
 
 
@@ -194,7 +188,7 @@ def describable(values: pd.DataFrame, subjects: Ints, types: Ints) -> set[tuple[
 
 def _nearly_constant(values: "pd.Series[float]", subjects: Ints) -> bool:
     """Whether only a few subjects differ from the commonest value, so that a mean would count them."""
-    return len(np.unique(subjects[(values != values.mode().iloc[0]).to_numpy()])) < MIN_GROUP
+    return len(np.unique(subjects[(values != values.mode().iloc[0]).to_numpy()])) < SHARED.least
 
 
 def _subjects_per_group(group: Ints, subjects: Ints, n_groups: int) -> Ints:

@@ -24,6 +24,7 @@ from unseen.report.comparisons import (
     range_of,
     rows_of,
     usual_care,
+    why_usual_care_is_withheld,
 )
 from unseen.report.study import Study
 from unseen.report.suppositions import (
@@ -109,6 +110,8 @@ def _details(study: Study, estimator: str, ranking: Ranking) -> tuple[str, ...]:
     assert ranking.best is not None
     best = ranking.best["policy"]
     lines = ranking.figures(study, rows_of(study.evaluation.versus_usual_care, estimator))
+    if study.withholds_usual_care:
+        lines.append(why_usual_care_is_withheld(study))
     if range_of(ranking.best):
         lines.append(WHY_A_RANGE)
     if study.reads_type(best):
@@ -156,6 +159,8 @@ def _room_for_error(study: Study, supposed: Ranking) -> list[str]:
 
 
 def _usual_care(study: Study, is_averaged: bool = False) -> str:
+    if study.withholds_usual_care:
+        return why_usual_care_is_withheld(study)
     numbers = ends(usual_care(study))
     value = study.scale.interval(*numbers)
     if study.log.n_subjects < FEW_SUBJECTS:

@@ -1,13 +1,14 @@
-"""Each strategy as a trial's arm: who began it and what became of them, counted so that no few show."""
+"""Each strategy as a trial's arm: who began it and what became of them, counted by the rule for sharing."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.arrays import Flags, Ints
+from unseen.arrays import Flags
 from unseen.evaluation.results import USUAL_CARE
-from unseen.report.aggregates import MIN_GROUP, least_count, shown_members
+from unseen.report.aggregates import split
 from unseen.report.study import Study
+from unseen.report.wording import number
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Arm:
     events: str
     departed: str
     mean_steps: float
-    """Missing if they are few."""
+    """Missing if they, or those who departed, are few."""
 
 
 def arms(study: Study) -> dict[str, Arm]:
@@ -31,29 +32,18 @@ def arms(study: Study) -> dict[str, Arm]:
     event_at, is_event = np.full(log.n_episodes, np.inf), log.has_reward & (log.reward == 1)
     event_at[log.episode[is_event]] = log.step[is_event]
     began = {name: (own > 0) | (name == USUAL_CARE) for name, own in steps.items()}
-    kinds = (
-        began,
-        {name: event_at < (np.inf if name == USUAL_CARE else own) for name, own in steps.items()},
-        {name: (own > 0) & (own < lengths) for name, own in steps.items()},
-    )
-    counts = [_counted(own, log.initial_subject) for own in kinds]
+    events = {name: event_at < (np.inf if name == USUAL_CARE else own) for name, own in steps.items()}
 
-    def mean_steps(name: str) -> float:
-        is_many = len(np.unique(log.initial_subject[began[name]])) >= MIN_GROUP
-        return float(steps[name][began[name]].mean()) if is_many else np.nan
+    def part(members: Flags, among: Flags) -> int | None:
+        return study.rule.part(*split(members[among], log.initial_subject[among]))
 
-    return {name: Arm(counts[0][name], counts[1][name], counts[2][name], mean_steps(name)) for name in steps}
+    def arm(name: str) -> Arm:
+        size, own = part(began[name], began[USUAL_CARE]), steps[name]
+        had_event = part(events[name], events[USUAL_CARE])
+        if part(events[name], began[name]) is None:
+            had_event = None
+        departed = part((own > 0) & (own < lengths), began[name])
+        mean_steps = float(own[began[name]].mean()) if size and departed is not None else np.nan
+        return Arm(number(size), number(had_event), number(departed), mean_steps)
 
-
-def _counted(groups: dict[str, Flags], subjects: Ints) -> dict[str, str]:
-    """Groups overlap. One is counted exactly if, with those before it, it cuts off no few subjects."""
-    cell, counts, least = np.zeros(len(subjects), dtype=np.intp), {}, least_count(subjects)
-    for name, members in groups.items():
-        finer = np.unique(2 * cell + members, return_inverse=True)[1]
-        if members.all() or not members.any() or shown_members(finer, subjects, finer.max() + 1).all():
-            cell, counts[name] = finer, f"{members.sum():,}"
-        elif members.sum() < least:
-            counts[name] = f"under {least:,}"
-        else:
-            counts[name] = f"about {(unit := least - 1) * round(members.sum() / unit):,}"
-    return counts
+    return {name: arm(name) for name in steps}

@@ -164,7 +164,8 @@ class Ranking:
 
     def _of_primary(self, study: Study) -> list[str]:
         effect = effect_of(study, *study.primary).replace(ONE_DECISION, "")
-        rows = [*sorted(self.usable, key=lambda row: study.primary.index(row["policy"])), usual_care(study)]
+        rows = sorted(self.usable, key=lambda row: study.primary.index(row["policy"]))
+        rows += [usual_care(study)] * (not study.withholds_usual_care)
         values = listed(
             f"{study.in_unit(study.scale.interval(*quoted_numbers(row)))} under {named(row['policy'])}"
             for row in rows
@@ -184,9 +185,10 @@ def effect_of(study: Study, policy: str, versus: str) -> str:
 
 def _per_step(study: Study, row: Row) -> str:
     own, usual = (study.in_unit(study.per_step(*quoted_numbers(part))) for part in (row, usual_care(study)))
+    beside = f", and {usual} under usual care" * (not study.withholds_usual_care)
     return (
-        f"Per step, the {study.terms.average} {study.terms.outcome} is {own} under {quoted(row['policy'])}, "
-        f"and {usual} under usual care.{after_an_end(study)}"
+        f"Per step, the {study.terms.average} {study.terms.outcome} is {own} under {quoted(row['policy'])}"
+        f"{beside}.{after_an_end(study)}"
     )
 
 
@@ -199,6 +201,10 @@ def after_an_end(study: Study) -> str:
     return (
         f" Steps after the {whole} has ended count {f'as {worth}' if worth else 'too, at their set value'}."
     )
+
+
+def why_usual_care_is_withheld(study: Study) -> str:
+    return f"Usual care and the contrasts with it are withheld, since its value would count {study.few}."
 
 
 def usual_care(study: Study) -> Row:

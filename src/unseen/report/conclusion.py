@@ -33,6 +33,7 @@ def conclude(study: Study) -> Conclusion:
     leads = ranking.against or [row for row in usual if believable(row) and [row["policy"]] == study.compared]
     compared, winner = _outcome(study, leads)
     verdict = found.if_exact.verdict if found.if_exact else found.verdict
+    width = usual_care(study)["upper"] - usual_care(study)["lower"]
     return Conclusion(
         found.headline,
         "weak" if any(row["verdict"] == "weak" for row in leads) else verdict,
@@ -43,7 +44,7 @@ def conclude(study: Study) -> Conclusion:
         winner,
         tuple(_contrast(study, row) for row in both_ways([*between, *usual])),
         _scale(study),
-        float(usual_care(study)["upper"] - usual_care(study)["lower"]) * _factor(study),
+        None if study.withholds_usual_care else float(width) * _factor(study),
         int(evaluation.counts["subjects"]),
     )
 

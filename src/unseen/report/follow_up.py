@@ -1,14 +1,12 @@
-"""How episodes left a study with a horizon, counted so that no small group shows or can be subtracted out."""
+"""How episodes left a study with a horizon, counted by the rule of `unseen.disclosure`."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-import numpy as np
 import pandas as pd
 
-from unseen.arrays import Ints
-from unseen.report.aggregates import shown_groups
+from unseen.disclosure import Rule, Units
 
 EVENTS, ENDS, LOST, COMPLETED = "events", "ends", "lost", "completed"
 MOST_PERIODS = 6
@@ -19,11 +17,13 @@ MOST_PERIODS = 6
 class FollowUp:
     leaving: pd.DataFrame
     """Episodes by the step at which they leave and by how. Those that complete it leave after the last."""
-    least: int
-    """The smallest count, other than 0, that may be shown."""
+    rule: Rule
+    episodes: Units
 
     @classmethod
-    def of(cls, table: pd.DataFrame, least: int, *, is_risk: bool, is_timed: bool) -> "FollowUp":
+    def of(
+        cls, table: pd.DataFrame, rule: Rule, episodes: Units, *, is_risk: bool, is_timed: bool
+    ) -> "FollowUp":
         """From `Evaluation.follow_up`. Unless ``is_timed``, it only matters whether an outcome is known."""
         leaving = table[[EVENTS, ENDS, LOST]].reset_index(drop=True).assign(**{COMPLETED: 0})
         completed = max(int(table["episodes"].iloc[-1] - leaving.iloc[-1].sum()), 0)
@@ -32,61 +32,60 @@ class FollowUp:
             leaving[ENDS] += leaving.pop(EVENTS)
         if not is_timed:
             leaving[COMPLETED] += leaving.pop(ENDS)
-        return cls(leaving, least)
+        return cls(leaving, rule, episodes)
+
+    @cached_property
+    def whole(self) -> int | None:
+        return self.rule.count(self.episodes.group(int(self.leaving.to_numpy().sum())))
 
     @cached_property
     def totals(self) -> dict[str, int | None]:
-        """None where withheld. Those that are withheld are at least two, and together not small."""
-        sums = self.leaving.sum()
-        some = sums[sums > 0]
-        withheld = some.index[~shown_groups(some.to_numpy(), self.least)]
-        return {str(way): None if way in withheld else int(n) for way, n in sums.items()}
+        """None where withheld. Usual care's risk gives the events, so they can hide no few of another way."""
+        sums = {str(way): int(n) for way, n in self.leaving.sum().items()}
+        events, groups = sums.get(EVENTS, 0), [self.episodes.group(n) for n in sums.values()]
+        if events and not (self._is_few(events) or self._is_few(sum(sums.values()) - events)):
+            return dict(zip(sums, [self.rule.count(groups[0]), *self.rule.counts(groups[1:])], strict=True))
+        return dict(zip(sums, self.rule.counts(groups), strict=True))
 
     @cached_property
     def under_observation(self) -> dict[int, int]:
-        """After some numbers of steps, how many have not left. No two differ by a small count.
-
-        The count at the horizon is a total, and is withheld with it.
-        """
-        n_steps, gone = len(self.leaving) - 1, self.leaving.sum(axis=1).to_numpy()
+        """After some numbers of steps, how many have not left. The few of a withheld way never leave."""
+        if self.whole is None:
+            return {}
+        hidden = (int(self.leaving[way].sum()) for way, n in self.totals.items() if n is None)
+        if not all(map(self._is_few, hidden)):
+            return {0: self.whole}
+        n_steps, everyone = len(self._early), int(self.leaving.to_numpy().sum())
         stride = _stride(n_steps)
-        wanted = [step for step in range(stride, n_steps, stride) if n_steps - step >= stride / 2]
-        if self.totals[COMPLETED] is None:
-            cuts = _safe_cuts(gone[:, None], wanted, self.least)
-        elif 0 < gone[:-1].sum() < self.least:
-            cuts = []
-        else:
-            cuts = [*_safe_cuts(gone[:-1, None], wanted, self.least), n_steps]
-        return {step: int(gone[step:].sum()) for step in (0, *cuts)}
+        steps = (step for step in range(stride, n_steps, stride) if n_steps - step >= stride / 2)
+        left = {step: everyone - int(self._early[:step].to_numpy().sum()) for step in (0, *steps)}
+        counts = {step: self.rule.count(self.episodes.group(n)) for step, n in left.items()}
+        return {step: n for step, n in (counts | {n_steps: self.totals[COMPLETED]}).items() if n is not None}
 
     @cached_property
     def periods(self) -> pd.DataFrame:
-        """``start, stop, episodes`` and each way of leaving. Empty if a total is withheld.
-
-        A period begins where a number under observation is given, so the two tell nothing more together.
-        """
-        if None in self.totals.values():
-            return pd.DataFrame()
-        early, observed = self.leaving.drop(columns=COMPLETED)[:-1], self.under_observation
-        wanted = [step for step in observed if 0 < step < len(early)]
-        edges = [0, *_safe_cuts(early.to_numpy(), wanted, self.least), len(early)]
+        """``start, stop, episodes`` and each way of leaving that has a total. No period has a few of one."""
+        early, observed, edges = self._early, self.under_observation, [0]
+        for cut in (step for step in observed if 0 < step < len(early)):
+            if not any(map(self._is_few, (*early[edges[-1] : cut].sum(), *early[cut:].sum()))):
+                edges.append(cut)
         return pd.DataFrame(
-            {"start": start, "stop": stop, "episodes": observed[start], **early[start:stop].sum()}
-            for start, stop in pairwise(edges)
+            {"start": start, "stop": stop, "episodes": observed[start]}
+            | {str(way): self.rule.rounded(n) for way, n in early[start:stop].sum().items()}
+            for start, stop in pairwise([*edges, len(early)] if observed else [])
         )
+
+    @cached_property
+    def _early(self) -> pd.DataFrame:
+        return self.leaving[[way for way, n in self.totals.items() if n is not None and way != COMPLETED]][
+            :-1
+        ]
+
+    def _is_few(self, n: int) -> bool:
+        return self.rule.is_few(self.episodes.group(int(n)).subjects)
 
 
 def _stride(n_steps: int) -> int:
     """A round number of steps."""
     strides = (digit * 10**power for power in range(len(str(n_steps))) for digit in (1, 2, 5))
     return next((stride for stride in strides if n_steps <= MOST_PERIODS * stride), n_steps // 2)
-
-
-def _safe_cuts(counts: Ints, wanted: list[int], least: int) -> list[int]:
-    """Those of the wanted rows at which a (steps, ways) table can be cut so that no part has a small sum."""
-    cuts = [0]
-    for cut in wanted:
-        sums = np.append(counts[cuts[-1] : cut].sum(axis=0), counts[cut:].sum(axis=0))
-        if not ((sums > 0) & (sums < least)).any():
-            cuts.append(cut)
-    return cuts[1:]

@@ -38,7 +38,10 @@ def renamed(
     if description.outcome_is_column and names.outcome and "Outcome" in protocol:
         protocol["Outcome"] = f"{capitalised(names.outcome)}. {protocol['Outcome']}"
     if names.actions and not description.action_names and "Action" in protocol:
-        protocol["Action"] += f" They mean {listed(map(quoted, actions), len(actions))}."
+        # Only what the user has named, since another's label may be rare.
+        named = sorted(_position(key, labels) for key, name in names.actions.items() if name)
+        meanings = (f"{labels[position]} means {quoted(actions[position])}" for position in named)
+        protocol["Action"] += f" {capitalised(listed(meanings, len(named)))}." * bool(named)
     is_simulated = description.simulated or names.simulated
     return replace(description, **changes, action_names=actions, protocol=protocol, simulated=is_simulated)
 

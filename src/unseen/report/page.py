@@ -1,12 +1,14 @@
 """Put the sections together as one HTML page, and write its figures and tables as files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from unseen.disclosure import EXACT
 from unseen.report import glance, hidden_confounder
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Figure, Section, Table
@@ -35,6 +37,7 @@ from unseen.report.sections import (
     target,
     types,
 )
+from unseen.report.shared import for_sharing
 from unseen.report.study import Study
 from unseen.report.wording import count
 from unseen.storage import StrPath, atomic, write_csv
@@ -72,12 +75,7 @@ APPENDIX = (
 
 def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> None:
     """Write the page to ``path``, and its ``figures/*.svg`` and ``tables/*.csv`` under ``assets``."""
-    counts, description = study.evaluation.counts, study.description
-    size = [count(counts["subjects"], description.subject_noun)]
-    if counts["episodes"] != counts["subjects"]:
-        size.append(count(counts["episodes"], study.terms.episode_noun))
-    if not study.terms.is_one_decision:
-        size.append(count(counts["transitions"], "step"))
+    study = for_sharing(study)
     found = answer(study)
     render(
         "page.html",
@@ -88,7 +86,7 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         appendix=[section for build in APPENDIX if (section := build(study))],
         study=study,
         title=study.terms.title,
-        size=size + over_time.follow_up_facts(study),
+        size=_size(study),
         answer=found,
         confounder=hidden_confounder.sentence(study),
         assumptions=hidden_confounder.assumptions(study),
@@ -97,6 +95,38 @@ def write_report(study: Study, path: StrPath, assets: StrPath | None = None) -> 
         statuses=glance.statuses(study),
         pointers=glance.pointers(study),
     )
+
+
+def _size(study: Study) -> list[str]:
+    subjects, episodes, steps = (study.size[name] for name in ("subjects", "episodes", "steps"))
+    if subjects is None:
+        return [study.few.capitalize()]
+    size = [f"About {count(subjects, study.description.subject_noun)}"]
+    if episodes and episodes != subjects:
+        size.append(count(episodes, study.terms.episode_noun))
+    if steps and not study.terms.is_one_decision:
+        size.append(count(steps, "step"))
+    return size + over_time.follow_up_facts(study)
+
+
+def write_exact_counts(study: Study, path: StrPath) -> None:
+    """Write the tables that the report rounds or withholds, as they are. This page is not for sharing."""
+    study = replace(study, rule=EXACT)
+    curve = over_time.curve_table(study)
+    sections = [
+        Section("participants", "Participants", participants.table_1(study)),
+        findings.findings(study),
+        Section("curve", "Curves", [curve] if curve else []),
+        Section("subgroups", "Subgroups", subgroups.subgroup_table(study)),
+        over_time.follow_up(study),
+        cohort.cohort(study),
+        data.data_check(study),
+        history.history(study),
+        Section("record", "Errors in the record", [*record.counted_errors(study), *review.accuracy(study)]),
+    ]
+    filled = [section for section in sections if section and section.blocks]
+    first = participants.flow_diagram(study)
+    render("exact_counts.html", path, None, first, filled, study=study, title=study.terms.title)
 
 
 def render(

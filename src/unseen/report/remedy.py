@@ -44,6 +44,8 @@ def overlap_remedy(study: Study, policies: Sequence[str] = ()) -> Remedy | None:
     text += " Shift the odds of usual care instead, or leave some choices to it."
     second = study.log.action_labels[1]
     action = str(second) if is_number(second) else repr(str(second))
+    if str(second) in study.rare_actions and study.actions[1] != str(second):
+        action = "ACTION"
     rule = json.dumps(f"{action} if CONDITION else usual", ensure_ascii=False)
     lines = (
         f"- {{name: more often, odds: {SUGGESTED_ODDS:g}}}",

@@ -40,8 +40,8 @@ class Conclusion:
     """Both ways round, and those that failed their checks too."""
     scale: str
     """What a difference measures. Sizes compare only where this is the same."""
-    yardstick: float
-    """The width of usual care's interval on that scale: that of an interval known to be sane."""
+    yardstick: float | None
+    """The width of usual care's interval on that scale: that of an interval known to be sane, if shown."""
     subjects: int
 
     @property

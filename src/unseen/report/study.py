@@ -1,5 +1,6 @@
 """Everything that one report is made from."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,13 +11,14 @@ import pandas as pd
 
 from unseen.arrays import Floats, Ints
 from unseen.description import StudyDescription
+from unseen.disclosure import SHARED, Group, Rule, Units
 from unseen.errors import InputError
 from unseen.evaluation.followed import FollowedLog, follow
 from unseen.evaluation.results import MISSING_LEVEL, Evaluation, Forecast, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.expression import PREVIOUS_ACTION
 from unseen.policy import parse_policy
-from unseen.report.aggregates import least_count, shown_groups, types_of
+from unseen.report.aggregates import groups_by, shown_groups, types_of
 from unseen.report.follow_up import LOST, FollowUp
 from unseen.report.specifications import Specified
 from unseen.report.terms import Terms
@@ -61,8 +63,10 @@ class Study:
     """The study's further analyses, if this is its main one."""
     forecast: Forecast | str = ""
     """For a chart review, or why there is none."""
-    waves: tuple[dict[str, float], ...] = ()
-    """Of the review: the charts ``asked, read, unreadable, waiting``, and the ``width`` expected."""
+    waves: tuple[dict[str, Any], ...] = ()
+    """Of the review: the charts ``asked, read, unreadable, waiting``, and the ``width`` expected. They are
+    among the settings, so they have been through the rule already."""
+    rule: Rule = SHARED
 
     def __post_init__(self) -> None:
         if self.description.lower_is_better == self.evaluation.higher_is_better:
@@ -90,8 +94,40 @@ class Study:
         if (table := self.evaluation.follow_up).empty:
             return None
         is_timed = not (self.evaluation.has_outcome or self.terms.is_one_decision)
-        least = least_count(self.log.initial_subject)
-        return FollowUp.of(table, least, is_risk=self.terms.is_risk, is_timed=is_timed)
+        return FollowUp.of(table, self.rule, self.episodes, is_risk=self.terms.is_risk, is_timed=is_timed)
+
+    @cached_property
+    def everybody(self) -> Units:
+        return Units([1] * self.log.n_subjects)
+
+    @cached_property
+    def episodes(self) -> Units:
+        return Units(np.bincount(self.log.initial_subject))
+
+    @cached_property
+    def rows(self) -> Units:
+        return Units(np.bincount(self.steps.subject))
+
+    @cached_property
+    def size(self) -> dict[str, int | None]:
+        """The ``subjects``, ``episodes`` and ``steps``. No two differ by those of a few subjects."""
+        log, rule = self.steps, self.rule
+        subjects, each = Group.of_subjects(log.n_subjects), np.bincount(log.initial_subject)
+        has_repeats = not rule.is_few(int((each > 1).sum()))
+        unused = Group.of(() if log.incomplete is None else log.incomplete.subject)
+        return {
+            "subjects": rule.count(subjects),
+            "episodes": rule.count(Group.of(log.initial_subject) if has_repeats else subjects),
+            "steps": rule.part(Group.of(log.subject), unused),
+        }
+
+    @property
+    def withholds_usual_care(self) -> bool:
+        return math.isnan(self.evaluation.usual_care["value"].iloc[0])
+
+    @property
+    def few(self) -> str:
+        return f"fewer than {self.rule.least} {self.subjects}"
 
     @property
     def has_losses(self) -> bool:
@@ -173,9 +209,29 @@ class Study:
         """Whether the user vouched for the record, so that the page has no errors in it to speak of."""
         return self.evaluation.record == "exact"
 
-    @property
+    @cached_property
+    def by_action(self) -> list[Group]:
+        """The steps, by their recorded action."""
+        return groups_by(self.steps.action.astype(np.intp), self.steps.subject, self.log.n_actions)
+
+    @cached_property
+    def rare_actions(self) -> list[str]:
+        """The labels of those that a few subjects have."""
+        pairs = zip(self.evaluation.action_labels, self.by_action, strict=True)
+        return [label for label, group in pairs if self.rule.is_few(group.subjects)]
+
+    @cached_property
     def actions(self) -> tuple[str, ...]:
-        return self.description.action_names or tuple(map(str, self.evaluation.action_labels))
+        """A rare one goes by its position, unless the user or the source has named it."""
+        labels, settings = self.evaluation.action_labels, self.provenance.settings
+        given = str([dict(self.question.policies), settings.get("columns", {}).get("actions")])
+        names = zip(self.description.action_names or labels, labels, self.by_action, strict=True)
+        return tuple(
+            name
+            if self.rule.names(label, group.subjects, given) or not name.startswith(label.removesuffix(".0"))
+            else f"rare action {position}"
+            for position, (name, label, group) in enumerate(names)
+        )
 
     @property
     def subjects(self) -> str:

@@ -2,9 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
+
+from unseen.disclosure import WITHHELD, Group, Rule
 
 MISSING = "n/a"
 
@@ -133,6 +135,21 @@ def percent(share: float, *, exact: bool = False) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def number(shown: int | None) -> str:
+    return WITHHELD if shown is None else f"{shown:,}"
+
+
+def with_shares(rule: Rule, groups: Sequence[Group]) -> list[str]:
+    """Each of the groups that make up a total, as "n (%)". The percentages are of the counts as shown."""
+    counts, whole = rule.counts(groups), rule.rounded(sum(group.size for group in groups))
+
+    def share(n: int, group: Group) -> str:
+        is_most = n == whole and any(other.size for other in groups if other is not group)
+        return "nearly all" if is_most else percent(n / whole)
+
+    return [f"{n:,} ({share(n, group)})" if n else number(n) for n, group in zip(counts, groups, strict=True)]
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:

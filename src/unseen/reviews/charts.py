@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from unseen.arrays import Ints
 from unseen.errors import InputError
 from unseen.reviews.periods import Periods, spelt
 from unseen.transitions import IncompleteRows, Transitions
@@ -62,10 +63,16 @@ class Charts:
                 "No answer of the chart review is about a subject and time that the study now has. Put back "
                 "the ids and times that it was planned with, or give the study another name."
             )
-        unused = int(((code >= 0) & ~is_used).sum())
-        note = f"{unused:,} answers of the chart review are about periods that this analysis does not have."
+        unused = ((code >= 0) & ~is_used).any()
+        note = "Some answers of the chart review are about periods that this analysis does not have."
         return replace(log, notes=(*log.notes, note) if unused else log.notes)
 
 
+def validated_subjects(log: Transitions) -> Ints:
+    """The subject of each validated row, complete or not."""
+    parts = (own for own in (log, log.incomplete) if own is not None)
+    return np.concatenate([own.subject[own.validated_action >= 0] for own in parts])
+
+
 def count_validated(log: Transitions) -> int:
-    return sum(int((own.validated_action >= 0).sum()) for own in (log, log.incomplete) if own is not None)
+    return len(validated_subjects(log))

@@ -4,6 +4,7 @@ import pandas as pd
 
 from unseen.evaluation.analyses.values import summarise
 from unseen.evaluation.crossfit import CrossFit, join_folds
+from unseen.evaluation.diagnostics.shared import shared_figures
 from unseen.evaluation.measurement.models import measure
 from unseen.evaluation.results import RANGE_COLUMNS
 from unseen.stages.files import read_folds
@@ -21,21 +22,23 @@ def run(job: Job) -> None:
     save(result, job.output("evaluation.safetensors"))
     error_rates = result.error_rates.set_axis([f"recorded {label}" for label in result.action_labels], axis=1)
     error_rates.insert(0, "true action", list(result.action_labels))
-    tables = {
-        "estimates.csv": result.estimates,
-        "contrasts.csv": result.contrasts,
+    write_csv(result.estimates, job.output("estimates.csv", shareable=True))
+    write_csv(result.contrasts, job.output("contrasts.csv", shareable=True))
+    # Small counts follow from these, so only the report's copies are shared.
+    local = {
         "confounding.csv": result.confounding,
         "diagnostics.csv": result.diagnostics,
         "error_rates.csv": error_rates,
         "curve.csv": result.curve,
+        "subgroups.csv": result.subgroups
+        if len(result.subgroups)
+        else pd.DataFrame(columns=["subgroup", "level"]),
     }
-    for name, table in tables.items():
-        write_csv(table, job.output(name, shareable=True))
-    subgroups = result.subgroups if len(result.subgroups) else pd.DataFrame(columns=["subgroup", "level"])
-    write_csv(subgroups, job.output("subgroups.csv"))  # not shareable, since a level may be of a few subjects
+    for name, table in local.items():
+        write_csv(table, job.output(name))
     _note(job, result.estimates, "value")
     _note(job, result.contrasts, "difference")
-    for row in result.diagnostics.to_dict("records"):
+    for row in shared_figures(result.diagnostics, task.log).to_dict("records"):
         name = "/".join(filter(None, ["check", row["check"], row["measure"], row["policy"]]))
         job.metrics[name], job.labels[name] = row["value"], row["status"]
 

@@ -1,6 +1,7 @@
 """Put the answers of the chart review into the log."""
 
-from unseen.reviews.charts import Charts, count_validated
+from unseen.disclosure import SHARED, Group
+from unseen.reviews.charts import Charts, validated_subjects
 from unseen.reviews.periods import Periods
 from unseen.stages.files import REVIEWED
 from unseen.stages.job import Job
@@ -12,6 +13,7 @@ def run(job: Job) -> None:
     periods = Periods.read(source, job.settings)
     log = Charts(**read_json(answers)).added_to(periods)
     write_transitions(log, job.output(REVIEWED))
-    job.metrics.update(validated=count_validated(log))
+    if (validated := SHARED.count(Group.of(validated_subjects(log)))) is not None:
+        job.metrics.update(validated=validated)
     if notes := log.notes[len(periods.log.notes) :]:
         job.labels["note"] = " ".join(notes)

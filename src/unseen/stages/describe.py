@@ -30,4 +30,4 @@ def run(job: Job) -> None:
         simulated=job.settings["source"] == "simulated",
         exact=job.settings["model"]["record"] == "exact",
     )
-    write_json(asdict(description), job.output("description.json", shareable=True))
+    write_json(asdict(description), job.output("description.json"))

@@ -14,4 +14,4 @@ def run(job: Job) -> None:
     columns, question = ColumnSettings(**job.settings["columns"]), job.settings["question"]
     exact = job.settings["model"]["record"] == "exact"
     description = describe(read_log(job), columns, notes, question["higher_is_better"], exact)
-    write_json(asdict(description), job.output("description.json", shareable=True))
+    write_json(asdict(description), job.output("description.json"))

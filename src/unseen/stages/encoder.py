@@ -5,7 +5,7 @@ from unseen.factors.fit import fit_starts
 from unseen.factors.network import choose_device
 from unseen.factors.saving import save_types
 from unseen.factors.settings import TypeSettings
-from unseen.stages.files import read_log
+from unseen.stages.files import read_log, type_metrics
 from unseen.stages.job import Job
 from unseen.storage import save
 
@@ -25,4 +25,4 @@ def run(job: Job) -> None:
         save([], output)
         return
     save_types(model, output)
-    job.metrics.update(model.metrics)
+    job.metrics.update(type_metrics(model.metrics, log))

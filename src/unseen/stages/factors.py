@@ -10,7 +10,7 @@ from unseen.factors.model import TypeModel
 from unseen.factors.network import choose_device
 from unseen.factors.saving import load_types, save_types
 from unseen.factors.settings import TypeSettings
-from unseen.stages.files import read_log
+from unseen.stages.files import read_log, type_metrics
 from unseen.stages.job import Job
 from unseen.storage import save, write_table
 from unseen.transitions import Transitions
@@ -34,7 +34,7 @@ def run(job: Job) -> None:
         return
     save_types(model, job.output("encoder.safetensors"))
     write_table(model.table(log), job.output("encoder_types.parquet"))
-    job.metrics.update(model.metrics)
+    job.metrics.update(type_metrics(model.metrics, log))
     job.labels.update({f"caution/{number}": note for number, note in enumerate(model.notes, start=1)})
 
 

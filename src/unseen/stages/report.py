@@ -12,8 +12,9 @@ from unseen.evaluation.results import Evaluation, Forecast, Rehearsal, Sensitivi
 from unseen.report.comparisons import usual_care
 from unseen.report.conclusion import conclude
 from unseen.report.naming import renamed
-from unseen.report.page import write_report
+from unseen.report.page import write_exact_counts, write_report
 from unseen.report.settings import ReportSettings
+from unseen.report.shared import for_sharing
 from unseen.report.specifications import Conclusion, Specified
 from unseen.report.study import Study
 from unseen.stages.files import read_log
@@ -66,10 +67,11 @@ def run(job: Job) -> None:
         waves=tuple(job.settings.get("waves", ())),
     )
     study = replace(study, specifications=_read_specifications(job))
-    conclusion = conclude(study)
+    conclusion = conclude(shared := for_sharing(study))
     write_json(asdict(conclusion), job.output("conclusion.json"))
-    _note_headline(job, study, conclusion)
+    _note_headline(job, shared, conclusion)
     write_report(study, job.output("report.html", shareable=True), job.output("report", shareable=True))
+    write_exact_counts(study, job.output("exact_counts.html"))
 
 
 def _read_specifications(job: Job) -> tuple[Specified, ...]:
@@ -85,8 +87,9 @@ def _note_headline(job: Job, study: Study, conclusion: Conclusion) -> None:
     job.labels.update({"headline/text": conclusion.headline, "headline/verdict": conclusion.verdict})
     if conclusion.estimator:
         job.labels["headline/estimator"] = conclusion.estimator
-    usual = usual_care(study)
-    job.metrics.update({f"usual care/{name}": usual[name] for name in ("value", "se", "lower", "upper")})
+    if not study.withholds_usual_care:
+        usual = usual_care(study)
+        job.metrics.update({f"usual care/{name}": usual[name] for name in ("value", "se", "lower", "upper")})
 
 
 def _read_truth(job: Job) -> pd.DataFrame | None:

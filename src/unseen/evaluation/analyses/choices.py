@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from unseen.disclosure import roughly
 from unseen.evaluation.analyses.fit_tables import learner_table
 from unseen.evaluation.crossfit import CrossFit
 from unseen.evaluation.followed import FollowedLog
@@ -78,7 +79,7 @@ def _of_the_past(log: FollowedLog, measurement: Measurement) -> Iterator[str]:
         (name for name in shares if shares[name] > STALE_SHARE), key=lambda name: -shares[name]
     ):
         yield (
-            f"Up to {shares[stale[0]]:.0%} of the values of {_listed(stale)} are missing or repeat the last. "
+            f"Many values of {_listed(stale)} are missing or repeat the last. "
             "If they are carried forward, they do not show what the treatment has done since."
         )
 
@@ -116,7 +117,7 @@ def _of_validation(log: FollowedLog, validation: Validation | None) -> str:
     text = f"corrected is a two-phase estimator. Its validated units are {units}, with chances {chances}."
     if validation.n_unread:
         text += (
-            f" {validation.n_unread:,} more were asked for and could not be read. The others are weighted "
+            " More were asked for and could not be read. The others are weighted "
             "for them, which is right if that depends only on what the log holds."
         )
     has_gaps = ((validation.weight > 0) & (log.validated_action < 0)).any()
@@ -146,6 +147,6 @@ def _of_mixture(pilot: PilotMixture, runs_in_folds: bool) -> Iterator[str]:
         yield "The error rates depend on the state; the matrix shown is their average."
     if not pilot.em_subjects.all():
         yield (
-            f"EM was fitted on {pilot.em_subjects.sum():,} random subjects of {len(pilot.em_subjects):,}, "
+            f"EM was fitted on a random sample of {roughly(pilot.em_subjects.mean())} of the subjects, "
             "which the intervals allow for. Q and the estimates use all. Raise max_rows to give EM more."
         )

@@ -49,16 +49,16 @@ def notes(
             f"Your own predictions replace ours for '{policy}' ({names}). The intervals hold if they are "
             "out of fold."
         )
-    if count := int(np.isin(log.step, unmatched).sum()):
+    if np.isin(log.step, unmatched).any():
         yield (
-            f"{count:,} end(s) at the last step of follow-up weigh nothing, since no survivor's step there "
+            "Ends at the last step of follow-up weigh nothing, since no survivor's step there "
             "is complete. Name next_state to use them."
         )
-    if (count := int(np.count_nonzero(missing_kinds(log, unmatched)))) and fits[0].policies:
+    if missing_kinds(log, unmatched).any() and fits[0].policies:
         largest = max(fit.policies[0].nuisances[0].missing_weight.max() for fit in fits)
         yield (
-            f"The complete steps get inverse probability weights, of up to {largest:.3g}, for the "
-            f"{count:,} that are incomplete."
+            f"The complete steps get inverse probability weights, of up to {largest:.3g}, for "
+            "those that are incomplete."
         )
     if (variance["rare_events"] > WORTH_A_NOTE * variance[list(VARIANCE_PARTS)].sum(axis=1)).any():
         yield (
@@ -84,7 +84,7 @@ def notes(
     for bounded, rows in overlap.groupby("policy", sort=False)["bounded_rows"].max().items():
         if round(rows):
             yield (
-                f"For '{bounded}', about {rows:,.0f} row(s) had a propensity too small to "
+                f"For '{bounded}', some rows had a propensity too small to "
                 f"estimate, so their weights use the smallest one that can be: {ROWS_TO_TELL_FROM_ZERO} "
                 f"rows' worth, more for a noisy record, and at most {LEAST_SUPPORT}."
             )
@@ -99,13 +99,13 @@ def question_notes(task: Task, n_types: int) -> Iterator[str]:
             yield f"Policy '{name}' is told each subject's type, which no one knows at the start."
         expression = task.policies[name].expression(log.action_labels)
         read = [column for column in (expression.columns if expression else ()) if column in log.state]
-        if read and (missing := int(log.state[read].isna().any(axis=1).sum())):
-            yield f"Policy '{name}' meets a missing value in {missing:,} states; comparing it is false."
+        if read and log.state[read].isna().to_numpy().any():
+            yield f"Policy '{name}' meets a missing value in some states; comparing it is false."
     if log.horizon is not None:
         yield from follow_up_notes(log)
     if log.outlasting:
         yield (
-            f"About {log.outlasting:.0%} of the times zero are too late for the log to reach the horizon. "
+            "Some of the times zero are too late for the log to reach the horizon. "
             "They count as if later steps were like the log's last. A rule on `step` would leave them out."
         )
     yield from unfinished_steps_note(log)

@@ -161,7 +161,7 @@ def rehearse(
     proxy = f" and a proxy by {ground.marks[1]:.2f}" if uses_proxies(log) else ""
     source = "as in the log" if settings.trace == "auto" else "as set"
     description = (
-        f"Simulated on the log's own {len(ground.log):,} continuing steps, {count} times per scenario with "
+        f"Simulated on the log's own continuing steps, {count} times per scenario with "
         f"{n_folds} folds. A planted treatment raises the reward by {effect:.3g} a step ({settings.effect:g} "
         f"sd of its noise), or by nothing in the null. It moves the next state by {ground.marks[0]:.2f} "
         f"sd{proxy}, {source}. The record misses {settings.miss_rate:.0%} of treatments and invents one in "

@@ -58,7 +58,7 @@ def rates_by_outcome(log: FollowedLog, validation: Validation, level: float) -> 
         rate_intervals(log.select_rows(rows), replace(validation, weight=validation.weight[rows]), level)
         .query("subjects > 0")
         .assign(outcome=name)
-        for name, rows in _outcomes(log).items()
+        for name, rows in outcome_strata(log).items()
         if (log.validated_action[rows] >= 0).any()
     ]
     if not tables:
@@ -67,7 +67,7 @@ def rates_by_outcome(log: FollowedLog, validation: Validation, level: float) -> 
     return table[["outcome", *table.columns[:-1]]]
 
 
-def _outcomes(log: FollowedLog) -> dict[str, Flags]:
+def outcome_strata(log: FollowedLog) -> dict[str, Flags]:
     """Of the step, or of its episode if the log has a final outcome."""
     if log.outcome is None:
         values = np.where(log.has_reward, rewards(log), np.nan)

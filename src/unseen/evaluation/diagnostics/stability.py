@@ -116,6 +116,6 @@ def smallest_type_check(subjects: float) -> CheckResult:
         "subjects in the smallest type",
         subjects,
         passed="Every type has enough subjects to be fitted.",
-        failed=f"The smallest type has about {subjects:.0f} subjects, too few to support it.",
+        failed="The smallest type has too few subjects to support it.",
         advice="Lower n_types, or set it to auto.",
     )

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from unseen.arrays import Flags, Floats
+from unseen.disclosure import SHARED
 from unseen.evaluation.followed import FollowedLog
 from unseen.evaluation.learners.encoding import FEW_VALUES, TERM_LIMIT, ColumnLevels, StateFeatures
 from unseen.evaluation.logs import follows_on, recorded, rewards
@@ -100,7 +101,12 @@ def _codings(log: FollowedLog) -> Iterator[tuple[str, Series]]:
             doses = np.array(labels if all(map(is_number, labels)) else range(len(labels)), dtype=float)
             yield "dose", lambda own: np.abs(doses - doses[0]).take(recorded(own)) / np.ptp(doses)
         for action, label in list(enumerate(log.action_labels))[1:]:
-            yield f"action {label}", partial(_takes, action)
+            yield f"action {_named(label, action, recorded(log) == action, log)}", partial(_takes, action)
+
+
+def _named(label: object, position: int, rows: Flags, log: FollowedLog) -> str:
+    """A summary's name reaches notes and reasons, which are shared."""
+    return str(label) if SHARED.names(label, len(np.unique(log.subject[rows]))) else f"(rare {position})"
 
 
 def _takes(action: int, log: FollowedLog) -> Floats:
@@ -147,7 +153,8 @@ def _measurements(log: FollowedLog, features: StateFeatures) -> Iterator[tuple[s
             yield column.name, column.name, _standardised(log, partial(_numbers, column))
         else:
             for code, level in list(enumerate(column.levels or ()))[1:FEW_VALUES]:
-                yield column.name, f"{column.name} is {level}", partial(_has_level, column, code)
+                name = _named(level, code, _has_level(column, code, log) > 0, log)
+                yield column.name, f"{column.name} is {name}", partial(_has_level, column, code)
     yield (
         None,
         "reward",

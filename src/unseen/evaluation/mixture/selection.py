@@ -72,10 +72,7 @@ def select_model(
         too_few = n_types > 1 and chosen.fit.smallest_type < LEAST_SUBJECTS_PER_TYPE
         note = f"The number of types was set to {n_types}."
         if too_few:
-            note += (
-                f" {part.n_subjects:,} subjects cannot support them: "
-                f"one has about {chosen.fit.smallest_type:.0f}."
-            )
+            note += f" The subjects cannot support them: one has fewer than {LEAST_SUBJECTS_PER_TYPE}."
         search = TypeSearch(_table([chosen], chosen), note, too_few)
     else:
         part, start = subjects_for(
@@ -84,7 +81,7 @@ def select_model(
         chosen, search = _search(part, scaling, settings, start)
         if part is not log:
             search = replace(
-                search, note=f"{search.note} The number was chosen on {part.n_subjects:,} random subjects."
+                search, note=f"{search.note} The number was chosen on a random sample of the subjects."
             )
     found = chosen.fit.structure.n_types
     final = subjects_for(affordable(found), found)[0]
@@ -135,7 +132,7 @@ def _search(
     count = chosen.fit.structure.n_types
     if too_few and count == 1:
         note = (
-            f"{log.n_subjects:,} subjects cannot support latent types, each of which needs at least "
+            "So few subjects cannot support latent types, each of which needs at least "
             f"{LEAST_SUBJECTS_PER_TYPE} subjects and some to spare. One type is fitted."
         )
     elif chosen.persistence.is_clear:

@@ -148,8 +148,8 @@ def unfinished_steps_note(log: FollowedLog) -> Iterator[str]:
     if (lost := log.incomplete) is None or lost.reward is None or not log.terminal.any():
         return
     unfinished = (lost.reason == REASONS.index(NO_NEXT_ROW)) & np.isnan(lost.reward) & (lost.action >= 0)
-    if count := int((unfinished & np.isin(lost.step, log.step[~log.terminal])).sum()):
+    if (unfinished & np.isin(lost.step, log.step[~log.terminal])).any():
         yield (
-            f"{count:,} last row(s) have an action and no reward, and are taken for steps that were not seen "
+            "Some last rows have an action and no reward, and are taken for steps that were not seen "
             "out. If they are known to have been survived, give their reward, or ends will seem too common."
         )

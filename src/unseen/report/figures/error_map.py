@@ -1,6 +1,6 @@
 """The sensitivity map: what a contrast concludes at each pair of assumed error rates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from unseen.arrays import Floats
-from unseen.description import MeasuredErrors
 from unseen.report.figures.canvas import FAINT, INK, MARKERS, MUTED, as_svg, canvas, short, wrapped
 from unseen.report.wording import percent
 
@@ -26,7 +25,7 @@ _MEASURED: dict[str, Any] = {"color": "#5d3a9b", "markerfacecolor": "none", "mew
 def error_map(
     grid: pd.DataFrame,
     tipping: tuple[float, float],
-    marks: Sequence[MeasuredErrors],
+    marks: Mapping[str, tuple[float, float]],
     written: Callable[[float], str],
     *,
     lower_is_better: bool,
@@ -63,14 +62,12 @@ def error_map(
         for point in points
         if np.isfinite(point[:2]).all()
     ][:1]
-    counted = [mark for mark in marks if mark.treated and mark.untreated]
-    for mark, marker in zip(counted, MARKERS, strict=False):
-        at = (mark.missed / mark.treated, mark.invented / mark.untreated)
-        keys += axes.plot(*at, marker, label=short(mark.label, 32), clip_on=False, **_MEASURED)
+    for (label, at), marker in zip(marks.items(), MARKERS, strict=False):
+        keys += axes.plot(*at, marker, label=short(label, 32), clip_on=False, **_MEASURED)
     _label(axes, grid, written)
     axes.set(
-        xlim=(x[0], max([x[-1], *(mark.missed / mark.treated for mark in counted)])),
-        ylim=(y[0], max([y[-1], *(mark.invented / mark.untreated for mark in counted)])),
+        xlim=(x[0], max([x[-1], *(miss for miss, _ in marks.values())])),
+        ylim=(y[0], max([y[-1], *(false for _, false in marks.values())])),
         xlabel="Assumed miss rate",
         ylabel="Assumed false-record rate",
         title=wrapped(f"{policy} − {versus}", 56),

@@ -80,7 +80,7 @@ def forest(groups: Sequence[Group], axis: str, reference: float, named: str, yar
     """Groups of intervals, top to bottom as given. ``named`` is the legend's name for the reference line."""
     lines = sum(len(group.intervals) + 1.3 for group in groups)
     label = wrapped(axis, 72)
-    legend = _legend(groups, named)
+    legend = _legend(groups, named * math.isfinite(reference))
     foot = 0.76 + 0.16 * label.count("\n")
     height = ROW * lines + foot
     figure = Figure(figsize=(WIDTH, height))
@@ -144,4 +144,4 @@ def _legend(groups: Sequence[Group], reference: str) -> dict[str, Line2D]:
         keys["range"] = Line2D([], [], **_RANGE)
     if any(row.truth is not None for group in groups for row in group.intervals):
         keys["truth"] = Line2D([], [], color=INK, marker="|", markersize=11, mew=1.8, linestyle="")
-    return keys | {reference: Line2D([], [], **_REFERENCE)}
+    return keys | ({reference: Line2D([], [], **_REFERENCE)} if reference else {})

@@ -8,13 +8,12 @@ from unseen.evaluation.analyses.held_out import kept_subjects
 from unseen.evaluation.logs import recorded
 from unseen.evaluation.settings import NAIVE
 from unseen.report import aggregates
-from unseen.report.aggregates import MIN_GROUP
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, words
 from unseen.report.comparisons import Row, described_estimator
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
-from unseen.report.wording import Scale, count, listed, quoted
+from unseen.report.wording import Scale, listed, quoted
 from unseen.transitions import Transitions
 
 NOTABLE = 0.1
@@ -40,8 +39,7 @@ def balance(study: Study) -> Section | None:
         if len(of_policies):
             blocks += _by_policy(study, of_policies)
     if is_withheld:
-        few = count(MIN_GROUP, study.description.subject_noun)
-        text = f"A figure is withheld or left out where it would describe fewer than {few}, or give one away."
+        text = f"A figure is left out where it would describe {study.few}, or give one away."
         blocks.append(Paragraph(text))
     return Section("balance", "Balance", blocks) if blocks else None
 
@@ -60,11 +58,17 @@ def _shown(
         .all()
         for row in by_action.to_dict("records")
     ]
-    everywhere = [
-        cells["all"].get(key, nowhere).all()
-        for key in zip(by_policy["column"], by_policy["level"], strict=True)
-    ]
-    return by_action[np.array(is_shown, dtype=bool)], by_policy[np.array(everywhere, dtype=bool)]
+    is_common = np.array([label not in study.rare_actions for label in study.evaluation.action_labels])
+    everywhere = np.array(
+        [
+            is_common.sum() > 1 and cells["all"].get(key, nowhere)[is_common].all()
+            for key in zip(by_policy["column"], by_policy["level"], strict=True)
+        ],
+        dtype=bool,
+    )
+    weights = study.evaluation.overlap.dropna(subset="effective_subjects")
+    everywhere &= by_policy["policy"].isin(weights["policy"]).to_numpy()  # not those that a few carry
+    return by_action[np.array(is_shown, dtype=bool)], by_policy[everywhere]
 
 
 def _cells(log: Transitions, rows: Flags) -> dict[tuple[str, str], Flags]:

@@ -1,7 +1,11 @@
 """The evidence behind the verdicts: the checks and the overlap."""
 
+from collections.abc import Callable
+
 import pandas as pd
 
+from unseen.disclosure import WITHHELD
+from unseen.evaluation.diagnostics.shared import COUNTING
 from unseen.evaluation.diagnostics.thresholds import check_name
 from unseen.evaluation.results import UNSEEN_BY_CHECKS, UNSEEN_WITH_EXACT_RECORD, VERDICTS
 from unseen.report.blocks import (
@@ -75,7 +79,7 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
         alike.setdefault(key, []).append(row)
     rows = [group[0] for group in alike.values()]
     figures = (
-        "; ".join(figure(r["value"]) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
+        "; ".join(_figure(r) + (f" ({r['policy']})" if r["policy"] else "") for r in group)
         for group in alike.values()
     )
     binds = (_bound(study, row["estimators"]) for row in rows)
@@ -90,6 +94,10 @@ def _checks(study: Study, name: str, caption: str, table: pd.DataFrame, *, folde
         ),
     ]
     return Table(name, caption, columns, table, prose=True, folded=folded)
+
+
+def _figure(check: Row) -> str:
+    return WITHHELD if check["id"] in COUNTING and pd.isna(check["value"]) else figure(check["value"])
 
 
 def _limits(check: Row) -> Cell:
@@ -107,21 +115,21 @@ def overlap(study: Study) -> Section | None:
     table = table.sort_values("policy", key=lambda s: s.map(list(s.unique()).index), kind="stable")
     leading, steps = leading_estimator(study), f"{study.terms.step}s"
     drawn = leading if leading in set(table["estimator"]) else table["estimator"].iloc[0]
+    rows = table.to_dict("records")
+
+    def cells(name: str, write: Callable[[float], str]) -> list[str]:
+        return [WITHHELD if pd.isna(row[name]) else write(row[name]) for row in rows]
+
+    sizes = zip(cells("effective_size", figure), cells("effective_share", percent), strict=True)
     columns = [
         words("Policy", once(table["policy"])),
         words("Estimator", map(study.estimator_label, table["estimator"])),
-        numbers(
-            f"Effective {steps}",
-            (
-                f"{figure(n.round())} ({percent(s)})"
-                for n, s in table[["effective_size", "effective_share"]].to_numpy()
-            ),
-        ),
-        numbers(f"Effective {study.subjects}", map(figure, table["effective_subjects"].round())),
-        numbers("Mean weight", map(figure, table["mean_weight"])),
-        numbers("Largest weight", map(figure, table["max_weight"])),
-        numbers("Negative weights", map(percent, table["negative_share"])),
-        numbers("Rarely taken", map(percent, table["unsupported_share"])),
+        numbers(f"Effective {steps}", (n if n == WITHHELD else f"{n} ({share})" for n, share in sizes)),
+        numbers(f"Effective {study.subjects}", cells("effective_subjects", figure)),
+        numbers("Mean weight", cells("mean_weight", figure)),
+        numbers("Largest weight", cells("max_weight", figure)),
+        numbers("Negative weights", cells("negative_share", percent)),
+        numbers("Rarely taken", cells("unsupported_share", percent)),
     ]
     text = (
         f"A policy is evaluated by reweighting logged {steps} towards those that it would have taken. Where "
@@ -131,9 +139,10 @@ def overlap(study: Study) -> Section | None:
     caption = f"Spread of the weights behind the {study.estimator_name(str(drawn))} estimates."
     blocks: list[Block] = [
         Paragraph(text),
-        Figure("weights", caption, charts.weights(table[table["estimator"] == drawn], study.terms.step)),
         Table("overlap", "Effective sample sizes and weights.", columns, table),
     ]
+    if len(known := table[table["estimator"] == drawn].dropna(subset="effective_subjects")):
+        blocks.insert(1, Figure("weights", caption, charts.weights(known, study.terms.step)))
     if (remedy := overlap_remedy(study, study.policies)) is not None:
         order = ", once “actions” lists the actions with no treatment first" * (not study.log.actions_ordered)
         blocks.append(Paragraph(remedy.text + f" Add to policies{order}:" * bool(remedy.lines)))

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from unseen.report.aggregates import MIN_GROUP, WITHHELD
+from unseen.disclosure import Group
+from unseen.report.aggregates import split
 from unseen.report.blocks import Block, Bullets, Section, Table, numbers, words
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, percent
+from unseen.report.wording import capitalised, number, with_shares
 from unseen.transitions import REASONS
 
 
@@ -16,40 +17,41 @@ def notes(study: Study) -> Section | None:
 
 
 def cohort(study: Study) -> Section:
-    description, log = study.description, study.steps
+    description, log, rule, size = study.description, study.steps, study.rule, study.size
     episodes, rows = f"{study.terms.episode_noun}s", f"{capitalised(study.terms.step)}s"
     blocks: list[Block] = []
-    if left_out := _left_out(study):
+    if left_out := {reason: rule.count(group) for reason, group in _left_out(study).items()}:
         columns = [
             words("Reason", map(capitalised, left_out)),
-            numbers("Rows", (f"{n:,}" for n in left_out.values())),
+            numbers("Rows", map(number, left_out.values())),
         ]
-        data = pd.DataFrame(left_out.items(), columns=["reason", "rows"])
+        data = pd.DataFrame({"reason": list(left_out), "rows": pd.array(list(left_out.values()), "Int64")})
         blocks.append(Table("left_out", f"Rows that are not used as {rows.lower()}.", columns, data))
 
-    taken = np.bincount(log.action.astype(int), minlength=log.n_actions)
     facts = {
-        capitalised(study.subjects): f"{log.n_subjects:,}",
-        capitalised(episodes): f"{len(log.initial_state):,}",
-        rows: f"{len(log):,}",
-        **{
-            f"{rows} recorded as “{action}”": f"{n:,} ({percent(n / len(log))})"
-            for action, n in zip(study.actions, taken, strict=True)
-        },
-        **description.cohort,
+        capitalised(study.subjects): number(size["subjects"]),
+        capitalised(episodes): number(size["episodes"]),
+        rows: number(size["steps"]),
     }
-    if study.evaluation.horizon and log.incomplete is not None and (blank := len(log.incomplete)):
-        is_few = len(np.unique(log.incomplete.subject)) < MIN_GROUP
-        facts[f"Further {rows.lower()}, with no recorded action"] = WITHHELD if is_few else f"{blank:,}"
-    if checked := study.evaluation.counts["validated"]:
-        facts[f"{rows} with a validated action"] = f"{checked:,} ({percent(checked / len(log))})"
+    for action, taken in zip(study.actions, with_shares(rule, study.by_action), strict=True):
+        facts[f"{rows} recorded as “{action}”"] = taken
+    facts |= description.cohort if size["subjects"] else {}
+    facts |= {label: with_shares(rule, groups)[0] for label, groups in description.cohort_counts.items()}
+    if study.evaluation.horizon and log.incomplete is not None and len(log.incomplete):
+        blank = rule.count(Group.of(log.incomplete.subject))
+        facts[f"Further {rows.lower()}, with no recorded action"] = number(blank)
+    if (checked := log.validated_action >= 0).any():
+        facts[f"{rows} with a validated action"] = with_shares(rule, split(checked, log.subject))[0]
     blocks.append(Table("cohort", "The cohort.", [words("Count", facts), numbers("Value", facts.values())]))
     return Section("cohort", "Cohort", blocks)
 
 
-def _left_out(study: Study) -> dict[str, int]:
+def _left_out(study: Study) -> dict[str, Group]:
     """Under a horizon, a row that makes no whole transition is still used for what it holds."""
     rows = {**study.log.left_out, **{row.reason: row.rows for row in study.description.left_out}}
-    return {
-        reason: n for reason, n in rows.items() if study.evaluation.horizon is None or reason not in REASONS
-    }
+    groups, kept = {reason: study.rows.group(n) for reason, n in rows.items()}, study.log.incomplete
+    if study.evaluation.horizon is not None:
+        return {reason: group for reason, group in groups.items() if reason not in REASONS}
+    if kept is not None:
+        groups |= {REASONS[i]: Group.of(kept.subject[kept.reason == i]) for i in np.unique(kept.reason)}
+    return groups

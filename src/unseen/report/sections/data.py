@@ -1,10 +1,9 @@
 """The check of the data: how much of the raw tables could be read, and what could not."""
 
-from unseen.description import MIN_GROUP, ReadingCheck
-from unseen.report.aggregates import WITHHELD
+from unseen.description import ReadingCheck, VariableRead
+from unseen.disclosure import EXACT, WITHHELD, roughly
 from unseen.report.blocks import Block, Bullets, Cell, Paragraph, Section, Table, numbers, words
 from unseen.report.study import Study
-from unseen.report.wording import count
 
 
 def data_check(study: Study) -> Section | None:
@@ -15,38 +14,49 @@ def data_check(study: Study) -> Section | None:
     ]
     if check.notes:
         blocks.append(Bullets(check.notes))
-    blocks.append(_unlisted(check))
-    if any(item.litres is None for item in check.unlisted):
-        few = count(MIN_GROUP, study.description.subject_noun)
-        blocks.append(Paragraph(f"The volume of fewer than {few} is withheld here. The scan's log has it."))
-    return Section("data", "Check of the data", [*blocks, _rows(check)])
+    return Section("data", "Check of the data", [*blocks, *_unlisted(study, check), _rows(study, check)])
 
 
-def _unlisted(check: ReadingCheck) -> Block:
-    if not (items := check.unlisted):
-        return Paragraph("No intravenous volume is charted under an item that the lists do not know.")
-    columns = [
-        words("Item", (item.item for item in items)),
-        words("Label", (item.label for item in items)),
-        words("System", (item.system for item in items)),
-        numbers("Rows", (f"{item.rows:,}" for item in items)),
-        numbers("Litres", (WITHHELD if item.litres is None else f"{item.litres:,.1f}" for item in items)),
-    ]
-    caption = "The largest intravenous volumes under items that no list knows. They do not count as fluid."
-    return Table("unlisted_items", caption, columns)
+def _unlisted(study: Study, check: ReadingCheck) -> list[Block]:
+    if not check.unlisted:
+        return [Paragraph("No intravenous volume is charted under an item that the lists do not know.")]
+    blocks: list[Block] = []
+    if items := [item for item in check.unlisted if not study.rule.is_few(item.subjects)]:
+        columns = [
+            words("Item", (item.item for item in items)),
+            words("Label", (item.label for item in items)),
+            words("System", (item.system for item in items)),
+            numbers("Rows", (f"{study.rule.rounded(item.rows):,}" for item in items)),
+            numbers("Litres", (f"{item.litres:,.1f}" for item in items)),
+        ]
+        caption = (
+            "The largest intravenous volumes under items that no list knows. They do not count as fluid."
+        )
+        blocks.append(Table("unlisted_items", caption, columns))
+    if len(items) < len(check.unlisted):
+        blocks.append(Paragraph(f"An unlisted item of {study.few} is left out here. The scan's log has it."))
+    return blocks
 
 
-def _rows(check: ReadingCheck) -> Table:
+def _rows(study: Study, check: ReadingCheck) -> Table:
+    """The scan does not say whose rows they are, so only rough shares are shared."""
+
+    def written(rows: int, line: VariableRead) -> str:
+        if study.rule == EXACT:
+            return f"{rows:,}"
+        total = line.read + line.mended + line.out_of_range + sum(line.set_aside.values())
+        return WITHHELD if study.rule.is_few(total) else roughly(rows / max(total, 1))
+
     lines = check.variables
     columns = [
         words("System", (line.system for line in lines)),
         words("Variable", (line.variable for line in lines)),
-        numbers("Read", (f"{line.read:,}" for line in lines)),
-        numbers("Mended", (f"{line.mended:,}" for line in lines)),
-        numbers("Out of range", (f"{line.out_of_range:,}" for line in lines)),
+        numbers("Read", (written(line.read, line) for line in lines)),
+        numbers("Mended", (written(line.mended, line) for line in lines)),
+        numbers("Out of range", (written(line.out_of_range, line) for line in lines)),
         numbers(
             "Set aside",
-            (Cell(f"{sum(line.set_aside.values()):,}", ", ".join(line.set_aside)) for line in lines),
+            (Cell(written(sum(line.set_aside.values()), line), ", ".join(line.set_aside)) for line in lines),
         ),
     ]
     caption = (

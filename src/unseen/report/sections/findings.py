@@ -1,5 +1,8 @@
 """The main results, as a paper's tables have them: each strategy, and each contrast."""
 
+import math
+
+from unseen.disclosure import WITHHELD
 from unseen.evaluation.results import USUAL_CARE
 from unseen.report.arms import arms
 from unseen.report.blocks import Block, Cell, Section, Table, numbers, verdicts, words
@@ -31,7 +34,10 @@ def _strategies(study: Study, quoted: Quoted) -> Table:
         if not terms.is_one_decision:
             length, unit = description.step_length or 1, f"{description.time_unit or 'step'}s"
             columns.append(numbers("Departed from it", (arm.departed for arm in own)))
-            columns.append(numbers(f"Mean {unit} on it", (figure(arm.mean_steps * length) for arm in own)))
+            means = (
+                WITHHELD if math.isnan(arm.mean_steps) else figure(arm.mean_steps * length) for arm in own
+            )
+            columns.append(numbers(f"Mean {unit} on it", means))
         if terms.is_risk:
             columns.append(numbers("Events", (arm.events for arm in own)))
         caption += (

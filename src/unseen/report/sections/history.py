@@ -1,17 +1,14 @@
 """Who followed each policy for how long, and what they alone say of its value."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
-from unseen.report.aggregates import least_count
 from unseen.report.blocks import Block, Paragraph, Section, Table, numbers, words
 from unseen.report.comparisons import leading_estimator, rows_of
 from unseen.report.follow_up import MOST_PERIODS
 from unseen.report.sections.intervals import once, title, written
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, listed, quoted
+from unseen.report.wording import capitalised, listed, number, quoted
 
 NAMES_SHOWN = 8
 
@@ -37,29 +34,26 @@ def history(study: Study) -> Section | None:
 
 
 def _followers(study: Study) -> Table:
-    """Rounded, since a policy's followers could be subtracted from another's, or from everybody."""
-    table, unit = study.evaluation.followers, 10 * math.ceil(least_count(study.log.initial_subject) / 10)
+    table, group = study.evaluation.followers, study.episodes.group
     table = table.assign(events=table.groupby("policy")["events"].cumsum())
-    steps = np.linspace(0, table["step"].max(), MOST_PERIODS).round()
-    table = table[table["step"].isin(steps)]
-    table = table.assign(
-        **{name: (table[name] / unit).round().astype(int) * unit for name in ("episodes", "events")}
-    )
-
-    def rounded(counts: "pd.Series[int]") -> list[str]:
-        return [f"{n:,}" if n else f"under {unit}" for n in counts]
-
+    table = table[table["step"].isin(np.linspace(0, table["step"].max(), MOST_PERIODS).round())]
+    all_events = int(study.evaluation.follow_up["events"].sum()) if study.terms.is_risk else 0
+    counts = {
+        name: [study.rule.part(group(n), group(max(total - n, 0))) for n in table[name]]
+        for name, total in (("episodes", study.episodes.total), ("events", all_events))
+    }
     episodes = f"{study.terms.episode}s"
     columns = [
         words("Policy", once(table["policy"])),
         numbers("Decisions", (f"{step + 1:,}" for step in table["step"])),
-        numbers(f"{capitalised(episodes)} still following", rounded(table["episodes"])),
-        numbers("Events so far" if study.terms.is_risk else "Ends so far", rounded(table["events"])),
+        numbers(f"{capitalised(episodes)} still following", map(number, counts["episodes"])),
+        numbers("Events so far" if study.terms.is_risk else "Ends so far", map(number, counts["events"])),
     ]
     if not table["events"].any() and not study.terms.is_risk:
         columns.pop()
-    caption = f"The {episodes} whose record has followed each policy throughout, to the nearest {unit}."
-    return Table("followers", caption, columns, table, folded=len(table) > 3 * MOST_PERIODS)
+    data = table.assign(**{name: pd.array(own, "Int64") for name, own in counts.items()})
+    caption = f"The {episodes} whose record has followed each policy throughout."
+    return Table("followers", caption, columns, data, folded=len(table) > 3 * MOST_PERIODS)
 
 
 def _cumulative_weights(study: Study) -> Table | None:

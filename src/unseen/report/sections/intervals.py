@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from unseen.disclosure import WITHHELD
 from unseen.evaluation.results import USUAL_CARE
 from unseen.report.blocks import Cell, Table, numbers, verdicts, words
 from unseen.report.comparisons import (
@@ -33,6 +34,8 @@ def title(row: Row) -> str:
 
 
 def written(study: Study, row: Row) -> str:
+    if row["policy"] == USUAL_CARE and study.withholds_usual_care:
+        return WITHHELD
     return study.scale.interval(*quoted_numbers(row), signed="versus" in row)
 
 

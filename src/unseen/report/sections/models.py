@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from unseen.report.aggregates import MIN_GROUP, shown_bands
 from unseen.report.blocks import Block, Figure, Heading, Paragraph, Section, Table, numbers, words
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import once
 from unseen.report.study import Study
-from unseen.report.wording import Scale, capitalised, count, percent
+from unseen.report.wording import Scale, capitalised, percent
 
 LONG_TABLE = 15
 """Rows beyond which a table is folded away."""
@@ -97,7 +96,11 @@ def _calibration(study: Study) -> list[Block]:
     names = dict(zip(study.evaluation.action_labels, study.actions, strict=True))
     if len(names) == 2:  # the first action's bands mirror the second's
         table = table[table["action"].map(str) == study.evaluation.action_labels[1]]
-    shown = table[table.groupby("action")["rows"].transform(lambda rows: shown_bands(study.steps, rows))]
+    taken = (table["observed"] * table["rows"]).round()
+    sides = zip(taken, table["rows"] - taken, strict=True)
+    is_few = [any(study.rule.is_few(study.rows.group(int(n)).subjects) for n in own) for own in sides]
+    shown = table[~np.array(is_few, dtype=bool) & ~table["action"].map(str).isin(study.rare_actions)]
+    shown = shown.assign(rows=shown["rows"].map(study.rule.rounded)).round({"predicted": 2, "observed": 2})
     if len(shown):
         named = shown.assign(action=shown["action"].map(str).map(names))
         chance = "known chance" if is_known else "chance that the behaviour model gave it on held-out rows"
@@ -105,14 +108,13 @@ def _calibration(study: Study) -> list[Block]:
         columns = [
             words("Action", once(named["action"])),
             numbers(f"{capitalised(study.terms.step)}s", (f"{n:,.0f}" for n in named["rows"])),
-            numbers("Expected", (f"{share:.1%}" for share in named["predicted"])),
-            numbers("Recorded", (f"{share:.1%}" for share in named["observed"])),
+            numbers("Expected", (f"{share:.0%}" for share in named["predicted"])),
+            numbers("Recorded", (f"{share:.0%}" for share in named["observed"])),
         ]
         blocks += [
             Figure("calibration", f"{caption} A sound model is on the line.", charts.calibration(named)),
             Table("calibration", "The bands of that figure.", columns, shown, folded=True),
         ]
     if len(shown) < len(table):
-        few = count(MIN_GROUP, study.description.subject_noun)
-        blocks.append(Paragraph(f"A band is withheld where it might describe fewer than {few}."))
+        blocks.append(Paragraph(f"A band is withheld where it might count {study.few}."))
     return blocks

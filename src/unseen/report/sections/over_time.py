@@ -3,14 +3,13 @@
 import pandas as pd
 
 from unseen.evaluation.results import RANGE_COLUMNS, USUAL_CARE
-from unseen.report.aggregates import MIN_GROUP, WITHHELD
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import leading_estimator, range_of, rows_of
 from unseen.report.figures.curve import MOST_CURVES, Curve, curves
 from unseen.report.follow_up import COMPLETED, ENDS, EVENTS, LOST
 from unseen.report.sections.intervals import once, written
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, count, percent, with_unit
+from unseen.report.wording import capitalised, count, number, percent, with_unit
 
 TIMED_WAYS = {
     EVENTS: "Had the event",
@@ -49,6 +48,8 @@ def curve_figure(study: Study) -> Figure | None:
         caption += " A dotted line failed its checks: do not use it."
     if terms.is_risk and (table[table["verdict"] != "violated"].groupby("policy")["value"].diff() < 0).any():
         caption += " Each step is estimated separately, so a curve may dip."
+    if study.evaluation.usual_care_curve["step"].diff().max() > 1 and terms.is_risk:
+        caption += f" Points are left out so that no rise counts {study.few}."
     if "truth" in table:
         caption += " The truth comes from running the simulator, and no estimator saw it."
     if len(study.policies) > MOST_CURVES:
@@ -110,13 +111,15 @@ def follow_up(study: Study) -> Section | None:
     ways = dict(TIMED_WAYS if ENDS in found.totals else UNTIMED_WAYS)
     if not terms.is_risk:
         ways |= {ENDS: "Ended"} if ENDS in found.totals else {COMPLETED: "Outcome known"}
-    whole = found.under_observation[0]
-    shares = (WITHHELD if n is None else f"{n:,} ({percent(n / whole)})" for n in found.totals.values())
+    shares = (
+        f"{n:,} ({percent(n / found.whole)})" if n and found.whole else number(n)
+        for n in found.totals.values()
+    )
     columns = [
         words("What was seen", map(ways.__getitem__, found.totals)),
         numbers(capitalised(episodes), shares),
     ]
-    caption = f"What was seen of the {count(whole, study.terms.episode)}, under usual care."
+    caption = f"What was seen of the {episodes}, under usual care."
     blocks: list[Block] = [Table("follow_up", caption, columns)]
     if ENDS in found.totals and len(periods := found.periods) > 1:
         edges = zip(_time(study, periods["start"]), _time(study, periods["stop"]), strict=True)
@@ -142,13 +145,6 @@ def _notes(study: Study) -> list[Block]:
         )
     if study.terms.is_risk and totals.get(ENDS, 0) != 0:
         lines.append("Those that end in another way can no longer have the event, and count as free of it.")
-    few = count(MIN_GROUP, study.description.subject_noun)
-    if None in totals.values():
-        lines.append(
-            f"A count is withheld if it might be of fewer than {few}, or would give such a one away."
-        )
-    elif ENDS in totals:
-        lines.append(f"Steps are put together so that no count, nor any difference, is of fewer than {few}.")
     return list(map(Paragraph, lines))
 
 

@@ -1,5 +1,7 @@
 """The protocol of the target trial, as the data emulate it."""
 
+import math
+
 from unseen.evaluation.results import ONE_DECISION
 from unseen.policy import parse_policy
 from unseen.report.blocks import Section, Table, words
@@ -118,8 +120,10 @@ def assumptions(study: Study) -> str:
     markov = " The covariates and their summaries are taken to hold all that matters of the past."
     markov *= not study.terms.is_one_decision
     share = study.evaluation.outlasting
-    late = f" The data end before the horizon in {share:.0%} of the trials. Later steps are taken to be like"
-    late += " the last in the data."
+    shown = study.rule.share(share, study.episodes)
+    some = "some" if math.isnan(shown) else f"{shown:.0%}"
+    late = f" The data end before the horizon in {some} of the trials."
+    late += " Later steps are taken to be like the last in the data."
     return f"Given the covariates, the estimates assume {listed(lines)}.{markov}{late * (share > 0)}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from unseen.report.aggregates import MIN_GROUP
+from unseen.disclosure import MIN_GROUP
 from unseen.report.blocks import Block, Paragraph, Section, Table, words
 from unseen.report.study import Provenance, Study
 
@@ -35,7 +35,7 @@ def _is_about_errors(key: str, text: str) -> bool:
 def provenance_section(known: Provenance, subjects: str) -> Section:
     blocks: list[Block] = [
         Paragraph(
-            "This page holds aggregates only. It gives counts, and describes no subgroup of fewer than "
+            "This page holds aggregates only. It describes no subgroup of fewer than "
             f"{MIN_GROUP} {subjects}. Your own data agreement decides whether it may be shared."
         )
     ]

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from unseen.arrays import Flags
+from unseen.disclosure import WITHHELD
 from unseen.evaluation.measurement.error_rates import RateEstimate
 from unseen.evaluation.results import VALIDATED
 from unseen.evaluation.settings import HIDDEN_ACTION, RatesByEvent
+from unseen.report.aggregates import groups_by, split
 from unseen.report.blocks import (
     Block,
     Cell,
@@ -20,6 +23,7 @@ from unseen.report.blocks import (
 )
 from unseen.report.comparisons import Row
 from unseen.report.figures import charts
+from unseen.report.record_errors import measured_errors, shown_rates
 from unseen.report.sections.intervals import difference_heading, grouped, once, title, written
 from unseen.report.study import Study
 from unseen.report.suppositions import (
@@ -27,7 +31,7 @@ from unseen.report.suppositions import (
     assumes_independent_errors,
     correlated_rows,
 )
-from unseen.report.wording import figure, percent, quoted
+from unseen.report.wording import figure, number, percent, quoted, with_shares
 
 SOURCES = {
     "given": "as given",
@@ -49,10 +53,14 @@ ON_THE_RATES = (
 def record(study: Study) -> Section | None:
     if study.exact:
         return None
-    blocks = [*_rates(study), *_measured(study), *_agreement(study), *_correlated(study)]
+    blocks = [*counted_errors(study), *_correlated(study)]
     if len(study.evaluation.folds):
         blocks += _convergence(study)
     return Section("record", "Errors in the record", blocks) if blocks else None
+
+
+def counted_errors(study: Study) -> list[Block]:
+    return [] if study.exact else [*_rates(study), *_measured(study), *_agreement(study)]
 
 
 def _rates(study: Study) -> list[Block]:
@@ -64,11 +72,14 @@ def _rates(study: Study) -> list[Block]:
         caption = f"The error matrix, {SOURCES[evaluation.rates_source]}: how each true action was recorded."
         if len(evaluation.rate_intervals):
             caption += f" Under each rate is its {study.interval_name}."
-        blocks.append(_matrix(study, "error_rates", caption, learned, evaluation.rate_intervals))
+        shown = _shown(study, evaluation.rates_source)
+        blocks.append(_matrix(study, "error_rates", caption, learned, shown, evaluation.rate_intervals))
     if used.size and not (learned.size and np.allclose(used, learned)):
         source = f", {SOURCES[evaluation.corrected_by]}" if evaluation.corrected_by else ""
         caption = f"The error matrix of the corrected estimator{source}."
-        blocks.append(_matrix(study, "corrected_rates", caption, used, pd.DataFrame()))
+        blocks.append(
+            _matrix(study, "corrected_rates", caption, used, _shown(study, evaluation.corrected_by))
+        )
     if evaluation.corrected_by == VALIDATED:
         text = (
             "The corrected estimator does not rest on these averages. It weights each validated chart by its "
@@ -78,7 +89,7 @@ def _rates(study: Study) -> list[Block]:
     elif evaluation.corrected_by == "given" and isinstance(given := study.question.error_rates, RatesByEvent):
         rates = pd.DataFrame(RateEstimate.stated(given.event).matrix)
         caption = "The rates as given for the event. Those above are for everywhere else."
-        blocks.append(_matrix(study, "event_rates", caption, rates, pd.DataFrame()))
+        blocks.append(_matrix(study, "event_rates", caption, rates, _shown(study, "given")))
     return blocks
 
 
@@ -98,25 +109,50 @@ def _warning(study: Study) -> list[Block]:
     return [Paragraph(text, "violated")] if failed else []
 
 
-def _matrix(study: Study, name: str, caption: str, matrix: pd.DataFrame, intervals: pd.DataFrame) -> Table:
-    rates, labels = matrix.select_dtypes("number").to_numpy(), study.evaluation.action_labels
+def _shown(study: Study, source: str) -> Flags:
+    """(true, recorded): the rates that count no few subjects."""
+    log, labels = study.steps, study.evaluation.action_labels
+    if source == VALIDATED:
+        return shown_rates(study, np.ones(len(log), dtype=bool))
+    is_common = np.array(
+        [source in ("given", "exact") or label not in study.rare_actions for label in labels]
+    )
+    if "second record" in source and log.second_record is not None:
+        both = log.second_record >= 0
+        agreement = split((log.second_record == log.action)[both], log.subject[both])
+        is_common &= not any(study.rule.is_few(group.subjects) for group in agreement)
+    return np.outer(is_common, is_common)
+
+
+def _matrix(
+    study: Study,
+    name: str,
+    caption: str,
+    matrix: pd.DataFrame,
+    shown: Flags,
+    intervals: pd.DataFrame | None = None,
+) -> Table:
+    rates, labels = np.where(shown, matrix.select_dtypes("number"), np.nan), study.evaluation.action_labels
     bounds = {
         (str(row["true"]), str(row["recorded"])): f"{row['lower']:.1%} to {row['upper']:.1%}"
-        for row in intervals.to_dict("records")
+        for row in ([] if intervals is None else intervals.to_dict("records"))
         if np.isfinite([row["lower"], row["upper"]]).all()
     }
     headings = [f"Recorded as {quoted(action)}" for action in study.actions]
     columns = [words("True action", study.actions)]
     for heading, recorded, shares in zip(headings, labels, rates.T, strict=True):
-        notes = (bounds.get((true, recorded), "") for true in labels)
-        columns.append(numbers(heading, map(Cell, (f"{share:.1%}" for share in shares), notes)))
+        cells = (
+            Cell(WITHHELD) if np.isnan(share) else Cell(f"{share:.1%}", bounds.get((true, recorded), ""))
+            for true, share in zip(labels, shares, strict=True)
+        )
+        columns.append(numbers(heading, cells))
     data = pd.DataFrame(rates, columns=headings)
     data.insert(0, "True action", study.actions)
     return Table(name, caption, columns, data)
 
 
 def _measured(study: Study) -> list[Block]:
-    if not (measured := study.description.measured_errors):
+    if not (measured := list(measured_errors(study))):
         return []
     columns = [
         words("Source", (row.label for row in measured)),
@@ -127,29 +163,33 @@ def _measured(study: Study) -> list[Block]:
     return [Table("measured_errors", caption, columns)]
 
 
-def _rate(part: int, whole: int) -> str:
+def _rate(part: int | None, whole: int | None) -> str:
+    if part is None or whole is None:
+        return WITHHELD
     return f"{part:,} of {whole:,} ({part / whole:.1%})" if whole else "none to count"
 
 
 def _agreement(study: Study) -> list[Block]:
-    table, labels = study.evaluation.record_agreement, study.evaluation.action_labels
-    if table.empty:
+    log, rule, k = study.steps, study.rule, len(study.actions)
+    if log.second_record is None or not (both := log.second_record >= 0).any():
         return []
-    counts = {
-        (str(row["recorded"]), str(row["second"])): int(row["rows"]) for row in table.to_dict("records")
-    }
-    both, same = sum(counts.values()), sum(counts.get((label, label), 0) for label in labels)
-    steps = f"{study.terms.step.capitalize()}s"
+    steps, covered = f"{study.terms.step.capitalize()}s", split(both, log.subject)
+    if rule.is_few(covered[0].subjects):
+        return [Heading("The two records"), Paragraph(f"The second record covers {study.few}.")]
+    first, second, subjects = log.action[both].astype(np.intp), log.second_record[both], log.subject[both]
     text = (
-        f"{steps} with both records: {_rate(both, len(study.steps))}. Those in which they agree: "
-        f"{_rate(same, both)}. Where they differ, either may be the wrong one."
+        f"{steps} with both records: {with_shares(rule, covered)[0]}. Those in which they agree: "
+        f"{with_shares(rule, split(first == second, subjects))[0]}. Where they differ, either may "
+        "be the wrong one."
     )
+    counts = rule.counts(groups_by(first * k + second, subjects, k * k))
     columns = [words("First record", study.actions)]
-    for action, second in zip(study.actions, labels, strict=True):
-        cells = (f"{counts.get((first, second), 0):,}" for first in labels)
-        columns.append(numbers(f"Second record {quoted(action)}", cells))
+    for i, action in enumerate(study.actions):
+        columns.append(numbers(f"Second record {quoted(action)}", map(number, counts[i::k])))
+    pairs = pd.MultiIndex.from_product([study.actions] * 2, names=["recorded", "second"])
+    data = pd.DataFrame({"rows": pd.array(counts, "Int64")}, index=pairs).reset_index()
     caption = f"{steps}, by what each record says."
-    return [Heading("The two records"), Paragraph(text), Table("record_agreement", caption, columns, table)]
+    return [Heading("The two records"), Paragraph(text), Table("record_agreement", caption, columns, data)]
 
 
 def _correlated(study: Study) -> list[Block]:

@@ -5,7 +5,14 @@ import pandas as pd
 from unseen.evaluation.settings import HIDDEN_ACTION, NAIVE
 from unseen.report.answer import answer
 from unseen.report.blocks import Block, Bullets, Figure, Paragraph, Section, Table, numbers, verdicts, words
-from unseen.report.comparisons import after_an_end, leading_estimator, quoted_numbers, rows_of, usual_care
+from unseen.report.comparisons import (
+    after_an_end,
+    leading_estimator,
+    quoted_numbers,
+    rows_of,
+    usual_care,
+    why_usual_care_is_withheld,
+)
 from unseen.report.sections.intervals import (
     MOST_GROUPS,
     grouped,
@@ -60,7 +67,8 @@ def _per_step(study: Study) -> list[Block]:
     evaluation, estimator = study.evaluation, leading_estimator(study)
     if not study.terms.is_sum or estimator is None:
         return []
-    rows = [*rows_of(evaluation.estimates, estimator), usual_care(study) | {"verdict": ""}]
+    rows = rows_of(evaluation.estimates, estimator)
+    rows += [usual_care(study) | {"verdict": ""}] * (not study.withholds_usual_care)
     rows += rows_of(evaluation.contrasts, estimator) + rows_of(evaluation.versus_usual_care, estimator)
     averages = (study.in_unit(study.per_step(*quoted_numbers(row), signed="versus" in row)) for row in rows)
     columns = [
@@ -82,6 +90,8 @@ def results(study: Study) -> Section:
         reference += " That figure does not depend on which actions were recorded."
     if truth := written_truth(study, usual).text:
         reference += f" Its true value, with the Monte Carlo (MC) error, is {truth}."
+    if study.withholds_usual_care:
+        reference = why_usual_care_is_withheld(study)
     meaning = f"{terms.definition} {study.direction.capitalize()} {terms.judged_by} is better."
     if terms.is_risk:
         meaning += " Whether two policies differ is judged by their risk difference."

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from unseen.disclosure import WITHHELD
+from unseen.evaluation.analyses.validated_rates import outcome_strata
 from unseen.evaluation.results import Forecast
-from unseen.report.aggregates import MIN_GROUP, WITHHELD
 from unseen.report.blocks import Block, Cell, Figure, Paragraph, Section, Table, numbers, words
 from unseen.report.collect import obtained_width, primary_name, width_in_words
 from unseen.report.figures import charts
+from unseen.report.record_errors import shown_rates
 from unseen.report.study import Study
-from unseen.report.wording import quoted, with_unit
+from unseen.report.wording import number, quoted, with_unit
 
 RESTS_ON = {
     "charts": "It rests on the errors in the charts read so far.",
@@ -22,7 +24,7 @@ WAVE_COLUMNS = {"asked": "Charts", "read": "Read", "unreadable": "Unreadable", "
 def review(study: Study) -> Section | None:
     if study.exact:
         return None
-    blocks = [*_forecast(study), *_waves(study), *_accuracy(study)]
+    blocks = [*_forecast(study), *_waves(study), *accuracy(study)]
     return Section("review", "Chart review", blocks) if blocks else None
 
 
@@ -40,7 +42,7 @@ def _forecast(study: Study) -> list[Block]:
     svg = charts.widths(
         forecast.widths.set_index("charts") * factor,
         forecast.floor * factor,
-        None if obtained is None else (forecast.n_asked, obtained * factor),
+        None if obtained is None or not forecast.n_asked else (forecast.n_asked, obtained * factor),
         with_unit("Width", study.terms.difference_unit),
     )
     caption = (
@@ -58,7 +60,10 @@ def _waves(study: Study) -> list[Block]:
     table.insert(0, "wave", np.arange(1, len(table) + 1))
     columns = [
         numbers("Wave", map(str, table["wave"])),
-        *(numbers(heading, map("{:,}".format, table[name])) for name, heading in WAVE_COLUMNS.items()),
+        *(
+            numbers(heading, (number(wave[name]) for wave in study.waves))
+            for name, heading in WAVE_COLUMNS.items()
+        ),
         numbers("Width expected", (width_in_words(study, width) for width in table["width"])),
     ]
     caption = (
@@ -67,11 +72,14 @@ def _waves(study: Study) -> list[Block]:
     return [Table("review_waves", caption, columns, table)]
 
 
-def _accuracy(study: Study) -> list[Block]:
+def accuracy(study: Study) -> list[Block]:
     if (table := study.evaluation.rates_by_outcome).empty:
         return []
     table = table[table["true"] == table["recorded"]].drop(columns="recorded")
-    table = table[table["subjects"] >= MIN_GROUP]
+    shown = {name: shown_rates(study, rows).diagonal() for name, rows in outcome_strata(study.steps).items()}
+    position = study.evaluation.action_labels.index
+    table = table[[shown[row["outcome"]][position(row["true"])] for row in table.to_dict("records")]]
+    table = table.assign(subjects=table["subjects"].map(study.rule.rounded))
     outcomes = list(study.evaluation.rates_by_outcome["outcome"].unique())
     cells = {
         (row["outcome"], row["true"]): Cell(f"{row['rate']:.1%}", f"{row['lower']:.1%} to {row['upper']:.1%}")

@@ -8,6 +8,7 @@ from unseen.evaluation.results import RANGE_COLUMNS
 from unseen.report.blocks import Block, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import Row
 from unseen.report.figures.error_map import error_map
+from unseen.report.record_errors import measured_errors
 from unseen.report.sections.intervals import difference_heading, interval_table, once, title, written
 from unseen.report.study import Study
 from unseen.report.suppositions import tipping_sentence
@@ -51,7 +52,7 @@ def sensitivity(study: Study) -> Section | None:
         text += (
             " The actions were given no order. If another one means no treatment, list it first in actions."
         )
-    if study.description.measured_errors:
+    if any(row.rates for row in measured_errors(study)):
         text += " The hollow marks are the rates counted in the source itself."
     pairs = tipping.to_dict("records")
     if len(pairs) > MOST_MAPS:
@@ -90,7 +91,7 @@ def _map(study: Study, grid: pd.DataFrame, pair: Row, number: int) -> Figure:
     svg = error_map(
         grid[(grid["policy"] == pair["policy"]) & (grid["versus"] == pair["versus"])],
         (pair["miss_rate"], pair["false_rate"]),
-        study.description.measured_errors,
+        {row.label: row.rates for row in measured_errors(study) if row.rates},
         partial(study.scale.number, signed=True),
         lower_is_better=study.description.lower_is_better,
         ranked=pair["verdict"] != "violated",

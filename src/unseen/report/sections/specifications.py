@@ -5,6 +5,7 @@ from collections import Counter
 
 import pandas as pd
 
+from unseen import disclosure
 from unseen.evaluation.results import USUAL_CARE
 from unseen.report.blocks import Block, Cell, Figure, Paragraph, Section, Table, numbers, verdicts, words
 from unseen.report.comparisons import MOST_DETAILS, named
@@ -13,7 +14,7 @@ from unseen.report.figures.forest import Group, Interval
 from unseen.report.figures.specification_curve import specification_curve
 from unseen.report.specifications import Conclusion, Contrast, Specified, Standing, standing
 from unseen.report.study import Study
-from unseen.report.wording import listed, quoted
+from unseen.report.wording import listed, number, quoted
 from unseen.specifications import MAIN, changes_in_words, flattened, in_words
 
 MOST_CHOICES = 30
@@ -83,8 +84,8 @@ def _minus(pair: tuple[str, str]) -> str:
 def _curve(study: Study, analyses: list[Specified], pairs: list[tuple[str, str]]) -> Figure:
     main = analyses[0].conclusion
 
-    def rank(number: int) -> float:
-        row = analyses[number].conclusion.contrast(*pairs[0])
+    def rank(position: int) -> float:
+        row = analyses[position].conclusion.contrast(*pairs[0])
         return row.difference if row and math.isfinite(row.difference) else math.inf
 
     order = sorted((n for n, other in enumerate(analyses) if other.conclusion.scale == main.scale), key=rank)
@@ -108,7 +109,7 @@ def _curve(study: Study, analyses: list[Specified], pairs: list[tuple[str, str]]
     if supposing := [_number(n) for n in sorted(order) if analyses[n].conclusion.is_conditional]:
         which = "all of them" if len(supposing) == len(order) else listed(supposing, MOST_CHOICES)
         caption += f" The record is supposed to be exact in {which}."
-    svg = specification_curve(groups, choices, main.scale, main.yardstick)
+    svg = specification_curve(groups, choices, main.scale, main.yardstick or 0.0)
     return Figure("specification_curve", caption, svg, _behind_the_curve(analyses, pairs))
 
 
@@ -156,7 +157,10 @@ def _table(study: Study, analyses: list[Specified], pair: tuple[str, str]) -> Ta
     standings = ["", *(standing(main, found).value for found in conclusions[1:])]
     columns = [
         words("Analysis", _numbered(analyses)),
-        numbers(study.subjects.capitalize(), (f"{found.subjects:,}" for found in conclusions)),
+        numbers(
+            study.subjects.capitalize(),
+            (number(study.rule.count(disclosure.Group.of_subjects(found.subjects))) for found in conclusions),
+        ),
         numbers(_minus(pair), map(contrast, conclusions)),
         verdicts(
             "Its verdict", (row.verdict if (row := found.contrast(*pair)) else "" for found in conclusions)

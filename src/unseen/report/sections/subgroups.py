@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from unseen.evaluation.groups import subgroup_levels
-from unseen.report.aggregates import MIN_GROUP, shown_members
+from unseen.evaluation.results import USUAL_CARE
+from unseen.report.aggregates import counts_a_few, shown_groups
 from unseen.report.blocks import Block, Cell, Figure, Paragraph, Section, Table, numbers, words
 from unseen.report.comparisons import Row, both_ways, described_estimator, named, ratio, rows_of
 from unseen.report.contrasts import planned_pair
 from unseen.report.figures.forest import Group
 from unseen.report.sections.intervals import contrast_plot, difference_heading, drawn, once, written
 from unseen.report.study import Study
-from unseen.report.wording import MISSING, count
+from unseen.report.wording import MISSING, capitalised
 
 LEAST_P_VALUE = 0.001
 """As journals print them."""
@@ -41,9 +42,8 @@ def subgroups(study: Study) -> Section | None:
     )
     blocks: list[Block] = [Figure("subgroups", caption, contrast_plot(study, groups))]
     if len(rows) < len(every):
-        few = count(MIN_GROUP, study.description.subject_noun)
         blocks.append(
-            Paragraph(f"Levels of fewer than {few} are left out, as are any that would give one away.")
+            Paragraph(f"A level is left out where it would describe {study.few}, or give one away.")
         )
     return Section("subgroups", "Subgroups", blocks)
 
@@ -55,6 +55,7 @@ def subgroup_table(study: Study) -> list[Table]:
     columns = [
         words("Subgroup", names),
         words("Level", (row["level"] for row in rows)),
+        numbers(f"{capitalised(study.terms.episode)}s", (f"{row['episodes']:,}" for row in rows)),
         numbers(difference_heading(study), (written(study, row) for row in rows)),
         *[numbers("Risk ratio", (ratio(row) or MISSING for row in rows))] * study.terms.is_risk,
         numbers(
@@ -78,14 +79,21 @@ def _shown(study: Study, rows: list[Row]) -> Iterator[Row]:
     log = study.steps
     for subgroup in dict.fromkeys(row["subgroup"] for row in rows):
         members = np.array(list(subgroup_levels(subgroup, log).values()))
-        level, episode = np.nonzero(members)
-        shown = shown_members(level, log.initial_subject[episode], len(members))
+        sizes = np.array([len(np.unique(log.initial_subject[own])) for own in members])
+        if USUAL_CARE in planned_pair(study) and log.horizon is not None:
+            # A difference and a ratio give usual care's risk in the level.
+            sizes[[counts_a_few(log, own, study.rule) for own in members]] = 1
+        shown = shown_groups(sizes, study.rule)
         own = [row for row in rows if row["subgroup"] == subgroup]
         is_yes_or_no = {0, 1} <= {row["level"] for row in own} and not any(row["level"] == 2 for row in own)
         for row, size in compress(zip(own, members.sum(axis=1), strict=True), shown):
             plain = {0: "no", 1: "yes"}.get(row["level"]) if is_yes_or_no else None
             name = study.level_name(subgroup, row["level"], plain)
-            yield row | {"subgroup": study.variable_name(subgroup), "level": name, "episodes": int(size)}
+            yield row | {
+                "subgroup": study.variable_name(subgroup),
+                "level": name,
+                "episodes": study.rule.rounded(size),
+            }
 
 
 def _p_value(row: Row, equals: str = "") -> str:

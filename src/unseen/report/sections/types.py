@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from unseen.arrays import Ints
+from unseen.disclosure import WITHHELD, Group
 from unseen.evaluation.results import TYPE_KNOWN, USABLE
 from unseen.report import aggregates
 from unseen.report.blocks import (
@@ -21,7 +22,7 @@ from unseen.report.comparisons import believable, difference, leading_estimator
 from unseen.report.figures import charts
 from unseen.report.sections.intervals import MOST_GROUPS, grouped, interval_plot, interval_table
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, count, figure, percent, quoted, type_name
+from unseen.report.wording import capitalised, count, figure, number, percent, quoted, type_name
 
 MOST_VARIABLES = 10
 REWARD = "reward"
@@ -72,7 +73,11 @@ def _encoder(study: Study) -> str:
     proposed, kept = (pd.Series(aggregates.types_of(study.log, t)) for t in (study.types, found.posterior))
     table = pd.crosstab(proposed, kept)
     agreement = table.max(axis=1).sum() / study.log.n_subjects
-    return f"{text}, which match these types for {percent(agreement)} of {study.subjects}."
+    if np.isnan(shown := study.rule.share(agreement, study.everybody)):
+        return (
+            f"{text}, which match these types for {'all but ' * int(agreement > 0.5)}a few {study.subjects}."
+        )
+    return f"{text}, which match these types for {percent(shown)} of {study.subjects}."
 
 
 def _cautions(study: Study) -> list[Block]:
@@ -85,18 +90,22 @@ def _cautions(study: Study) -> list[Block]:
 def _sizes(study: Study, members: Ints) -> list[Block]:
     found = study.evaluation.types
     sizes, shares = np.bincount(members, minlength=found.n_types), found.shares
+    counts = study.rule.counts([Group.of_subjects(n) for n in sizes.tolist()])
+
+    def described(column: str) -> list[str]:
+        return [
+            percent(x) if kind in study.shown_types else WITHHELD for kind, x in enumerate(shares[column])
+        ]
+
     columns = [
         words("Type", map(type_name, shares["type"])),
-        numbers("Estimated share", map(percent, shares["share"])),
-        numbers(f"{capitalised(study.subjects)} assigned", (f"{n:,}" for n in sizes)),
-        numbers("Mean certainty", map(percent, shares["certainty"].where(sizes >= aggregates.MIN_GROUP))),
+        numbers("Estimated share", described("share")),
+        numbers(f"{capitalised(study.subjects)} assigned", map(number, counts)),
+        numbers("Mean certainty", described("certainty")),
     ]
     blocks: list[Block] = [Table("type_shares", "Size of each type.", columns)]
     if len(study.shown_types) < found.n_types:
-        few = count(aggregates.MIN_GROUP, study.description.subject_noun)
-        blocks.append(
-            Paragraph(f"A type of fewer than {few} is not described, nor is one that gives it away.")
-        )
+        blocks.append(Paragraph(f"A type of {study.few} is not described, nor is one that gives it away."))
     return blocks
 
 
@@ -228,7 +237,7 @@ def _selection(study: Study) -> list[Block]:
         numbers("Types", map(figure, table["n_types"])),
         numbers("AIC", map(figure, table["aic"])),
         numbers("Heterogeneity left", map(figure, table["heterogeneity"])),
-        numbers("Smallest share", map(percent, table["smallest_share"])),
+        numbers("Smallest share", (WITHHELD if np.isnan(x) else percent(x) for x in table["smallest_share"])),
         words("Chosen", ("yes" if chosen else "" for chosen in table["chosen"])),
     ]
     return [Table("type_selection", "The numbers of types that were tried.", columns, table)]

@@ -24,7 +24,7 @@ def too_few_for_deaths(stays: pd.DataFrame, column: str) -> list[str]:
         return []
     points = min(5 * round(20 * detectable), 100)
     return [
-        f"{patients:,} patients are too few to compare policies by death. Even a randomised trial of as many "
+        "The patients are too few to compare policies by death. Even a randomised trial of as many "
         f"could reliably detect only a difference of about {points} percentage points. These data show that "
         "the study runs, and cannot say which policy is better."
     ]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unseen.description import MIN_GROUP, ReadingCheck, UnlistedItem, VariableRead
+from unseen.description import ReadingCheck, UnlistedItem, VariableRead
+from unseen.disclosure import SHARED, roughly
 from unseen.sources.sepsis.common import EMPTY, IN_ERROR, MENDED, OUT_OF_RANGE, READ
 from unseen.sources.sepsis.variables import SCANNED
 
@@ -40,7 +41,7 @@ class Unlisted:
 
 @dataclass(frozen=True)
 class DataCheck:
-    """It stays on the user's machine. `for_report` withholds the volumes of a few patients."""
+    """It stays on the user's machine. Its `warnings` reach the report, so they hold no count."""
 
     rows: tuple[Rows, ...]
     unlisted: tuple[Unlisted, ...]
@@ -64,17 +65,19 @@ class DataCheck:
             counts = {s: rows for s, rows in statuses.items() if s not in (EMPTY, IN_ERROR)}
             lost = {status: n for status, n in counts.items() if status not in (READ, MENDED)}
             if sum(lost.values()) > WORRYING_SHARE * sum(counts.values()):
+                share = roughly(sum(lost.values()) / sum(counts.values()))
                 yield (
-                    f"{SCANNED[variable]}, in {system}: {sum(lost.values()):,} of {sum(counts.values()):,} "
-                    f"rows could not be used ({max(lost, key=lost.__getitem__)})."
+                    f"{SCANNED[variable]}, in {system}: {share} of the rows "
+                    f"could not be used ({max(lost, key=lost.__getitem__)})."
                 )
             elif variable in ESSENTIAL and not any(counts.values()):
                 yield f"{SCANNED[variable]}, in {system}: no row was found."
         if self.unlisted_litres > WORRYING_UNLISTED_SHARE * self.fluid_litres:
             yield (
                 f"Intravenous volumes under items that no list knows come to over "
-                f"{WORRYING_UNLISTED_SHARE:.0%} of the fluid that was read. The largest is item "
-                f"{self.unlisted[0].item}."
+                f"{WORRYING_UNLISTED_SHARE:.0%} of the fluid that was read."
+            ) + f" The largest is item {self.unlisted[0].item}." * (
+                not SHARED.is_few(self.unlisted[0].patients)
             )
 
     def lines(self) -> Iterator[str]:
@@ -100,9 +103,7 @@ class DataCheck:
             read, mended, outside = (counts.get(status, 0) for status in COLUMNS)
             variables.append(VariableRead(SCANNED[variable], system, read, mended, outside, aside))
         unlisted = (
-            UnlistedItem(
-                str(i.item), i.label or "", i.system, i.rows, i.litres if i.patients >= MIN_GROUP else None
-            )
+            UnlistedItem(str(i.item), i.label or "", i.system, i.rows, i.litres, i.patients)
             for i in self.unlisted
         )
         return ReadingCheck(tuple(variables), tuple(unlisted), tuple(self.warnings()), self.absent)

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from unseen.description import StudyDescription
+from unseen.disclosure import SHARED
 from unseen.sources.table.settings import ColumnSettings
 from unseen.transitions import Transitions
 
@@ -61,11 +64,17 @@ def _steps(columns: ColumnSettings) -> str:
 
 
 def _action(log: Transitions, columns: ColumnSettings) -> str:
-    action = f"One of {_listed(log.action_labels)}."
+    named = [
+        label
+        for code, label in enumerate(log.action_labels)
+        if SHARED.names(label, len(np.unique(log.subject[log.action == code])), str(columns.actions or ""))
+    ]
+    rare = ["what is too rare to be named"] * (len(named) < log.n_actions)
+    action = f"One of {_listed([*named, *rare])}."
     if columns.propensity is None:
         return action
     given = columns.propensity if isinstance(columns.propensity, tuple) else (columns.propensity,)
-    whose = "each" if len(given) > 1 else log.action_labels[1]
+    whose = "each" if len(given) > 1 else named[1] if not rare else "the second"
     when = " at the first step" * (columns.previous_action and not columns.propensity_columns)
     return f"{action} The chance of {whose}{when} is known by design: {_listed(given)}."
 
@@ -111,11 +120,9 @@ def _ends(columns: ColumnSettings) -> str:
 def _doubted(log: Transitions, columns: ColumnSettings) -> str:
     record = f"The action is taken from the column {columns.action}, which may be wrong."
     if columns.validated_action:
-        record += (
-            f" It was checked for {(log.validated_action >= 0).sum():,} steps, in {columns.validated_action}."
-        )
+        record += f" Where it was checked, the true action is in {columns.validated_action}."
     if log.second_record is not None:
-        record += f" {columns.second_record} is a second record of {(log.second_record >= 0).sum():,} steps."
+        record += f" {columns.second_record} is a second record of it."
     if columns.proxies:
         record += f" Its other traces are {_listed(columns.proxies)}."
     if columns.period is not None:
