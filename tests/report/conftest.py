@@ -180,7 +180,7 @@ def full_study():
         "Which policy is best?",
         "score",
         treatment_noun="visit",
-        measured_errors=(MeasuredErrors("Audit", 20, 100, 5, 100),),
+        measured_errors=(MeasuredErrors("Audit", 20, 100, 5, 100, (20, 80, 5, 95)),),
     )
     options = {"n_types": 2, "n_repeats": 1, "errors": "random"}
     grid = {"miss_rates": (0.2, 0.4, 0.7), "false_rates": (0.1,)}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from unseen.disclosure import EXACT, SHARED
 from unseen.report import aggregates
 
 
@@ -27,8 +28,8 @@ def test_a_small_group_cannot_be_found_by_subtraction(sizes, shown):
     assert aggregates.shown_groups(np.array(sizes)).tolist() == list(map(bool, shown))
 
 
-def baseline(log, column):
-    lines = aggregates.baseline_by_group(log, column, np.zeros(len(log.initial_state), dtype=int))
+def baseline(log, column, rule=SHARED):
+    lines = aggregates.baseline(log, column, [np.ones(len(log.initial_state), dtype=bool)], rule)
     return [(level, value) for level, (value,) in lines if level != "(missing)"]
 
 
@@ -42,10 +43,13 @@ def test_baseline_gives_quartiles_and_counts(make_log):
     log = make_log(subjects=61)
     assert (baseline(log, "age")) == [("", "70 (55 to 85)")]
     assert (baseline(with_first_state(log, [1.0] * 20 + [0.0] * 41), "c")) == [("", "20 (33%)")]
+    flag = with_first_state(log, [1.0] * 23 + [0.0] * 38)
+    assert (baseline(flag, "c"), baseline(flag, "c", EXACT)) == ([("", "20 (33%)")], [("", "23 (38%)")])
 
 
 @pytest.mark.parametrize(
-    "values", [[7.5] * 3 + [np.nan] * 57, [1.0] * 2 + [0.0] * 58, [0.0] * 2 + [1.0] * 58]
+    "values",
+    [[7.5] * 3 + [np.nan] * 57, [1.0] * 2 + [0.0] * 58, [0.0] * 2 + [1.0] * 58, [5.0] * 2 + [1.0] * 58],
 )
 def test_baseline_withholds_what_few_subjects_have(make_log, values):
     assert (baseline(with_first_state(make_log(), values), "c")) == [("", "withheld")]
@@ -54,7 +58,7 @@ def test_baseline_withholds_what_few_subjects_have(make_log, values):
 def test_rare_levels_are_not_named(make_log):
     levels = pd.Categorical(["north"] * 40 + ["south"] * 19 + ["Mrs Smith's ward"])
     lines = baseline(with_first_state(make_log(), levels), "c")
-    assert lines == [("north", "40 (67%)"), ("other levels", "20 (33%)")]
+    assert lines == [("north", "withheld"), ("south", "20 (33%)"), ("other levels", "withheld")]
 
 
 def test_groups_are_counted_in_subjects_not_episodes(make_log):

@@ -5,15 +5,18 @@ from dataclasses import replace
 import pandas as pd
 
 from unseen.description import ReadingCheck, UnlistedItem, VariableRead
+from unseen.disclosure import EXACT
 from unseen.report.glance import pointers
+from unseen.report.sections.data import data_check
 
 
 def test_what_was_not_read_is_seen_at_once(make_study, render):
     check = ReadingCheck(
         variables=(VariableRead("Urine", "CareVue", 1200, 0, 3, {"empty": 2, "no time": 5}),),
         unlisted=(
-            UnlistedItem("7", "<b>bolus", "CareVue", 40, 20.5),
-            UnlistedItem("8", "=1+1", "CareVue", 2, None),
+            UnlistedItem("7", "<b>bolus", "CareVue", 43, 20.5, 11),
+            UnlistedItem("8", "=1+1", "CareVue", 20, 1.5, 12),
+            UnlistedItem("9", "antivenom", "CareVue", 200, 0.7, 2),
         ),
         warnings=("Urine was lost.",),
         notes=(),
@@ -30,5 +33,15 @@ def test_what_was_not_read_is_seen_at_once(make_study, render):
     items, rows = (
         pd.read_csv(page.assets / f"tables/{name}.csv") for name in ("unlisted_items", "data_check")
     )
-    assert items[["Label", "Litres"]].to_numpy().tolist() == [["<b>bolus", "20.5"], ["'=1+1", "withheld"]]
-    assert rows.iloc[0].tolist() == ["CareVue", "Urine", "1,200", 0, 3, "7 empty, no time"]
+    assert items[["Label", "Rows"]].to_numpy().tolist() == [["<b>bolus", 40], ["'=1+1", 20]]
+    assert "antivenom" not in page.html
+    assert rows.iloc[0].tolist() == [
+        "CareVue",
+        "Urine",
+        "over 95%",
+        "none",
+        "under 5%",
+        "under 5% empty, no time",
+    ]
+    exact = data_check(replace(study, rule=EXACT)).blocks[-1].frame()
+    assert exact.iloc[0].tolist() == ["CareVue", "Urine", "1,200", "0", "3", "7 empty, no time"]

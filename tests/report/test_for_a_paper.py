@@ -9,12 +9,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import unseen
+from unseen.disclosure import EXACT
 from unseen.evaluation.settings import Question
 from unseen.report.answer import answer
-from unseen.report.arms import _counted, arms
+from unseen.report.arms import arms
 from unseen.report.conclusion import conclude
 from unseen.report.description import AttritionStep, StudyDescription
 from unseen.report.naming import renamed
+from unseen.report.sections.participants import flow_diagram
 from unseen.report.settings import ReportSettings
 from unseen.report.study import Study
 from unseen.worlds.dispensing import Dispensing
@@ -107,31 +109,27 @@ def test_the_arms_are_counted_as_a_plain_loop_counts_them(study, table):
         if start is not None:
             follows = np.cumprod(1 - np.array(taken[start : start + 4]))
             began, events = began + follows[0], events + follows @ rows["event"].iloc[start : start + 4]
-    assert (arms(study)["never"].began, arms(study)["never"].events) == (f"{began:,}", f"{events:,}")
+    exact, shared = arms(replace(study, rule=EXACT))["never"], arms(study)["never"]
+    assert (exact.began, exact.events) == (f"{began:,}", f"{events:,}")
+    assert (shared.began, shared.events) == tuple(f"{(n + 5) // 10 * 10:,}" for n in (began, events))
 
 
-def test_no_arms_count_gives_away_a_few_by_subtraction():
-    subjects = np.arange(200)
-    groups = {
-        "many": subjects < 100,
-        "nearly the same": subjects < 97,
-        "few": subjects < 3,
-        "apart": subjects > 149,
-    }
-    assert list(_counted(groups, subjects).values()) == ["100", "about 100", "under 11", "50"]
-
-
-def test_a_count_below_the_rounding_unit_is_not_rounded_up():
-    subjects = np.repeat(np.arange(40), 10)
-    events = np.arange(400) % 5 == 0
-    groups = {"all": events, "most": events & (subjects < 37)}
-    assert _counted(groups, subjects) == {"all": "80", "most": "under 101"}
+def test_an_arm_that_all_but_a_few_began_is_shown_alike_however_few(study):
+    everybody, found = np.bincount(study.steps.episode), set()
+    for few in range(1, 11):
+        followed = {"never": everybody * (np.arange(len(everybody)) >= few)}
+        found.add(
+            arms(replace(study, evaluation=replace(study.evaluation, steps_followed=followed)))["never"].began
+        )
+    assert found == {arms(study)["usual care"].began}
 
 
 def test_the_flow_adds_up_and_shows_no_few(study, page, make_study, render):
     text = page.text("participants")
     excluded = [int(n) for n in re.findall(r"”: (\d+)", text)]
-    assert sum(excluded) == 3_000 - study.log.n_subjects and min(excluded) >= 11
+    assert abs(sum(excluded) - (3_000 - study.log.n_subjects)) <= 5 * len(excluded) and min(excluded) >= 10
+    exact = [int(n) for n in re.findall(r"”: (\d+)", flow_diagram(replace(study, rule=EXACT)).data.to_csv())]
+    assert sum(exact) == 3_000 - study.log.n_subjects and min(exact) < 11
     assert "“early” or “not the last”" in text
     plain = make_study()
     few = replace(plain.description, attrition=(AttritionStep("all", 0, 63), AttritionStep("adults", 3, 60)))

@@ -9,8 +9,8 @@ FOLLOWERS = pd.DataFrame(
 
 
 @pytest.fixture(scope="module")
-def study(make_study, with_results):
-    study = make_study(verdicts={"drl": "supported"})
+def study(make_study, make_log, with_results):
+    study = make_study(verdicts={"drl": "supported"}, log=make_log(subjects=2000, steps=3))
     weighted = pd.DataFrame(
         [("always", "", 9.0, True), ("always", "never", -3.0, False)],
         columns=["policy", "versus", "value", "is_complete"],
@@ -20,9 +20,9 @@ def study(make_study, with_results):
 
 def test_followers_are_rounded_on_the_page_and_in_its_table(study, render):
     page = render(study)
-    assert "always 1 1,240 under 20 2 60 20 3 under 20 20" in page.text("history")
+    assert "always 1 1,230 withheld 2 60 30 3 withheld 30" in page.text("history")
     shared = pd.read_csv(next(page.assets.rglob("followers.csv")))
-    assert shared[["episodes", "events"]].to_numpy().tolist() == [[1240, 0], [60, 20], [0, 20]]
+    assert shared[["episodes", "events"]].fillna(-1).to_numpy().tolist() == [[1230, -1], [60, 30], [-1, 30]]
 
 
 def test_cumulative_weights_stand_beside_the_main_estimate(study, render):

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from unseen.disclosure import EXACT
 from unseen.evaluation.results import Sensitivity
 from unseen.evaluation.tipping import TippingPoint
 from unseen.report.answer import answer
+from unseen.report.sections import record
 from unseen.report.sections.models import models
 
 FAILED = {"lure": "violated", "drl": "naive"}
@@ -111,13 +113,12 @@ def two_records(make_study, with_results):
         route="proxy",
         corrected_rates=study.evaluation.error_rates,
         rate_intervals=pd.DataFrame(cells | {"rate": rates, "lower": rates - 0.02, "upper": rates + 0.02}),
-        record_agreement=pd.DataFrame(
-            {"recorded": cells["true"], "second": [0, 1] * 2, "rows": [90, 6, 14, 70]}
-        ),
         folds=pd.DataFrame(),
         convergence=pd.DataFrame(),
     )
-    study = replace(study, log=replace(study.log, second_record=study.log.action))
+    log = study.log  # the second record has each subject's first three steps, and 20 subjects' first differs
+    second = np.where(log.step < 3, log.action ^ ((log.step == 0) & (log.subject < 20)), -1)
+    study = replace(study, log=replace(log, second_record=second))
     gaps = np.array([2.0, 2.5, 3.0, np.nan])
     moved = pd.DataFrame({"correlation": [0, 0.1, 0.3, 0.5], "difference": gaps, "feasible": gaps > 0})
     moved = moved.assign(lower=gaps - [0.5, 1, 4, 0], upper=gaps + 1, miss_rate=0.25, false_rate=0.1)
@@ -135,7 +136,11 @@ def test_two_records_show_their_rates_their_agreement_and_the_untestable_assumpt
     ) in page.text("answer")
     said = page.text("record")
     assert "learned from the second record" in said and "1 20.0% 18.0% to 22.0% 80.0%" in said
-    assert "180 of 360 (50.0%)" in said and "160 of 180 (88.9%)" in said and "0 90 6 1 14 70" in said
+    assert "both records: 180 (50%)" in said and "agree: 160 (89%)" in said
+    log = two_records.log
+    exact = record.counted_errors(replace(two_records, rule=EXACT))[-1].frame()["rows"].tolist()
+    assert exact == pd.crosstab(log.action, log.second_record)[[0, 1]].to_numpy().ravel().tolist()
+    assert min(exact) < 11 and pd.read_csv(page.assets / "tables/record_agreement.csv")["rows"].isna().any()
     assert "traced through a second record." in page.text("results")
     assert "0.5 ruled out by the records" in said
     assert "EM" not in said and "corrected estimator used" not in said
@@ -172,7 +177,7 @@ def test_an_answer_from_given_rates_assumes_nothing_of_the_second_record(two_rec
 
 
 def test_losses_and_calibration_are_shown_without_small_bands(make_study, with_results, render):
-    """Ten subjects have 60 steps, so the band of 60 is withheld, and the next smallest with it."""
+    """Ten subjects have 60 steps, and could be all that took the action in the first two bands."""
     losses = {"learner": ["ridge", "<b>trees"], "loss": [0.69312, 0.69104], "chosen": [0.2, 0.8]}
     bands = {"band": range(3), "rows": [60, 100, 200], "predicted": 0.5, "observed": [0.111, 0.222, 0.333]}
     study = with_results(
@@ -182,8 +187,8 @@ def test_losses_and_calibration_are_shown_without_small_bands(make_study, with_r
     )
     page = render(study)
     assert "Q: rule ridge 0.6931 20% <b>trees 0.6910 80%" in page.text("models")
-    assert "1 200 50.0% 33.3% A band is withheld" in page.text("models")
-    assert pd.read_csv(page.assets / "tables/calibration.csv")["observed"].tolist() == [0.333]
+    assert "1 200 50% 33% A band is withheld" in page.text("models")
+    assert pd.read_csv(page.assets / "tables/calibration.csv")["observed"].tolist() == [0.33]
 
 
 def test_a_known_propensity_is_said(make_study):

@@ -39,7 +39,7 @@ def test_the_answer_comes_first(page):
 
 
 def test_the_sections_hold_the_studys_numbers(page):
-    assert "Excluded: 1,174, for not meeting “adults”: 1,174 Eligible: 60 subjects" in page.text(
+    assert "Excluded: 1,170, for not meeting “adults”: 1,170 Eligible: 60 subjects" in page.text(
         "participants"
     )
     assert "1 20.0% 80.0%" in page.text("record")

@@ -11,6 +11,7 @@ import yaml
 
 import unseen
 from unseen.config import read_config
+from unseen.disclosure import SHARED
 from unseen.errors import InputError
 from unseen.evaluation.results import Rehearsal
 from unseen.evaluation.settings import Question
@@ -22,6 +23,7 @@ from unseen.report.naming import renamed
 from unseen.report.remedy import overlap_remedy
 from unseen.report.sections import over_time, protocol, robustness
 from unseen.report.settings import ReportSettings
+from unseen.report.shared import for_sharing
 from unseen.report.study import Study
 
 COLUMNS = StudyDescription("", "", "died", lower_is_better=True, outcome_is_column=True, treatment="“trt”")
@@ -81,7 +83,7 @@ def test_a_risk_is_a_percentage_with_its_difference_and_ratio(risk, risk_page):
 
 def test_the_curve_leads_and_is_in_time_completed(risk, risk_page, visits):
     first = risk_page.text("answer")
-    at_each_step = " ".join(map(str, visits.groupby("t").size()))
+    at_each_step = " ".join(str(SHARED.rounded(n)) for n in visits.groupby("t").size())
     assert "0 6 12 18 24 Months from time zero" in first and f"Under observation {at_each_step} " in first
     assert "usual care" in first and "truth (simulated)" in first
     opening = risk.evaluation.curve.query("policy == 'always' and step == 0")["value"].item()
@@ -91,17 +93,18 @@ def test_the_curve_leads_and_is_in_time_completed(risk, risk_page, visits):
 def test_events_and_losses_are_counted_and_last_rows_are_not_left_out(risk, risk_page, visits):
     last = visits.sort_values("t").groupby("id").tail(1)
     events, lost = last["died"].sum(), (~last["died"] & (last["t"] < 3)).sum()
-    assert f"{len(visits):,} steps · {events} events · {lost} lost to follow-up" in risk_page.text()
+    steps, events, lost = map(SHARED.rounded, (len(visits), events, lost))
+    assert f"{steps:,} steps · {events} events · {lost} lost to follow-up" in risk_page.text()
     assert risk.log.left_out and "not used" not in risk_page.text("cohort")
-    assert f"Steps {len(visits):,}" in risk_page.text("cohort")
+    assert f"Steps {steps:,}" in risk_page.text("cohort")
 
 
 def test_a_few_losses_are_nowhere_on_the_page(visits, render):
     once = visits.query("t == 0").assign(died=lambda rows: rows["died"].mask(rows["id"] < 7) * 1.0)
     study = real(unseen.Transitions.from_frame(once.astype(float), None, None, ["x"], "trt", outcome="died"))
     page = render(study)
-    assert "Had the event withheld Outcome unknown withheld" in page.text("follow-up")
-    assert not re.search(r"\b7 \w|events", page.text().split("Question")[0] + page.text("protocol"))
+    assert "Outcome unknown withheld Did not have the event 800" in page.text("follow-up")
+    assert not re.search(r"\b7 \w|no known outcome", page.text().split("Question")[0] + page.text("protocol"))
     assert "What would the risk of “died” have been under each policy for “trt”?" in page.text("answer")
     assert "one decision per subject" in page.text("answer") and "step" not in page.text("answer")
     assert re.findall(ENDLESS_WORDS, page.text(), re.I) == []
@@ -242,3 +245,20 @@ def test_the_users_names_stay_text(risk, render):
         assert not [node for node in ElementTree.parse(path).iter() if node.tag.endswith("script")]
     for path in page.assets.glob("tables/*.csv"):
         assert not re.search(r'(^|,)"?=', path.read_text("utf-8"), re.M), path
+
+
+def test_a_sum_of_steps_survived_gives_no_few_deaths_either(visits):
+    """Its rises are the numbers at risk. Each of the first two steps keeps six of its deaths."""
+    few = visits[~(visits["id"].isin(visits.query("died and t < 2").groupby("t").tail(-6)["id"]))]
+    log = unseen.Transitions.from_frame(few.assign(up=1.0), "id", "t", ["x"], "trt", "up", terminal="died")
+    curve = for_sharing(real(log, horizon=4)).evaluation.usual_care_curve
+    assert curve["step"].tolist() == [0, 2, 3]
+
+
+def test_a_primary_contrast_with_usual_care_is_withheld_if_the_events_are_few(visits, render):
+    once = visits.query("t == 0").assign(died=lambda rows: 1.0 * (rows["id"] < 7))
+    log = unseen.Transitions.from_frame(once, None, None, ["x"], "trt", outcome="died")
+    page = render(real(log, primary=["always", "usual care"], subgroups=["x > 0"]))
+    assert "Usual care and the contrasts with it are withheld" in page.text("answer")
+    assert not any(",usual care," in path.read_text() for path in page.assets.glob("tables/*.csv"))
+    assert "no estimate" not in page.text() and "nan" not in page.text().split()

@@ -9,10 +9,11 @@ import pytest
 
 from unseen import Transitions, evaluate
 from unseen.description import StudyDescription
+from unseen.disclosure import WITHHELD
 from unseen.evaluation.settings import Question
 from unseen.report import aggregates, hidden_confounder
-from unseen.report.aggregates import WITHHELD
 from unseen.report.sections.confounding import confounding
+from unseen.report.sections.participants import table_1
 from unseen.report.study import Study
 from unseen.report.wording import percent
 
@@ -86,33 +87,32 @@ def test_a_trial_is_not_said_to_assume_no_confounding():
     assert [block.kind for block in confounding(trial).blocks] == ["paragraph"]
 
 
-def test_a_small_cell_is_withheld_with_the_one_that_would_give_it_away(render):
+def test_a_small_cell_is_withheld_and_has_no_balance(render):
     page = render(study_of(cohort(), ("<b>age</b>", "flag")))
-    assert re.search(f"flag .* {WITHHELD} {WITHHELD}", page.text("participants"))
+    assert re.search(rf"flag 40 \S+ {WITHHELD} 40 ", page.text("participants"))
     for name in ("balance", "policy_balance"):
         assert set(pd.read_csv(page.assets / "tables" / f"{name}.csv")["column"]) == {"<b>age</b>"}
 
 
-def test_no_withheld_cell_follows_from_a_total():
+def test_no_withheld_mean_follows_from_those_of_the_other_levels():
     rng = np.random.default_rng(0)
     for _ in range(100):
         sizes = rng.choice([0, 3, 9, 15, 40, 80], (4, 3), p=[0.03, 0.04, 0.03, 0.3, 0.3, 0.3])
         level, group = np.divmod(np.repeat(np.arange(12), sizes.ravel()), 3)
-        values = pd.Series(pd.Categorical(level))
-        cells = aggregates.shown_cells(values, group, np.arange(len(group)), 3)
+        cells = aggregates.shown_means(pd.Series(pd.Categorical(level)), group, np.arange(len(group)), 3)
         shown = np.array([cells.get(str(i), [False] * 3) for i in range(4)])
         assert (sizes[shown] >= 11).all()
-        for line, own in (*zip(shown, sizes, strict=True), *zip(shown.T, sizes.T, strict=True)):
-            assert line.all() or not line.any() or ((~line).sum() > 1 and own[~line].sum() >= 11)
+        for line, own in zip(shown.T, sizes.T, strict=True):
+            assert not line.any() or own[~line].sum() not in range(1, 11)
 
 
-@pytest.mark.parametrize(("blank", "groups"), [(3, [60, 40]), (20, [40, 40, 20])])
-def test_a_few_episodes_with_no_action_join_the_largest_group(make_log, blank, groups):
-    log = make_log(subjects=100, steps=2)
-    action = 1 * (log.subject >= 60)
-    log = replace(log, action=action).select_rows(log.subject >= blank)
-    first, has_joined = aggregates.first_actions(log)
-    assert (np.bincount(first).tolist(), has_joined) == (groups, blank == 3)
+@pytest.mark.parametrize(("blank", "columns"), [(3, ["200", "120", "80"]), (20, ["200", "100", "80", "20"])])
+def test_a_few_episodes_with_no_action_join_the_largest_group(make_log, make_study, blank, columns):
+    log = make_log(subjects=200, steps=2)
+    log = replace(log, action=1 * (log.subject >= 120)).select_rows(log.subject >= blank)
+    (table,) = table_1(make_study(log=log))
+    assert [cell.text for cell in table.rows[0][1:]] == columns
+    assert ("they are in the largest" in table.caption) == (blank == 3)
 
 
 def test_types_and_a_wrong_record_have_both_sections(full_page):

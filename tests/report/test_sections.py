@@ -129,12 +129,12 @@ def test_the_maps_shade_follows_the_direction(lower_is_better, ahead, behind):
         {"miss_rate": [0, 0.4], "difference": [3.0, 0.5], "lower": [2, -0.5], "upper": [4, 1.5]}
     )
     grid = grid.assign(policy="a", versus="b", false_rate=0.0, feasible=True, verdict="weak")
-    svg = error_map(grid, (0.32, float("nan")), (), str, lower_is_better=lower_is_better, ranked=True)
+    svg = error_map(grid, (0.32, float("nan")), {}, str, lower_is_better=lower_is_better, ranked=True)
     assert ahead in svg and behind not in svg
     assert f"{'b' if lower_is_better else 'a'} is ahead" in svg
 
     grid["verdict"] = ["violated", "weak"]
-    svg = error_map(grid, (float("nan"),) * 2, (), str, lower_is_better=lower_is_better, ranked=True)
+    svg = error_map(grid, (float("nan"),) * 2, {}, str, lower_is_better=lower_is_better, ranked=True)
     assert "is ahead" not in svg and "Violated" in svg
 
 

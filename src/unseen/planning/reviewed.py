@@ -36,7 +36,7 @@ def asked_about(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _shared(wave: dict[str, float]) -> dict[str, float | None]:
+def shared_wave(wave: dict[str, float]) -> dict[str, float | None]:
     asked, *fates = (Group.of_subjects(int(wave[name])) for name in ("asked", *FATES))
     counts = dict(zip(FATES, SHARED.counts(fates), strict=True))
     return {"asked": SHARED.count(asked), **counts, "width": wave["width"]}
@@ -55,7 +55,9 @@ class Reviewed:
 
     def waves(self, config: StudyConfig) -> list[dict[str, float | None]]:
         """They join the settings, which are shared."""
-        return list(map(_shared, self._reviews.summary)) if self._reviews and self._applies(config) else []
+        return (
+            list(map(shared_wave, self._reviews.summary)) if self._reviews and self._applies(config) else []
+        )
 
     def _applies(self, config: StudyConfig) -> bool:
         assert self._reviews is not None

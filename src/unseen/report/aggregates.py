@@ -144,17 +144,20 @@ def shown_means(values: "pd.Series[Any]", groups: Ints, subjects: Ints, n_groups
     return cells
 
 
-def moves_the_total(log: FollowedLog) -> Flags:
-    """The rows that a mean reward counts: those whose reward is not the usual one, or that end it."""
-    assert log.reward is not None
+def moves_the_total(log: FollowedLog) -> Ints:
+    """Per row, the step from which a mean of the rewards so far counts it, or -1.
+
+    A reward that is not the usual one counts at once, and an end from the next step on.
+    """
+    assert log.reward is not None and log.horizon is not None
     usual = 0.0 if log.is_risk else pd.Series(log.reward[log.has_reward]).mode().iloc[0]
-    ends = (log.stop == ENDS) & (log.terminal_reward != usual) & (log.n_steps > 1)
-    return np.asarray((log.has_reward & (log.reward != usual)) | ends)
+    ends = (log.stop == ENDS) & (log.terminal_reward != usual) & (log.step + 1 < log.horizon)
+    return np.select([log.has_reward & (log.reward != usual), ends], [log.step, log.step + 1], -1)
 
 
 def counts_a_few(log: FollowedLog, episodes: Flags, rule: Rule) -> bool:
     """Whether usual care's value among these episodes, times their number, would be a count of a few."""
-    moved = np.bincount(log.episode[moves_the_total(log)], minlength=log.n_episodes) > 0
+    moved = np.bincount(log.episode[moves_the_total(log) >= 0], minlength=log.n_episodes) > 0
     groups = split(moved[episodes], log.initial_subject[episodes])
     return any(rule.is_few(group.subjects) for group in groups[: 1 + log.is_risk])
 

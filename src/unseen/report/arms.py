@@ -43,7 +43,9 @@ def arms(study: Study) -> dict[str, Arm]:
         if part(events[name], began[name]) is None:
             had_event = None
         departed = part((own > 0) & (own < lengths), began[name])
-        mean_steps = float(own[began[name]].mean()) if size and departed is not None else np.nan
+        mean_steps = (
+            study.rule.rounded(own[began[name]].sum()) / size if size and departed is not None else np.nan
+        )
         return Arm(number(size), number(had_event), number(departed), mean_steps)
 
     return {name: arm(name) for name in steps}

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from unseen.disclosure import Rule, Units
+from unseen.disclosure import LEAST_HOST, Rule, Units
 
 EVENTS, ENDS, LOST, COMPLETED = "events", "ends", "lost", "completed"
 MOST_PERIODS = 6
@@ -52,8 +52,8 @@ class FollowUp:
         """After some numbers of steps, how many have not left. The few of a withheld way never leave."""
         if self.whole is None:
             return {}
-        hidden = (int(self.leaving[way].sum()) for way, n in self.totals.items() if n is None)
-        if not all(map(self._is_few, hidden)):
+        hidden = [int(self.leaving[way].sum()) for way, n in self.totals.items() if n is None]
+        if hidden and not (all(map(self._is_few, hidden)) and self.whole >= LEAST_HOST):
             return {0: self.whole}
         n_steps, everyone = len(self._early), int(self.leaving.to_numpy().sum())
         stride = _stride(n_steps)

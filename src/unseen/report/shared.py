@@ -52,8 +52,8 @@ def _curves(study: Study) -> dict[str, Any]:
     found, log = study.evaluation, study.steps
     if len(steps := sorted(found.curve["step"].unique())) < 2:
         return {}
-    rows = moves_the_total(log)
-    when, who = log.step[rows], log.subject[rows]
+    when = moves_the_total(log)
+    when, who = when[when >= 0], log.subject[when >= 0]
 
     def is_few(after: int, until: int) -> bool:
         return SHARED.is_few(len(np.unique(who[(when > after) & (when <= until)])))

@@ -142,14 +142,19 @@ def number(shown: int | None) -> str:
 
 
 def with_shares(rule: Rule, groups: Sequence[Group]) -> list[str]:
-    """Each of the groups that make up a total, as "n (%)". The percentages are of the counts as shown."""
-    counts, whole = rule.counts(groups), rule.rounded(sum(group.size for group in groups))
+    """Each of the groups that make up a total, as "n (%)"."""
+    return shares_of(rule.counts(groups), rule.rounded(sum(group.size for group in groups)))
 
-    def share(n: int, group: Group) -> str:
-        is_most = n == whole and any(other.size for other in groups if other is not group)
-        return "nearly all" if is_most else percent(n / whole)
 
-    return [f"{n:,} ({share(n, group)})" if n else number(n) for n, group in zip(counts, groups, strict=True)]
+def shares_of(counts: Sequence[int | None], whole: int) -> list[str]:
+    """The percentages are of the counts as shown, so they tell nothing more."""
+    if None not in counts or sum(filter(None, counts)) > whole:
+        whole = sum(filter(None, counts))
+
+    def share(n: int) -> str:
+        return "nearly all" if n == whole and None in counts else percent(n / whole)
+
+    return [f"{n:,} ({share(n)})" if n else number(n) for n in counts]
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:

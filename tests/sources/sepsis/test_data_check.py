@@ -2,7 +2,7 @@
 
 import pytest
 
-from unseen.description import MIN_GROUP
+from unseen.disclosure import MIN_GROUP
 from unseen.sources.mimic3.release import MIMIC3
 from unseen.sources.sepsis.scan import scan
 
@@ -42,14 +42,14 @@ def test_the_log_lists_unknown_volumes_largest_first(check):
 
 def test_only_large_losses_are_warned_of(check):
     warnings = "\n".join(check.warnings())
-    assert "Temperature (°C), in MetaVision: 11 of 11 rows could not be used (out of range)" in warnings
+    assert "Temperature (°C), in MetaVision: all of the rows could not be used (out of range)" in warnings
     assert "Creatinine (mg/dL), in Laboratory: no row was found" in warnings
     assert "The largest is item 229999" in warnings
     assert "Platelets" not in warnings and "Lactate" not in warnings
 
 
-def test_the_report_gets_no_volume_of_a_few_patients(check):
+def test_the_report_is_told_how_many_patients_have_each_unknown_volume(check):
     shown = check.for_report()
     [platelets] = [line for line in shown.variables if line.variable.startswith("Platelets")]
     assert (platelets.read, platelets.mended, platelets.set_aside) == (11, 11, {"not a number": 1})
-    assert [(item.item, item.litres) for item in shown.unlisted] == [("229999", 5.5), ("49999", None)]
+    assert [(item.item, item.subjects) for item in shown.unlisted] == [("229999", 11), ("49999", 1)]

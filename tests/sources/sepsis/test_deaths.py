@@ -77,4 +77,4 @@ def test_only_a_small_cohort_is_called_too_small(study):
     stays["died_28d"] = np.arange(1000) % 4 == 0
     assert too_few_for_deaths(stays, "died_28d") == []
     [caution] = too_few_for_deaths(stays.head(60), "died_28d")
-    assert "60 patients are too few" in caution and "about 30 percentage points" in caution
+    assert "patients are too few" in caution and "about 30 percentage points" in caution

@@ -78,8 +78,9 @@ def _of_the_past(log: FollowedLog, measurement: Measurement) -> Iterator[str]:
     if stale := sorted(
         (name for name in shares if shares[name] > STALE_SHARE), key=lambda name: -shares[name]
     ):
+        most = roughly(shares[stale[0]])
         yield (
-            f"Many values of {_listed(stale)} are missing or repeat the last. "
+            f"Values of {_listed(stale)} are missing or repeat the last, in up to {most} of the steps. "
             "If they are carried forward, they do not show what the treatment has done since."
         )
 

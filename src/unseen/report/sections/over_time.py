@@ -9,7 +9,7 @@ from unseen.report.figures.curve import MOST_CURVES, Curve, curves
 from unseen.report.follow_up import COMPLETED, ENDS, EVENTS, LOST
 from unseen.report.sections.intervals import once, written
 from unseen.report.study import Study
-from unseen.report.wording import capitalised, count, number, percent, with_unit
+from unseen.report.wording import capitalised, count, shares_of, with_unit
 
 TIMED_WAYS = {
     EVENTS: "Had the event",
@@ -111,10 +111,7 @@ def follow_up(study: Study) -> Section | None:
     ways = dict(TIMED_WAYS if ENDS in found.totals else UNTIMED_WAYS)
     if not terms.is_risk:
         ways |= {ENDS: "Ended"} if ENDS in found.totals else {COMPLETED: "Outcome known"}
-    shares = (
-        f"{n:,} ({percent(n / found.whole)})" if n and found.whole else number(n)
-        for n in found.totals.values()
-    )
+    shares = shares_of(list(found.totals.values()), found.whole or 0)
     columns = [
         words("What was seen", map(ways.__getitem__, found.totals)),
         numbers(capitalised(episodes), shares),

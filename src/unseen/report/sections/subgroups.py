@@ -40,7 +40,7 @@ def subgroups(study: Study) -> Section | None:
         "Interaction is tested on the scale of differences, and no p-value is adjusted. n counts "
         f"{study.terms.episode}s."
     )
-    blocks: list[Block] = [Figure("subgroups", caption, contrast_plot(study, groups))]
+    blocks: list[Block] = [Figure("subgroups", caption, contrast_plot(study, groups))] if rows else []
     if len(rows) < len(every):
         blocks.append(
             Paragraph(f"A level is left out where it would describe {study.few}, or give one away.")

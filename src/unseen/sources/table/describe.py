@@ -71,8 +71,8 @@ def _action(log: Transitions, columns: ColumnSettings) -> str:
         for code, label in enumerate(log.action_labels)
         if SHARED.names(label, len(np.unique(log.subject[log.action == code])), str(columns.actions or ""))
     ]
-    rare = ["what is too rare to be named"] * (len(named) < log.n_actions)
-    action = f"One of {_listed([*named, *rare])}."
+    rare = len(named) < log.n_actions
+    action = f"One of {_listed(named)}{', or one too rare to be named' * rare}." if named else "Each is rare."
     if columns.propensity is None:
         return action
     given = columns.propensity if isinstance(columns.propensity, tuple) else (columns.propensity,)
