@@ -53,8 +53,7 @@ def test_last_rows_without_a_reward_are_named_as_unfinished():
     log = unseen.Transitions.from_frame(
         frame.assign(r=frame["r"].mask(last)), "id", "t", ["x"], "a", "r", terminal="end"
     )
-    count = (last & (frame["t"] < 7)).sum()
-    assert any(note.startswith(f"{count} last row(s)") for note in run(log, record="exact").notes)
+    assert any(note.startswith("Some last rows") for note in run(log, record="exact").notes)
 
 
 def test_a_log_whose_only_complete_steps_are_the_last_is_refused():

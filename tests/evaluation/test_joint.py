@@ -132,7 +132,7 @@ def test_auto_answers_one_for_alike_subjects_and_says_when_there_are_too_few():
     alike = Typed((1.0,), (1.0,))
     for world, count, note in (
         (alike, 300, "no lasting differences"),
-        (WORLD, 61, "61 subjects cannot support"),
+        (WORLD, 61, "few subjects cannot support"),
     ):
         log = world.log(world.simulate(0.1, 0, count))
         types = unseen.evaluate(log, {"p": 1}, 0.9, ["drl"], 2, n_types="auto").types
@@ -142,7 +142,7 @@ def test_auto_answers_one_for_alike_subjects_and_says_when_there_are_too_few():
 def test_a_large_log_chooses_its_types_on_a_subsample_and_types_everybody(log, monkeypatch):
     monkeypatch.setattr("unseen.evaluation.mixture.selection.SEARCH_ROWS", 2_500)
     types = Survey.of(follow(log, None), ModelSettings(n_types="auto")).mixture.types
-    assert types.n_types == 2 and "random subjects" in types.note
+    assert types.n_types == 2 and "random sample" in types.note
     assert len(types.posterior) == log.n_subjects and types.shares["certainty"].min() > 0.95
 
 

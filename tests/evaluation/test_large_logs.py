@@ -59,8 +59,8 @@ def test_em_on_some_subjects_says_so_and_widens_only_the_interval_that_rests_on_
         unseen.evaluate(log, {"rule": world.target}, 0.9, ["lure", "posterior"], 2, max_rows=rows)
         for rows in ("auto", 3_600)
     )
-    assert any("200 random subjects of 1,000" in note for note in part.notes)
-    assert not any("random subjects" in note for note in whole.notes)
+    assert any("random sample of about 20% of the subjects" in note for note in part.notes)
+    assert not any("random sample" in note for note in whole.notes)
     assert (
         (part.estimates["value"] - world.true_value(n_rollouts=20_000)[0]).abs() < 3 * part.estimates["se"]
     ).all()

@@ -197,7 +197,8 @@ def test_unreadable_charts_are_counted_and_those_like_them_weigh_more():
     )
     assert abs(np.mean(told.weight * table["x"])) < 0.1 < 0.3 < np.mean(not_told.weight * table["x"])
     result = unseen.evaluate(log, ARMS, estimators=["corrected"], n_repeats=1)
-    assert f"{(table['asked'] & ~read).sum():,} more were asked for" in " ".join(result.notes)
+    assert told.n_unread == (table["asked"] & ~read).sum()
+    assert "More were asked for" in " ".join(result.notes)
     assert unseen.plan_review(log, ARMS, 500).chosen.intersection(table["id"][table["asked"]]).empty
 
 

@@ -42,9 +42,9 @@ def test_baseline_has_the_sampling_weights(make_log):
 def test_baseline_gives_quartiles_and_counts(make_log):
     log = make_log(subjects=61)
     assert (baseline(log, "age")) == [("", "70 (55 to 85)")]
-    assert (baseline(with_first_state(log, [1.0] * 20 + [0.0] * 41), "c")) == [("", "20 (33%)")]
+    assert (baseline(with_first_state(log, [1.0] * 20 + [0.0] * 41), "c")) == [("", "20")]
     flag = with_first_state(log, [1.0] * 23 + [0.0] * 38)
-    assert (baseline(flag, "c"), baseline(flag, "c", EXACT)) == ([("", "20 (33%)")], [("", "23 (38%)")])
+    assert (baseline(flag, "c"), baseline(flag, "c", EXACT)) == ([("", "20")], [("", "23 (38%)")])
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_baseline_withholds_what_few_subjects_have(make_log, values):
 def test_rare_levels_are_not_named(make_log):
     levels = pd.Categorical(["north"] * 40 + ["south"] * 19 + ["Mrs Smith's ward"])
     lines = baseline(with_first_state(make_log(), levels), "c")
-    assert lines == [("north", "withheld"), ("south", "20 (33%)"), ("other levels", "withheld")]
+    assert lines == [("north", "withheld"), ("south", "20"), ("other levels", "withheld")]
 
 
 def test_groups_are_counted_in_subjects_not_episodes(make_log):

@@ -7,11 +7,11 @@ from unseen.disclosure import EXACT, SHARED, Units
 from unseen.report.follow_up import FollowUp
 
 
-def follow_up(events, ends, lost, completed, rule=SHARED, each=1, **kind):
+def follow_up(events, ends, lost, completed, rule=SHARED, each=1, subjects=(), **kind):
     table = pd.DataFrame({"events": events, "ends": ends, "lost": lost})
     table["episodes"] = table.sum(axis=1)[::-1].cumsum() + completed
     episodes = Units([each] * (table["episodes"].iloc[0] // each))
-    return FollowUp.of(table, rule, episodes, **{"is_risk": True, "is_timed": True} | kind)
+    return FollowUp.of(table, rule, episodes, dict(subjects), **{"is_risk": True, "is_timed": True} | kind)
 
 
 def test_counts_are_right():
@@ -38,6 +38,7 @@ def test_a_few_are_not_hidden_among_the_events_which_usual_care_gives():
 
 def test_the_events_of_a_few_subjects_trials_are_withheld():
     assert follow_up([20, 30], 0, 0, 950, each=5).totals["events"] is None
+    assert follow_up([20, 30], 0, 0, 950, each=5, subjects={"events": 11}).totals["events"] == 50
 
 
 def test_with_an_outcome_an_early_end_is_a_known_outcome():

@@ -50,7 +50,12 @@ def test_a_review_reruns_what_depends_on_it_is_verified_and_names_nobody(new_cli
     assert found["verdict"] != "violated" and found["lower"] > 0
     page = html.unescape((study.results / "report.html").read_text("utf-8"))
     words = " ".join(re.sub("<[^>]+>", " ", page).split())
-    assert "1 60 58 2 0" in words and "Sensitivity Specificity Lowest third" in words and "So far" in words
+    assert (
+        "1 60 withheld withheld 0" in words
+        and "Sensitivity Specificity Lowest third" in words
+        and "So far" in words
+    )
+    assert study.receipts()["report"].settings["waves"][0]["unreadable"] is None
     tracked = [clinic.folder / "results" / name for name in ("mlflow.db", "mlartifacts", "table/tracking")]
     files = [
         own for top in (*tracked, study.results / "report") for own in (top, *top.rglob("*")) if own.is_file()

@@ -100,7 +100,7 @@ def test_answers_follow_their_periods_through_a_new_export(clinic):
     truth = clinic.table.sort_values(["id", "day"]).query("visit < 4")["dosed"].to_numpy()
     is_read = log.validated_action >= 0
     assert is_read.sum() == 117 and (log.validated_action == truth)[is_read].all()
-    assert not log.validation_chance[:3].any() and log.notes[-1].startswith("3 answers")
+    assert not log.validation_chance[:3].any() and log.notes[-1].startswith("Some answers")
     clinic.table["id"] += "x"
     clinic.configure()
     with pytest.raises(InputError, match="No answer of the chart review"):

@@ -328,14 +328,19 @@ def _require_every_step(log: FollowedLog) -> None:
         )
 
 
-def follow_up_table(log: FollowedLog) -> pd.DataFrame:
-    """`Evaluation.follow_up`."""
+def ways_of_leaving(log: FollowedLog) -> dict[str, Flags]:
+    """The rows behind each column of `follow_up_table`."""
     assert log.reward is not None
     events = log.has_reward & (log.reward == 1) & log.is_risk
     has_next_row = np.append(np.diff(log.episode) == 0, False)
     is_left = (log.stop != ENDS) & (log.stop != AT_HORIZON) & ~has_next_row
     lost = is_left | (~log.has_reward & ~has_next_row)
-    kinds = {"episodes": None, "events": events, "ends": (log.stop == ENDS) & ~events & ~lost, "lost": lost}
+    return {"events": events, "ends": (log.stop == ENDS) & ~events & ~lost, "lost": lost}
+
+
+def follow_up_table(log: FollowedLog) -> pd.DataFrame:
+    """`Evaluation.follow_up`."""
+    kinds = {"episodes": None, **ways_of_leaving(log)}
     counts = {name: np.bincount(log.step, flags, log.n_steps).astype(int) for name, flags in kinds.items()}
     return pd.DataFrame({"step": np.arange(log.n_steps), **counts})
 

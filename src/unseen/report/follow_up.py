@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from unseen.disclosure import LEAST_HOST, Rule, Units
+from unseen.disclosure import LEAST_HOST, Group, Rule, Units
 
 EVENTS, ENDS, LOST, COMPLETED = "events", "ends", "lost", "completed"
 MOST_PERIODS = 6
@@ -19,10 +19,19 @@ class FollowUp:
     """Episodes by the step at which they leave and by how. Those that complete it leave after the last."""
     rule: Rule
     episodes: Units
+    subjects: dict[str, int]
+    """At least so many left in each way. It matters where they have several episodes."""
 
     @classmethod
     def of(
-        cls, table: pd.DataFrame, rule: Rule, episodes: Units, *, is_risk: bool, is_timed: bool
+        cls,
+        table: pd.DataFrame,
+        rule: Rule,
+        episodes: Units,
+        subjects: dict[str, int],
+        *,
+        is_risk: bool,
+        is_timed: bool,
     ) -> "FollowUp":
         """From `Evaluation.follow_up`. Unless ``is_timed``, it only matters whether an outcome is known."""
         leaving = table[[EVENTS, ENDS, LOST]].reset_index(drop=True).assign(**{COMPLETED: 0})
@@ -32,7 +41,7 @@ class FollowUp:
             leaving[ENDS] += leaving.pop(EVENTS)
         if not is_timed:
             leaving[COMPLETED] += leaving.pop(ENDS)
-        return cls(leaving, rule, episodes)
+        return cls(leaving, rule, episodes, subjects)
 
     @cached_property
     def whole(self) -> int | None:
@@ -42,8 +51,12 @@ class FollowUp:
     def totals(self) -> dict[str, int | None]:
         """None where withheld. Usual care's risk gives the events, so they can hide no few of another way."""
         sums = {str(way): int(n) for way, n in self.leaving.sum().items()}
-        events, groups = sums.get(EVENTS, 0), [self.episodes.group(n) for n in sums.values()]
-        if events and not (self._is_few(events) or self._is_few(sum(sums.values()) - events)):
+        groups = [
+            Group(n, max(self.episodes.group(n).subjects, self.subjects.get(way, 0)))
+            for way, n in sums.items()
+        ]
+        sides = (groups[0].subjects, sum(group.subjects for group in groups[1:]))
+        if sums.get(EVENTS) and not any(map(self.rule.is_few, sides)):
             return dict(zip(sums, [self.rule.count(groups[0]), *self.rule.counts(groups[1:])], strict=True))
         return dict(zip(sums, self.rule.counts(groups), strict=True))
 

@@ -13,13 +13,13 @@ from unseen.arrays import Floats, Ints
 from unseen.description import StudyDescription
 from unseen.disclosure import SHARED, Group, Rule, Units
 from unseen.errors import InputError
-from unseen.evaluation.followed import FollowedLog, follow
+from unseen.evaluation.followed import FollowedLog, follow, ways_of_leaving
 from unseen.evaluation.results import MISSING_LEVEL, Evaluation, Forecast, Rehearsal, Sensitivity
 from unseen.evaluation.settings import Question
 from unseen.expression import PREVIOUS_ACTION
 from unseen.policy import parse_policy
 from unseen.report.aggregates import groups_by, shown_groups, types_of
-from unseen.report.follow_up import LOST, FollowUp
+from unseen.report.follow_up import COMPLETED, LOST, FollowUp
 from unseen.report.specifications import Specified
 from unseen.report.terms import Terms
 from unseen.report.wording import ESTIMATOR_NAMES, RiskScale, Scale, capitalised, count, percent
@@ -94,7 +94,13 @@ class Study:
         if (table := self.evaluation.follow_up).empty:
             return None
         is_timed = not (self.evaluation.has_outcome or self.terms.is_one_decision)
-        return FollowUp.of(table, self.rule, self.episodes, is_risk=self.terms.is_risk, is_timed=is_timed)
+        log, ways = self.steps, ways_of_leaving(self.steps)
+        subjects = {way: len(np.unique(log.subject[rows])) for way, rows in ways.items()}
+        stayed = ~np.isin(np.arange(log.n_episodes), log.episode[np.any(list(ways.values()), axis=0)])
+        subjects[COMPLETED] = len(np.unique(log.initial_subject[stayed]))
+        return FollowUp.of(
+            table, self.rule, self.episodes, subjects, is_risk=self.terms.is_risk, is_timed=is_timed
+        )
 
     @cached_property
     def everybody(self) -> Units:

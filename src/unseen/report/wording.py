@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from unseen.disclosure import WITHHELD, Group, Rule
+from unseen.disclosure import LEAST_HOST, WITHHELD, Group, Rule
 
 MISSING = "n/a"
 
@@ -143,11 +143,13 @@ def number(shown: int | None) -> str:
 
 def with_shares(rule: Rule, groups: Sequence[Group]) -> list[str]:
     """Each of the groups that make up a total, as "n (%)"."""
-    return shares_of(rule.counts(groups), rule.rounded(sum(group.size for group in groups)))
+    return shares_of(rule, rule.counts(groups), rule.rounded(sum(group.size for group in groups)))
 
 
-def shares_of(counts: Sequence[int | None], whole: int) -> list[str]:
-    """The percentages are of the counts as shown, so they tell nothing more."""
+def shares_of(rule: Rule, counts: Sequence[int | None], whole: int) -> list[str]:
+    """Percentages of the counts as shown tell nothing more. Those of a small whole would mislead."""
+    if rule.unit > 1 and whole < LEAST_HOST:
+        return list(map(number, counts))
     if None not in counts or sum(filter(None, counts)) > whole:
         whole = sum(filter(None, counts))
 

@@ -23,7 +23,7 @@ class Box:
     def wrapped(self, width: float) -> list[str]:
         letters = int((width - 2 * PADDING) / LETTER)
         return [
-            part for line in self.lines for part in textwrap.wrap(line, letters, max_lines=4, placeholder="…")
+            part for line in self.lines for part in textwrap.wrap(line, letters, max_lines=8, placeholder="…")
         ]
 
     def height(self, width: float) -> float:

@@ -111,7 +111,7 @@ def follow_up(study: Study) -> Section | None:
     ways = dict(TIMED_WAYS if ENDS in found.totals else UNTIMED_WAYS)
     if not terms.is_risk:
         ways |= {ENDS: "Ended"} if ENDS in found.totals else {COMPLETED: "Outcome known"}
-    shares = shares_of(list(found.totals.values()), found.whole or 0)
+    shares = shares_of(study.rule, list(found.totals.values()), found.whole or 0)
     columns = [
         words("What was seen", map(ways.__getitem__, found.totals)),
         numbers(capitalised(episodes), shares),
