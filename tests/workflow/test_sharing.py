@@ -43,13 +43,16 @@ NUMBERING = r"(?:Table|Figure) \d+|\[\d+\]|<section id=\"(?:target|methods|prove
 """Where a whole number is no count: captions, citations, the checklist, and the user's own settings."""
 TICKS_AND_CHECKS = r"<g id=\"[^\"]*[xy]tick_\d+\">.*?</text>|The \d+ checks"
 
+ESTIMATES = r"<table id=\"table-(?:estimates|contrasts)\".*?</table>|\d+ \(\S+ to \S+\)"
+"""A small study's are printed without decimals. Their CSV files have them, and are searched."""
+
 
 def visits(n: int) -> pd.DataFrame:
     """Of ``n`` adults and seven children. In the small study the deaths are seven too."""
     rng, everyone = np.random.default_rng(n), n + FEW
     deaths = FEW if n == 20 else 75
     end = np.full(everyone, float(STEPS))
-    end[:deaths] = 0.5 + np.repeat(range(STEPS), [3, 2, 1, 1] if n == 20 else [3, 30, 2, 40])
+    end[:deaths] = 0.5 + np.repeat(range(STEPS), [3, 1, 2, 1] if n == 20 else [3, 30, 2, 40])
     end[deaths : deaths + FEW] = 2.5
     status = np.repeat(["died", "suicide", "alive"], [deaths, FEW, everyone - deaths - FEW])
     people = pd.DataFrame({"id": range(everyone), "end": end, "status": status})
@@ -74,8 +77,9 @@ class Planted:
         self.study, self.n, adults = study, n, table[table["id"] < n]
         of_rare_groups = [adults["drug"] == "thalidomide", adults["pharmacy"].notna()]
         self.secrets = {FEW, *(int(rows.sum()) for rows in of_rare_groups)}
-        assert all(count % 10 for count in self.secrets)  # or a rounded count could be one by chance
         self.totals = [n, len(adults)]
+        # Otherwise a total and some multiples of ten would give a planted count by chance.
+        assert all((total + sign * k) % 10 for total in self.totals for k in self.secrets for sign in (1, -1))
         self.files = dict(self._artifacts()) | dict(self._in_snakemakes_report())
         with closing(sqlite3.connect(study.folder / "results" / "mlflow.db")) as store:
             self.metrics = store.execute("SELECT key, value FROM metrics").fetchall()
@@ -104,7 +108,7 @@ class Planted:
         """Each table, figure, paragraph and note by itself, as a reader sees it."""
         for name, page in self.named(r"\.(html|svg)$").items():
             page = re.sub(rf"<(style|metadata).*?</\1>|{NUMBERING}|{TICKS_AND_CHECKS}", "", page, flags=re.S)
-            for part in re.split(r"</(?:table|figure|p|li)>", page):
+            for part in re.split(r"</(?:table|figure|p|li)>", re.sub(ESTIMATES, "", page, flags=re.S)):
                 yield name, html.unescape(re.sub("<[^>]+>", " ", part))
         yield from self.named(r"/(?!target|settings|versions|inputs)\w+\.csv$|description").items()
         for name, text in self.named("receipt.json").items():
@@ -155,7 +159,7 @@ def test_no_share_times_a_total_is_a_planted_count(planted):
         (name, count, total)
         for name, values in figures.items()
         for total in planted.totals
-        for count in planted.secrets
+        for count in ({FEW} if total == planted.n else planted.secrets)  # subjects, or rows
         if np.isclose(values[:, None] * total, [count, total - count], rtol=0, atol=1e-6).any()
     ]
     assert leaks == []
