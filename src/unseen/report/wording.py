@@ -2,9 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
+
+from unseen.disclosure import LEAST_HOST, WITHHELD, Group, Rule
 
 MISSING = "n/a"
 
@@ -133,6 +135,28 @@ def percent(share: float, *, exact: bool = False) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def number(shown: int | None) -> str:
+    return WITHHELD if shown is None else f"{shown:,}"
+
+
+def with_shares(rule: Rule, groups: Sequence[Group]) -> list[str]:
+    """Each of the groups that make up a total, as "n (%)"."""
+    return shares_of(rule, rule.counts(groups), rule.rounded(sum(group.size for group in groups)))
+
+
+def shares_of(rule: Rule, counts: Sequence[int | None], whole: int) -> list[str]:
+    """Percentages of the counts as shown tell nothing more. Those of a small whole would mislead."""
+    if rule.unit > 1 and whole < LEAST_HOST:
+        return list(map(number, counts))
+    if None not in counts or sum(filter(None, counts)) > whole:
+        whole = sum(filter(None, counts))
+
+    def share(n: int) -> str:
+        return "nearly all" if n == whole and None in counts else percent(n / whole)
+
+    return [f"{n:,} ({share(n)})" if n else number(n) for n in counts]
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:
