@@ -171,8 +171,9 @@ def _find_period(found: Proposal, table: Episodes, end: str | Open | None) -> No
     usual = waits[np.abs(waits / waits.median() - 1) <= NEAR]
     if len(usual) > len(waits) / 2 and (end is None or not table.is_fixed(str(end))) and end != table.time:
         answers.given.setdefault("period", float(f"{usual.mean():.6g}"))  # the rows are the periods
-    spacing = usual.mean() if len(usual) else lengths.median() / PERIODS_WITHOUT_VISITS
-    rounded = round(spacing) if len(usual) and spacing > 1 else float(f"{spacing:.1g}")
+    spacing = waits[(waits / waits.median()).round() == 1].mean()
+    spacing = spacing if spacing > 0 else lengths.median() / PERIODS_WITHOUT_VISITS
+    rounded = round(spacing) if len(waits) and spacing > 1 else float(f"{spacing:.1g}")
     period = answers.number("period", HOW_LONG, rounded or 1)
     found.roles["period"] = int(period) if period % 1 == 0 else period
     _find_horizon(found, lengths / period)
