@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MIN_GROUP = 11
 """The fewest subjects that a shared figure may describe."""
@@ -120,6 +120,15 @@ class Rule:
 SHARED = Rule(least=MIN_GROUP, unit=10)
 EXACT = Rule(least=1, unit=1)
 """For what stays on the machine."""
+
+
+def shared_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Every status in a table must be listed, however rare, so those lists' words are the data's."""
+    if not (columns := settings.get("columns")):
+        return settings
+    lists = {key: columns[key] for key in ("competing", "censored") if key in columns}
+    shown = {key: [WITHHELD if isinstance(code, str) else code for code in lists[key]] for key in lists}
+    return settings | {"columns": columns | shown}
 
 
 def roughly(share: float) -> str:

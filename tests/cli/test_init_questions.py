@@ -12,6 +12,10 @@ import yaml
 import unseen
 from unseen.cli.__main__ import main
 from unseen.config import read_config
+from unseen.description import StudyDescription
+from unseen.evaluation.settings import Question
+from unseen.report.page import write_exact_counts
+from unseen.report.study import Study
 from unseen.sources.table.read import read_log
 from unseen.worlds.clinic import simulate_visits
 
@@ -287,3 +291,24 @@ def test_a_labelled_status_has_no_default_event_and_takes_codes(labels, answer, 
     assert f"{(table['status'] == 0).sum()} events" in check(capsys)
     with pytest.raises(SystemExit, match="`event`"):
         check(capsys, config | {"columns": config["columns"] | {"event": None, "censored": None}})
+
+
+def test_check_has_the_counts_of_the_report(capsys):
+    """Charts, visits after the end, and steps beyond the horizon are counted alike in both."""
+    table, _ = person_periods(400)
+    table = pd.concat([table, table[table["Y"] == 1].assign(t0=lambda rows: rows["t0"] + 1)])
+    table["chart"] = table["A"].where(table["id"] % 3 == 0)
+    table.to_csv("data", index=False)
+    main(["init", ".", "--data", "data", "--validated-action", "chart", "--horizon", "3"])
+    printed, study = check(capsys), read_config(yaml.safe_load(Path("config.yaml").read_text("utf-8")))
+    log, policies = read_log(Path("data"), study.columns).log, {"never": 0, "always": 1}
+    found = unseen.evaluate(log, policies, horizon=3, estimators=["drl"], n_repeats=1, higher_is_better=False)
+    about = StudyDescription(title="", question="", outcome="death", lower_is_better=True)
+    write_exact_counts(Study(about, log, found, Question(policies=policies, horizon=3)), "counts.html")
+    page = " ".join(re.sub("<[^>]+>", " ", Path("counts.html").read_text("utf-8")).split())
+    for said, reported in (
+        (r"data: ([\d,]+) steps", r" Steps ([\d,]+)"),
+        (r"Validated rows: in ([\d,]+)", r"with a validated action ([\d,]+)"),
+        (r"Left out: ([\d,]+) rows, visit after the end", r"Visit after the end of follow-up ([\d,]+)"),
+    ):
+        assert re.search(said, printed)[1] == re.search(reported, page)[1]

@@ -19,7 +19,7 @@ from unseen.storage import load
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sharing")]
 
 FEW, STEPS = 7, 4
-RARE_LABELS = re.compile("thalidomide|Smith")
+RARE_LABELS = re.compile("thalidomide|Smith|suicide")
 CONFIG = {
     "study": "planted",
     "source": "table",
@@ -129,7 +129,7 @@ def whole_numbers(text):
 
 def test_the_exact_counts_and_labels_are_in_the_local_page(planted):
     page = (planted.study.results / "exact_counts.html").read_text("utf-8")
-    assert set(RARE_LABELS.findall(page)) == {"thalidomide", "Smith"}
+    assert set(RARE_LABELS.findall(page)) >= {"thalidomide", "Smith"}
     assert planted.secrets <= whole_numbers(re.sub(rf"<style.*?</style>|{NUMBERING}|<[^>]+>", " ", page))
     assert not planted.named("exact_counts")
 

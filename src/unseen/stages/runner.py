@@ -20,6 +20,7 @@ from typing import Any, TextIO
 from filelock import FileLock
 
 import unseen
+from unseen.disclosure import shared_settings
 from unseen.errors import InputError
 from unseen.stages.inputs import check_inputs, check_sources
 from unseen.stages.job import Job
@@ -93,7 +94,7 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, folder: Path, w
         stage=plan["stage"],
         job=plan["job"],
         key=plan["key"],
-        settings=plan["settings"],
+        settings=shared_settings(plan["settings"]),
         code=hash_value(plan["code"]),
         inputs=input_hashes,
         outputs={name: hash_file(path) for name, path in staged.items()},

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from unseen.disclosure import shared_settings
 from unseen.tracking.history import FinishedAnalysis, StudyRun
 from unseen.tracking.parcels import Parcel
 from unseen.tracking.receipts import RECEIPT_FILE, hash_value
@@ -117,7 +118,9 @@ def _parent(
         labels |= _headline(receipt.labels, estimator) if is_pooled else receipt.labels
     changes = ", ".join(f"{name} = {value}" for name, value in _flatten(analysis.changes))
     # The main analysis's list of the others would fill a comparison, and hide the setting that differs.
-    settings = {name: value for name, value in analysis.settings.items() if name != "specifications"}
+    settings = {
+        name: value for name, value in shared_settings(analysis.settings).items() if name != "specifications"
+    }
     verdict = labels.get(VERDICT)
     sentences = [
         "Simulated data." if settings.get("source") == "simulated" else None,

@@ -48,6 +48,10 @@ class Endings:
         return {f"episodes whose {name} is {key[0]} ({key[1]})": int(counts[key]) for key in counts.index}
 
 
+def episodes_with(status: str, tally: dict[str, int]) -> int:
+    return sum(count for what, count in tally.items() if f" is {status} (".casefold() in what.casefold())
+
+
 def read_endings(cells: Cells, first: Flags, roles: Roles) -> Endings:
     """For a table with a ``period``."""
     last, nobody = np.append(first[1:], True), np.zeros(first.sum(), dtype=bool)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from unseen.description import StudyDescription
-from unseen.disclosure import SHARED
+from unseen.disclosure import SHARED, Units
 from unseen.sources.table.settings import ColumnSettings
 from unseen.transitions import Transitions
+from unseen.transitions.endings import episodes_with
 
 
 def describe(
@@ -36,7 +37,7 @@ def describe(
             "Steps": _steps(columns),
             "Action": _action(log, columns),
             "Outcome": f"{_outcome(columns)}. {direction} is better.",
-            "How episodes end": _ends(columns),
+            "How episodes end": _ends(log, columns),
             "Record": f"The action is taken from the column {columns.action}."
             if exact
             else _doubted(log, columns),
@@ -97,7 +98,7 @@ def _outcome(columns: ColumnSettings) -> str:
     return "; plus ".join(parts)
 
 
-def _ends(columns: ColumnSettings) -> str:
+def _ends(log: Transitions, columns: ColumnSettings) -> str:
     after = columns.terminal_reward
     after = f"the value in {after}" if isinstance(after, str) else f"{after:g}"
     worth = f" Every later step is then worth {after}." * (columns.terminal_reward != 0)
@@ -107,7 +108,7 @@ def _ends(columns: ColumnSettings) -> str:
         ends = "No episode is known to end there."
         if columns.terminal or columns.status:
             event = flagged if columns.terminal else f"{columns.status} is the event"
-            competing = f" or a competing one ({_listed(columns.competing)})" if columns.competing else ""
+            competing = f" or a competing one ({_competing(log, columns)})" if columns.competing else ""
             ends = f"An episode ends there if {event}{competing}.{worth}"
         others = lost or " Other episodes are censored." * bool(columns.terminal or columns.status)
         return f"Follow-up lasts until {columns.follow_up_end}. {ends}{others}"
@@ -118,6 +119,13 @@ def _ends(columns: ColumnSettings) -> str:
     if columns.outcome:
         return f"Usual care follows an episode's last row, until the outcome is measured.{lost}"
     return "No episode is known to end: each stops being observed, and its future is modelled."
+
+
+def _competing(log: Transitions, columns: ColumnSettings) -> str:
+    episodes = Units(np.bincount(log.initial_subject))
+    counts = {code: episodes_with(code, log.tally) for code in columns.competing if isinstance(code, str)}
+    rare = [code for code, count in counts.items() if not SHARED.names(code, episodes.group(count).subjects)]
+    return _listed([code for code in columns.competing if code not in rare] + ["a rare status"] * bool(rare))
 
 
 def _doubted(log: Transitions, columns: ColumnSettings) -> str:
