@@ -19,7 +19,7 @@ COMMAND = "snakemake extract"
 
 def run_batch(batch: str) -> pd.DataFrame:
     rows = []
-    with enlarged(int(batch.removesuffix("x"))) as big:
+    with enlarged(batch) as big:
         for run in range(RUNS):
             study = Workspace(big.scratch / f"run-{run}", big.config)
             for timed in big.unzip(), measure(COMMAND, study.start("extract", cores=CORES)):

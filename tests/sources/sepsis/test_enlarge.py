@@ -20,6 +20,18 @@ def test_each_copy_gives_the_original_steps_under_new_ids(make_ward, tmp_path, e
     pd.testing.assert_frame_equal(extraction_of(tmp_path / "big").steps, pd.concat(copies, ignore_index=True))
 
 
+def test_tables_grow_to_their_own_sizes_with_patients_who_have_no_stay(
+    make_new_ward, tmp_path, extraction_of
+):
+    ward = make_new_ward()
+    ward.stay()
+    rows = {"icu/icustays": 3, "hosp/labevents": 7, "icu/chartevents": 2}
+    enlarge(ward.release, ward.write(tmp_path / "small"), tmp_path / "big", rows)
+    found = {name: len(pd.read_csv(tmp_path / "big" / f"{name}.csv.gz")) for name in rows}
+    assert found == rows | {"icu/chartevents": 6}  # every stay keeps its two rows
+    assert len(extraction_of(tmp_path / "big").cohort) == 3
+
+
 def test_the_copies_of_mimic4_keep_their_second_record(make_new_ward, tmp_path, extraction_of):
     ward = make_new_ward()
     ward.stay()

@@ -24,6 +24,8 @@ def test_each_stage_is_timed_beside_the_unzipping(tmp_path, monkeypatch):
     )
     assert stages.loc["whole study", "cpu_seconds"] > stages["cpu_seconds"].drop("whole study").sum()
     assert stages.loc["whole study", "peak_memory_mb"] > 100
+    assert stages["asked_memory_mb"].drop(["gzip -t", "whole study"]).notna().all()
+    assert 0.1 < summary["most_of_asked_memory"] < 1
     assert (tmp_path / "scale.svg").exists()
 
 
