@@ -10,7 +10,7 @@ policies:
   - {name: Less fluid, odds: 0.5}
   - {name: Fluid if lactate is high, action: "1 if lactate > 4 else usual"}
 cohort:
-  hours_after: 144  # time zero can come 96 h after onset, and 48 h must follow it
+  hours_after: 168  # time zero can come 120 h after onset, and 48 h must follow it
 surrogate:
   outcome: death_28d
 sensitivity:  # a coarse map, since each of its points fits all 12 steps again
@@ -24,6 +24,7 @@ specifications:
   - {name: 24 hours, horizon: 6}
   - {name: death in hospital, surrogate: {outcome: death_in_hospital}}
   - {name: SOFA of 3, cohort: {sofa_threshold: 3}}
+  - {name: measured baseline, cohort: {sofa_baseline: measured}}
   - {name: earlier onset, cohort: {onset: earlier}}
   - {name: no screening cultures, cohort: {screening_cultures: false}}
   - {name: other seed, seed: 1}

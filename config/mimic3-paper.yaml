@@ -7,6 +7,8 @@ source: mimic3
 data: mimic-iii-demo
 estimators: [lure, drl]
 n_types: 1
+cohort:
+  dated_events: start_of_day  # time zero can precede the first antibiotic, which selects on the future
 surrogate:
   fluid_threshold_ml: 0  # any fluid counts as treatment
   reward: current_sofa

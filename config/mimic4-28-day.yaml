@@ -24,6 +24,7 @@ specifications:
   - {name: 24 hours, horizon: 6}
   - {name: death in hospital, surrogate: {outcome: death_in_hospital}}
   - {name: SOFA of 3, cohort: {sofa_threshold: 3}}
+  - {name: measured baseline, cohort: {sofa_baseline: measured}}
   - {name: earlier onset, cohort: {onset: earlier}}
   - {name: no screening cultures, cohort: {screening_cultures: false}}
   - {name: other seed, seed: 1}

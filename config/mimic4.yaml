@@ -16,6 +16,7 @@ run_specifications: false
 specifications:
   - grid: {surrogate.fluid_threshold_ml: [100, 250, 500], gamma: [0.8, 0.9]}
   - {name: SOFA of 3, cohort: {sofa_threshold: 3}}
+  - {name: measured baseline, cohort: {sofa_baseline: measured}}
   - {name: earlier onset, cohort: {onset: earlier}}
   - {name: no screening cultures, cohort: {screening_cultures: false}}
   - {name: other seed, seed: 1}

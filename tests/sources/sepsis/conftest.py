@@ -42,7 +42,7 @@ class Tables:
         self.add(self.chart_table, **{"itemid": item, "charttime": hour, "valuenum": number} | cells)
 
     def lab(self, item, hour, number, **cells):
-        self.add(self.lab_table, itemid=item, charttime=hour, valuenum=number, **cells)
+        self.add(self.lab_table, itemid=item, charttime=hour, valuenum=number, **{"storetime": hour} | cells)
 
     def infuse(self, start, end, amount=None, **cells):
         usual = {"itemid": 225158, "amountuom": "ml", "ordercategoryname": "02-Fluids (Crystalloids)"}
@@ -69,12 +69,12 @@ class Ward(Tables):
         death=None,
         dod=None,
         culture=0,
-        antibiotic=0,
+        antibiotic=-24,
         platelets=90,
         inputs=True,
         **drug,
     ):
-        """By default a septic stay from hour 0 to 80, with onset at hour 0."""
+        """By default a septic stay from hour 0 to 80, with onset and time zero at hour 0."""
         self.id += 1
         self.add("PATIENTS", gender="F", dod=dod)
         self.rows["PATIENTS"][-1]["dob"] = pd.Timestamp(year=ORIGIN.year - age, month=1, day=1)

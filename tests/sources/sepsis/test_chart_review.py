@@ -19,7 +19,7 @@ def test_answers_from_the_finished_chart_give_its_actions(demo3, tmp_path, outco
     given = {"source": "mimic3", "data": "unused", "surrogate": {"mode": "flip", "outcome": outcome}}
     config, steps, results = read_config(given), demo3.found.steps, tmp_path / "results" / "mimic3"
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(given))
-    command = ["review", str(tmp_path), "--charts", "15", "--format", "csv", "--config", f"data={demo3.raw}"]
+    command = ["review", str(tmp_path), "--charts", "20", "--format", "csv", "--config", f"data={demo3.raw}"]
     with pytest.raises(SystemExit, match="Run snakemake first"):
         main(command)
     write_table(steps, results / "steps.parquet")
@@ -30,7 +30,7 @@ def test_answers_from_the_finished_chart_give_its_actions(demo3, tmp_path, outco
 
     sheet = pd.read_csv(path := tmp_path / "reviews/mimic3/wave-1/sheet.csv")
     start, end = (pd.to_datetime(sheet[name], format="ISO8601") for name in ("time", "until"))
-    assert sheet["subject"].nunique() == 15 and (end - start == pd.Timedelta(hours=4)).all()
+    assert sheet["subject"].nunique() == 20 and (end - start == pd.Timedelta(hours=4)).all()
     windows = steps.set_index(["icustay_id", "time"]).loc[list(zip(sheet["episode"], start, strict=True))]
     names = np.array(config.surrogate.action_names)[dose_level(windows, "fluid_ml", config.surrogate)]
     sheet.assign(answer=names).to_csv(path, index=False)

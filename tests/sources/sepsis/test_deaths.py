@@ -21,7 +21,7 @@ def study(make_ward, extraction_of):
         "on the ward later": w.stay(out=10, death=40 * DAY + 1, dod=40 * DAY),
         "day 28": w.stay(dod=28 * DAY),
         "day 29": w.stay(dod=29 * DAY),
-        "day 29, late time zero": w.stay(antibiotic=DAY, dod=29 * DAY),
+        "day 29, late time zero": w.stay(antibiotic=0, dod=29 * DAY),
         "day 91": w.stay(dod=91 * DAY),
         "dated before the stay": w.stay(dod=-3 * DAY),
     }

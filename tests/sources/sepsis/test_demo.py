@@ -1,6 +1,5 @@
 """The real demos: agreement with independent values, and no leak from the future."""
 
-import re
 import shutil
 
 import duckdb
@@ -10,7 +9,7 @@ import pytest
 
 from unseen.sources.sepsis.describe import describe
 from unseen.sources.sepsis.extract import extract
-from unseen.sources.sepsis.items import item_tables
+from unseen.sources.sepsis.items import expected_labels
 from unseen.sources.sepsis.scan import scan
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions, select_steps
@@ -73,36 +72,12 @@ def test_treatments_in_mimic4(demo4, tmp_path):
     assert (covered["vasopressor_given_second_record"] == covered["emar_vasopressor"]).mean() >= 0.95
 
 
-# What each item's label in the release's own dictionary must say.
-LABELS = {
-    **{"heart_rate": "heart rate", "systolic_bp": "systolic", "mean_bp": "mean", "respiratory_rate": "resp"},
-    **{"temperature": "temp", "spo2": "spo2|saturation", "cvp": "cvp|central venous", "weight": "weight|wt"},
-    **{"gcs_eyes": "eye", "gcs_verbal": "verbal", "gcs_motor": "motor", "fio2": "fio2|o2 fraction"},
-    "ventilator": "mode|peep|tidal|pressure|device",
-    "extubation": "extubation|events|invasive ventilation",
-    "urine": "urine|nephrostomy|foley|void|cath|stent|suprapubic|conduit",
-    **{"irrigant_in": "irrigant.* in", "irrigant_out": "irrigant.* out", "gas_po2": "po2"},
-    **{"gas_fio2": "oxygen", "gas_arterial": "specimen", "platelets": "platelet", "wbc": "wbc|white"},
-    **{"bun": "urea", "norepinephrine": "norepi|levophed", "phenylephrine": "phenyl|neosyn"},
-    "fluid": r"saline|n/?s|nacl|lr|rl|ringer|d ?-?5|d ?-?10|d7|dextr|albumin|hespan|starch|bolus|replace|"
-    "plasmalyte|normosol|gelofusine|bicarb",
-}
-
-
-def test_each_listed_item_is_what_the_dictionaries_say(demo3, demo4):
-    paths = [path for demo in (demo3, demo4) for path in demo.raw.rglob("*") if "items" in path.name.lower()]
-    labels = (
-        pd.concat(pd.read_csv(path, keep_default_na=False) for path in paths)
-        .drop_duplicates("itemid")
-        .set_index("itemid")["label"]
-    )
-    wrong = []
-    for tables in item_tables(demo3.release), item_tables(demo4.release):
-        for row in tables["reading_items"] + tables["input_items"]:
-            name, label = row.get("variable", row.get("substance", "")), labels.get(row["itemid"])
-            if label is None or not re.search(LABELS.get(name, name), label, re.I):
-                wrong.append((row["itemid"], name, label))
-    assert wrong == []
+def test_the_dictionaries_know_each_listed_item(demo):
+    """So the scan has compared each with its label. MIMIC-IV has another id for a gas's specimen type."""
+    paths = [path for table, path in demo.release.find(demo.raw).items() if table.item_lists]
+    known = pd.concat(map(pd.read_csv, paths))["itemid"]
+    absent = expected_labels(demo.release.item_lists).keys() - set(known)
+    assert absent == ({50800} if demo.release.title == "MIMIC-IV" else set())
 
 
 def test_the_demos_are_read_without_a_warning(demo):
@@ -117,6 +92,14 @@ def test_fitted_steps_lie_between_time_zero_and_the_end(demo):
         assert (steps["time"] >= steps[event]).all()
     assert (steps["time"] < steps["end_time"]).all()
     assert len(build_transitions(found.steps, SurrogateSettings())) == steps["decision"].sum()
+
+
+def test_time_zero_follows_the_day_of_a_dated_antibiotic(demo3):
+    def least_wait(cohort):
+        return (cohort["time_zero"] - cohort["antibiotic_time"]).min() / pd.Timedelta(hours=1)
+
+    assert least_wait(demo3.found.cohort) >= 24
+    assert least_wait(extract(demo3.scanned, CohortSettings(dated_events="start_of_day")).cohort) < 4
 
 
 def test_two_threads_give_the_same_tables(demo, extraction_of):
@@ -155,11 +138,12 @@ EVENTS = {
 
 @pytest.mark.parametrize(
     ("name", "seed", "view"),
-    [("demo3", 0, ""), ("demo3", 1, ""), ("demo3", 2, "_as_charted"), ("demo4", 0, "")],
+    [("demo3", 0, ""), ("demo3", 1, ""), ("demo3", 2, "_as_charted"), ("demo4", 0, ""), ("demo4", 1, "")],
 )
 def test_the_future_does_not_reach_the_state(request, tmp_path, name, seed, view):
     """After a random step of each patient, delete half of the rows and change the others.
 
+    A laboratory result is in the future until it is reported, where the release says when that was.
     In the chart as it stood, rows that were entered after the step are changed too.
     """
     demo, database = request.getfixturevalue(name), duckdb.connect(config={"threads": 1})
@@ -172,6 +156,8 @@ def test_the_future_does_not_reach_the_state(request, tmp_path, name, seed, view
             target.symlink_to(path)
             continue
         time, numbers = EVENTS[table.stem]
+        if table.name == "hosp/labevents":
+            time = "storetime"
         later = f"coalesce({time}::TIMESTAMP > time, false)"
         unseen = f"({later} OR storetime::TIMESTAMP > time)" if view and table.stem != "labevents" else later
         # Late rows keep within their range, so that they stay the same rows with other values.

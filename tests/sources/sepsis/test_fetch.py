@@ -40,7 +40,7 @@ def url(site, monkeypatch):
 
 
 def test_the_fetched_folder_can_be_studied(url, tmp_path, extraction_of):
-    assert len(fetch_demo(MIMIC3, tmp_path / "demo", url)) == 13
+    assert len(fetch_demo(MIMIC3, tmp_path / "demo", url)) == 14
     assert len(extraction_of(tmp_path / "demo").cohort) == 1
 
 
@@ -79,7 +79,7 @@ def test_mimic4_is_fetched_set_up_and_checked(make_new_ward, site, url, tmp_path
     assert "source=mimic4" in capsys.readouterr().out
     main(["init", str(tmp_path / "study"), "--data", str(tmp_path / "it's here")])
     main(["check", str(tmp_path / "study")])
-    assert "14 tables of MIMIC-IV are there" in capsys.readouterr().out
+    assert "15 tables of MIMIC-IV are there" in capsys.readouterr().out
 
     with pytest.raises(SystemExit, match=r"no checksum for PATIENTS\.csv"):
         main(["fetch-demo", str(tmp_path / "other"), "--source", "mimic3", "--url", f"{url}/iv"])

@@ -114,6 +114,37 @@ def test_a_broken_table_is_named_and_leaves_nothing(ward, tmp_path, table, damag
     assert not list((tmp_path / "results").glob("*"))
 
 
+@pytest.mark.parametrize(
+    ("table", "items", "message"),
+    [
+        (
+            "hosp/d_labitems",
+            {53154: ("Lipase", "Blood")},
+            r"53154 should be lactate and is 'Lipase \(Blood\)'",
+        ),
+        ("hosp/d_labitems", {52546: ("Creatinine", "Urine")}, "52546 should be creatinine.*Urine"),
+        ("hosp/d_labitems", {51704: ("Platelet Smear", "Blood")}, "51704 should be platelets"),
+        (
+            "hosp/d_labitems",
+            {53134: ("Lactate", "Blood")},
+            r"53154 should be lactate and is absent \(lactate is 53134",
+        ),
+        ("hosp/d_labitems", {50813: (None, None)}, "50813 should be lactate"),
+        ("icu/d_items", {221289: ("Norepinephrine", None)}, "221289 should be epinephrine"),
+        ("icu/d_items", dict.fromkeys(range(220953, 220957), ("Heparin", None)), "220956 should be fluid"),
+    ],
+)
+def test_an_item_with_another_meaning_is_refused_by_name(make_new_ward, tmp_path, table, items, message):
+    ward = make_new_ward()
+    ward.stay()
+    ward.add("hosp/d_labitems", itemid=50912, label="CREATININE ", fluid="Blood")
+    for item, (label, fluid) in items.items():
+        ward.add(table, itemid=item, label=label, fluid=fluid)
+    with pytest.raises(InputError, match=rf"{table}\.csv does not number.*{message}.*2\.2 or 3\.1") as error:
+        scan(MIMIC4, ward.write(tmp_path / "raw"), tmp_path / "scan")
+    assert "50912 should" not in str(error.value)
+
+
 def test_a_broken_parquet_file_is_named(ward, tmp_path):
     path = ward.write(tmp_path / "raw", ".parquet") / "LABEVENTS.parquet"
     path.write_bytes(path.read_bytes()[:-100])

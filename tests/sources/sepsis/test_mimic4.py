@@ -43,6 +43,36 @@ def a_gas_goes_by_its_specimen(w):
 
 
 @case()
+def the_state_waits_for_the_report_and_the_outcome_does_not(w):
+    w.lab(50912, 3, 2.5, storetime=5)
+    state = {"creatinine": [NAN, NAN, *[2.5] * 5, NAN], "creatinine_measured": [0, 0, 1, 0]}
+    scores = {
+        "sofa": [2, 2, 4],
+        "sofa_24h": [2, 2, 4],
+        "sofa_outcome": [2, 4, 4],
+        "sofa_without_drugs": [2, 4, 4],
+    }
+    return state | scores | {"window_creatinine": [2.5, NAN]}
+
+
+@case()
+def an_older_result_stands_until_a_newer_is_reported(w):
+    for drawn, reported, lactate in (1, 2, 1.0), (2, 13, 2.0), (3, 7, 3.0):
+        w.lab(50813, drawn, lactate, storetime=reported)
+    w.lab(50885, 3, 0.5, storetime=None)
+    w.lab(51006, 5, 20, storetime=3)  # no result is known before its sample
+    return {"lactate": [NAN, 1, 3, 3, 3], "bilirubin": [NAN, NAN, NAN, 0.5], "bun": [NAN, NAN, 20]}
+
+
+@case()
+def a_gas_waits_for_its_last_part(w):
+    w.lab(52033, 3, None, value="ART.", specimen_id=3)
+    w.lab(50821, 3, 100, specimen_id=3)
+    w.lab(50816, 3, 50, specimen_id=3, storetime=5)
+    return {"pf_ratio": [NAN, NAN, 200], "sofa_24h": [2, 2, 4], "sofa_outcome": [2, 4, 4]}
+
+
+@case()
 def texts_are_trimmed_and_none_is_a_device(w):
     for hour, device in (6, "None"), (14, "Venti mask "):
         w.chart(229314, hour - 3, None, value="APV (cmv)")
@@ -147,6 +177,15 @@ def test_a_nasal_antibiotic_never_counts_and_a_screen_on_request(worked):
     found, cases, _, scanned = worked
     assert found.cohort["icustay_id"].tolist() == [*range(1, len(cases) + 1), len(cases) + 2]
     assert len(extract(scanned, CohortSettings(screening_cultures=False)).cohort) == len(cases)
+
+
+def test_the_reward_goes_by_the_sample_and_the_next_state_by_the_report(worked):
+    found, cases, check, _ = worked
+    log = build_transitions(found.steps, SurrogateSettings())
+    stay, _ = cases["the_state_waits_for_the_report_and_the_outcome_does_not"]
+    first = np.flatnonzero(log.subject_ids[log.subject] == stay)[0]
+    assert (log.reward[first], log.next_state["sofa"][first]) == (4, 2)
+    assert check.by_variable()["Laboratory", "bilirubin"]["mended"] == 2  # one has no time of report
 
 
 def test_emar_is_the_second_record_of_either_treatment(worked):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from unseen.sources.sepsis.settings import SurrogateSettings
+from unseen.sources.sepsis.protocol import protocol
+from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions
 
 NAN = np.nan
@@ -271,18 +272,18 @@ def ward(make_ward):
     w = make_ward()
     w.names = {
         "no outtime": w.stay(out=None),
-        "child": w.stay(age=17),
+        "child": w.stay(age=17, antibiotic=0),
         "no prescriptions": w.stay(antibiotic=None),
         "no culture": w.stay(culture=None),
         "eye drops": w.stay(drug="Ciprofloxacin", route="RIGHT EYE"),
         "antibiotic too late": w.stay(antibiotic=96),
-        "antibiotic too early": w.stay(culture=25),
+        "antibiotic too early": w.stay(culture=25, antibiotic=0),
         "no organ failure": w.stay(platelets=140),
         "dead on arrival": w.stay(death=-1),
         "old": w.stay(age=300),
         "no inputs": w.stay(inputs=False),
-        "antibiotic first": w.stay(culture=10),
-        "late antibiotic": w.stay(antibiotic=24),
+        "antibiotic first": w.stay(culture=10, antibiotic=0),
+        "late antibiotic": w.stay(antibiotic=21),
         "dated culture": w.stay(culture=None, antibiotic=96),
     }
     w.add("MICROBIOLOGYEVENTS", chartdate=0)
@@ -314,7 +315,7 @@ def test_time_zero_waits_for_every_criterion(study, ward, hour):
     zero = study.cohort.set_index("icustay_id")["time_zero"]
     for name, expected in {
         "old": 0,
-        "antibiotic first": 10,
+        "antibiotic first": 26,  # it may have been given at any time up to midnight
         "late antibiotic": 24,
         "late failure": 16,
     }.items():
@@ -325,12 +326,48 @@ def test_time_zero_waits_for_every_criterion(study, ward, hour):
 
 
 def test_cohort_options(ward, extraction_of, hour):
-    study = extraction_of(ward, onset="earlier", dated_events="end_of_day", step_hours=5, min_age=16)
+    study = extraction_of(ward, onset="earlier", dated_events="start_of_day", step_hours=5, min_age=16)
     stay = study.cohort.set_index("icustay_id").loc[ward.names["antibiotic first"]]
-    assert (stay["onset"], stay["time_zero"]) == (hour(0), hour(25))
+    assert (stay["onset"], stay["time_zero"]) == (hour(0), hour(10))
     assert study.steps.query("icustay_id == @ward.names['child']")["hours_since_onset"].tolist() == [
         *range(0, 50, 5)
     ]
+
+
+def test_a_measured_baseline_counts_only_points_above_it(make_ward, extraction_of):
+    """Each stay has platelets of 90, which is 2 points, unless it says otherwise."""
+    w, month = make_ward(), 720
+    earlier_platelets = {
+        "never measured": ([], True),
+        "chronic": ([(-month, 80)], False),
+        "a rise of one": ([(-month, 140)], False),
+        "once normal": ([(-2 * month, 200), (-month, 80)], True),
+        "over a year ago": ([(-13 * month, 80)], True),
+        "part of this illness": ([(-40, 80)], True),
+    }
+    expected = {}
+    for name, (results, septic) in earlier_platelets.items():
+        expected[name] = (w.stay(), septic)
+        for hour, count in results:
+            w.lab(51265, hour, count)
+    expected["another organ is chronic"] = (w.stay(), True)
+    w.lab(50912, -month, 6)
+    expected["chronic, then a second organ"] = (later := w.stay(), True)
+    w.lab(51265, -month, 80)
+    w.lab(50885, 9, 3)
+    assert len(extraction_of(w).cohort.query("time_zero == onset")) == len(expected)
+    cohort = extraction_of(w, sofa_baseline="measured").cohort.set_index("icustay_id")
+    assert {name: (stay, stay in cohort.index) for name, (stay, _) in expected.items()} == expected
+    assert (cohort["time_zero"] - cohort["onset"])[later].total_seconds() == 12 * 3600
+
+
+def test_the_protocol_states_the_baseline_and_a_time_zero_that_looks_ahead():
+    usual = protocol(CohortSettings(), SurrogateSettings(), "")
+    other = protocol(
+        CohortSettings(sofa_baseline="measured", dated_events="start_of_day"), SurrogateSettings(), ""
+    )
+    assert "baseline is taken as zero" in usual["Eligibility"] and "end of its day" in usual["Time zero"]
+    assert "best creatinine" in other["Eligibility"] and "can precede it" in other["Time zero"]
 
 
 def rows_of(log, subject):

@@ -44,8 +44,19 @@ D_ITEMS = RawTable(
     "D_ITEMS",
     HERE / "sql/d_items.sql",
     {"itemid": ID, "label": TEXT},
+    item_lists=(HERE / "carevue.toml", METAVISION_ITEMS),
     needs_rows=NEVER,
-    if_absent="The dictionary of items is absent, so an item that no list knows is shown by its id alone.",
+    if_absent="The dictionary of items is absent, so the listed ids are not checked against it, and an item "
+    "that no list knows is shown by its id alone.",
+)
+D_LABITEMS = RawTable(
+    "D_LABITEMS",
+    None,
+    {"itemid": ID, "label": TEXT, "fluid": TEXT},
+    item_lists=(LABORATORY_ITEMS,),
+    needs_rows=NEVER,
+    if_absent="The dictionary of laboratory items is absent, so an id that this release has renumbered would "
+    "be read as the wrong test.",
 )
 PROCEDUREEVENTS_MV = RawTable(
     "PROCEDUREEVENTS_MV",
@@ -90,6 +101,7 @@ MIMIC3 = Release(
         ADMISSIONS,
         ICUSTAYS,
         D_ITEMS,
+        D_LABITEMS,
         RawTable(
             "MICROBIOLOGYEVENTS",
             HERE / "sql/microbiologyevents.sql",
@@ -138,9 +150,10 @@ MIMIC3 = Release(
     ),
     stays=ICUSTAYS,
     births="dob in PATIENTS",
-    item_lists=(HERE / "carevue.toml", METAVISION_ITEMS, LABORATORY_ITEMS),
     notes=(
-        "Prescriptions have dates but no times, so time zero can come before the first dose was given.",
+        "An antibiotic counts from the date of its prescription, which has no time.",
+        "The time at which a laboratory result was reported is not recorded, so the state has it from the "
+        "time of the sample, which is before a clinician did.",
         "The data is in the format of MIMIC-III (Johnson, Pollard and Mark, PhysioNet).",
     ),
     follow_up="MIMIC-III knows of deaths for at least about 90 days from admission to the ICU.",

@@ -43,7 +43,16 @@ MIMIC4 = Release(
         ),
         replace(mimic3.ADMISSIONS, name="hosp/admissions"),
         ICUSTAYS,
-        replace(mimic3.D_ITEMS, name="icu/d_items"),
+        replace(
+            mimic3.D_ITEMS,
+            name="icu/d_items",
+            item_lists=(mimic3.METAVISION_ITEMS, HERE / "new_metavision.toml"),
+        ),
+        replace(
+            mimic3.D_LABITEMS,
+            name="hosp/d_labitems",
+            item_lists=(mimic3.LABORATORY_ITEMS, HERE / "new_laboratory.toml"),
+        ),
         RawTable(
             "hosp/microbiologyevents",
             HERE / "sql/hosp_microbiologyevents.sql",
@@ -108,7 +117,8 @@ MIMIC4 = Release(
         RawTable(
             "hosp/labevents",
             HERE / "sql/hosp_labevents.sql",
-            mimic3.EVENT | {"specimen_id": ID, "charttime": TIME, "value": TEXT, "valuenum": NUMBER},
+            mimic3.EVENT
+            | {"specimen_id": ID, "charttime": TIME, "storetime": TIME, "value": TEXT, "valuenum": NUMBER},
             optional={"labevent_id": ID, "comments": TEXT},
             key=("subject_id", "labevent_id"),
             only_readings=True,
@@ -123,15 +133,13 @@ MIMIC4 = Release(
     joins=HERE / "sql/joins.sql",
     stays=ICUSTAYS,
     births="anchor_age and anchor_year in hosp/patients",
-    item_lists=(
-        *(mimic3.METAVISION_ITEMS, HERE / "new_metavision.toml"),
-        *(mimic3.LABORATORY_ITEMS, HERE / "new_laboratory.toml"),
-    ),
     no_history="MIMIC-IV keeps no rewritten rows, so a dose that was entered on time and corrected later "
     "would look late",
     second_record="eMAR",
     notes=(
         "An antibiotic counts from the start of its prescription, which can come before the first dose.",
+        "A laboratory result enters the state when it was reported. The cohort's SOFA and the outcome go by "
+        "the time of the sample.",
         "The data is in the format of MIMIC-IV (Johnson and others, PhysioNet).",
     ),
     follow_up="MIMIC-IV knows of deaths for a year from the last discharge, from the state's records.",

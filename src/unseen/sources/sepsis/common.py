@@ -19,9 +19,10 @@ COMMON_TABLES = {
     "stays": {"subject_id": ID, "hadm_id": ID, "icustay_id": ID, "system": TEXT}
     | {"intime": SECONDS, "outtime": SECONDS},
     # The variables and their units are in concepts.toml. `stored` is when the row reached the chart, and
-    # `sample` tells apart the specimens of one time.
+    # `reported` when a clinician could first know the value, if not at once as at the bedside. `sample` tells
+    # apart the specimens of one time.
     "readings": {"subject_id": ID, "icustay_id": ID, "variable": TEXT, "time": SECONDS, "stored": SECONDS}
-    | {"sample": ID, **_CHECKED},
+    | {"reported": SECONDS, "sample": ID, **_CHECKED},
     # The substance is 'fluid', with `value` in ml, or a drug, with `value` its rate. A rate with no `finish`
     # holds until the drug's next entry. A row stood in the chart from `stored` until `withdrawn`. Fluid is
     # known to carry a drug from `carrier_time` on, and the chart showed that from `carrier_stored`.

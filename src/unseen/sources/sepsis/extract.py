@@ -60,7 +60,7 @@ def _set(database: duckdb.DuckDBPyConnection, variables: dict[str, object]) -> N
 
 
 def _spread_variables(database: duckdb.DuckDBPyConnection) -> None:
-    """Turn `latest`, with a row per variable, into three views with a column per variable."""
+    """Turn `latest`, with a row per variable, into views with a column per variable."""
 
     def column(value: str, variable: str, name: str) -> str:
         return f"max(if(variable = '{variable}', {value}, NULL)) AS {name}"
@@ -69,12 +69,13 @@ def _spread_variables(database: duckdb.DuckDBPyConnection) -> None:
         view: [
             column(view, name, name) for name in (*MEASUREMENTS, "weight", "ventilated", "sofa_respiration")
         ]
-        + [
-            f"coalesce(bool_or(variable = '{name}' AND {flag}), false) AS {name}_measured"
+        for view in ("sampled", "final", "charted")
+    }
+    for view in "final", "charted":
+        columns[view] += [
+            f"coalesce(bool_or(variable = '{name}' AND new_{view}), false) AS {name}_measured"
             for name in MEASUREMENTS
         ]
-        for view, flag in (("final", "fresh IS NOT NULL"), ("charted", "fresh_charted"))
-    }
     columns["fresh"] = [column("fresh", name, f"window_{name}") for name in MEASUREMENTS]
     for view, names in columns.items():
         database.execute(

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,8 @@ _COLUMNS: dict[str, dict[str, tuple[str, object]]] = {
 }
 
 
-def item_tables(release: Release) -> dict[str, list[Row]]:
-    concepts, lists = _read(CONCEPTS), [_read(path) for path in release.item_lists]
+def item_tables(item_lists: Sequence[Path]) -> dict[str, list[Row]]:
+    concepts, lists = _read(CONCEPTS), [_read(path) for path in item_lists]
 
     def per_item(name: str) -> Iterator[Row]:
         for listed in lists:
@@ -64,8 +64,16 @@ def item_tables(release: Release) -> dict[str, list[Row]]:
     return {"reading_items": readings, "words": words, "input_items": inputs, "units": units}
 
 
+def expected_labels(item_lists: Sequence[Path]) -> dict[int, tuple[str, re.Pattern[str]]]:
+    """For each item that is read, its variable or substance, and what its label must match."""
+    tables, labels = item_tables(item_lists), _read(CONCEPTS)["labels"]
+    names = {row["itemid"]: row["variable"] for row in tables["reading_items"]}
+    names |= {row["itemid"]: row["substance"] for row in tables["input_items"] if "substance" in row}
+    return {item: (name, re.compile(labels[name], re.IGNORECASE)) for item, name in names.items()}
+
+
 def load_items(database: duckdb.DuckDBPyConnection, release: Release) -> None:
-    for table, rows in item_tables(release).items():
+    for table, rows in item_tables(release.item_lists).items():
         columns = _COLUMNS[table]
         cells = {name: [row.get(name, default) for row in rows] for name, (_, default) in columns.items()}
         layout = ", ".join(f"{name} {kind}" for name, (kind, _) in columns.items())

@@ -21,6 +21,19 @@ def _cohort(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
     onset = "the culture's time" if c.onset == "culture" else "the earlier of culture and antibiotic"
     early = "are fitted too, although they are" if s.before_time_zero else "are not fitted, because they are"
     screens = "counts" if c.screening_cultures else "does not count"
+    baseline = (
+        "Sepsis-3 asks for a rise in SOFA, and the baseline is taken as zero, so chronic organ dysfunction "
+        "counts as acute."
+        if c.sofa_baseline == "zero"
+        else "Only points above each organ's baseline count. That is the score of the best creatinine, "
+        "bilirubin or platelet count in the year before this period, and zero for other organs or with no "
+        "such result."
+    )
+    dated = (
+        "the end of its day"
+        if c.dated_events == "end_of_day"
+        else "the start of its day, so time zero can precede it, which selects on the future"
+    )
     return {
         "Eligibility": f"ICU stays of patients aged {c.min_age:g} or more, with Sepsis-3. Infection is "
         f"suspected at a culture with an antibiotic up to {c.antibiotic_after_hours:g} h later "
@@ -28,9 +41,9 @@ def _cohort(c: CohortSettings, s: SurrogateSettings) -> dict[str, str]:
         f"{c.antibiotic_before_hours:g} h earlier, in the same admission. A screen for carriage "
         f"{screens} as a culture. Onset is {onset}, for the earliest "
         f"suspicion with a 24-hour SOFA of at least {c.sofa_threshold} between {c.sofa_before_hours:g} h "
-        f"before and {c.sofa_after_hours:g} h after.",
+        f"before and {c.sofa_after_hours:g} h after. {baseline}",
         "Time zero": "The first step at which the culture, the antibiotic and the SOFA criterion have all "
-        f"happened. An event with only a date counts from the {c.dated_events.replace('_of_', ' of its ')}. "
+        f"happened. An event with only a date counts from {dated}. "
         f"Earlier steps {early} selected on the future.",
         "Steps": f"A decision every {c.step_hours} h inside the ICU stay, from {c.hours_before:g} h before "
         f"onset to {c.hours_after:g} h after. The state holds only what was measured by then. Vital signs "

@@ -6,6 +6,7 @@ import duckdb
 
 from unseen.errors import InputError
 from unseen.sources.sepsis.database import literal
+from unseen.sources.sepsis.dictionaries import check_dictionary
 from unseen.sources.sepsis.reading import has_rows, header
 from unseen.sources.sepsis.release import ALWAYS, TIME, RawTable, Release
 
@@ -16,11 +17,13 @@ SHIFTED_AGES = (290, 320)  # MIMIC-III moves the births of those over 89 to 300 
 
 
 def check_files(database: duckdb.DuckDBPyConnection, files: dict[RawTable, Path]) -> None:
-    """What the first lines can show: a missing column, or no rows."""
+    """What the first lines can show: a missing column, or no rows. The small dictionaries are read whole."""
     for table, path in files.items():
         header(database, path, table.columns)
         if table.needs_rows == ALWAYS:
             _require_rows(database, path)
+        if table.item_lists:
+            check_dictionary(database, table, path)
 
 
 def check_key(database: duckdb.DuckDBPyConnection, table: RawTable, path: Path) -> None:

@@ -17,7 +17,7 @@ ALWAYS, NEVER = "true", "false"
 class RawTable:
     name: str
     """Its path in the release, without a suffix."""
-    script: Path
+    script: Path | None
     """SQL over the table ``raw``. Each view that it creates adds its rows to the table of that name."""
     columns: dict[str, str]
     optional: dict[str, str] = field(default_factory=dict)
@@ -28,6 +28,8 @@ class RawTable:
     """Whether to drop the rows of items that are not listed as readings, before their text is converted."""
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """If given, a row is dropped in the same way unless one of these columns has one of its texts."""
+    item_lists: tuple[Path, ...] = ()
+    """For a dictionary: the lists of the items that it names."""
     needs_rows: str = ALWAYS
     """A condition over the common tables, under which the table may not be empty."""
     if_absent: str = ""
@@ -54,7 +56,6 @@ class Release:
     stays: RawTable
     births: str
     """The table and columns that give a patient's age, for messages."""
-    item_lists: tuple[Path, ...]
     notes: tuple[str, ...]
     """Limits of the database that a reader of the report must know, and its credit."""
     follow_up: str
@@ -68,6 +69,10 @@ class Release:
     """Why the chart cannot be rebuilt as it stood, if it cannot."""
     second_record: str = ""
     """The name of a second record of treatment, if the database has one."""
+
+    @property
+    def item_lists(self) -> tuple[Path, ...]:
+        return tuple(path for table in self.tables for path in table.item_lists)
 
     def lies_in(self, data: Path) -> bool:
         return _file_of(self.stays, data) is not None

@@ -85,7 +85,8 @@ def _scan_table(
             refusals.check_key(database, table, path)
             if dates := refusals.first_dates(table, path):
                 database.execute(f"CREATE VIEW first_dates AS {dates}")
-        _fill(database, table.script, folder, table.stem)
+        if table.script:
+            _fill(database, table.script, folder, table.stem)
 
 
 def _fill(database: duckdb.DuckDBPyConnection, script: Path, folder: Path, part: str) -> None:

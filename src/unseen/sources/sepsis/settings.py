@@ -48,7 +48,11 @@ class CohortSettings(BaseModel):
         description="Onset is the culture's time, or the earlier of culture and antibiotic.",
     )
     sofa_threshold: int = Field(
-        default=2, ge=0, le=24, description="The `sofa_24h` that counts as organ failure."
+        default=2, ge=0, le=24, description="The rise of `sofa_24h` that counts as organ failure."
+    )
+    sofa_baseline: Literal["zero", "measured"] = Field(
+        default="zero",
+        description="What it rises from: zero, or the best laboratory results of the year before.",
     )
     sofa_before_hours: Hours = Field(
         default=48, description="How long before onset the SOFA criterion may be met."
@@ -57,7 +61,7 @@ class CohortSettings(BaseModel):
         default=24, description="How long after onset the SOFA criterion may be met."
     )
     dated_events: Literal["start_of_day", "end_of_day"] = Field(
-        default="start_of_day",
+        default="end_of_day",
         description="For time zero: when an antibiotic or culture that has only a date has happened.",
     )
     step_hours: int = Field(default=4, ge=1, le=24, description="Hours between decisions.")

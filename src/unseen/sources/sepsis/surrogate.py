@@ -129,7 +129,7 @@ def build_transitions(
 
 def _sofa_costs(steps: pd.DataFrame, ends: "pd.Series[bool]", settings: SurrogateSettings) -> dict[str, Any]:
     """SOFA scores a vasopressor's dose, so as the cost of giving one it would only count the treatment."""
-    sofa = steps["sofa" if settings.treatment == "fluid" else "sofa_without_drugs"].astype(float)
+    sofa = steps["sofa_outcome" if settings.treatment == "fluid" else "sofa_without_drugs"].astype(float)
     end_cost = pd.Series(np.where(steps["died"], settings.death_cost, settings.discharge_cost), dtype=float)
     if settings.reward == "next_sofa":
         sofa = sofa.groupby(steps["icustay_id"]).shift(-1).mask(ends, end_cost)

@@ -100,7 +100,8 @@ def _infections(stays: pd.DataFrame) -> dict[str, pd.DataFrame]:
     day = culture.dt.floor("D")
     cultures = stays[IDS[:2]].assign(chartdate=day, charttime=culture, spec_type_desc="BLOOD CULTURE")
     drug = np.where(stays["exclusion"] == "no antibiotic", "Heparin", "Vancomycin")
-    prescriptions = stays[IDS].assign(startdate=day, drug=drug, route="IV")
+    # With a time of day, unlike MIMIC-III's, so that time zero need not wait for midnight.
+    prescriptions = stays[IDS].assign(startdate=culture - minutes(30), drug=drug, route="IV")
     # Half of those with no antibiotic have no prescription on record at all.
     unrecorded = (stays["exclusion"] == "no antibiotic") & (stays["subject_id"] % 2 == 0)
     return {

@@ -166,7 +166,7 @@ def _new_patients(hospital: HospitalSettings, rollouts: RolloutSettings) -> Ward
 def _check_cohort(cohort: CohortSettings, horizon: int | None) -> None:
     """These settings change who is in the study, when it starts, or what a step and a state are."""
     usual = CohortSettings()
-    free = {"hours_after", "hours_before", "min_age", "fio2_hold_hours", "default_weight_kg"}
+    free = {"hours_after", "hours_before", "min_age", "fio2_hold_hours", "default_weight_kg", "dated_events"}
     free |= {"vital_hold_hours", "lab_hold_hours", "ventilation_hold_hours", "vasopressor_hold_hours"}
     changed = [key for key, value in cohort if key not in free and value != getattr(usual, key)]
     if not CHILD_AGE + 1 <= cohort.min_age <= physiology.ADULT_AGES[0]:

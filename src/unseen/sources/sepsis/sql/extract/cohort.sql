@@ -1,5 +1,5 @@
 -- Sepsis-3: the earliest suspicion with organ failure near it, at a clock hour of the stay.
-CREATE TABLE candidates AS
+CREATE TABLE searches AS
 SELECT
     icustay_id, subject_id, u.* EXCLUDE (hadm_id),
     greatest(first_hour, next_point(onset - span(getvariable('sofa_before_hours')), hour())) AS from_hour,
@@ -7,6 +7,26 @@ SELECT
 FROM icu_stays
 JOIN suspicions AS u USING (hadm_id)
 WHERE adult AND first_hour IS NOT NULL AND from_hour <= to_hour;
+
+-- Failure is a rise above a baseline. A measured one is each organ's best result in the year before SOFA is
+-- first looked for, in any admission or none. An organ with no such result has a baseline of zero.
+CREATE TABLE candidates AS
+WITH best AS (
+    SELECT
+        subject_id, onset,
+        min(platelet_points(value)) FILTER (variable = 'platelets') AS coagulation,
+        min(bilirubin_points(value)) FILTER (variable = 'bilirubin') AS liver,
+        min(creatinine_points(value)) FILTER (variable = 'creatinine') AS renal
+    FROM (SELECT DISTINCT subject_id, onset FROM searches WHERE getvariable('sofa_baseline') = 'measured')
+    JOIN usable_readings USING (subject_id)
+    WHERE variable IN ('platelets', 'bilirubin', 'creatinine')
+        AND onset - span(getvariable('sofa_before_hours')) - time BETWEEN 1 AND 365 * day()
+    GROUP BY ALL
+)
+-- The baseline's points, in the order of the type `organ`.
+SELECT s.*, [0, coalesce(coagulation, 0), coalesce(liver, 0), 0, 0, coalesce(renal, 0)] AS baseline
+FROM searches AS s
+LEFT JOIN best USING (subject_id, onset);
 
 -- Points that begin on the same day last a day or more, so they overlap and merge into one run of hours.
 CREATE TABLE organ_runs AS
@@ -34,13 +54,17 @@ worst AS (
         ON r.subject_id = t.subject_id AND r.day = last_point(t.h, 24) AND t.h BETWEEN r.from_hour AND r.to_hour
     GROUP BY ALL
 )
-SELECT subject_id, h FROM worst GROUP BY ALL HAVING coalesce(sum(points), 0) >= getvariable('sofa_threshold');
+SELECT subject_id, baseline, h
+FROM worst
+JOIN (SELECT DISTINCT subject_id, baseline FROM candidates) USING (subject_id)
+GROUP BY ALL
+HAVING sum(greatest(points - baseline[enum_code(organ) + 1], 0)) >= getvariable('sofa_threshold');
 
 CREATE TABLE septic AS
 WITH met AS (
     SELECT c.*, f.h * hour() AS sofa_time
     FROM candidates AS c
-    ASOF JOIN failing_hours AS f ON f.subject_id = c.subject_id AND c.from_hour <= f.h
+    ASOF JOIN failing_hours AS f ON f.subject_id = c.subject_id AND f.baseline = c.baseline AND c.from_hour <= f.h
 ),
 earliest AS (
     FROM met

@@ -16,7 +16,7 @@ CREATE TYPE organ AS ENUM ('respiration', 'coagulation', 'liver', 'cardiovascula
 -- The chart has two views: finished, and, if the database keeps its history, as it stood at the time.
 CREATE TABLE charts AS FROM (VALUES (false), (true)) AS chart(as_charted) WHERE NOT as_charted OR getvariable('has_history');
 
-CREATE VIEW usable_readings AS FROM readings WHERE value IS NOT NULL;
+CREATE VIEW usable_readings AS SELECT * REPLACE (coalesce(reported, time) AS reported) FROM readings WHERE value IS NOT NULL;
 
 -- SOFA (Vincent et al., Intensive Care Medicine 1996). A missing value scores 0.
 CREATE MACRO respiration_points(pf_ratio, ventilated) AS CASE

@@ -1,4 +1,4 @@
--- Measurements made of several rows. Each looks only backwards, and is stored when its last part is.
+-- Measurements made of several rows. Each looks only backwards, and is stored or reported when its last part is.
 
 -- Glasgow coma scale. A part that is absent comes from the previous entry, if within 6 h, and is otherwise
 -- normal. An intubated patient (verbal 0) cannot be assessed and scores 15.
@@ -40,7 +40,7 @@ GROUP BY ALL;
 CREATE TABLE gases AS
 WITH samples AS (
     SELECT
-        subject_id, time,
+        subject_id, time, max(reported) AS reported,
         min(value) FILTER (variable = 'gas_po2') AS po2,
         max(value) FILTER (variable = 'gas_fio2') AS fio2,
         max(value) FILTER (variable = 'gas_arterial') AS arterial
@@ -56,9 +56,9 @@ oxygen AS (
     GROUP BY ALL
 )
 SELECT
-    g.subject_id, g.time, round(100 * g.po2 / coalesce(g.fio2, o.fio2), 3) AS value,
+    g.subject_id, g.time, g.reported, round(100 * g.po2 / coalesce(g.fio2, o.fio2), 3) AS value,
     coalesce(v.value = 1 AND g.time - v.time < span(getvariable('ventilation_hold_hours')), false) AS ventilated,
-    greatest(g.time, if(g.fio2 IS NULL, o.stored, NULL), v.stored) AS stored
+    greatest(g.reported, if(g.fio2 IS NULL, o.stored, NULL), v.stored) AS stored
 FROM samples AS g
 ASOF LEFT JOIN oxygen AS o ON o.subject_id = g.subject_id AND g.time >= o.time
 ASOF LEFT JOIN ventilator AS v ON v.subject_id = g.subject_id AND g.time >= v.time
@@ -97,11 +97,11 @@ UNION ALL
 SELECT subject_id, time, stored, microlitres(value), false FROM usable_readings WHERE variable = 'urine';
 
 CREATE VIEW measurements AS
-SELECT subject_id, variable, time, stored, value FROM usable_readings
-UNION ALL SELECT subject_id, 'gcs', time, stored, value FROM coma
-UNION ALL SELECT subject_id, 'ventilated', time, stored, value FROM ventilator
-UNION ALL SELECT subject_id, 'pf_ratio', time, stored, value FROM gases
-UNION ALL SELECT subject_id, 'sofa_respiration', time, stored, respiration_points(value, ventilated) FROM gases;
+SELECT subject_id, variable, time, reported, stored, value FROM usable_readings
+UNION ALL SELECT subject_id, 'gcs', time, time, stored, value FROM coma
+UNION ALL SELECT subject_id, 'ventilated', time, time, stored, value FROM ventilator
+UNION ALL SELECT subject_id, 'pf_ratio', time, reported, stored, value FROM gases
+UNION ALL SELECT subject_id, 'sofa_respiration', time, reported, stored, respiration_points(value, ventilated) FROM gases;
 
 -- A drip runs in (start, finish], and can be seen from `visible` until before `withdrawn`. A rate with no end
 -- holds until the drug's next entry, for a limited time. In the chart as it stood, it seems to run until that

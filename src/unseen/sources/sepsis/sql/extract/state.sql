@@ -16,6 +16,7 @@ CREATE TABLE winners AS
 SELECT
     icustay_id, variable, first_k, last_k,
     next_point(time - onset, step()) AS fresh_k,
+    next_point(reported - onset, step()) AS reported_k,
     next_point(stored - onset, step()) AS stored_k,
     next_point(time + hold - onset, step()) AS stale_k,
     max((time - onset) * 10000 - value) AS rank,
@@ -26,19 +27,23 @@ JOIN cohort USING (subject_id)
 WHERE time > onset + first_k * step() - greatest(hold, step()) AND time <= least(finish, onset + (last_k + 1) * step())
 GROUP BY ALL;
 
+-- The state has a laboratory value only once it is reported, and counts it as new then. Outcomes (`sampled`) and
+-- proxies (`fresh`) go by the time of the sample.
 CREATE TABLE latest AS
 WITH in_force AS (
     SELECT
-        icustay_id, variable, fresh_k, stored_k, stale_k, rank, value,
+        icustay_id, variable, fresh_k, reported_k, stored_k, stale_k, rank, value,
         unnest(range(greatest(first_k, fresh_k), least(last_k + 2, greatest(stale_k, fresh_k + 1)))) AS k
     FROM winners
 )
 SELECT
     icustay_id, k, variable,
-    arg_max(value, rank) FILTER (k < stale_k) AS final,
+    arg_max(value, rank) FILTER (k < stale_k) AS sampled,
+    arg_max(value, rank) FILTER (k < stale_k AND reported_k <= k) AS final,
     arg_max(value, rank) FILTER (k < stale_k AND stored_k <= k) AS charted,
     arg_max(value, rank) FILTER (fresh_k = k) AS fresh,
-    bool_or(fresh_k = k AND stored_k <= k) AS fresh_charted
+    bool_or(reported_k = k) AS new_final,
+    bool_or(reported_k = k AND stored_k <= k) AS new_charted
 FROM in_force
 GROUP BY ALL;
 
@@ -46,7 +51,7 @@ CREATE TABLE worst AS
 WITH runs AS (
     SELECT
         icustay_id, as_charted, organ, max(points) AS points,
-        greatest(first_k, next_point(since - onset, step())) AS from_k,
+        greatest(first_k, next_point(known - onset, step())) AS from_k,
         least(last_k + 1, next_point(until - onset, step())) AS until_k
     FROM organ_points
     JOIN cohort USING (subject_id)

@@ -48,7 +48,8 @@ SELECT
     final.* EXCLUDE (icustay_id, k),
     charted.* EXCLUDE (icustay_id, k),
     fresh.* EXCLUDE (icustay_id, k),
-    final.sofa - final.sofa_cardiovascular + pressure_points(final.mean_bp) AS sofa_without_drugs,
+    sampled.sofa AS sofa_outcome,
+    sampled.sofa - sampled.sofa_cardiovascular + pressure_points(sampled.mean_bp) AS sofa_without_drugs,
     coalesce(v.given, false)::DOUBLE AS vasopressor_given,
     if_history(coalesce(v.given_as_charted, false)::DOUBLE) AS vasopressor_given_as_charted,
     second.* EXCLUDE (icustay_id, k),
@@ -60,6 +61,7 @@ LEFT JOIN fluids USING (icustay_id, k)
 LEFT JOIN vasopressors AS v USING (icustay_id, k)
 LEFT JOIN second USING (icustay_id, k)
 JOIN states('latest_final', false) AS final USING (icustay_id, k)
+JOIN states('latest_sampled', false) AS sampled USING (icustay_id, k)
 LEFT JOIN (
     SELECT icustay_id, k, COLUMNS(* EXCLUDE (icustay_id, k)) AS "\0_as_charted"
     FROM states('latest_charted', true)
