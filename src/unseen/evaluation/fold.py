@@ -83,6 +83,23 @@ class Fold:
     def start_designs(self) -> Sides[Floats]:
         return Sides(*(self.encoder.design(log.initial_state) for log in self.logs))
 
+    def design_at(self, states: pd.DataFrame) -> FeatureMatrix:
+        """The same object for the same frame, since every shift under every error matrix asks for it."""
+        if id(states) not in self._asked:
+            known = [
+                own.values for log, own in zip(self.logs, self.designs, strict=True) if log.state is states
+            ]
+            self._asked[id(states)] = (
+                states,
+                FeatureMatrix(known[0] if known else self.encoder.design(states)),
+            )
+        return self._asked[id(states)][1]
+
+    @cached_property
+    def _asked(self) -> dict[int, tuple[pd.DataFrame, FeatureMatrix]]:
+        """It keeps each frame, so that no other gets its id."""
+        return {}
+
     @cached_property
     def leads_outside(self) -> Flags:
         """Per held-out row, whether its next state `is_new`."""

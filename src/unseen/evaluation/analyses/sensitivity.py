@@ -31,7 +31,8 @@ from unseen.transitions import Transitions
 EXACT = (0.0, 0.0)
 AGAINST_THE_RATES, AGAINST_THE_VIEWS = "record.validated_fit", "record.against_views"
 MOST_PREDICTED_ROWS = 4_000_000
-"""Over all policies and points of one cross-fitting. Their predictions take about 1 GiB."""
+"""Over all policies and points of one cross-fitting. Their predictions take about 1 GiB. A log with more
+cells in its state may have as many, since its job's memory grows with them."""
 MOST_TOTAL_ERROR = 0.9
 """At a sum of 1 the record is pure chance, and near it the correction magnifies every error."""
 
@@ -139,7 +140,8 @@ def _at_each(
     """As many points as memory allows share one cross-fitting."""
     log, of_log, corrections = task.log, None, Corrections(task, survey)
     validation = Validation.find(log)
-    together = max(MOST_PREDICTED_ROWS // (len(log) * len(task.policies) * survey.n_types * len(splits)), 1)
+    most = max(MOST_PREDICTED_ROWS, log.state.size)
+    together = max(most // (len(log) * len(task.policies) * survey.n_types * len(splits)), 1)
     for first in range(0, len(points), together):
         matrices = (rate_matrix(log.n_actions, *point) for point in points[first : first + together])
         measurement = Measurement(

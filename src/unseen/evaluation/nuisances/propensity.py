@@ -1,6 +1,8 @@
 """The propensity b(a | s) of the true action: known, a user's learner's, or logistic with boosted trees."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -113,6 +115,16 @@ class PropensityLearner:
         penalty = _penalty(self.design, features, self.ridge)
         return _Propensity(self, same, fit_softmax(features, shares[None], penalty=penalty))
 
+    def by_trees(self, design: FeatureMatrix) -> Floats | None:
+        """Each record's chance on other rows. No error rates enter it, so it is computed once."""
+        if self.trees is not None and design not in self._predicted:
+            self._predicted[design] = self.trees.predict(design)
+        return self._predicted.get(design)
+
+    @cached_property
+    def _predicted(self) -> WeakKeyDictionary[FeatureMatrix, Floats]:
+        return WeakKeyDictionary()
+
     def held_out(self, record: Ints, half: Flags) -> Floats:
         """Each record's chance on the training rows, from the fit to the other half."""
         counts = one_hot(record, record.max() + 1)
@@ -136,8 +148,7 @@ class _Propensity:
     def predict(self, design: FeatureMatrix) -> Floats:
         if design is self.learner.design:
             return self.softmax.predict(self.softmax.design)
-        chances = None if self.learner.trees is None else self.learner.trees.predict(design)
-        return self.softmax.predict(_with_trees(design, chances, self.inverse_errors))
+        return self.softmax.predict(_with_trees(design, self.learner.by_trees(design), self.inverse_errors))
 
 
 def _with_trees(design: FeatureMatrix, chances: Floats | None, inverse_errors: Floats) -> FeatureMatrix:
@@ -192,8 +203,10 @@ class Propensity:
 
     def at(self, states: pd.DataFrame) -> Floats:
         """At other states than the log's, where no propensity is given."""
-        encoder = self.fold.plain if self.is_users else self.fold.encoder
-        return self.model.predict(FeatureMatrix(encoder.design(states)))
+        design = (
+            FeatureMatrix(self.fold.plain.design(states)) if self.is_users else self.fold.design_at(states)
+        )
+        return self.model.predict(design)
 
 
 @dataclass(frozen=True, eq=False)
