@@ -103,3 +103,6 @@ def test_resources_grow_with_the_input_and_the_attempt(tmp_path):
     (tmp_path / "table").write_bytes(bytes(3 * 2**20))
     assert [grows(100, 10)(None, [str(tmp_path)], attempt) for attempt in (1, 2)] == [130, 260]
     assert grows(100, 10, most=110)(None, [str(tmp_path)], 2) == 220
+    (receipt := tmp_path / "receipts" / "extract.json").parent.mkdir()
+    receipt.write_text('{"metrics": {"steps": 1000}}')
+    assert grows(100, per_step=0.5)(None, [str(tmp_path / "table"), str(receipt)], 1) == 600

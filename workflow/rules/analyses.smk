@@ -102,7 +102,7 @@ if (
             ENVIRONMENT
         threads: 1
         resources:
-            mem_mb=grows(2000, 150),
+            mem_mb=grows(2000, per_step=0.015),
             runtime=grows(20, 2),
         shell:
             RUN_STAGE

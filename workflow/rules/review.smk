@@ -24,7 +24,7 @@ if analysis.charts:
             ENVIRONMENT
         threads: 1
         resources:
-            mem_mb=grows(1000, 100),
+            mem_mb=grows(1000, 100, per_step=0.005),
             runtime=grows(15, 0.1),
         shell:
             RUN_STAGE

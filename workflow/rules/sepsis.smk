@@ -56,7 +56,7 @@ rule surrogate:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=grows(1000, 100),
+        mem_mb=grows(1000, per_step=0.005),
         runtime=grows(10, 0.1),
     shell:
         RUN_STAGE
@@ -80,7 +80,7 @@ rule describe:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=grows(1000, 100),
+        mem_mb=grows(1000, per_step=0.005),
         runtime=grows(10, 0.1),
     shell:
         RUN_STAGE
