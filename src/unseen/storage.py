@@ -6,7 +6,7 @@ import json
 import os
 import typing
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
@@ -75,13 +75,21 @@ def read_json(path: StrPath) -> dict[str, Any]:
 
 def write_table(frame: "pd.DataFrame", path: StrPath) -> None:
     """Write Parquet, without the index."""
+    write_parts([frame], path)
+
+
+def write_parts(frames: "Iterable[pd.DataFrame]", path: StrPath) -> None:
+    """Write frames with the same columns as one table, holding only one at a time."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pa.Table.from_pandas(frame, preserve_index=False)
-    table = table.replace_schema_metadata({**table.schema.metadata, VERSION_KEY: str(FORMAT_VERSION)})
-    with atomic(path) as scratch:
-        pq.write_table(table, scratch)
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    schema = first.schema.with_metadata({**first.schema.metadata, VERSION_KEY: str(FORMAT_VERSION)})
+    with atomic(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.cast(schema))
 
 
 def read_table(path: StrPath) -> "pd.DataFrame":

@@ -1,15 +1,29 @@
 """Find the Sepsis-3 cohort and its steps."""
 
-from unseen.sources.sepsis.extract import extract
+from collections.abc import Iterator
+
+import pandas as pd
+
+from unseen.sources.sepsis.extract import extract_batches
 from unseen.sources.sepsis.settings import CohortSettings
 from unseen.stages.job import Job
-from unseen.storage import write_csv, write_table
+from unseen.storage import write_csv, write_parts
 
 
 def run(job: Job) -> None:
-    settings = CohortSettings(**job.settings["cohort"])
-    found = extract(job.input("scanned"), settings, threads=job.threads, memory_mb=job.memory_mb)
-    write_table(found.cohort, job.output("cohort.parquet"))
-    write_table(found.steps, job.output("steps.parquet"))
-    write_csv(found.attrition, job.output("attrition.csv", shareable=True))
-    job.metrics.update(stays=len(found.cohort), steps=len(found.steps))
+    settings, cohorts, n_steps = CohortSettings(**job.settings["cohort"]), [], []
+
+    def steps() -> Iterator[pd.DataFrame]:
+        """Each batch's steps are written before the next is made."""
+        for found in extract_batches(
+            job.input("scanned"), settings, threads=job.threads, memory_mb=job.memory_mb
+        ):
+            if len(found.cohort):
+                cohorts.append(found.cohort)
+                n_steps.append(len(found.steps))
+                yield found.steps
+        write_csv(found.attrition, job.output("attrition.csv", shareable=True))
+
+    write_parts(steps(), job.output("steps.parquet"))
+    write_parts(cohorts, job.output("cohort.parquet"))
+    job.metrics.update(stays=sum(map(len, cohorts)), steps=sum(n_steps))

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 
 from unseen.sources.sepsis.describe import describe
-from unseen.sources.sepsis.extract import extract
+from unseen.sources.sepsis.extract import extract, extract_batches
 from unseen.sources.sepsis.items import expected_labels
 from unseen.sources.sepsis.scan import scan
 from unseen.sources.sepsis.settings import CohortSettings, SurrogateSettings
 from unseen.sources.sepsis.surrogate import build_transitions, select_steps
 from unseen.sources.sepsis.variables import CHARTED, STATE_COLUMNS
+from unseen.storage import read_table, write_parts
 
 
 @pytest.fixture(params=["demo3", "demo4"])
@@ -106,6 +107,15 @@ def test_two_threads_give_the_same_tables(demo, extraction_of):
     again = extraction_of(demo.raw, threads=2)
     pd.testing.assert_frame_equal(again.steps, demo.found.steps, check_exact=True)
     pd.testing.assert_frame_equal(again.cohort, demo.found.cohort, check_exact=True)
+
+
+def test_batches_of_patients_give_the_same_tables(demo, tmp_path, monkeypatch):
+    monkeypatch.setattr("unseen.sources.sepsis.extract.BATCH_STAYS", 46)  # the last batch has a stay or two
+    batches = list(extract_batches(demo.scanned, CohortSettings(), threads=1, memory_mb=1000))
+    assert len(batches) == 3 + (demo.release.title == "MIMIC-IV")
+    write_parts([batch.steps for batch in batches if len(batch.steps)], tmp_path / "steps.parquet")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "steps.parquet"), demo.found.steps, check_exact=True)
+    pd.testing.assert_frame_equal(batches[-1].attrition, demo.found.attrition)
 
 
 def test_both_databases_give_the_same_columns(demo3, demo4):

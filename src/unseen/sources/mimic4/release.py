@@ -86,12 +86,21 @@ MIMIC4 = Release(
             needs_rows=ALWAYS,
         ),
         RawTable(
+            "hosp/poe",
+            HERE / "sql/hosp_poe.sql",
+            {"subject_id": ID, "poe_id": TEXT, "order_type": TEXT, "order_subtype": TEXT},
+            key=("subject_id", "poe_id"),
+            keep={"order_subtype": ("iv fluids",), "order_type": ("tpn",)},
+            needs_rows=_IF_EMAR_COVERS,
+            if_absent=_NO_EMAR,
+        ),
+        RawTable(
             "hosp/emar",
             HERE / "sql/hosp_emar.sql",
             {"subject_id": ID, "emar_id": TEXT, "poe_id": TEXT, "charttime": TIME}
             | {"medication": TEXT, "event_txt": TEXT},
             key=("subject_id", "emar_id"),
-            needs_rows="EXISTS (FROM emar_amounts)",
+            needs_rows="EXISTS (FROM emar_detailed)",
             if_absent=_NO_EMAR,
         ),
         RawTable(
@@ -102,15 +111,6 @@ MIMIC4 = Release(
                 ("infusion_rate_unit", "dose_due_unit", "dose_given_unit", "product_unit"),
                 ("ml", "ml/hr", "g"),
             ),
-            needs_rows=_IF_EMAR_COVERS,
-            if_absent=_NO_EMAR,
-        ),
-        RawTable(
-            "hosp/poe",
-            HERE / "sql/hosp_poe.sql",
-            {"subject_id": ID, "poe_id": TEXT, "order_type": TEXT, "order_subtype": TEXT},
-            key=("subject_id", "poe_id"),
-            keep={"order_subtype": ("iv fluids",), "order_type": ("tpn",)},
             needs_rows=_IF_EMAR_COVERS,
             if_absent=_NO_EMAR,
         ),
@@ -130,7 +130,6 @@ MIMIC4 = Release(
             only_readings=True,
         ),
     ),
-    joins=HERE / "sql/joins.sql",
     stays=ICUSTAYS,
     births="anchor_age and anchor_year in hosp/patients",
     no_history="MIMIC-IV keeps no rewritten rows, so a dose that was entered on time and corrected later "

@@ -4,14 +4,15 @@ DuckDB's own reader parses a zipped file on one thread, and ignores its checksum
 """
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
+from io import BufferedIOBase
 from pathlib import Path
-from threading import Lock
-from typing import BinaryIO, cast
+from threading import Lock, get_ident
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -33,11 +34,11 @@ class MalformedError(Exception):
 
 
 @contextmanager
-def unzipped(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+def unzipped(path: Path) -> Iterator[tuple[BufferedIOBase, BufferedIOBase]]:
     """The file as it lies on disk, and its plain content. ISA-L unzips four times as fast as zlib."""
     with path.open("rb") as file:
         zipped = path.suffix.lower() == ".gz"
-        yield file, cast(BinaryIO, igzip.IGzipFile(fileobj=file)) if zipped else file  # type: ignore[no-untyped-call]
+        yield file, cast(BufferedIOBase, igzip.IGzipFile(fileobj=file)) if zipped else file  # type: ignore[no-untyped-call]
 
 
 def parsed_blocks(
@@ -47,12 +48,14 @@ def parsed_blocks(
     values = {name: pa.array(listed, _kind(name)) for name, listed in keep.items()}
     with unzipped(path) as (file, plain), ThreadPoolExecutor(threads) as pool:
         plain.readline()
-        blocks, turn, done = _blocks(plain), Lock(), 0
+        # Each thread keeps one buffer: new memory for each block makes reading half as slow again.
+        buffers: defaultdict[int, bytearray] = defaultdict(lambda: bytearray(BLOCK_BYTES))
+        turn, done = Lock(), 0
 
         def parse_next() -> pa.Table | None:
             with turn:
-                block = next(blocks, None)
-            return None if block is None else _kept(_parse(block, names, wanted), values)
+                block = _read_block(plain, buffers[get_ident()])
+            return _kept(_parse(block, names, wanted), values) if block else None
 
         parsing = deque(pool.submit(parse_next) for _ in range(2 * threads))
         while parsing:
@@ -63,24 +66,27 @@ def parsed_blocks(
                 yield rows
 
 
-def _blocks(plain: BinaryIO) -> Iterator[bytes]:
-    """A row ends at a line's end, unless that lies between quotation marks."""
-    while block := plain.read(BLOCK_BYTES):
-        parts = [block, plain.readline()]
-        quotes = np.count_nonzero(np.frombuffer(block, np.uint8) == ord('"')) + parts[1].count(b'"')
-        while quotes % 2:
-            parts.append(line := plain.readline())
-            if not line or len(parts) > LONGEST_CELL_LINES:
-                raise MalformedError("a quotation mark is never closed.")
-            quotes += line.count(b'"')
-        yield b"".join([*parts, b"\n"])
+def _read_block(plain: BufferedIOBase, buffer: bytearray) -> memoryview | None:
+    """The next whole rows. A row ends at a line's end, unless that lies between quotation marks."""
+    if not (size := plain.readinto(memoryview(buffer)[:BLOCK_BYTES])):
+        return None
+    lines = [plain.readline()]
+    quotes = np.count_nonzero(np.frombuffer(buffer, np.uint8, size) == ord('"')) + lines[0].count(b'"')
+    while quotes % 2:
+        lines.append(line := plain.readline())
+        if not line or len(lines) > LONGEST_CELL_LINES:
+            raise MalformedError("a quotation mark is never closed.")
+        quotes += line.count(b'"')
+    rest = b"".join([*lines, b"\n"])
+    buffer[size : size + len(rest)] = rest
+    return memoryview(buffer)[: size + len(rest)]
 
 
 def _kind(name: str) -> pa.DataType:
     return pa.float64() if name == ITEM else pa.string()  # pandas writes 211.0 if any id is missing
 
 
-def _parse(block: bytes, names: list[str], wanted: list[str]) -> pa.Table:
+def _parse(block: memoryview, names: list[str], wanted: list[str]) -> pa.Table:
     try:
         return pyarrow.csv.read_csv(
             pa.py_buffer(block),

@@ -39,6 +39,14 @@ def connect(beside: Path, threads: int, memory_mb: int) -> Iterator[duckdb.DuckD
             connection.close()
 
 
+@contextmanager
+def workspace(database: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """What is created in the block lies in a schema of its own, and is gone after it."""
+    database.execute("CREATE SCHEMA work; SET search_path = 'work,main'")
+    yield
+    database.execute("SET search_path = 'main'; DROP SCHEMA work CASCADE")
+
+
 def literal(text: object) -> str:
     """``text`` as an SQL string, for the places that take no bound parameter."""
     return "'" + str(text).replace("'", "''") + "'"

@@ -18,7 +18,8 @@ class RawTable:
     name: str
     """Its path in the release, without a suffix."""
     script: Path | None
-    """SQL over the table ``raw``. Each view that it creates adds its rows to the table of that name."""
+    """SQL over the table ``raw``, and the tables that earlier scripts filled. Each view that it creates adds
+    its rows to the table of that name."""
     columns: dict[str, str]
     optional: dict[str, str] = field(default_factory=dict)
     """Columns that are null where the file lacks them."""
@@ -63,8 +64,6 @@ class Release:
     demo: Demo
     id_digits: dict[str, int]
     """The ids that `enlarge` renews in each copy, with their usual widths."""
-    joins: Path | None = None
-    """SQL that runs last, over the tables that the scripts filled, for what needs several raw tables."""
     no_history: str = ""
     """Why the chart cannot be rebuilt as it stood, if it cannot."""
     second_record: str = ""

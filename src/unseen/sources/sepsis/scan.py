@@ -4,8 +4,6 @@ The scan has no settings, so it is repeated only when a table or this code chang
 """
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +15,7 @@ from unseen.sources.sepsis import refusals
 from unseen.sources.sepsis.common import CHECK_TABLES, COMMON_TABLES
 from unseen.sources.sepsis.csv_blocks import ITEM, Keep, Progress
 from unseen.sources.sepsis.data_check import DataCheck
-from unseen.sources.sepsis.database import SQL, connect, literal, open_tables
+from unseen.sources.sepsis.database import SQL, connect, literal, open_tables, workspace
 from unseen.sources.sepsis.items import load_items
 from unseen.sources.sepsis.reading import load_raw
 from unseen.sources.sepsis.release import RawTable, Release
@@ -46,11 +44,8 @@ def scan(release: Release, data: Path, folder: Path, *, threads: int = 1, memory
         database.execute((SQL / "macros.sql").read_text(encoding="utf-8"))
         for table in release.tables:
             _scan_table(database, table, files.get(table), written, bar.update)
+            open_tables(database, written, {})
         open_tables(database, written, FILLED)
-        if release.joins:
-            with _workspace(database):
-                _fill(database, release.joins, written, "joined")
-            open_tables(database, written, FILLED)
         refusals.check_tables(database, release, files)
         check = tally(database, release.losses(files))
         for path in written.iterdir():
@@ -64,14 +59,6 @@ def scan(release: Release, data: Path, folder: Path, *, threads: int = 1, memory
     return check
 
 
-@contextmanager
-def _workspace(database: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """What is created in the block lies in a schema of its own, and is gone after it."""
-    database.execute("CREATE SCHEMA work; SET search_path = 'work,main'")
-    yield
-    database.execute("SET search_path = 'main'; DROP SCHEMA work CASCADE")
-
-
 def _scan_table(
     database: duckdb.DuckDBPyConnection, table: RawTable, path: Path | None, folder: Path, progress: Progress
 ) -> None:
@@ -79,7 +66,7 @@ def _scan_table(
     keep: Keep = table.keep
     if table.only_readings:
         keep = {ITEM: [item for (item,) in database.sql("SELECT itemid FROM reading_items").fetchall()]}
-    with _workspace(database):
+    with workspace(database):
         load_raw(database, path, table.columns | table.optional, keep, progress)
         if path:
             refusals.check_key(database, table, path)
