@@ -25,6 +25,7 @@ def test_tables_grow_to_their_own_sizes_with_patients_who_have_no_stay(
 ):
     ward = make_new_ward()
     ward.stay()
+    ward.order("bolus")
     rows = {"icu/icustays": 3, "hosp/labevents": 7, "icu/chartevents": 2}
     enlarge(ward.release, ward.write(tmp_path / "small"), tmp_path / "big", rows)
     found = {name: len(pd.read_csv(tmp_path / "big" / f"{name}.csv.gz")) for name in rows}

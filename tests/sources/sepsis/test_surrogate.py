@@ -20,7 +20,6 @@ def steps():
     return pd.DataFrame({"subject_id": stay, "icustay_id": stay, "time": k, "decision": k < 12}).assign(
         **{"eligible": True, "inputs_charted": True, "terminal": False, "died": False},
         **{"step_hours": 4.0, "window_hours": 4.0, "sofa": k, "sofa_as_charted": k - 1},
-        sofa_outcome=k,
         cvp=k // 2 * 2.0,
         window_cvp=np.where(k % 2, k + 1.0, np.nan),
         fluid_ml=fluid,

@@ -129,7 +129,9 @@ def build_transitions(
 
 def _sofa_costs(steps: pd.DataFrame, ends: "pd.Series[bool]", settings: SurrogateSettings) -> dict[str, Any]:
     """SOFA scores a vasopressor's dose, so as the cost of giving one it would only count the treatment."""
-    sofa = steps["sofa_outcome" if settings.treatment == "fluid" else "sofa_without_drugs"].astype(float)
+    # Steps that were stored without `sofa_outcome` have the same score as `sofa`.
+    whole = "sofa_outcome" if "sofa_outcome" in steps else "sofa"
+    sofa = steps[whole if settings.treatment == "fluid" else "sofa_without_drugs"].astype(float)
     end_cost = pd.Series(np.where(steps["died"], settings.death_cost, settings.discharge_cost), dtype=float)
     if settings.reward == "next_sofa":
         sofa = sofa.groupby(steps["icustay_id"]).shift(-1).mask(ends, end_cost)
