@@ -154,7 +154,7 @@ rule aggregate:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=grows(1000, 10),
+        mem_mb=grows(1000, 6),
         runtime=grows(10, 0.05),
     shell:
         RUN_STAGE
