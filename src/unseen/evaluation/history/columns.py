@@ -124,17 +124,26 @@ def _with_summaries(log: FollowedLog, summaries: Iterable[Summary]) -> FollowedL
     return _widened(log, {own.name: own.values(log) for own in summaries})
 
 
+def _assigned(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """As ``assign``, but new columns are added together: pandas warns of a hundred added one by one."""
+    replaced = frame.assign(**{name: own for name, own in columns.items() if name in frame})
+    added = pd.DataFrame({name: own for name, own in columns.items() if name not in frame}, frame.index)
+    return pd.concat([replaced, added], axis=1) if added.shape[1] else replaced
+
+
 def _widened(log: FollowedLog, columns: Mapping[str, tuple[Any, Any, Any]]) -> FollowedLog:
     """Each column has its values in the states, the next states and the initial states."""
     if not columns:
         return log
-    now, after, start = ({name: own[i] for name, own in columns.items()} for i in range(3))
-    next_state = log.next_state.assign(**after)
+    state, next_state, initial_state = (
+        _assigned(frame, {name: own[i] for name, own in columns.items()})
+        for i, frame in enumerate((log.state, log.next_state, log.initial_state))
+    )
     next_state.loc[~log.has_next, list(columns)] = np.nan
     return replace(
         log,
-        state=log.state.assign(**now),
+        state=state,
         next_state=next_state,
-        initial_state=log.initial_state.assign(**start),
+        initial_state=initial_state,
         history=(*log.history, *columns),
     )
