@@ -95,8 +95,8 @@ def _check_database(release: Release, folder: Path) -> None:
     with duckdb.connect() as database:
         check_files(database, files := release.find(folder))
     print(
-        f"{folder}: {len(files)} tables of {release.title} are there, with their columns. Only their first "
-        "lines were read: the scan checks the rest."
+        f"{folder}: {len(files)} tables of {release.title} are there, with their columns. Only the "
+        "dictionaries and the first lines were read: the scan checks the rest."
     )
     for loss in release.losses(files):
         print(f"  {loss}")

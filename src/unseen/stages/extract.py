@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from unseen.disclosure import SHARED, Group
 from unseen.sources.sepsis.extract import extract_batches
 from unseen.sources.sepsis.settings import CohortSettings
 from unseen.stages.job import Job
@@ -22,8 +23,11 @@ def run(job: Job) -> None:
                 cohorts.append(found.cohort)
                 n_steps.append(len(found.steps))
                 yield found.steps
-        write_csv(found.attrition, job.output("attrition.csv", shareable=True))
+        write_csv(found.attrition, job.output("attrition.csv"))
 
     write_parts(steps(), job.output("steps.parquet"))
     write_parts(cohorts, job.output("cohort.parquet"))
-    job.metrics.update(stays=sum(map(len, cohorts)), steps=sum(n_steps))
+    subjects = pd.concat([cohort["subject_id"] for cohort in cohorts]).nunique()
+    for name, size in (("stays", sum(map(len, cohorts))), ("steps", sum(n_steps))):
+        if (shown := SHARED.count(Group(size, subjects))) is not None:
+            job.metrics[name] = shown

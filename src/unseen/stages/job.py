@@ -4,11 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unseen.disclosure import SHARED, Group
 from unseen.tracking.receipts import Receipt
-
-EXACT_FILES, EXACT_METRICS = ("attrition.csv",), ("stays", "steps")
-"""Exact counts of the sepsis cohort. The report has the files' rounded copies."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +39,6 @@ class Job:
 
         Only aggregates are ``shareable``: they go to MLflow, where all else is recorded by hash alone.
         """
-        if shareable and name not in EXACT_FILES:
+        if shareable:
             self.shareable.add(self.staging / name)
         return self.staging / name
-
-    def shared_metrics(self) -> dict[str, float]:
-        counts = {name: int(self.metrics[name]) for name in EXACT_METRICS if name in self.metrics}
-        shown = self.metrics | {
-            name: SHARED.count(Group(n, min(counts.values()))) for name, n in counts.items()
-        }
-        return {name: float(value) for name, value in shown.items() if value is not None}

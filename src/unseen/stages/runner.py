@@ -98,7 +98,7 @@ def run_job(plan: dict[str, Any], arguments: argparse.Namespace, folder: Path, w
         code=hash_value(plan["code"]),
         inputs=input_hashes,
         outputs={name: hash_file(path) for name, path in staged.items()},
-        metrics=job.shared_metrics(),
+        metrics={name: float(value) for name, value in job.metrics.items()},
         labels=job.labels,
         versions={"python": sys.version.split()[0], "unseen": unseen.__version__}
         | {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules},

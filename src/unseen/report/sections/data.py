@@ -61,6 +61,7 @@ def _rows(study: Study, check: ReadingCheck) -> Table:
     ]
     caption = (
         "Rows in the whole source, by charting system and variable. Mended rows are used: a result beyond an "
-        "assay's range as that limit, and an hourly rate that is labelled per minute as hourly."
+        "assay's range as that limit, an hourly rate that is labelled per minute as hourly, and a result "
+        "with no reporting time as reported late."
     )
     return Table("data_check", caption, columns, folded=True)
