@@ -44,7 +44,7 @@ class Endings:
         if self.statuses is None:
             return {}
         meanings = np.select([self.event, self.ended], ["the event", "a competing event"], "censored")
-        counts = self.statuses.groupby([self.statuses.map(spelt).to_numpy(), meanings]).size()
+        counts = self.statuses.groupby([self.statuses.map(_spelt).to_numpy(), meanings]).size()
         return {f"episodes whose {name} is {key[0]} ({key[1]})": int(counts[key]) for key in counts.index}
 
 
@@ -169,7 +169,7 @@ def require_meanings(cells: Cells, endings: Endings, roles: Roles) -> None:
     stated = [*roles.event, *roles.competing, *roles.censored, *endings.statuses[endings.event].unique()]
     left = [code for code in found if code not in stated]
     is_the_other = len(left) == 1 and len(found) == 2
-    if not is_the_other and (unclear := [code for code in left if spelt(code).lower() not in NO_END]):
+    if not is_the_other and (unclear := [code for code in left if _spelt(code).lower() not in NO_END]):
         raise InputError(
             f"The status, {roles.status!r}, also holds {_listed(unclear)}, with no stated meaning. List each "
             "under `event`, under `competing` if it ends an episode without the event, or under `censored`."
@@ -177,8 +177,8 @@ def require_meanings(cells: Cells, endings: Endings, roles: Roles) -> None:
 
 
 def _listed(codes: list[Any]) -> str:
-    return ", ".join(sorted(map(spelt, codes)))
+    return ", ".join(sorted(map(_spelt, codes)))
 
 
-def spelt(code: Any) -> str:
+def _spelt(code: Any) -> str:
     return f"{float(code):g}" if is_number(code) else str(code)

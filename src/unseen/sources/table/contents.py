@@ -65,11 +65,12 @@ class Contents:
 
     def ids(self) -> list[str]:
         """Whole numbers or text, in every row."""
-        whole = (
-            name for name, cells in self.frame.items() if cells.dtype.kind != "f" or not (cells % 1).any()
-        )
-        full = (str(name) for name in whole if not self.frame[name].hasnans)
-        return [name for name in full if self.frame[name].dtype.kind != "M" and self.levels(name) > 2]
+
+        def is_id(cells: Cells) -> bool:
+            has_fractions = cells.dtype.kind == "f" and (cells % 1).any()
+            return not (has_fractions or cells.hasnans or cells.dtype.kind == "M") and cells.nunique() > 2
+
+        return [name for name in self.frame.columns if is_id(self.frame[name])]
 
     def times(self, name: str) -> "Cells | None":
         cells = self.frame[name]

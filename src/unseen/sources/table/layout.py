@@ -70,10 +70,7 @@ class Episodes:
 
     def flag_of_an_end(self, name: str) -> "Cells | None":
         """The column, if it is 0 until an episode's last row, or until a row from which it stays 1."""
-        if self.contents.levels(name) > 2 or (flags := self.contents.flags(name)) is None:
-            return None
-        flags = flags[self.rows.index]
-        if not {1} <= set(flags.dropna()) <= {0, 1} or (flags.groupby(self.episode).diff() < 0).any():
+        if (flags := self._flag(name)) is None or (flags.groupby(self.episode).diff() < 0).any():
             return None
         is_marked = flags.nunique() == 1 and not (flags.notna() & ~self.is_last).any()
         return flags if self.time and (is_marked or not self.is_fixed(name)) else None
@@ -111,10 +108,14 @@ class Episodes:
 
     def excludes(self, name: str, event: Cells) -> bool:
         """Whether the column flags some episodes, and none of those that have the ``event``."""
-        flags = self.contents.flags(name) if self.contents.levels(name) <= 2 else None
-        if flags is None or not {1} <= set(flags.dropna()) <= {0, 1}:
+        if (flags := self._flag(name)) is None:
             return False
-        return not {*self.episode[flags[self.rows.index] == 1]} & {*self.episode[event[self.rows.index] == 1]}
+        return not {*self.episode[flags == 1]} & {*self.episode[event[self.rows.index] == 1]}
+
+    def _flag(self, name: str) -> "Cells | None":
+        """The column in order, if it holds 1 and otherwise at most 0."""
+        flags = self.contents.flags(name) if self.contents.levels(name) <= 2 else None
+        return flags[self.rows.index] if flags is not None and {1} <= set(flags.dropna()) <= {0, 1} else None
 
     def lengths(self, end: str) -> "Cells | None":
         """Of each episode's follow-up. None if the column is not on the time's clock."""
