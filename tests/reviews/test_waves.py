@@ -166,3 +166,14 @@ def test_each_layouts_steps_are_named_as_a_chart_has_them_and_get_their_answers(
 def test_the_simulated_reviewer_answers_no_other_table(clinic):
     with pytest.raises(SystemExit, match="no review of the example's table"):
         main(["example", "--fill", str(clinic.reviews / "wave-1")])
+
+
+def test_check_gives_a_waves_exact_counts_though_the_shared_ones_are_withheld(new_clinic, capsys):
+    new_clinic.review("--charts", 33)
+    sheet = new_clinic.filled()
+    sheet.loc[sheet["subject"] == sheet["subject"].iloc[0], "answer"] = "not found"
+    new_clinic.save(sheet)
+    assert new_clinic.study().main.settings["waves"][0]["unreadable"] is None
+    capsys.readouterr()
+    main(["check", str(new_clinic.folder)])
+    assert "Review, wave 1: 33 charts; 32 read, 1 unreadable, 0 waiting." in capsys.readouterr().out

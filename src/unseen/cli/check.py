@@ -8,7 +8,9 @@ import yaml
 
 from unseen.errors import InputError, naming
 from unseen.planning.as_typed import keep_names
+from unseen.planning.reviewed import reviews_folder
 from unseen.planning.study import Study
+from unseen.reviews.folder import Reviews
 from unseen.sources.databases import DATABASES, SEPSIS_SOURCES
 from unseen.sources.sepsis.release import Release
 from unseen.specifications import changes_in_words, merged
@@ -28,7 +30,7 @@ def read_study(place: Path, changes: Sequence[str] = ()) -> tuple[Path, Path, St
 
 
 def check_study(place: Path) -> None:
-    path, _, study = read_study(place)
+    path, root, study = read_study(place)
     main = study.main
     print(f"{path}: the configuration is valid, with the source {main.source!r}.")
     ready = "Ready"
@@ -40,8 +42,9 @@ def check_study(place: Path) -> None:
         _name_sepsis_actions(main.settings)
     if main.source in DATABASES:
         _check_database(DATABASES[main.source], Path(main.settings["data"]))
-    for number, wave in enumerate(main.settings.get("waves", ()), start=1):
-        print(f"  {wave_in_words(number, wave)}")
+    if "waves" in main.settings:  # those are rounded for sharing
+        for number, wave in enumerate(Reviews.read(reviews_folder(root, study.folder.name)).summary, start=1):
+            print(f"  {wave_in_words(number, wave)}")
     for analysis in main.specifications:
         print(f"  Specification {analysis.name!r}: {changes_in_words(analysis.changes)}")
     print(f"{ready}. The report will be {study.folder / 'report.html'}.")
